@@ -1,0 +1,1 @@
+"""What planners, editors and MoCE all stand on."""

@@ -1,0 +1,24 @@
+"""What long work needs from whoever started it: a way to report, and to be stopped."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Job:
+    # Spending limits count per run: one press of Queue.
+    run: str = ""
+    # Raises once the user has cancelled. Safe to call from any thread.
+    stop_if_cancelled: Callable[[], None] = lambda: None
+    progress: Callable[[int, int], None] = lambda done, total: None
+    say: Callable[[str], None] = lambda text: None
+    # Tokens read and written, one entry for each call of a language model.
+    calls: list[tuple[int, int]] = field(default_factory=list)
+
+
+def usage(calls: list[tuple[int, int]]) -> dict[str, int]:
+    return {
+        "calls": len(calls),
+        "input_tokens": sum(read for read, _ in calls),
+        "output_tokens": sum(written for _, written in calls),
+    }

@@ -1,0 +1,57 @@
+"""ComfyUI's IMAGE tensors, (batch, height, width, channels) from 0 to 1, and PIL images."""
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+MAX_BATCH = 256
+MAX_SIDE = 8192
+
+
+def check_images(images: Tensor) -> None:
+    if not isinstance(images, Tensor) or images.ndim != 4 or not images.numel():
+        raise ValueError("The image input holds no image. Connect an IMAGE output to it.")
+    batch, height, width, _ = images.shape
+    if batch > MAX_BATCH:
+        raise ValueError(f"The batch has {batch} images; the limit is {MAX_BATCH}. Split it.")
+    if max(height, width) > MAX_SIDE:
+        raise ValueError(f"The image is {width}x{height}; the limit is {MAX_SIDE} px a side.")
+
+
+def rgb(images: Tensor) -> Tensor:
+    return images[..., :3] if images.shape[-1] >= 3 else images[..., :1].expand(-1, -1, -1, 3)
+
+
+def with_alpha_of(source: Tensor, images: Tensor) -> Tensor:
+    """Puts back the alpha channel that a model dropped."""
+    if source.shape[-1] != 4 or images.shape[-1] == 4:
+        return images
+    alpha = resize(source[..., 3:], *images.shape[1:3]).to(images)
+    return torch.cat([rgb(images), alpha], -1)
+
+
+def resize(images: Tensor, height: int, width: int) -> Tensor:
+    """Stretches the whole frame: nothing is cropped or shifted."""
+    if images.shape[1:3] == (height, width):
+        return images
+    planes = images.movedim(-1, 1).float()
+    scaled = functional.interpolate(planes, (height, width), mode="bicubic", antialias=True)
+    return scaled.movedim(1, -1).clamp(0, 1)
+
+
+def shrink(images: Tensor, longest: int) -> Tensor:
+    height, width = images.shape[1:3]
+    scale = min(1.0, longest / max(height, width))
+    return resize(images, max(1, round(height * scale)), max(1, round(width * scale)))
+
+
+def to_pil(images: Tensor, longest: int = 1024) -> list[Image.Image]:
+    """RGB copies, at a size that suits a vision model or a sheet."""
+    small = (shrink(rgb(image[None]), longest)[0] for image in images)
+    return [Image.fromarray((i.clamp(0, 1) * 255).round().byte().cpu().numpy()) for i in small]
+
+
+def to_tensor(picture: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(picture.convert("RGB")))[None] / 255

@@ -1,0 +1,1 @@
+"""Mixture of Concept Experts: drawing one concept before the rest."""

@@ -1,0 +1,161 @@
+"""Any transformers vision-language model, under ComfyUI's memory manager."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..common.job import Job
+from ..common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
+from ..common.residency import GIB, Resident, auxiliary_devices, preferred_dtype
+from .prompts import QUESTION
+
+HUB_MODELS = (
+    "Qwen/Qwen3-VL-4B-Instruct",
+    "Qwen/Qwen3-VL-2B-Instruct",
+    "Qwen/Qwen3-VL-8B-Instruct",
+    "HuggingFaceTB/SmolVLM-256M-Instruct",
+)
+# Architectures for which a test shows that one pass over the image answers as full passes do.
+SHARES_IMAGE_PASS = ("idefics3", "qwen3_vl")
+_PLACEHOLDER = "\ue000"
+
+
+def _load(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+    if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        raise ValueError(
+            f"This is a '{config.model_type}' model, which can't look at an image and reply. "
+            f"Choose a vision-language model, such as {HUB_MODELS[0]}."
+        )
+    processor = transformers.AutoProcessor.from_pretrained(source, trust_remote_code=False)
+    if not processor.chat_template:
+        raise ValueError("This model has no chat template. Choose its instruction-tuned variant.")
+    # Tiles multiply the cost by 17 and help with small print, which is not our question.
+    if hasattr(processor.image_processor, "do_image_splitting"):
+        processor.image_processor.do_image_splitting = False
+    loader = transformers.AutoModelForImageTextToText
+    return loader.from_pretrained(source, torch_dtype=dtype, trust_remote_code=False), processor
+
+
+class LocalMLLM:
+    concurrency = 1
+
+    def __init__(self, source: str, sampling: Sampling) -> None:
+        device, offload = auxiliary_devices()
+        self.source, self.sampling = source, sampling
+        self.model, self.processor = _load(source, preferred_dtype(device))
+        self.resident = Resident([self.model], device, offload)
+        self.tokenizer = self.processor.tokenizer
+        self.yes, self.no = self._spellings("yes"), self._spellings("no")
+        added = self.tokenizer.added_tokens_decoder.values()
+        controls = [re.escape(token.content) for token in added if token.special]
+        self.control_tokens = re.compile("|".join([*controls, _PLACEHOLDER]))
+
+    def __repr__(self) -> str:
+        return f"LocalMLLM({self.source!r}, {self.sampling})"
+
+    def reply(self, conversation: Sequence[Message], job: Job) -> str:
+        temperature, limit = self.sampling.temperature, self.sampling.max_tokens
+        plain = [Message(m.role, self._plain(m.text), m.image) for m in conversation]
+        inputs = self._encode(self._render(plain), [m.image for m in plain if m.image])
+        start = inputs["input_ids"].shape[1]
+
+        def report(tokens: Tensor, scores: Tensor) -> Tensor:
+            job.stop_if_cancelled()
+            job.progress(tokens.shape[1] - start, limit)
+            return scores
+
+        torch.manual_seed(self.sampling.seed)
+        chance = {"temperature": temperature} if temperature else {}
+        written = self.model.generate(
+            **inputs, **chance, do_sample=bool(chance), max_new_tokens=limit, logits_processor=[report]
+        )[0, start:]
+        job.calls.append((start, len(written)))
+        if len(written) >= limit:
+            raise cut_off(limit)
+        return str(self.tokenizer.decode(written, skip_special_tokens=True))
+
+    def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
+        job.stop_if_cancelled()
+        head, tail = self._render([Message("user", _PLACEHOLDER, image)]).split(_PLACEHOLDER)
+        shares = self.model.config.model_type in SHARES_IMAGE_PASS
+        next_logits = (self._after_image if shares else self._from_scratch)(head, image, job)
+
+        def chance_of_yes(question: str) -> float:
+            job.stop_if_cancelled()
+            job.progress(questions.index(question) + 1, len(questions))
+            logits = next_logits(QUESTION.format(question=self._plain(question)) + tail).float()
+            odds = logits[self.yes].logsumexp(0) - logits[self.no].logsumexp(0)
+            if odds.isnan():
+                raise PlannerError("The model's numbers overflowed. Start ComfyUI with --force-fp32.")
+            return float(odds.sigmoid())
+
+        return chance_of_yes
+
+    def _from_scratch(self, head: str, image: Image.Image, job: Job) -> Callable[[str], Tensor]:
+        def next_logits(text: str) -> Tensor:
+            inputs = self._encode(head + text, [image])
+            job.calls.append((inputs["input_ids"].shape[1], 1))
+            return torch.as_tensor(self.model(**inputs).logits[0, -1])
+
+        return next_logits
+
+    def _after_image(self, head: str, image: Image.Image, job: Job) -> Callable[[str], Tensor]:
+        """Runs the image once, and each question on top of its key-value cache."""
+        inputs = self._encode(head, [image])
+        start = inputs["input_ids"].shape[1]
+        # transformers has renamed the cache, and once needed to be told its length.
+        accepted = inspect.signature(self.model.forward).parameters
+        name = "cache" if "cache" in accepted else "past_key_values"
+        cache = self.model(**inputs, use_cache=True, logits_to_keep=1)[name]
+        job.calls.append((start, 0))
+
+        def next_logits(text: str) -> Tensor:
+            encoded = self.tokenizer(text, add_special_tokens=False, return_tensors="pt")
+            ids = encoded["input_ids"].to(self.resident.device)
+            extra = {name: cache}
+            if "cache_position" in accepted:
+                extra["cache_position"] = start + torch.arange(ids.shape[1], device=ids.device)
+            logits: Tensor = self.model(ids, use_cache=True, logits_to_keep=1, **extra).logits
+            cache.crop(-ids.shape[1])
+            return logits[0, -1]
+
+        return next_logits
+
+    def _spellings(self, word: str) -> list[int]:
+        forms = (space + form for space in ("", " ") for form in (word, word.title()))
+        encodings = [self.tokenizer.encode(form, add_special_tokens=False) for form in forms]
+        return sorted({ids[0] for ids in encodings if len(ids) == 1} or {encodings[0][0]})
+
+    def _plain(self, text: str) -> str:
+        """A prompt that mentions <image> must not be taken for one."""
+        return self.control_tokens.sub(" ", text)
+
+    def _render(self, conversation: Sequence[Message]) -> str:
+        messages = [
+            {
+                "role": m.role,
+                "content": [{"type": "image"}] * bool(m.image) + [{"type": "text", "text": m.text}],
+            }
+            for m in conversation
+        ]
+        template = self.processor.apply_chat_template
+        return str(template(messages, add_generation_prompt=True, enable_thinking=False))
+
+    def _encode(self, text: str, images: list[Image.Image]) -> Any:
+        self.resident.load(2 * GIB)
+        has_start = text.startswith(self.tokenizer.bos_token or _PLACEHOLDER)
+        inputs = self.processor(
+            text=[text],
+            images=[images] if images else None,
+            add_special_tokens=not has_start,
+            return_tensors="pt",
+        )
+        return inputs.to(self.resident.device, self.model.dtype)

@@ -1,0 +1,57 @@
+"""What a planner concludes about one image."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..common.mllm import UnreadableError
+
+MAX_STEPS = 64
+MAX_INSTRUCTION = 1000
+
+Verdict = Literal["edit", "aligned", "regenerate"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    verdict: Verdict
+    steps: tuple[str, ...] = ()
+    prompt: str = ""
+    analysis: str = ""
+
+    def __post_init__(self) -> None:
+        if len(self.steps) > MAX_STEPS:
+            raise UnreadableError(
+                f"The plan has {len(self.steps)} steps; the limit is {MAX_STEPS}. Shorten it."
+            )
+        for number, step in enumerate(self.steps, 1):
+            if len(step) > MAX_INSTRUCTION:
+                raise UnreadableError(
+                    f"Step {number} has {len(step):,} characters; the limit is "
+                    f"{MAX_INSTRUCTION:,}. Put one short instruction on each line."
+                )
+
+
+@dataclass(frozen=True)
+class Plans:
+    """One plan for each image of a batch, or one for them all."""
+
+    each: tuple[Plan, ...]
+    calls: tuple[tuple[int, int], ...] = ()
+
+    def for_batch(self, size: int) -> tuple[Plan, ...]:
+        if len(self.each) not in (1, size):
+            raise ValueError(
+                f"The plan was made for {len(self.each)} images, but {size} arrived. "
+                "Connect the images that were planned for."
+            )
+        return self.each * (size // len(self.each))
+
+    @property
+    def verdict(self) -> Verdict:
+        """The most drastic verdict in the batch."""
+        order: list[Verdict] = ["aligned", "edit", "regenerate"]
+        return max((plan.verdict for plan in self.each), key=order.index)
+
+    @property
+    def steps(self) -> list[str]:
+        return [step for plan in self.each for step in plan.steps]

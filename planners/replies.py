@@ -1,0 +1,162 @@
+"""Reads a plan out of a model's reply, or out of typed lines."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..common import markup
+from ..common.markup import Line
+from ..common.mllm import UnreadableError
+from .plan import MAX_INSTRUCTION, Plan
+
+_STEPS_TITLE = re.compile(
+    r"(?:(?:final|suggested|required|recommended|corrective|edit|editing) ){0,2}"
+    r"(?:feedback|edits|instructions|steps|plan|corrections|fixes)(?: generation| \(.*\))?"
+)
+_MISTAKES_TITLE = re.compile(r"(?:\w+ )?(?:mistake|error)s?(?: \w+)?")
+_OTHER_TITLE = re.compile(
+    r"(?:\w+ ){0,2}(?:summary|notes?|analysis|comparison|elements|conclusion|explanation|verdict)"
+)
+_REGENERATE = re.compile(r"\W*regenerate(?: the image)?\W*", re.I)
+_NO_WORK = (
+    r"(?:(?:there (?:are|is|were)|i (?:see|found)|(?:the image|it) \w+) )?no (?:\w+ ){0,2}"
+    r"(?:mistake|error|feedback|edit|editing|change|correction|issue|discrepanc|action|fix)\w{0,3}"
+)
+_ALL_CLEAR = re.compile(
+    rf"none(?: needed| required| found)?|n/a|aligned|nothing(?: needs)? to \w+(?: \w+ed)?"
+    rf"|{_NO_WORK}(?: is| are| were)?(?: needed| necessary| required| \w+ed| found)?"
+    r"(?: (?:\w+ ){1,3}the (?:\w+ )?(?:prompt|image))?"
+    r"|(?:the (?:generated )?image|everything|it) (?:is )?(?:already |\w+ly )?"
+    r"(?:matches|aligns|aligned|correct|consistent)(?: well| \w+ly)?(?: with)?"
+    r"(?: the (?:\w+ )?(?:prompt|description))?(?: well| \w+ly)?"
+)
+_RESERVATION = re.compile(r"\b(?:but|except|however|although|though|apart|besides|only)\b|\?")
+_CHATTER = re.compile(
+    r"(?:i|i['’]\w+|sorry|unfortunately|as an ai|let me|feel free|hope|here(?:['’]s| is| are)|"
+    rf"would you|if you|please (?:upload|provide|attach|send|let)|these \w+|{_NO_WORK})\b",
+    re.I,
+)
+
+
+@dataclass
+class _Section:
+    title: str
+    lines: list[Line] = field(default_factory=list)
+
+
+def _title(line: Line) -> tuple[str, str] | None:
+    """A heading and whatever follows it on its line."""
+    label, colon, rest = line.text.replace("：", ":", 1).partition(":")
+    name = re.sub(r"^\W+", "", label).strip().lower()
+    if len(name) > 60:
+        return None
+    known = any(title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE))
+    plain = not line.listed and not _REGENERATE.fullmatch(line.text) and not _all_clear(line.text)
+    bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
+    if known or (plain and (line.prominent or bare_label) and not name.endswith(".")):
+        return name, rest.strip()
+    return None
+
+
+def _prose_sections(text: str) -> list[_Section]:
+    sections = [_Section("")]
+    for line in markup.lines(text):
+        if heading := _title(line):
+            sections.append(_Section(heading[0], markup.lines(heading[1])))
+        else:
+            sections[-1].lines.append(line)
+    return sections
+
+
+def _json_lines(value: Any) -> list[Line]:
+    """The instructions in a list of strings or of objects, or in one string."""
+    if not isinstance(value, list):
+        return markup.lines(value) if isinstance(value, str) else []
+    found = []
+    for item in value:
+        record = markup.fields(item) if isinstance(item, dict) else {"text": item}
+        names = ("instruction", "edit", "text", "feedback", "description", "step", "action")
+        text = next((record[n] for n in names if isinstance(record.get(n), str)), None)
+        if text is None:
+            raise UnreadableError("A step in its JSON has no instruction.")
+        found += [Line(line.text, listed=True) for line in markup.lines(" ".join(text.split()))]
+    return found
+
+
+def _json_sections(data: Any) -> list[_Section]:
+    record = markup.fields(data) if isinstance(data, dict) else {"steps": data}
+    for inner in [value for value in record.values() if isinstance(value, dict)]:
+        record |= markup.fields(inner)
+    sections = []
+    for name, value in record.items():
+        if _STEPS_TITLE.fullmatch(name) or name == "verdict":
+            sections.append(_Section(name, _json_lines(value)))
+        elif _MISTAKES_TITLE.fullmatch(name):
+            sections.append(_Section(name, [Line("none" if value == [] else str(value))]))
+        elif name in ("aligned", "regenerate") and value is True:
+            sections.append(_Section("verdict", [Line(name)]))
+    return sections
+
+
+def _all_clear(text: str) -> bool:
+    """Whether a line says, of the whole image and without reservation, that nothing is wrong."""
+    text = text.lower()
+    if len(text) > MAX_INSTRUCTION or _RESERVATION.search(text):
+        return False
+    opening = re.split(r"[.!;,]| [-–—] |—| and | so | as ", text)[0]
+    return bool(_ALL_CLEAR.fullmatch(re.sub(r"^\W+|\W+$", "", opening[:200])))
+
+
+def _instructions(lines: list[Line]) -> list[str]:
+    """A section's list items, with wrapped lines rejoined, or else its bare lines."""
+    has_list = any(line.listed for line in lines)
+    items: list[list[str]] = []
+    for line in lines:
+        if line.listed or not has_list:
+            items.append([line.text])
+        elif items and line.indent and not line.follows_gap:
+            items[-1].append(line.text)
+    texts = (" ".join(parts) for parts in items)
+    return [t for t in texts if not (t.endswith(":") or _CHATTER.match(t) or _all_clear(t))]
+
+
+def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
+    if feedback:
+        return any(_all_clear(line.text) for line in feedback)
+    mistakes = [s.lines for s in sections if _MISTAKES_TITLE.fullmatch(s.title)]
+    if mistakes and mistakes[-1]:
+        return all(_all_clear(line.text) for line in mistakes[-1])
+    # A list item speaks of one object; only a closing sentence speaks of the image.
+    closing = [line for s in sections for line in s.lines if not line.listed or s is sections[-1]]
+    closing = [line for line in closing if _all_clear(line.text) or not _CHATTER.match(line.text)]
+    verdicts = [line for s in sections if s.title == "verdict" for line in s.lines]
+    return any(_all_clear(line.text) and not line.listed for line in verdicts or closing[-1:])
+
+
+def read_reply(reply: str) -> Plan:
+    text = markup.visible(reply)
+    data = markup.find_json(text)
+    sections = _prose_sections(text) if data is None else _json_sections(data)
+    titled = [section.lines for section in sections if _STEPS_TITLE.fullmatch(section.title)]
+    feedback = titled[-1] if titled else []
+    if any(_REGENERATE.fullmatch(line.text) for section in sections for line in section.lines):
+        return Plan("regenerate", analysis=text)
+    if steps := _instructions(feedback):
+        return Plan("edit", tuple(steps), analysis=text)
+    if _says_aligned(sections, feedback):
+        return Plan("aligned", analysis=text)
+    raise UnreadableError(
+        "It has no instructions under a Feedback heading, and does not say that the image matches."
+        if text
+        else "It is blank."
+    )
+
+
+def read_lines(text: str) -> Plan:
+    """One instruction a line. Typing none is a choice, so it reads as aligned."""
+    text = markup.visible(text)
+    data = markup.find_json(text)
+    lines = _json_lines(data) if isinstance(data, list) else markup.entries(text)
+    if len(lines) == 1 and _REGENERATE.fullmatch(lines[0].text):
+        return Plan("regenerate")
+    return Plan("edit" if lines else "aligned", tuple(line.text for line in lines))
