@@ -1,0 +1,103 @@
+"""What an instruction editor is, and how any picture is fitted to one."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol, runtime_checkable
+
+import torch
+from torch import Tensor
+
+from ..common.job import Job
+from ..common.pictures import resize, rgb, with_alpha_of
+from .unchanged import blend, keep_unchanged
+
+MAX_INSTRUCTION = 20_000
+# Timesteps evenly spaced from the last down to 0, which no stock scheduler gives.
+EVEN_TIMESTEPS = "even_timesteps"
+
+
+@dataclass(frozen=True)
+class Settings:
+    steps: int
+    text_guidance: float = 7.5
+    image_guidance: float = 1.5
+    sampler: str = "euler_ancestral"
+    scheduler: str = "normal"
+    resolution: int = 512
+    # For a network whose positions were learned on one grid.
+    square: bool = False
+    multiple: int = 8
+
+    def overridden(self, **values: float) -> "Settings":
+        """Zero stands for the editor's own."""
+        changes = {name: value for name, value in values.items() if value}
+        return replace(self, **changes)  # type: ignore[arg-type]
+
+    def working_size(self, height: int, width: int) -> tuple[int, int]:
+        """The picture's proportions at the editor's area."""
+        stretch = 1.0 if self.square else math.sqrt(min(max(height / width, 1 / 8), 8))
+        units = self.resolution / self.multiple
+        rows, columns = max(1, round(units * stretch)), max(1, round(units / stretch))
+        return rows * self.multiple, columns * self.multiple
+
+
+# As each is run in the GraPE paper.
+PUBLISHED = {
+    "PixEdit": Settings(14, 4.5, 1.5, "dpmpp_2m", EVEN_TIMESTEPS, square=True, multiple=16),
+    "AURORA": Settings(50),
+    "InstructPix2Pix": Settings(100),
+}
+
+
+def published_settings(name: str) -> Settings:
+    """AURORA, MagicBrush and InstructPix2Pix share a layout, so only the name tells them apart."""
+    return PUBLISHED["AURORA" if "aurora" in name.lower() else "InstructPix2Pix"]
+
+
+@runtime_checkable
+class Editor(Protocol):
+    @property
+    def settings(self) -> Settings: ...
+
+    def edit(
+        self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
+    ) -> Iterator[Tensor]:
+        """Edits RGB batches of one, at the working size, one after another."""
+
+
+def edit_images(
+    editor: Editor,
+    images: Tensor,
+    instruction: str,
+    seed: int,
+    settings: Settings,
+    job: Job,
+    mask: Tensor | None = None,
+    keeps_unchanged: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The edited images, in the size and framing they came in, and where each was changed."""
+    if not 0 < len(instruction.strip()) <= MAX_INSTRUCTION:
+        raise ValueError(
+            f"The instruction has {len(instruction.strip()):,} characters. "
+            f"Type what to change, in 1 to {MAX_INSTRUCTION:,}."
+        )
+    count, height, width, _ = images.shape
+    masks = [None] if mask is None else list(mask.reshape(-1, 1, *mask.shape[-2:], 1))
+    if len(masks) not in (1, count):
+        raise ValueError(f"There are {len(masks)} masks for {count} images. Give one, or one each.")
+    sources = rgb(images).split(1)
+    fitted = (resize(source, *settings.working_size(height, width)) for source in sources)
+    results = []
+    for index, edited in enumerate(editor.edit(fitted, instruction.strip(), seed, settings, job)):
+        source, allowed = sources[index], masks[index % len(masks)]
+        if keeps_unchanged:
+            result, changed = keep_unchanged(source, edited)
+        else:
+            result, changed = resize(edited.to(source), height, width), source.new_ones(1, height, width)
+        if allowed is not None:
+            allowed = resize(allowed.to(source), height, width)[..., 0]
+            result, changed = blend(source, result, allowed), changed * allowed
+        results.append((result, changed))
+    pictures, changes = map(torch.cat, zip(*results, strict=True))
+    return with_alpha_of(images, pictures), changes

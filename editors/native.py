@@ -1,0 +1,89 @@
+"""InstructPix2Pix's two-scale guidance, on ComfyUI's own networks and samplers."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import latent_preview
+import torch
+from comfy import model_base, sample, samplers
+from comfy_extras.nodes_custom_sampler import Guider_DualCFG
+from torch import Tensor
+
+from ..common.job import Job
+from .editor import EVEN_TIMESTEPS, Settings
+
+Conditioning = list[list[Any]]
+
+
+def schedule(model: Any, settings: Settings) -> Tensor:
+    if settings.scheduler == EVEN_TIMESTEPS:
+        timesteps = torch.linspace(999, 0, settings.steps + 1)
+        return torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))
+    choice = settings.steps, model.load_device, settings.sampler, settings.scheduler
+    return torch.as_tensor(samplers.KSampler(model, *choice).sigmas)
+
+
+@dataclass
+class NativeEditor:
+    model: Any
+    clip: Any
+    vae: Any
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        network = self.model.model
+        if not isinstance(network, model_base.IP2P):
+            raise ValueError(
+                f"This model ({type(network.model_config).__name__}) takes no source image, so it "
+                "can't edit. Load one of the InstructPix2Pix family, such as AURORA or CosXL Edit. "
+                "Wire Qwen and FLUX editors into the loop with their stock nodes."
+            )
+        needed = self.model.get_model_object("latent_format").latent_channels
+        if self.vae.latent_channels != needed:
+            raise ValueError(
+                f"The VAE makes {self.vae.latent_channels}-channel latents, but the editor needs "
+                f"{needed}. Connect the VAE of the editor's own model family."
+            )
+        needed = network.model_config.unet_config.get("context_dim")
+        if needed and (found := self.no_text[0][0].shape[-1]) != needed:
+            raise ValueError(
+                f"The text encoder's output is {found} wide, but the editor needs {needed}. "
+                "Connect the CLIP of the editor's own model family."
+            )
+
+    @cached_property
+    def no_text(self) -> Conditioning:
+        return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize("")))
+
+    def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
+        """The instruction, and the empty text that it is guided away from."""
+        return self.clip.encode_from_tokens_scheduled(self.clip.tokenize(instruction)), self.no_text
+
+    def denoise(
+        self,
+        noise: Tensor,
+        source: Tensor,
+        texts: tuple[Conditioning, Conditioning],
+        seed: int,
+        settings: Settings,
+    ) -> Any:
+        """Brooks et al. (2023), equation 3. With no source named, the model is given zeros."""
+        seeing = [[[t, {**rest, "concat_latent_image": source}] for t, rest in c] for c in texts]
+        guider = Guider_DualCFG(self.model)
+        guider.set_conds(*seeing, texts[1])
+        guider.set_cfg(settings.text_guidance, settings.image_guidance)
+        sampler, sigmas = samplers.sampler_object(settings.sampler), schedule(self.model, settings)
+        preview = latent_preview.prepare_callback(self.model, settings.steps)
+        return guider.sample(noise, torch.zeros_like(noise), sampler, sigmas, None, preview, True, seed)
+
+    def edit(
+        self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
+    ) -> Iterator[Tensor]:
+        texts = self.encode(instruction)
+        for image in images:
+            job.stop_if_cancelled()
+            source = self.vae.encode(image)
+            noise = sample.prepare_noise(source, seed)
+            yield self.vae.decode(self.denoise(noise, source, texts, seed, settings))

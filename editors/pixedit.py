@@ -1,0 +1,66 @@
+"""PixEdit: PixArt-Σ with the source latent as four more input channels."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from comfy import model_base, model_management, supported_models
+from comfy.model_patcher import ModelPatcher
+from torch import Tensor
+
+from .checkpoints import Weights, explaining_shapes, require_all
+from .native import Conditioning, NativeEditor
+
+MAX_TOKENS = 300
+_END, _PAD = (1, 1.0), (0, 1.0)
+
+
+class PixEditModel(model_base.IP2P, model_base.PixArt):
+    def __init__(self, config: Any, device: torch.device) -> None:
+        super().__init__(config, device=device)
+        # Only the input widens: the network still predicts four channels of noise.
+        patches = self.diffusion_model.x_embedder
+        dtype, width = self.get_dtype(), patches.proj.out_channels
+        patches.proj = type(patches.proj)(8, width, 2, 2, dtype=dtype, device=device)
+
+    def process_ip2p_image_in(self, source: Tensor) -> Tensor:
+        return source  # It was trained on unscaled source latents.
+
+
+def load_network(weights: Weights) -> Any:
+    depth = 1 + max(int(name.split(".")[1]) for name in weights if name.startswith("blocks."))
+    layout = {"depth": depth, "model_max_length": MAX_TOKENS, "micro_condition": False}
+    config = supported_models.PixArtSigma({"image_model": "pixart_sigma", **layout})
+    device, offload = model_management.get_torch_device(), model_management.unet_offload_device()
+    size, dtypes = sum(t.numel() for t in weights.values()), config.supported_inference_dtypes
+    dtype = model_management.unet_dtype(model_params=size, supported_dtypes=dtypes)
+    config.set_inference_dtype(dtype, model_management.unet_manual_cast(dtype, device, dtypes))
+    model = PixEditModel(config, offload).eval()
+    with explaining_shapes():
+        missing, _ = model.diffusion_model.load_state_dict(weights, strict=False)
+    require_all(set(missing) - {"y_embedder.y_embedding"}, ())
+    return ModelPatcher(model, device, offload)
+
+
+class PixEdit(NativeEditor):
+    def __post_init__(self) -> None:
+        if (encoders := list(self.clip.tokenize(""))) != ["t5xxl"]:
+            raise ValueError(
+                f"PixEdit needs T5-XXL alone, but the clip input holds: {', '.join(encoders)}. "
+                "Load T5-XXL with Load CLIP, with its type set to pixart."
+            )
+        super().__post_init__()
+
+    @cached_property
+    def end_and_padding(self) -> Tensor:
+        """T5 on the empty text, attending only to its end token: all pads then come out alike."""
+        masked = self.clip.clone()
+        masked.patcher.add_object_patch("t5xxl.enable_attention_masks", True)
+        return torch.as_tensor(masked.encode_from_tokens({"t5xxl": [[_END, _PAD]]}))
+
+    def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
+        words = [t for t in self.clip.tokenize(instruction)["t5xxl"][0] if t[0] not in (0, 1)]
+        text = self.clip.encode_from_tokens({"t5xxl": [[*words[: MAX_TOKENS - 1], _END]]})
+        # The authors cut the padded empty text to the instruction's own length.
+        empty = self.end_and_padding[:, [0] + [1] * (text.shape[1] - 1)]
+        return [[text, {}]], [[empty, {}]]

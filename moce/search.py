@@ -1,0 +1,150 @@
+"""Which switch to try next, as pure functions of the probes so far."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+# The step at which each later stage begins. All zeros is plain sampling.
+Switch = tuple[int, ...]
+
+# Released schedules for large models switch between 4% and 18% of the steps.
+_FIRST_GUESS = 0.15
+_SKETCHES_PER_SWITCH = 5
+_MAX_FINISHED = 2
+
+
+@dataclass(frozen=True)
+class Move:
+    switch: Switch
+    # A sketch jumps from the switch to a picture in a few steps. It can't be the result.
+    sketch: bool = False
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Probe:
+    switch: Switch
+    sketch: bool
+    scores: tuple[float, ...]
+
+    @property
+    def weakest(self) -> int:
+        return self.scores.index(min(self.scores))
+
+
+@dataclass(frozen=True)
+class Space:
+    steps: int
+    earliest: int
+    latest: int
+    threshold: float | None
+    tolerance: float
+    switches: int = 1
+
+    def passes(self, scores: Iterable[float]) -> bool:
+        return self.threshold is not None and min(scores) > self.threshold
+
+    def best(self, probes: Iterable[Probe]) -> Probe:
+        """The highest lowest score. Plain sampling wins a near tie."""
+
+        def merit(probe: Probe) -> tuple[bool, float]:
+            bonus = 0.0 if any(probe.switch) else self.tolerance
+            return self.passes(probe.scores), min(probe.scores) + bonus
+
+        return max(probes, key=merit)
+
+
+Search = Callable[[Space, Sequence[Probe]], Move | Stop]
+PASSED = Stop("every concept is above the threshold")
+
+
+def _bisect(space: Space, low: int, high: int, seen: Mapping[int, Sequence[float]]) -> int | Stop:
+    """`seen` has, by step, the scores of what is drawn before that step and of what comes after."""
+    while low <= high:
+        step = (low + high) // 2
+        if step not in seen:
+            return step
+        before, after = seen[step]
+        if space.passes((before, after)):
+            return PASSED
+        if abs(before - after) < space.tolerance:
+            return Stop("the scores are balanced")
+        low, high = (low, step - 1) if before > after else (step + 1, high)
+    return Stop("the interval closed")
+
+
+def binary(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+    """MoCE, section 4: bisects on the sign of D. A second switch is bisected after the first."""
+    halfway = space.steps // 2
+    opening = [p for p in probes if p.switch[-1] == max(p.switch[0], halfway) or not p.switch[1:]]
+    seen = {p.switch[0]: p.scores[:2] for p in opening}
+    step = _bisect(space, space.earliest, space.latest, seen)
+    if not isinstance(step, Stop):
+        return Move((step, max(step, halfway))[: space.switches])
+    if space.switches == 1:
+        return step
+    if any(space.passes(probe.scores) for probe in probes):
+        return PASSED
+    first = max(seen, key=lambda k: min(seen[k]))
+    later = {p.switch[1]: (min(p.scores[:2]), p.scores[2]) for p in probes if p.switch[0] == first}
+    step = _bisect(space, first, space.steps - 1, later)
+    return step if isinstance(step, Stop) else Move((first, step))
+
+
+def _widest_gap(tried: Iterable[int], low: int, high: int) -> int:
+    """Scores need not be monotonic, so a closed bracket leaves the gaps to look into."""
+    edges = sorted({low - 1, high + 1, *(step for step in tried if low <= step <= high)})
+    left, right = max(pairwise(edges), key=lambda gap: gap[1] - gap[0])
+    return min(max((left + right) // 2, low), high)
+
+
+def _next_first(space: Space, probes: Sequence[Probe]) -> int:
+    """Doubles the step until the first concept holds, then bisects."""
+    staged = [probe for probe in probes if probe.switch[0]]
+    high = min((p.switch[0] for p in staged if p.weakest), default=None)
+    low = max((p.switch[0] for p in staged if not high or p.switch[0] < high), default=0)
+    step = (low + high) // 2 if high else max(2 * low, round(_FIRST_GUESS * space.steps))
+    step = min(max(step, space.earliest), space.latest)
+    tried = [probe.switch[0] for probe in staged]
+    return _widest_gap(tried, space.earliest, space.latest) if step in tried else step
+
+
+def _next_pair(space: Space, probes: Sequence[Probe]) -> Switch:
+    """Keeps a first switch that holds, and bisects the second between the other two concepts."""
+    held = [p.switch[0] for p in probes if p.switch[0] and p.weakest]
+    lost = [p.switch[0] for p in probes if not p.weakest]
+    first = min((step for step in held if step not in lost), default=_next_first(space, probes))
+    same = [probe for probe in probes if probe.switch[0] == first]
+    high = min((p.switch[1] for p in same if p.weakest == 2), default=space.steps)
+    low = max((p.switch[1] for p in same if p.switch[1] < high), default=first)
+    step, tried = (low + high) // 2, [probe.switch[1] for probe in same]
+    return first, _widest_gap(tried, first, space.steps - 1) if step in tried else step
+
+
+def fast(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+    """Sketches plain sampling, then switches from early to late, and finishes only a winner."""
+    if not probes:
+        return Move((0,) * space.switches, sketch=True)
+    finished = [probe for probe in probes if not probe.sketch]
+    if any(space.passes(probe.scores) for probe in finished):
+        return PASSED
+    # A finished picture overrules its own sketch.
+    known = list({probe.switch: probe for probe in probes}.values())
+    leader = space.best(known)
+    if len(finished) < _MAX_FINISHED:
+        switch = _next_pair(space, known) if space.switches > 1 else (_next_first(space, known),)
+        spent = len(known) > _SKETCHES_PER_SWITCH * space.switches
+        if not (space.passes(leader.scores) or spent or any(p.switch == switch for p in known)):
+            return Move(switch, sketch=True)
+        # With no pass in sight, a second full picture is worth drawing only if it is the plain one.
+        worthwhile = space.passes(leader.scores) or not finished or not any(leader.switch)
+        if leader.sketch and worthwhile:
+            return Move(leader.switch)
+    return Stop("no probe had every concept above the threshold, so the best one was kept")
+
+
+SEARCHES: dict[str, Search] = {"binary": binary, "fast": fast}

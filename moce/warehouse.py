@@ -1,0 +1,31 @@
+"""Early stages' predictions, kept so that later probes replay them (MoCE, figure 2)."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+
+import torch
+from torch import Tensor
+
+
+class Warehouse:
+    """Holds predictions before guidance, by their exact input, so that any sampler can replay."""
+
+    def __init__(self) -> None:
+        self.shelves: dict[Hashable, list[Tensor]] = {}
+
+    def fetch(
+        self, label: Hashable, x: Tensor, rows: list[int], predict: Callable[[], list[Tensor]]
+    ) -> list[Tensor]:
+        """What `predict` would return for `x`. Only `rows` are sure to be filled."""
+        inputs = x.float().cpu().contiguous().numpy()
+        keys = {row: (label, row, hashlib.sha256(inputs[row].data).digest()) for row in rows}
+        if any(key not in self.shelves for key in keys.values()):
+            predictions = predict()
+            for row, key in keys.items():
+                self.shelves[key] = [p[row].to("cpu", copy=True) for p in predictions]
+            return predictions
+        replayed = [torch.zeros_like(x) for _ in self.shelves[keys[rows[0]]]]
+        for row, key in keys.items():
+            for prediction, stored in zip(replayed, self.shelves[key], strict=True):
+                prediction[row] = stored
+        return replayed
