@@ -1,6 +1,6 @@
 """What long work needs from whoever started it: a way to report, and to be stopped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 
@@ -16,7 +16,7 @@ class Job:
     calls: list[tuple[int, int]] = field(default_factory=list)
 
 
-def usage(calls: list[tuple[int, int]]) -> dict[str, int]:
+def usage(calls: Sequence[tuple[int, int]]) -> dict[str, int]:
     return {
         "calls": len(calls),
         "input_tokens": sum(read for read, _ in calls),

@@ -64,6 +64,12 @@ def _card(tile: Tile) -> Image.Image:
     return card
 
 
+def banner(text: str, width: int) -> Image.Image:
+    strip = Image.new("RGB", (width, LINE), PAPER)
+    ImageDraw.Draw(strip).text((MARGIN, 0), " ".join(text.split()), INK, _font())
+    return strip
+
+
 def stack(rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
     width = max(sum(part.width + MARGIN for part in row) for row in rows)
     heights = [max(part.height for part in row) + MARGIN for row in rows]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .language import phrases
-from .scenes import COLOURS, SHAPES, THINGS, Grid, Holder, Thing, render, sprite, to_cells
+from .scenes import COLOURS, SHAPES, THINGS, Grid, Holder, render, sprite, to_cells
 
 HOLDERS = tuple(Holder(*parts) for parts in product(SHAPES, [None, *COLOURS], [False, True]))
 _CELL_CONTENTS = (None, *THINGS)
@@ -64,7 +64,3 @@ def likeness(picture: Tensor, concept: Concept) -> float:
     near, far = (torch.where(side, errors, torch.inf).argmin() for side in (has, ~has))
     gap = (_templates()[1][near] - _templates()[1][far]).square().sum()
     return float((0.5 + (errors[far] - errors[near]) / (2 * gap)).clamp(0, 1))
-
-
-def things_in(text: str) -> list[Thing]:
-    return [thing for thing in THINGS if thing in concepts(text)]

@@ -115,6 +115,7 @@ class Easel:
         samples: Tensor = drawn.to(model_management.intermediate_device())
         return samples
 
-    def as_latent(self, samples: Tensor) -> dict[str, Any]:
-        kept = {name: value for name, value in self.latent.items() if name not in _LATENT_HINTS}
-        return {**kept, "samples": samples}
+
+def as_latent(original: dict[str, Any], samples: Tensor) -> dict[str, Any]:
+    kept = {name: value for name, value in original.items() if name not in _LATENT_HINTS}
+    return {**kept, "samples": samples}

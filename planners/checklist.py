@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from PIL import Image
@@ -39,6 +39,8 @@ class Check:
 class Checklist:
     checks: tuple[Check, ...]
     prompt: str = ""
+    # What writing it cost.
+    calls: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not self.checks:

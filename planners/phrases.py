@@ -73,7 +73,10 @@ def _checks(phrase: _Phrase, noun_is_shared: bool, index: int) -> list[Check]:
     asks_colour = phrase.colour and not noun_is_shared
     thing = phrase.noun if asks_colour else noun
     verb, some = ("Are", thing) if phrase.count else ("Is", _indefinite(thing))
-    checks = [Check(f"{verb} there {some}?", f"Add {phrase.text}")]
+    # What follows "the" may be plural or uncountable.
+    is_definite = (phrase.article or "").lower() == "the"
+    presence = f"Does the image show the {thing}?" if is_definite else f"{verb} there {some}?"
+    checks = [Check(presence, f"Add {phrase.text}")]
     if phrase.count:
         exactly = f"exactly {phrase.count} {thing}"
         checks.append(Check(f"Are there {exactly}?", f"Show {exactly}", (index,)))

@@ -36,7 +36,7 @@ TOOLS = """
 MODULES = {
     "demo": "demo.show",
     "bench": "benchmarks",
-    "templates": "workflows.source",
+    "templates": "templates",
     "cli": "evaluation",
 }
 

@@ -1,0 +1,39 @@
+"""Writes ComfyUI's API format as Python."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+
+    def __getitem__(self, output: int) -> list[Any]:
+        return [self.id, output]
+
+
+@dataclass
+class Graph:
+    nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # Titles, each with its columns of node ids, for laying the graph out.
+    groups: dict[str, list[list[str]]] = field(default_factory=dict)
+
+    def group(self, title: str) -> None:
+        self.groups[title] = [[]]
+
+    def column(self) -> None:
+        self.groups[next(reversed(self.groups))].append([])
+
+    def add(self, kind: str, title: str = "", /, **inputs: Any) -> Node:
+        """A node given as an input stands for its first output."""
+        node = Node(str(len(self.nodes) + 1))
+        wired = {name: v[0] if isinstance(v, Node) else v for name, v in inputs.items()}
+        self.nodes[node.id] = {"class_type": kind, "inputs": wired}
+        if title:
+            self.nodes[node.id]["_meta"] = {"title": title}
+        if self.groups:
+            self.groups[next(reversed(self.groups))][-1].append(node.id)
+        return node
+
+    def titled(self, title: str) -> str:
+        return next(i for i, node in self.nodes.items() if node.get("_meta") == {"title": title})

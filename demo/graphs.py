@@ -1,0 +1,110 @@
+"""GraPE and MoCE on the miniature models, with small real judges."""
+
+from typing import Any
+
+from .graph import Graph, Node
+from .scenes import SIZE
+
+SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
+SCENE = "a red circle, a blue square and a green triangle"
+BLIND_SPOT = "a triangle holding a red dot"
+
+
+def sampling(graph: Graph, generator: Node, text: Any, seed: Any, steps: int, count: int = 1) -> dict[str, Any]:
+    """KSampler's inputs. Without guidance the generator makes enough mistakes to be worth fixing."""
+    return {
+        "model": generator,
+        "positive": graph.add("CLIPTextEncode", clip=generator[1], text=text),
+        "negative": graph.add("CLIPTextEncode", clip=generator[1], text=""),
+        "latent_image": graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=count),
+        "seed": seed,
+        "steps": steps,
+        "cfg": 1.0,
+        "sampler_name": "euler",
+        "scheduler": "simple",
+        "denoise": 1.0,
+    }
+
+
+def draw(graph: Graph, generator: Node, text: Any, seed: Any, count: int = 1) -> Node:
+    inputs = sampling(graph, generator, text, seed, 10, count)
+    if graph.groups:
+        graph.column()
+    return graph.add("VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator[2])
+
+
+def editor(graph: Graph) -> Node:
+    parts = graph.add("MiniatureLoader", model="editor")
+    settings = {"steps": 6, "text_guidance": 1.2, "image_guidance": 1.0, "resolution": SIZE}
+    return graph.add(
+        "GraPEEditorFromModel", model=parts, clip=parts[1], vae=parts[2], sampler="euler", scheduler="simple", **settings,
+    )
+
+
+def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
+    graph = Graph()
+    graph.group("Generate")
+    prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    generator = graph.add("MiniatureLoader", model="generator")
+    image = draw(graph, generator, prompt, seed)
+    graph.add("PreviewImage", "before", images=image)
+
+    graph.group("Plan")
+    mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
+    checklist = graph.add("GraPEChecklist", "questions", text=prompt, source="phrases")
+    plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist)
+
+    graph.group("Edit, and check each edit")
+    loop = graph.add(
+        "GraPEPlanIterator", image=image, plan=plan, seed=seed, checker=mllm, checklist=checklist, budget=5, replan=False,
+    )
+    graph.column()
+    edit = graph.add("GraPEInstructEdit", editor=editor(graph), image=loop[1], instruction=loop[2], seed=loop[3])
+
+    graph.group("Or regenerate")
+    again = draw(graph, generator, loop[5], loop[3])
+
+    graph.group("Result")
+    end = graph.add("GraPEPlanIteratorEnd", loop=loop, image=edit, regenerated=again)
+    graph.add("SaveImage", "after", images=end, filename_prefix="grape")
+    graph.add("PreviewImage", "history", images=end[1])
+    return graph
+
+
+def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
+    graph = Graph()
+    graph.group("Concepts")
+    prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    first, _, second = text.partition(" holding ")
+    concepts = graph.add("MoCEConcepts", prompt=prompt, first=first, second=second)
+    scorer = graph.add("MiniatureReader")[1] if exact else graph.add("MoCELoadScorer", model=SIGLIP)
+
+    graph.group("Model")
+    generator = graph.add("MiniatureLoader", model="generator")
+    opening = graph.add("CLIPTextEncode", clip=generator[1], text=concepts[1])
+    inputs = sampling(graph, generator, prompt, seed, 40)
+
+    graph.group("Plain")
+    plain = graph.add("VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator[2])
+    graph.add("PreviewImage", "before", images=plain)
+
+    graph.group("In two stages")
+    staged = graph.add(
+        "MoCESampler", **inputs, first=opening, search="binary", switch_step=10, vae=generator[2], scorer=scorer, concepts=concepts,
+    )
+    graph.column()
+    image = graph.add("VAEDecode", samples=staged, vae=generator[2])
+    graph.add("SaveImage", "after", images=image, filename_prefix="moce")
+    graph.add("PreviewImage", "probes", images=staged[1])
+    return graph
+
+
+def critique(text: str, file: str) -> Graph:
+    """Plans the edits for a real picture, which the miniature editor could not make."""
+    graph = Graph()
+    image, mllm = graph.add("LoadImage", image=file), graph.add("GraPELocalMLLM", model=SMOLVLM)
+    checklist = graph.add("GraPEChecklist", text=text, source="phrases")
+    plan = graph.add("GraPEPlan", image=image, prompt=text, mllm=mllm, style="checklist", checklist=checklist)
+    graph.add("PreviewAny", "answers", source=plan[3])
+    graph.add("PreviewAny", "steps", source=plan[1])
+    return graph

@@ -1,0 +1,42 @@
+"""The demo pack's nodes."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from . import models
+from .judge import ExactJudge
+
+
+class LoadMiniature(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MiniatureLoader", "Load Miniature Model", "grape-moce demo",
+            inputs=[io.Combo.Input("model", ["generator", "editor"], tooltip="Both work at 96x96.")],
+            outputs=[io.Model.Output(), io.Clip.Output(), io.Vae.Output()],
+        )
+
+    @classmethod
+    def execute(cls, model: str) -> io.NodeOutput:
+        return io.NodeOutput(*models.load(model))
+
+
+class ExactReader(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MiniatureReader", "Exact Reader", "grape-moce demo",
+            description="Reads miniature pictures without a mistake.",
+            outputs=[
+                io.Custom("GRAPE_MLLM").Output(display_name="mllm"),
+                io.Custom("MOCE_SCORER").Output(display_name="scorer"),
+            ],
+        )
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        return io.NodeOutput(ExactJudge(), ExactJudge())
+
+
+class Extension(ComfyExtension):
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return [LoadMiniature, ExactReader]

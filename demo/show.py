@@ -1,0 +1,113 @@
+"""Runs GraPE and MoCE on miniature models through a real ComfyUI, and writes sheets of the results."""
+
+import argparse
+import io
+import shutil
+import sys
+import tempfile
+import time
+import webbrowser
+from collections.abc import Callable
+from pathlib import Path
+
+from PIL import Image
+
+from ..common import sheets
+from ..common.pictures import to_tensor
+from ..evaluation.client import PromptError
+from . import graphs, reader
+from .graph import Graph
+from .scenes import COLOURS, SHAPES
+from .server import LocalServer, serve
+
+MAX_OBJECTS = 3
+
+
+def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
+    found = reader.verdicts(to_tensor(picture)[0], prompt)
+    missing = [" ".join(c) for c, ok in zip(reader.concepts(prompt), found, strict=True) if not ok]
+    caption = f"Exact reader: {sum(found)} of {len(found)}" + "".join(f"\nno {m}" for m in missing)
+    return sheets.Tile(picture, title, caption, sheets.BAD if missing else sheets.GOOD)
+
+
+def _compare(
+    server: LocalServer, build: Callable[[str, int], Graph], prompt: str, seeds: range, folder: Path
+) -> None:
+    name, rows = build.__name__, {"before": list[sheets.Tile](), "after": list[sheets.Tile]()}
+    print(f"{name}: {prompt}", flush=True)
+    for seed in seeds:
+        graph = build(prompt, seed)
+        outputs = server.run(graph.nodes)["outputs"]
+        detail = "history" if name == "grape" else "probes"
+        files = {t: server.image(outputs[graph.titled(t)]["images"][0]) for t in (*rows, detail)}
+        (folder / f"{name}-{detail}-seed-{seed}.png").write_bytes(files[detail])
+        for title, row in rows.items():
+            row.append(_scored(Image.open(io.BytesIO(files[title])), prompt, f"{title}, seed {seed}"))
+        before, after = (row[-1].caption.splitlines()[0] for row in rows.values())
+        print(f"  seed {seed}. {before} before, {after.partition(': ')[2]} after", flush=True)
+    sheet = sheets.sheet(list(rows.values()))
+    sheets.stack([[sheets.banner(f"{name}: {prompt}", sheet.width)], [sheet]]).save(folder / f"{name}.png")
+
+
+def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> None:
+    shutil.copy(image, server.folder / "input" / f"picture{image.suffix}")
+    graph = graphs.critique(prompt, f"picture{image.suffix}")
+    outputs = server.run(graph.nodes)["outputs"]
+    answers, steps = (outputs[graph.titled(title)]["text"][0] for title in ("answers", "steps"))
+    print(text := f"{answers}\nPlan:\n{steps or 'Nothing to change.'}")
+    with Image.open(image) as picture:
+        sheets.sheet([[sheets.Tile(picture.convert("RGB"), "plan", text)]]).save(folder / "plan.png")
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("dev.py demo", description=__doc__)
+    parser.add_argument("prompt", nargs="?", help=f'such as "{graphs.SCENE}" or "{graphs.BLIND_SPOT}"')
+    parser.add_argument("--image", type=Path, help="plan the edits for a real picture, given any prompt")
+    parser.add_argument("--serve", action="store_true", help="open ComfyUI with both graphs as templates")
+    parser.add_argument("--seeds", type=int, default=6, help="how many, counting from 0")
+    parser.add_argument("--output", type=Path, default=Path("demo-output"), help="where sheets go")
+    given = parser.parse_args()
+    if given.image and not (given.prompt and given.image.is_file()):
+        parser.error("--image needs a picture that exists, and a prompt that says what it should show")
+    if not 1 <= given.seeds <= 100:
+        parser.error("--seeds must be from 1 to 100")
+    if given.prompt and not given.image and not 0 < len(reader.concepts(given.prompt)) <= MAX_OBJECTS:
+        parser.error(
+            f"name 1 to {MAX_OBJECTS} objects, which is as many as the small judges can read. "
+            f"Shapes: {', '.join(SHAPES)}. Colours: {', '.join(COLOURS)}."
+        )
+    return given
+
+
+def _run(server: LocalServer, given: argparse.Namespace) -> None:
+    if given.serve:
+        print(f"ComfyUI is at {server.url}. The graphs are under Templates > grape-moce-demo.")
+        print("Press Ctrl+C to stop.", flush=True)
+        webbrowser.open(server.url)
+        server.process.wait()
+        return
+    given.output.mkdir(parents=True, exist_ok=True)
+    started = time.monotonic()
+    if given.image:
+        _critique(server, given.prompt, given.image, given.output)
+    else:
+        for prompt in [given.prompt] if given.prompt else [graphs.SCENE, graphs.BLIND_SPOT]:
+            build = graphs.moce if " holding " in prompt else graphs.grape
+            _compare(server, build, prompt, range(given.seeds), given.output)
+    print(f"Wrote sheets to {given.output.resolve()} in {time.monotonic() - started:.0f} s.")
+
+
+def main() -> None:
+    given = _arguments()
+    print("Starting ComfyUI. The first run also downloads SmolVLM and SigLIP (1.3 GB).", flush=True)
+    with tempfile.TemporaryDirectory() as folder, serve(Path(folder)) as server:
+        try:
+            _run(server, given)
+        except PromptError as error:
+            sys.exit(str(error))
+        except KeyboardInterrupt:
+            print("Stopped.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The command line: prompt sweeps, reports and blind-spot mining, on a running ComfyUI."""

@@ -1,0 +1,80 @@
+"""Our socket types, and a node that holds its inputs to its schema."""
+
+import json
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from comfy_api.latest import io
+
+from ..common.mllm import MLLM
+from ..common.pictures import check_images
+from ..editors.editor import Editor
+from ..moce.concepts import Concepts
+from ..moce.scoring import Scorer
+from ..planners.checklist import Checklist
+from ..planners.plan import Plans
+
+MENU = "grape-moce"
+MAX_SEED = 2**64 - 1
+
+
+class Scores(tuple[float, ...]):
+    """One number for each image of a batch. Higher is better."""
+
+
+MLLMSocket = io.Custom("GRAPE_MLLM")
+ChecklistSocket = io.Custom("GRAPE_CHECKLIST")
+PlanSocket = io.Custom("GRAPE_PLAN")
+LoopSocket = io.Custom("GRAPE_LOOP")
+EditorSocket = io.Custom("GRAPE_EDITOR")
+ScoresSocket = io.Custom("GRAPE_SCORES")
+ConceptsSocket = io.Custom("MOCE_CONCEPTS")
+ScorerSocket = io.Custom("MOCE_SCORER")
+
+_KINDS: dict[str, Any] = {
+    MLLMSocket.io_type: MLLM,
+    ChecklistSocket.io_type: Checklist,
+    PlanSocket.io_type: Plans,
+    EditorSocket.io_type: Editor,
+    ScoresSocket.io_type: Scores,
+    ConceptsSocket.io_type: Concepts,
+    ScorerSocket.io_type: Scorer,
+    "STRING": str,
+    "INT": int,
+    "FLOAT": int | float,
+}
+
+
+def _check(spec: Any, value: Any) -> None:
+    kind = spec.get_io_type()
+    if not isinstance(value, _KINDS.get(kind, object)):
+        raise ValueError(f"The {spec.id} input needs {kind}, but got {type(value).__name__}.")
+    if kind == "IMAGE":
+        check_images(value)
+    if kind in ("INT", "FLOAT") and not spec.min <= value <= spec.max:
+        raise ValueError(f"{spec.id} is {value}, but must be from {spec.min} to {spec.max}.")
+    if kind == "COMBO" and value not in spec.options:
+        choices = ", ".join(spec.options[:12]) or "there are none yet"
+        raise ValueError(f"{spec.id} is {str(value)[:100]!r}, which is not a choice here ({choices}).")
+
+
+class Node(io.ComfyNode):
+    """ComfyUI validates only widgets typed into the original graph: not links, nor loop copies."""
+
+    run: ClassVar[Callable[..., io.NodeOutput]]
+
+    @classmethod
+    def execute(cls, **given: Any) -> io.NodeOutput:
+        values = {}
+        for spec in cls.define_schema().inputs:
+            value = given.get(spec.id)
+            if value is None and (spec.optional or spec.lazy):
+                value = getattr(spec, "default", None)
+            else:
+                _check(spec, value)
+            values[spec.id] = value
+        return cls.run(**values)
+
+
+def as_json(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)

@@ -1,0 +1,95 @@
+"""MoCE's concepts, and the scorers that look for them."""
+
+from comfy_api.latest import io
+
+from ..common.mllm import MLLM, checked_prompt
+from ..moce.concepts import find_concepts
+from ..moce.embedding import HUB_SCORERS, EmbeddingScorer, calibration
+from ..moce.scoring import AskingScorer
+from . import host
+from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket
+
+_CATEGORY = f"{MENU}/concepts"
+_TYPED = {
+    "first": "The concept that tends to vanish, which is drawn first.",
+    "second": "The concept that crowds it out.",
+    "first_description": "What the first concept looks like, to help a CLIP scorer.",
+    "second_description": "What the second concept looks like.",
+    "third": "A further concept, to be brought in last.",
+    "intruder": "What tends to replace the first concept. An MLLM scorer looks out for it.",
+    "stand_in": "A common thing of the same shape, to draw in place of a rare first concept.",
+}
+
+
+def _scorer_output() -> list[io.Output]:
+    return [ScorerSocket.Output(display_name="scorer", tooltip="For the Two-Stage Sampler and Concept Balance.")]
+
+
+class FindConcepts(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MoCEConcepts", "MoCE Concepts", _CATEGORY,
+            description="Finds a prompt's competing concepts, and which to draw first.",
+            inputs=[
+                io.String.Input("prompt", multiline=True, tooltip="The whole prompt."),
+                MLLMSocket.Input("mllm", optional=True, tooltip="Fills in whatever you don't type below."),
+                *(io.String.Input(name, optional=True, default="", tooltip=tip) for name, tip in _TYPED.items()),
+            ],
+            outputs=[
+                ConceptsSocket.Output(display_name="concepts", tooltip="For the Two-Stage Sampler and Concept Balance."),
+                io.String.Output(display_name="first_prompt", tooltip="Encode it for the sampler's first input."),
+                io.String.Output(display_name="middle_prompt", tooltip="The first two concepts. With a third, encode it for the sampler's middle input."),
+                io.String.Output(display_name="summary", tooltip="What was found, as text."),
+            ],
+        )
+
+    @classmethod
+    def run(cls, prompt: str, mllm: MLLM | None, **typed: str) -> io.NodeOutput:
+        job = host.current_job()
+        found = find_concepts(checked_prompt(prompt), typed, mllm, job)
+        job.say(str(found))
+        return io.NodeOutput(found, found.first_prompt, found.middle_prompt, str(found))
+
+
+def _scorers() -> dict[str, str]:
+    return host.model_choices("concept_scorers", list(HUB_SCORERS))
+
+
+class LoadScorer(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MoCELoadScorer", "Load Concept Scorer", _CATEGORY,
+            description="Loads a CLIP or SigLIP model that scores how strongly an image shows a concept.",
+            inputs=[
+                io.Combo.Input("model", list(_scorers()), tooltip="A folder under models/concept_scorers, or a Hugging Face model, which downloads on first use."),
+                io.Float.Input("threshold", optional=True, default=0.0, min=0.0, max=2.5, step=0.005, tooltip="A search stops when every concept scores above this. 0 means the model's own, if it has one."),
+                io.Float.Input("tolerance", optional=True, default=0.0, min=0.0, max=1.0, step=0.001, tooltip="Scores closer than this count as balanced. 0 means the model's own."),
+            ],
+            outputs=_scorer_output(),
+        )
+
+    @classmethod
+    def run(cls, model: str, threshold: float, tolerance: float) -> io.NodeOutput:
+        own = calibration(model)
+        limits = threshold or own.threshold, tolerance or own.tolerance
+        return io.NodeOutput(EmbeddingScorer(_scorers()[model], *limits))
+
+
+class ScorerFromMLLM(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MoCEScorerFromMLLM", "Concept Scorer from MLLM", _CATEGORY,
+            description="Scores a concept by an MLLM's probability of yes, and looks for the intruder.",
+            inputs=[
+                MLLMSocket.Input("mllm", tooltip="The judge."),
+                io.Float.Input("threshold", optional=True, default=AskingScorer.threshold, min=0.0, max=1.0, step=0.01, tooltip="A search stops when every concept is likelier than this."),
+            ],
+            outputs=_scorer_output(),
+        )
+
+    @classmethod
+    def run(cls, mllm: MLLM, threshold: float) -> io.NodeOutput:
+        return io.NodeOutput(AskingScorer(mllm, threshold))

@@ -1,0 +1,102 @@
+"""Three sources of a multimodal language model."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..common.mllm import Sampling
+from ..planners.api import ApiMLLM
+from ..planners.from_clip import ClipMLLM
+from ..planners.local import HUB_MODELS, LocalMLLM
+from ..planners.profiles import BUILT_IN, find_profile, load_profiles
+from . import host
+from .base import MAX_SEED, MENU, MLLMSocket, Node
+
+_CATEGORY = f"{MENU}/planning"
+
+
+def _sampling_inputs(max_tokens: int = 1024) -> list[io.Input]:
+    return [
+        io.Float.Input("temperature", optional=True, default=0.0, min=0.0, max=2.0, step=0.05, tooltip="0 gives the likeliest reply. Raise it for the seed to matter."),
+        io.Int.Input("max_tokens", optional=True, default=max_tokens, min=16, max=32768, tooltip="The longest reply, thinking included. One that is cut off is an error."),
+        io.Int.Input("seed", optional=True, default=0, min=0, max=MAX_SEED, control_after_generate=False, tooltip="Change it to ask again. It stays fixed, so that an unchanged graph asks nothing."),
+    ]
+
+
+def _outputs() -> list[io.Output]:
+    return [MLLMSocket.Output(display_name="mllm", tooltip="For any node that plans, checks or scores.")]
+
+
+def _local_models() -> dict[str, str]:
+    return host.model_choices("LLM", list(HUB_MODELS))
+
+
+class Local(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPELocalMLLM", "MLLM (Local)", _CATEGORY,
+            description="Runs a transformers vision-language model under ComfyUI's memory manager.",
+            inputs=[
+                io.Combo.Input("model", list(_local_models()), tooltip="A folder under models/LLM, or a Hugging Face model, which downloads on first use."),
+                *_sampling_inputs(),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def run(cls, model: str, **sampling: Any) -> io.NodeOutput:
+        return io.NodeOutput(LocalMLLM(_local_models()[model], Sampling(**sampling)))
+
+
+def _profile_names() -> list[str]:
+    try:
+        return list(load_profiles(host.profiles_file()))
+    except (ValueError, OSError):  # Told when the node is queued; the pack must still load.
+        return list(BUILT_IN)
+
+
+class Api(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPEApiMLLM", "MLLM (API)", _CATEGORY,
+            description="Uses a hosted service or a local server. No key enters the workflow.",
+            inputs=[
+                io.Combo.Input("profile", _profile_names(), tooltip="The service, with its key and limits. Add your own in user/__grape_moce/profiles.yaml."),
+                io.String.Input("model", default="", tooltip="The model's name at that service. Empty means the profile's default."),
+                *_sampling_inputs(4096),
+                io.Boolean.Input("free_vram", optional=True, default=False, tooltip="Ollama only: unload the model after each reply, to make room for the editor."),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def validate_inputs(cls, profile: str | None) -> bool | str:
+        try:
+            return profile is None or bool(find_profile(str(profile), host.profiles_file()))
+        except (ValueError, OSError) as error:
+            return str(error)
+
+    @classmethod
+    def run(cls, profile: str, model: str, free_vram: bool, **sampling: Any) -> io.NodeOutput:
+        file = host.profiles_file()
+        return io.NodeOutput(ApiMLLM(file, profile, model, Sampling(**sampling), free_vram))
+
+
+class FromClip(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPEClipMLLM", "MLLM (from CLIP)", _CATEGORY,
+            description="Plans with a vision-language model that Load CLIP has loaded.",
+            inputs=[
+                io.Clip.Input("clip", tooltip="One that the stock Generate Text node can show an image to."),
+                *_sampling_inputs(),
+            ],
+            outputs=_outputs(),
+        )
+
+    @classmethod
+    def run(cls, clip: Any, **sampling: Any) -> io.NodeOutput:
+        return io.NodeOutput(ClipMLLM(clip, Sampling(**sampling)))

@@ -1,0 +1,145 @@
+"""Checklists and plans."""
+
+from dataclasses import replace
+from typing import Any
+
+from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+from PIL import Image
+from torch import Tensor
+
+from ..common.batches import for_each_image
+from ..common.job import Job
+from ..common.mllm import MLLM, UnreadableError, checked_prompt
+from ..common.pictures import to_pil
+from ..planners import styles
+from ..planners.checklist import Checklist, read_checklist
+from ..planners.examples import load_examples
+from ..planners.phrases import from_phrases
+from ..planners.plan import Plan, Plans
+from ..planners.replies import read_lines, read_reply
+from . import host
+from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket
+
+_BUILT_IN = "built-in"
+
+
+def _plan_outputs() -> list[io.Output]:
+    return [
+        PlanSocket.Output(display_name="plan", tooltip="For Plan Iterator."),
+        io.String.Output(display_name="steps", tooltip="One instruction a line."),
+        io.String.Output(display_name="verdict", tooltip="edit, aligned or regenerate. For a batch, the most drastic."),
+    ]
+
+
+def _shown(plans: Plans, job: Job) -> tuple[Plans, str, str]:
+    steps = "\n".join(plans.steps)
+    job.say(steps or plans.verdict)
+    return plans, steps, plans.verdict
+
+
+class MakeChecklist(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPEChecklist", "Checklist", f"{MENU}/planning",
+            description="Yes/no questions that an image must pass, each with a fix.",
+            inputs=[
+                io.String.Input("text", multiline=True, tooltip="The prompt. For the typed source: lines of `question | fix | needs 1, 2`."),
+                io.Combo.Input("source", ["mllm", "phrases", "typed"], tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: the text is the checklist."),
+                MLLMSocket.Input("mllm", optional=True, tooltip="Writes the questions, for the mllm source."),
+            ],
+            outputs=[
+                ChecklistSocket.Output(display_name="checklist", tooltip="For MLLM Plan, Plan Iterator and Score Image."),
+                io.String.Output(display_name="questions", tooltip="The checklist as text, which you can correct and paste back as typed."),
+            ],
+        )
+
+    @classmethod
+    def run(cls, text: str, source: str, mllm: MLLM | None) -> io.NodeOutput:
+        job = host.current_job()
+        if source == "typed":
+            checklist = read_checklist(text)
+        elif source == "phrases":
+            checklist = from_phrases(checked_prompt(text))
+        elif mllm:
+            checklist = styles.write_checklist(mllm, checked_prompt(text), job)
+        else:
+            raise ValueError("The source is mllm, but none is connected. Connect one, or choose phrases.")
+        job.say("\n".join(checklist.questions))
+        return io.NodeOutput(replace(checklist, calls=tuple(job.calls)), str(checklist))
+
+
+class MLLMPlan(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPEPlan", "MLLM Plan", MENU,
+            description="Compares an image with its prompt, and plans the edits that would fix it.",
+            inputs=[
+                io.Image.Input("image", tooltip="Each image of a batch gets a plan of its own."),
+                io.String.Input("prompt", multiline=True, tooltip="What the image should show."),
+                MLLMSocket.Input("mllm", tooltip="The planner."),
+                io.Combo.Input("style", list(styles.STYLES), tooltip="object-centric: the paper's, for large models. naive: its ablation. checklist: yes/no questions, which small models can answer."),
+                ChecklistSocket.Input("checklist", optional=True, tooltip="For the checklist style. Without one, the MLLM writes it."),
+                io.Combo.Input("examples", [_BUILT_IN, *host.example_folders()], optional=True, default=_BUILT_IN, tooltip="Worked examples: ours, or a folder of yours in input/grape_examples."),
+                io.String.Input("system_prompt", optional=True, default="", multiline=True, placeholder="system prompt (optional)", tooltip="Replaces ours and our examples. It must ask for steps under a Feedback heading."),
+            ],
+            outputs=[
+                *_plan_outputs(),
+                io.String.Output(display_name="analysis", tooltip="The planner's whole reply, or each answer."),
+                io.String.Output(display_name="step_list", is_output_list=True, tooltip="The steps as a list, for other packs' loops. With no steps, nodes after it are skipped."),
+            ],
+        )
+
+    @classmethod
+    def fingerprint_inputs(cls, examples: str = _BUILT_IN, **others: Any) -> str:
+        folder = host.example_folders().get(examples)
+        return str(folder and sorted((f.name, f.stat().st_mtime_ns) for f in folder.iterdir()))
+
+    @classmethod
+    def run(
+        cls, image: Tensor, prompt: str, mllm: MLLM, style: str, checklist: Checklist | None, examples: str, system_prompt: str,
+    ) -> io.NodeOutput:
+        job, prompt = host.current_job(), checked_prompt(prompt)
+        folder = host.example_folders().get(examples)
+        brief = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
+        if style == "checklist" and not checklist:
+            checklist = styles.write_checklist(mllm, prompt, job)
+
+        def plan(picture: Image.Image, job: Job) -> Plan:
+            if style == "checklist" and checklist:
+                return styles.plan_by_checklist(mllm, picture, prompt, checklist, job)
+            return styles.plan_freely(mllm, picture, prompt, brief, job)
+
+        purpose = repr((prompt, style, checklist, [message.text for message in brief]))
+        each = for_each_image(mllm, to_pil(image), purpose, plan, job)
+        plans = Plans(tuple(each), tuple(job.calls))
+        analysis = "\n\n".join(plan.analysis for plan in each)
+        # An empty list would crash the next node.
+        return io.NodeOutput(*_shown(plans, job), analysis, plans.steps or [ExecutionBlocker(None)])
+
+
+class PlanFromText(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPEPlanFromText", "Plan from Text", f"{MENU}/planning",
+            description="Makes a plan of typed steps, or of any other LLM node's reply.",
+            inputs=[
+                io.String.Input("text", multiline=True, tooltip="The steps, or the reply."),
+                io.Combo.Input("format", ["lines", "reply"], tooltip="lines: one instruction a line. reply: a planner's answer, with steps under a Feedback heading or in JSON."),
+                io.String.Input("prompt", optional=True, default="", tooltip="What the image should show. Needed only to regenerate."),
+            ],
+            outputs=_plan_outputs(),
+        )
+
+    @classmethod
+    def run(cls, text: str, format: str, prompt: str) -> io.NodeOutput:
+        try:
+            plan = read_lines(text) if format == "lines" else read_reply(text)
+        except UnreadableError as error:
+            remedy = " For a bare list of steps, set format to lines." * (format == "reply")
+            raise ValueError(f"The text is not a plan. {error} It began: {text[:120]!r}.{remedy}") from None
+        plans = Plans((replace(plan, prompt=prompt.strip()),))
+        return io.NodeOutput(*_shown(plans, host.current_job()))

@@ -1,0 +1,137 @@
+"""Any OpenAI-compatible service as the MLLM."""
+
+import base64
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from ..common.job import Job
+from ..common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
+from . import ollama
+from .profiles import Profile, find_profile, read_key
+from .quiz import quiz
+from .transport import Connection, Json, exchange
+
+
+def _message(message: Message) -> Json:
+    if not message.image:
+        return {"role": message.role, "content": message.text}
+    message.image.save(jpeg := io.BytesIO(), "JPEG", quality=92)
+    url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
+    picture = {"type": "image_url", "image_url": {"url": url, "detail": "high"}}
+    return {"role": message.role, "content": [picture, {"type": "text", "text": message.text}]}
+
+
+def _at(data: Any, *path: str | int) -> Any:
+    """Replies are not validated, and any part may be missing or of another type."""
+    try:
+        for step in path:
+            data = data[step]
+    except (LookupError, TypeError):
+        return None
+    return data
+
+
+def _text(completion: Json, limit: int) -> str:
+    choice = _at(completion, "choices", 0)
+    finish, content = str(_at(choice, "finish_reason")), _at(choice, "message", "content")
+    if finish == "length":
+        raise cut_off(limit)
+    if refusal := _at(choice, "message", "refusal"):
+        raise PlannerError(f"The model refused: {str(refusal)[:200]}")
+    if finish.startswith(("error", "content_filter")) or not _at(choice, "message"):
+        raise PlannerError(f"The service blocked or lost the reply (finish reason: {finish[:60]}).")
+    if isinstance(content, list):
+        return "".join(str(_at(part, "text") or "") for part in content)
+    return str(content or "")
+
+
+def _chances(completion: Json) -> list[float]:
+    """P(yes) / (P(yes) + P(no)) at each yes or no that the model wrote."""
+    found = []
+    for token in _at(completion, "choices", 0, "logprobs", "content") or []:
+        mass = {"yes": 0.0, "no": 0.0}
+        for option in _at(token, "top_logprobs") or []:
+            word, logprob = str(_at(option, "token")).strip().lower(), _at(option, "logprob")
+            if word in mass and isinstance(logprob, int | float):
+                mass[word] += math.exp(min(logprob, 0))
+        if str(_at(token, "token")).strip().lower() in mass and any(mass.values()):
+            found.append(mass["yes"] / sum(mass.values()))
+    return found
+
+
+@dataclass(frozen=True)
+class ApiMLLM:
+    """Plain data. The profile is looked up and the key read inside each call."""
+
+    profiles_file: Path
+    profile_name: str
+    model: str = ""
+    sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
+    frees_vram: bool = False
+
+    @property
+    def profile(self) -> Profile:
+        return find_profile(self.profile_name, self.profiles_file)
+
+    @property
+    def concurrency(self) -> int:
+        return self.profile.concurrency
+
+    def reply(self, conversation: Sequence[Message], job: Job) -> str:
+        return self._complete(conversation, job)[0]
+
+    def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
+        chances: list[float] = []
+
+        def reply(conversation: Sequence[Message], job: Job) -> str:
+            text, completion = self._complete(conversation, job, logprobs=True, top_logprobs=5)
+            chances[:] = _chances(completion)
+            return text
+
+        answers = quiz(reply, image, questions, job)
+        # Probabilities are a bonus, taken only when they line up with the text.
+        found = chances if [p > 0.5 for p in chances] == answers else list(map(float, answers))
+        return lambda question: found[questions.index(question)]
+
+    def _model(self, profile: Profile) -> str:
+        model = self.model.strip() or profile.model
+        if not model and profile.key_env:
+            raise PlannerError(f"The profile '{profile.name}' has no default model. Type one.")
+        if profile.models and model not in profile.models:
+            allowed = ", ".join(profile.models)
+            raise PlannerError(f"The profile '{profile.name}' allows only these models: {allowed}.")
+        return model
+
+    def _complete(self, conversation: Sequence[Message], job: Job, **extra: Any) -> tuple[str, Json]:
+        profile = self.profile
+        model, limit = self._model(profile), min(self.sampling.max_tokens, profile.max_tokens)
+        optional = {
+            "temperature": self.sampling.temperature,
+            "seed": self.sampling.seed % 2**31,
+            **({"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}),
+            **extra,
+        }
+        body = {k: v for k, v in optional.items() if k.removeprefix("top_") not in profile.omit}
+        body |= {"model": model, profile.token_parameter: limit}
+        body["messages"] = [_message(message) for message in conversation]
+
+        async def talk(connection: Connection) -> Json:
+            completion = await connection.complete(body)
+            counts = (_at(completion, "usage", f"{kind}_tokens") for kind in ("prompt", "completion"))
+            read, written = (count if isinstance(count, int) else 0 for count in counts)
+            job.calls.append((read, written))
+            if profile.is_ollama:
+                context = await ollama.context_length(connection, model)
+                if self.frees_vram:
+                    await connection.beside("/api/generate", {"model": model, "keep_alive": 0})
+                ollama.refuse_truncation(conversation, context, read)
+            return completion
+
+        completion = exchange(profile, read_key(profile, self.profiles_file), job, talk)
+        return _text(completion, limit), completion

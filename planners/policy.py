@@ -1,0 +1,77 @@
+"""What the checked loop does next, as a pure function of what it has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .beliefs import Sighting, Table, beliefs
+
+POLICIES = ("checked", "best_of_n")
+MAX_BUDGET = 64
+# Each try that left a check failing makes another check the better bet.
+_DISCOUNT = 0.75
+# Edits in a row that bring no better image, before a new start is the better move.
+_PATIENCE = 3
+
+
+@dataclass(frozen=True)
+class Rules:
+    needs: tuple[tuple[int, ...], ...]
+    policy: str = "checked"
+    # Images in all, the original included.
+    budget: int = 8
+    confidence: float = 0.8
+    can_regenerate: bool = False
+    # The planner's verdict was that editing is hopeless.
+    starts_afresh: bool = False
+
+
+@dataclass(frozen=True)
+class Edit:
+    source: int
+    target: int
+    # How often this check has been tried already.
+    tries: int
+
+
+@dataclass(frozen=True)
+class Regenerate:
+    failed: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+
+
+def best(chances: Table) -> int:
+    """The image with the most checks that we expect to be met."""
+    return int(chances.sum(1).argmax())
+
+
+def _has_stalled(sightings: Sequence[Sighting], chances: Table) -> bool:
+    recent = sightings[-_PATIENCE:]
+    if len(sightings) <= _PATIENCE or any(sighting.parent is None for sighting in recent):
+        return False
+    expected = chances.sum(1)
+    return bool(expected[-_PATIENCE:].max() < expected[:-_PATIENCE].max() + 0.25)
+
+
+def decide(rules: Rules, sightings: Sequence[Sighting]) -> Edit | Regenerate | Stop:
+    chances = beliefs(sightings, rules.needs)
+    source = best(chances)
+    current, left = chances[source], rules.budget - len(sightings)
+    if current.min() >= rules.confidence:
+        return Stop("confident that every check is met")
+    if left <= 0:
+        return Stop("the budget is spent")
+    if rules.policy == "best_of_n":
+        return Regenerate()
+    failed = tuple(index for index, chance in enumerate(current) if chance < 0.5)
+    hopeless = rules.starts_afresh and len(sightings) == 1
+    # A new image is worth its place only with room left to repair it.
+    if rules.can_regenerate and (hopeless or (left > 1 and _has_stalled(sightings, chances))):
+        return Regenerate(failed)
+    tries = [sum(s.target == index for s in sightings) for index in range(len(current))]
+    ready = [index for index, needs in enumerate(rules.needs) if not set(needs) & set(failed)]
+    target = max(ready, key=lambda index: (1 - current[index]) * _DISCOUNT ** tries[index])
+    return Edit(source, target, tries[target])
