@@ -48,7 +48,9 @@ def for_each_image(
 ) -> list[T]:
     """`purpose` must spell out everything but the model and the image that `work` depends on."""
     request = f"{mllm!r} {purpose}".encode(errors="replace")
-    keys = [(i, hashlib.sha256(request + image.tobytes()).digest()) for i, image in enumerate(images)]
+    keys = [
+        (i, hashlib.sha256(request + image.tobytes()).digest()) for i, image in enumerate(images)
+    ]
     results = {key: _salvaged.pop(key) for key in keys if key in _salvaged}
     item_job = job if len(images) == 1 else replace(job, progress=lambda done, total: None)
 

@@ -10,7 +10,9 @@ SCENE = "a red circle, a blue square and a green triangle"
 BLIND_SPOT = "a triangle holding a red dot"
 
 
-def sampling(graph: Graph, generator: Node, text: Any, seed: Any, steps: int, count: int = 1) -> dict[str, Any]:
+def sampling(
+    graph: Graph, generator: Node, text: Any, seed: Any, steps: int, count: int = 1
+) -> dict[str, Any]:
     """KSampler's inputs. Without guidance the generator makes enough mistakes to be worth fixing."""
     return {
         "model": generator,
@@ -37,7 +39,13 @@ def editor(graph: Graph) -> Node:
     parts = graph.add("MiniatureLoader", model="editor")
     settings = {"steps": 6, "text_guidance": 1.2, "image_guidance": 1.0, "resolution": SIZE}
     return graph.add(
-        "GraPEEditorFromModel", model=parts, clip=parts[1], vae=parts[2], sampler="euler", scheduler="simple", **settings,
+        "GraPEEditorFromModel",
+        model=parts,
+        clip=parts[1],
+        vae=parts[2],
+        sampler="euler",
+        scheduler="simple",
+        **settings,
     )
 
 
@@ -52,14 +60,25 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
     graph.group("Plan")
     mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
     checklist = graph.add("GraPEChecklist", "questions", text=prompt, source="phrases")
-    plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist)
+    plan = graph.add(
+        "GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist
+    )
 
     graph.group("Edit, and check each edit")
     loop = graph.add(
-        "GraPEPlanIterator", image=image, plan=plan, seed=seed, checker=mllm, checklist=checklist, budget=5, replan=False,
+        "GraPEPlanIterator",
+        image=image,
+        plan=plan,
+        seed=seed,
+        checker=mllm,
+        checklist=checklist,
+        budget=5,
+        replan=False,
     )
     graph.column()
-    edit = graph.add("GraPEInstructEdit", editor=editor(graph), image=loop[1], instruction=loop[2], seed=loop[3])
+    edit = graph.add(
+        "GraPEInstructEdit", editor=editor(graph), image=loop[1], instruction=loop[2], seed=loop[3]
+    )
 
     graph.group("Or regenerate")
     again = draw(graph, generator, loop[5], loop[3])
@@ -90,7 +109,14 @@ def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
 
     graph.group("In two stages")
     staged = graph.add(
-        "MoCESampler", **inputs, first=opening, search="binary", switch_step=10, vae=generator[2], scorer=scorer, concepts=concepts,
+        "MoCESampler",
+        **inputs,
+        first=opening,
+        search="binary",
+        switch_step=10,
+        vae=generator[2],
+        scorer=scorer,
+        concepts=concepts,
     )
     graph.column()
     image = graph.add("VAEDecode", samples=staged, vae=generator[2])
@@ -104,7 +130,9 @@ def critique(text: str, file: str) -> Graph:
     graph = Graph()
     image, mllm = graph.add("LoadImage", image=file), graph.add("GraPELocalMLLM", model=SMOLVLM)
     checklist = graph.add("GraPEChecklist", text=text, source="phrases")
-    plan = graph.add("GraPEPlan", image=image, prompt=text, mllm=mllm, style="checklist", checklist=checklist)
+    plan = graph.add(
+        "GraPEPlan", image=image, prompt=text, mllm=mllm, style="checklist", checklist=checklist
+    )
     graph.add("PreviewAny", "answers", source=plan[3])
     graph.add("PreviewAny", "steps", source=plan[1])
     return graph

@@ -41,5 +41,8 @@ class ExactJudge:
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:
         wanted = [reader.concepts(text) for text in texts]
         return torch.tensor(
-            [[min((reader.likeness(i, c) for c in cs), default=0.0) for cs in wanted] for i in images]
+            [
+                [min((reader.likeness(i, c) for c in cs), default=0.0) for cs in wanted]
+                for i in images
+            ]
         )

@@ -10,8 +10,12 @@ class LoadMiniature(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MiniatureLoader", "Load Miniature Model", "grape-moce demo",
-            inputs=[io.Combo.Input("model", ["generator", "editor"], tooltip="Both work at 96x96.")],
+            "MiniatureLoader",
+            "Load Miniature Model",
+            "grape-moce demo",
+            inputs=[
+                io.Combo.Input("model", ["generator", "editor"], tooltip="Both work at 96x96.")
+            ],
             outputs=[io.Model.Output(), io.Clip.Output(), io.Vae.Output()],
         )
 
@@ -24,7 +28,9 @@ class ExactReader(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MiniatureReader", "Exact Reader", "grape-moce demo",
+            "MiniatureReader",
+            "Exact Reader",
+            "grape-moce demo",
             description="Reads miniature pictures without a mistake.",
             outputs=[
                 io.Custom("GRAPE_MLLM").Output(display_name="mllm"),

@@ -60,6 +60,9 @@ class Denoiser(nn.Module):
     def project(self, latent: Tensor) -> Tensor:
         return to_cells(functional.pixel_shuffle(latent, 8).movedim(1, -1)) @ self.basis
 
+    def expand(self, components: Tensor) -> Tensor:
+        return functional.pixel_unshuffle(from_cells(components @ self.basis.T).movedim(-1, 1), 8)
+
     def predict(self, noisy: Tensor, t: Tensor, text: Tensor, source: Tensor | None) -> Tensor:
         """The clean picture's components, from those of the noisy one and of the source."""
         waves = torch.cos(t[:, None, None] * torch.arange(1, 9, device=t.device) * torch.pi / 2)
@@ -72,8 +75,7 @@ class Denoiser(nn.Module):
 
     def forward(self, latent: Tensor, t: Tensor, text: Tensor, source: Tensor | None) -> Tensor:
         seen = None if source is None else self.project(source)
-        clean = self.predict(self.project(latent), t, text, seen)
-        return functional.pixel_unshuffle(from_cells(clean @ self.basis.T).movedim(-1, 1), 8)
+        return self.expand(self.predict(self.project(latent), t, text, seen))
 
 
 def load(name: str) -> Denoiser:

@@ -68,16 +68,34 @@ def serve(
     for name, pack in packs.items():
         _link(folder / "custom_nodes" / name, pack)
     port = free_port()
-    command = [sys.executable, "main.py", "--port", str(port), "--base-directory", str(folder.resolve())]
+    command = [
+        sys.executable,
+        "main.py",
+        "--port",
+        str(port),
+        "--base-directory",
+        str(folder.resolve()),
+    ]
     command += ["--disable-api-nodes", "--database-url", "sqlite:///:memory:"]
-    command += ["--use-pytorch-cross-attention", *["--cpu"] * (not torch.cuda.is_available()), *flags]
+    command += [
+        "--use-pytorch-cross-attention",
+        *["--cpu"] * (not torch.cuda.is_available()),
+        *flags,
+    ]
     # The pack must load as it does for users: from its folder, and not from our search path.
     inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONSAFEPATH")}
     with (folder / "server.log").open("wb") as log:
         process = subprocess.Popen(
-            command, cwd=host_folder(), env={**inherited, **(variables or {})}, stdout=log, stderr=log
+            command,
+            cwd=host_folder(),
+            env={**inherited, **(variables or {})},
+            stdout=log,
+            stderr=log,
         )
-    server, deadline = LocalServer(f"http://127.0.0.1:{port}", folder, process), time.time() + _START_LIMIT
+    server, deadline = (
+        LocalServer(f"http://127.0.0.1:{port}", folder, process),
+        time.time() + _START_LIMIT,
+    )
     try:
         while not server.is_up():
             if process.poll() is not None or time.time() > deadline:

@@ -42,11 +42,15 @@ def _compare(
         files = {t: server.image(outputs[graph.titled(t)]["images"][0]) for t in (*rows, detail)}
         (folder / f"{name}-{detail}-seed-{seed}.png").write_bytes(files[detail])
         for title, row in rows.items():
-            row.append(_scored(Image.open(io.BytesIO(files[title])), prompt, f"{title}, seed {seed}"))
+            row.append(
+                _scored(Image.open(io.BytesIO(files[title])), prompt, f"{title}, seed {seed}")
+            )
         before, after = (row[-1].caption.splitlines()[0] for row in rows.values())
         print(f"  seed {seed}. {before} before, {after.partition(': ')[2]} after", flush=True)
     sheet = sheets.sheet(list(rows.values()))
-    sheets.stack([[sheets.banner(f"{name}: {prompt}", sheet.width)], [sheet]]).save(folder / f"{name}.png")
+    sheets.stack([[sheets.banner(f"{name}: {prompt}", sheet.width)], [sheet]]).save(
+        folder / f"{name}.png"
+    )
 
 
 def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> None:
@@ -56,22 +60,36 @@ def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> No
     answers, steps = (outputs[graph.titled(title)]["text"][0] for title in ("answers", "steps"))
     print(text := f"{answers}\nPlan:\n{steps or 'Nothing to change.'}")
     with Image.open(image) as picture:
-        sheets.sheet([[sheets.Tile(picture.convert("RGB"), "plan", text)]]).save(folder / "plan.png")
+        sheets.sheet([[sheets.Tile(picture.convert("RGB"), "plan", text)]]).save(
+            folder / "plan.png"
+        )
 
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("dev.py demo", description=__doc__)
-    parser.add_argument("prompt", nargs="?", help=f'such as "{graphs.SCENE}" or "{graphs.BLIND_SPOT}"')
-    parser.add_argument("--image", type=Path, help="plan the edits for a real picture, given any prompt")
-    parser.add_argument("--serve", action="store_true", help="open ComfyUI with both graphs as templates")
+    parser.add_argument(
+        "prompt", nargs="?", help=f'such as "{graphs.SCENE}" or "{graphs.BLIND_SPOT}"'
+    )
+    parser.add_argument(
+        "--image", type=Path, help="plan the edits for a real picture, given any prompt"
+    )
+    parser.add_argument(
+        "--serve", action="store_true", help="open ComfyUI with both graphs as templates"
+    )
     parser.add_argument("--seeds", type=int, default=6, help="how many, counting from 0")
     parser.add_argument("--output", type=Path, default=Path("demo-output"), help="where sheets go")
     given = parser.parse_args()
     if given.image and not (given.prompt and given.image.is_file()):
-        parser.error("--image needs a picture that exists, and a prompt that says what it should show")
+        parser.error(
+            "--image needs a picture that exists, and a prompt that says what it should show"
+        )
     if not 1 <= given.seeds <= 100:
         parser.error("--seeds must be from 1 to 100")
-    if given.prompt and not given.image and not 0 < len(reader.concepts(given.prompt)) <= MAX_OBJECTS:
+    if (
+        given.prompt
+        and not given.image
+        and not 0 < len(reader.concepts(given.prompt)) <= MAX_OBJECTS
+    ):
         parser.error(
             f"name 1 to {MAX_OBJECTS} objects, which is as many as the small judges can read. "
             f"Shapes: {', '.join(SHAPES)}. Colours: {', '.join(COLOURS)}."

@@ -85,7 +85,9 @@ def train(name: str, steps: int) -> Denoiser:
             schedule.step()
         recent += loss.item() / 100
         if step % 100 == 0:
-            print(f"{step}/{steps}  loss {recent:.3f}  {time.monotonic() - start:.0f} s", flush=True)
+            print(
+                f"{step}/{steps}  loss {recent:.3f}  {time.monotonic() - start:.0f} s", flush=True
+            )
             recent = 0.0
     return network
 

@@ -94,7 +94,10 @@ def edit_images(
         if keeps_unchanged:
             result, changed = keep_unchanged(source, edited)
         else:
-            result, changed = resize(edited.to(source), height, width), source.new_ones(1, height, width)
+            result, changed = (
+                resize(edited.to(source), height, width),
+                source.new_ones(1, height, width),
+            )
         if allowed is not None:
             allowed = resize(allowed.to(source), height, width)[..., 0]
             result, changed = blend(source, result, allowed), changed * allowed

@@ -76,7 +76,9 @@ class NativeEditor:
         guider.set_cfg(settings.text_guidance, settings.image_guidance)
         sampler, sigmas = samplers.sampler_object(settings.sampler), schedule(self.model, settings)
         preview = latent_preview.prepare_callback(self.model, settings.steps)
-        return guider.sample(noise, torch.zeros_like(noise), sampler, sigmas, None, preview, True, seed)
+        return guider.sample(
+            noise, torch.zeros_like(noise), sampler, sigmas, None, preview, True, seed
+        )
 
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job

@@ -93,7 +93,9 @@ def _reply_fields(reply: str) -> dict[str, str]:
 
 def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job) -> Concepts:
     """What is typed stands; the model, if there is one, fills in the rest."""
-    given = {name: text.strip() for name, text in markup.fields(dict(typed)).items() if text.strip()}
+    given = {
+        name: text.strip() for name, text in markup.fields(dict(typed)).items() if text.strip()
+    }
     named = "first" in given and "second" in given
     if mllm is None:
         if not named:
@@ -102,4 +104,6 @@ def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job:
     settled = f"\nKeep these as they are: {json.dumps(given, ensure_ascii=False)}" if given else ""
     conversation = [Message("system", _BRIEF), Message("user", f"Prompt: {prompt}{settled}")]
     given |= {"staged": "true"} if "first" in given else {}
-    return ask(mllm.reply, conversation, lambda r: _from_fields(prompt, _reply_fields(r) | given), job)
+    return ask(
+        mllm.reply, conversation, lambda r: _from_fields(prompt, _reply_fields(r) | given), job
+    )

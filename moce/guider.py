@@ -53,13 +53,17 @@ class StagedGuider(samplers.CFGGuider):
         # Predictions that samplers asked for, and those that the model really made.
         self.requests = self.calls = 0
 
-    def sample(self, noise: Any, latent: Any, sampler: Any, sigmas: Tensor, *a: Any, **k: Any) -> Any:
+    def sample(
+        self, noise: Any, latent: Any, sampler: Any, sigmas: Tensor, *a: Any, **k: Any
+    ) -> Any:
         edges = [torch.inf, *(_SLACK * sigmas[1:-1]).tolist(), -torch.inf]
         self.edges = [[edges[min(step, len(edges) - 1)] for step in s] for s in self.switches]
         self.loaded = self
         return super().sample(noise, latent, sampler, sigmas, *a, **k)
 
-    def predict_noise(self, x: Tensor, timestep: Tensor, model_options: Options, seed: Any = None) -> Any:
+    def predict_noise(
+        self, x: Tensor, timestep: Tensor, model_options: Options, seed: Any = None
+    ) -> Any:
         sigma = float(timestep.max())
         stage_of_row = [sum(sigma <= edge for edge in edges) for edges in self.edges]
         if self.halts_at_switch and min(stage_of_row) == len(self.stages) - 1:

@@ -55,7 +55,9 @@ def _check(spec: Any, value: Any) -> None:
         raise ValueError(f"{spec.id} is {value}, but must be from {spec.min} to {spec.max}.")
     if kind == "COMBO" and value not in spec.options:
         choices = ", ".join(spec.options[:12]) or "there are none yet"
-        raise ValueError(f"{spec.id} is {str(value)[:100]!r}, which is not a choice here ({choices}).")
+        raise ValueError(
+            f"{spec.id} is {str(value)[:100]!r}, which is not a choice here ({choices})."
+        )
 
 
 class Node(io.ComfyNode):

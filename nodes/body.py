@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from comfy_execution.graph_utils import GraphBuilder, is_link
-
 import nodes as host_nodes
+from comfy_execution.graph_utils import GraphBuilder, is_link
 
 Edges = Mapping[str, Iterable[str]]
 
@@ -40,7 +39,9 @@ class Branch:
         def rewired(value: Any) -> Any:
             if is_link(value) and value[0] == self.iterator:
                 return iterator_outputs[value[1]]
-            return copies[value[0]].out(value[1]) if is_link(value) and value[0] in copies else value
+            return (
+                copies[value[0]].out(value[1]) if is_link(value) and value[0] in copies else value
+            )
 
         for original, duplicate in copies.items():
             duplicate.set_override_display_id(self.shown_as[original])
@@ -71,7 +72,9 @@ def find_branches(prompt: Any, end: str) -> dict[str, Branch]:
     results = {kind: wired[name] for kind, name in sockets.items() if is_link(wired.get(name))}
     needed = {kind: feeding(link[0]) for kind, link in results.items()}
     classes = host_nodes.NODE_CLASS_MAPPINGS
-    previews = [feeding(n) for n in inside if getattr(classes[graph[n]["class_type"]], "OUTPUT_NODE", False)]
+    previews = [
+        feeding(n) for n in inside if getattr(classes[graph[n]["class_type"]], "OUTPUT_NODE", False)
+    ]
     branches = {}
     for kind, own in needed.items():
         idle = set().union(*needed.values()) - own

@@ -22,24 +22,43 @@ _TYPED = {
 
 
 def _scorer_output() -> list[io.Output]:
-    return [ScorerSocket.Output(display_name="scorer", tooltip="For the Two-Stage Sampler and Concept Balance.")]
+    return [
+        ScorerSocket.Output(
+            display_name="scorer", tooltip="For the Two-Stage Sampler and Concept Balance."
+        )
+    ]
 
 
 class FindConcepts(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MoCEConcepts", "MoCE Concepts", _CATEGORY,
+            "MoCEConcepts",
+            "MoCE Concepts",
+            _CATEGORY,
             description="Finds a prompt's competing concepts, and which to draw first.",
             inputs=[
                 io.String.Input("prompt", multiline=True, tooltip="The whole prompt."),
-                MLLMSocket.Input("mllm", optional=True, tooltip="Fills in whatever you don't type below."),
-                *(io.String.Input(name, optional=True, default="", tooltip=tip) for name, tip in _TYPED.items()),
+                MLLMSocket.Input(
+                    "mllm", optional=True, tooltip="Fills in whatever you don't type below."
+                ),
+                *(
+                    io.String.Input(name, optional=True, default="", tooltip=tip)
+                    for name, tip in _TYPED.items()
+                ),
             ],
             outputs=[
-                ConceptsSocket.Output(display_name="concepts", tooltip="For the Two-Stage Sampler and Concept Balance."),
-                io.String.Output(display_name="first_prompt", tooltip="Encode it for the sampler's first input."),
-                io.String.Output(display_name="middle_prompt", tooltip="The first two concepts. With a third, encode it for the sampler's middle input."),
+                ConceptsSocket.Output(
+                    display_name="concepts",
+                    tooltip="For the Two-Stage Sampler and Concept Balance.",
+                ),
+                io.String.Output(
+                    display_name="first_prompt", tooltip="Encode it for the sampler's first input."
+                ),
+                io.String.Output(
+                    display_name="middle_prompt",
+                    tooltip="The first two concepts. With a third, encode it for the sampler's middle input.",
+                ),
                 io.String.Output(display_name="summary", tooltip="What was found, as text."),
             ],
         )
@@ -60,12 +79,34 @@ class LoadScorer(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MoCELoadScorer", "Load Concept Scorer", _CATEGORY,
+            "MoCELoadScorer",
+            "Load Concept Scorer",
+            _CATEGORY,
             description="Loads a CLIP or SigLIP model that scores how strongly an image shows a concept.",
             inputs=[
-                io.Combo.Input("model", list(_scorers()), tooltip="A folder under models/concept_scorers, or a Hugging Face model, which downloads on first use."),
-                io.Float.Input("threshold", optional=True, default=0.0, min=0.0, max=2.5, step=0.005, tooltip="A search stops when every concept scores above this. 0 means the model's own, if it has one."),
-                io.Float.Input("tolerance", optional=True, default=0.0, min=0.0, max=1.0, step=0.001, tooltip="Scores closer than this count as balanced. 0 means the model's own."),
+                io.Combo.Input(
+                    "model",
+                    list(_scorers()),
+                    tooltip="A folder under models/concept_scorers, or a Hugging Face model, which downloads on first use.",
+                ),
+                io.Float.Input(
+                    "threshold",
+                    optional=True,
+                    default=0.0,
+                    min=0.0,
+                    max=2.5,
+                    step=0.005,
+                    tooltip="A search stops when every concept scores above this. 0 means the model's own, if it has one.",
+                ),
+                io.Float.Input(
+                    "tolerance",
+                    optional=True,
+                    default=0.0,
+                    min=0.0,
+                    max=1.0,
+                    step=0.001,
+                    tooltip="Scores closer than this count as balanced. 0 means the model's own.",
+                ),
             ],
             outputs=_scorer_output(),
         )
@@ -81,11 +122,21 @@ class ScorerFromMLLM(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MoCEScorerFromMLLM", "Concept Scorer from MLLM", _CATEGORY,
+            "MoCEScorerFromMLLM",
+            "Concept Scorer from MLLM",
+            _CATEGORY,
             description="Scores a concept by an MLLM's probability of yes, and looks for the intruder.",
             inputs=[
                 MLLMSocket.Input("mllm", tooltip="The judge."),
-                io.Float.Input("threshold", optional=True, default=AskingScorer.threshold, min=0.0, max=1.0, step=0.01, tooltip="A search stops when every concept is likelier than this."),
+                io.Float.Input(
+                    "threshold",
+                    optional=True,
+                    default=AskingScorer.threshold,
+                    min=0.0,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="A search stops when every concept is likelier than this.",
+                ),
             ],
             outputs=_scorer_output(),
         )

@@ -25,7 +25,9 @@ def _editor_output() -> list[io.Output]:
 
 def _edit_outputs() -> list[io.Output]:
     return [
-        io.Image.Output(display_name="image", tooltip="The result, in the source's size and framing."),
+        io.Image.Output(
+            display_name="image", tooltip="The result, in the source's size and framing."
+        ),
         io.Mask.Output(display_name="mask", tooltip="Where the result was taken from the edit."),
     ]
 
@@ -33,13 +35,19 @@ def _edit_outputs() -> list[io.Output]:
 def _settings_inputs(defaults: Settings, hint: str = "") -> list[io.Input]:
     def number(kind: Any, name: str, least: float, most: float, step: float, tooltip: str) -> Any:
         limits = {"min": 0 if hint else least, "max": most, "step": step}
-        return kind.Input(name, optional=True, default=getattr(defaults, name), **limits, tooltip=tooltip + hint)
+        return kind.Input(
+            name, optional=True, default=getattr(defaults, name), **limits, tooltip=tooltip + hint
+        )
 
     return [
         number(io.Int, "steps", 1, 1000, 1, "Sampling steps."),
-        number(io.Float, "text_guidance", 0.1, 100.0, 0.1, "Higher follows the instruction harder."),
+        number(
+            io.Float, "text_guidance", 0.1, 100.0, 0.1, "Higher follows the instruction harder."
+        ),
         number(io.Float, "image_guidance", 0.1, 100.0, 0.1, "Higher stays closer to the source."),
-        number(io.Int, "resolution", 16, 4096, 8, "The editor works on about this many pixels squared."),
+        number(
+            io.Int, "resolution", 16, 4096, 8, "The editor works on about this many pixels squared."
+        ),
     ]
 
 
@@ -47,15 +55,33 @@ class InstructEdit(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEInstructEdit", "Instruct Edit", _CATEGORY,
+            "GraPEInstructEdit",
+            "Instruct Edit",
+            _CATEGORY,
             description="Applies one instruction to an image of any size.",
             inputs=[
                 EditorSocket.Input("editor", tooltip="From one of the three editor nodes."),
                 io.Image.Input("image", tooltip="Each image of a batch is edited in turn."),
-                io.String.Input("instruction", multiline=True, tooltip="One change, such as: make the cup red."),
-                io.Int.Input("seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip="Avoid the seed that generated the image: it gives a haloed copy."),
-                *_settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the editor's own."),
-                io.Boolean.Input("keep_unchanged", optional=True, default=False, tooltip="Take everything that the edit did not change from the full-size source."),
+                io.String.Input(
+                    "instruction", multiline=True, tooltip="One change, such as: make the cup red."
+                ),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=MAX_SEED,
+                    control_after_generate=True,
+                    tooltip="Avoid the seed that generated the image: it gives a haloed copy.",
+                ),
+                *_settings_inputs(
+                    Settings(0, 0.0, 0.0, resolution=0), " 0 means the editor's own."
+                ),
+                io.Boolean.Input(
+                    "keep_unchanged",
+                    optional=True,
+                    default=False,
+                    tooltip="Take everything that the edit did not change from the full-size source.",
+                ),
                 io.Mask.Input("mask", optional=True, tooltip="Only the white area may change."),
             ],
             outputs=_edit_outputs(),
@@ -63,7 +89,14 @@ class InstructEdit(Node):
 
     @classmethod
     def run(
-        cls, editor: Editor, image: Tensor, instruction: str, seed: int, keep_unchanged: bool, mask: Tensor | None, **overrides: float,
+        cls,
+        editor: Editor,
+        image: Tensor,
+        instruction: str,
+        seed: int,
+        keep_unchanged: bool,
+        mask: Tensor | None,
+        **overrides: float,
     ) -> io.NodeOutput:
         settings, job = editor.settings.overridden(**overrides), host.current_job()
         edited = edit_images(editor, image, instruction, seed, settings, job, mask, keep_unchanged)
@@ -74,13 +107,33 @@ class KeepUnchanged(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEKeepUnchanged", "Keep Unchanged", _CATEGORY,
+            "GraPEKeepUnchanged",
+            "Keep Unchanged",
+            _CATEGORY,
             description="Blends only what an edit really changed into the full-size source.",
             inputs=[
-                io.Image.Input("source", tooltip="The image before the edit: one, or one for each edit."),
+                io.Image.Input(
+                    "source", tooltip="The image before the edit: one, or one for each edit."
+                ),
                 io.Image.Input("edited", tooltip="Any editor's result, at any size."),
-                io.Float.Input("threshold", optional=True, default=unchanged.THRESHOLD, min=0.005, max=0.5, step=0.005, tooltip="The least change of colour that counts as an edit. Lower it if part of an edit is lost."),
-                io.Float.Input("feather", optional=True, default=unchanged.FEATHER, min=0.0, max=0.1, step=0.001, tooltip="The width of the blend, as a share of the longer side."),
+                io.Float.Input(
+                    "threshold",
+                    optional=True,
+                    default=unchanged.THRESHOLD,
+                    min=0.005,
+                    max=0.5,
+                    step=0.005,
+                    tooltip="The least change of colour that counts as an edit. Lower it if part of an edit is lost.",
+                ),
+                io.Float.Input(
+                    "feather",
+                    optional=True,
+                    default=unchanged.FEATHER,
+                    min=0.0,
+                    max=0.1,
+                    step=0.001,
+                    tooltip="The width of the blend, as a share of the longer side.",
+                ),
             ],
             outputs=_edit_outputs(),
         )
@@ -88,7 +141,9 @@ class KeepUnchanged(Node):
     @classmethod
     def run(cls, source: Tensor, edited: Tensor, threshold: float, feather: float) -> io.NodeOutput:
         if len(source) not in (1, len(edited)):
-            raise ValueError(f"There are {len(source)} sources for {len(edited)} edits. Give one, or one each.")
+            raise ValueError(
+                f"There are {len(source)} sources for {len(edited)} edits. Give one, or one each."
+            )
         job, results = host.current_job(), []
         source = source.expand(len(edited), -1, -1, -1)
         for before, after in zip(source.split(1), edited.split(1), strict=True):
@@ -102,12 +157,26 @@ class LoadEditor(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPELoadEditor", "Load Instruct Editor", _CATEGORY,
+            "GraPELoadEditor",
+            "Load Instruct Editor",
+            _CATEGORY,
             description="Loads PixEdit, AURORA, MagicBrush or InstructPix2Pix from its released file.",
             inputs=[
-                io.Combo.Input("model", list(host.editor_files()), tooltip="A file in models/diffusion_models or models/checkpoints."),
-                io.Clip.Input("clip", optional=True, tooltip="PixEdit needs T5-XXL, from Load CLIP with type pixart. The others bring their own."),
-                io.Vae.Input("vae", optional=True, tooltip="PixEdit needs the SDXL VAE. The others bring their own."),
+                io.Combo.Input(
+                    "model",
+                    list(host.editor_files()),
+                    tooltip="A file in models/diffusion_models or models/checkpoints.",
+                ),
+                io.Clip.Input(
+                    "clip",
+                    optional=True,
+                    tooltip="PixEdit needs T5-XXL, from Load CLIP with type pixart. The others bring their own.",
+                ),
+                io.Vae.Input(
+                    "vae",
+                    optional=True,
+                    tooltip="PixEdit needs the SDXL VAE. The others bring their own.",
+                ),
             ],
             outputs=_editor_output(),
         )
@@ -125,10 +194,16 @@ class LoadDiffusersEditor(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPELoadDiffusersEditor", "Load Diffusers Editor", _CATEGORY,
+            "GraPELoadDiffusersEditor",
+            "Load Diffusers Editor",
+            _CATEGORY,
             description="Loads an instruction-editing pipeline with diffusers.",
             inputs=[
-                io.Combo.Input("model", list(_pipelines()), tooltip="A folder under models/diffusers, or a Hugging Face model, which downloads on first use."),
+                io.Combo.Input(
+                    "model",
+                    list(_pipelines()),
+                    tooltip="A folder under models/diffusers, or a Hugging Face model, which downloads on first use.",
+                ),
             ],
             outputs=_editor_output(),
         )
@@ -143,15 +218,32 @@ class EditorFromModel(Node):
     def define_schema(cls) -> io.Schema:
         usual = PUBLISHED["AURORA"]
         return io.Schema(
-            "GraPEEditorFromModel", "Editor from Model", _CATEGORY,
+            "GraPEEditorFromModel",
+            "Editor from Model",
+            _CATEGORY,
             description="Makes an editor of any InstructPix2Pix-family model, with its LoRAs.",
             inputs=[
-                io.Model.Input("model", tooltip="A model that takes a source image, such as InstructPix2Pix or CosXL Edit."),
+                io.Model.Input(
+                    "model",
+                    tooltip="A model that takes a source image, such as InstructPix2Pix or CosXL Edit.",
+                ),
                 io.Clip.Input("clip", tooltip="Its text encoder."),
                 io.Vae.Input("vae", tooltip="Its VAE."),
                 *_settings_inputs(usual),
-                io.Combo.Input("sampler", samplers.KSampler.SAMPLERS, optional=True, default=usual.sampler, tooltip="As in KSampler."),
-                io.Combo.Input("scheduler", samplers.KSampler.SCHEDULERS, optional=True, default=usual.scheduler, tooltip="As in KSampler."),
+                io.Combo.Input(
+                    "sampler",
+                    samplers.KSampler.SAMPLERS,
+                    optional=True,
+                    default=usual.sampler,
+                    tooltip="As in KSampler.",
+                ),
+                io.Combo.Input(
+                    "scheduler",
+                    samplers.KSampler.SCHEDULERS,
+                    optional=True,
+                    default=usual.scheduler,
+                    tooltip="As in KSampler.",
+                ),
             ],
             outputs=_editor_output(),
         )

@@ -59,38 +59,102 @@ class PlanIterator(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlanIterator", "Plan Iterator", MENU,
+            "GraPEPlanIterator",
+            "Plan Iterator",
+            MENU,
             description="Starts the loop. What you wire between here and the End node is the editor.",
             inputs=[
                 io.Image.Input("image", tooltip="The images that the plan was made for."),
                 PlanSocket.Input("plan", tooltip="From MLLM Plan or Plan from Text."),
-                io.Int.Input("seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip="Every step derives a seed of its own from this one."),
-                MLLMSocket.Input("checker", optional=True, tooltip="Checks every result against the checklist. Without one, each step is applied once."),
-                ChecklistSocket.Input("checklist", optional=True, tooltip="What the checker asks, made from your original prompt."),
-                io.Combo.Input("policy", list(policy.POLICIES), optional=True, default="checked", tooltip="With a checker. checked: edit, undo, retry and regenerate. best_of_n: only regenerate, and keep the best."),
-                io.Int.Input("budget", optional=True, default=8, min=1, max=policy.MAX_BUDGET, tooltip="With a checker: the most images for each input image, the original included."),
-                io.Float.Input("confidence", optional=True, default=Checker.confidence, min=0.5, max=1.0, step=0.01, tooltip="With a checker: stop once every check is at least this likely to be met. 1 spends the whole budget."),
-                io.Boolean.Input("replan", optional=True, default=True, tooltip="With a checker: let it reword failed edits and the prompt. Off uses fixed rules, which suits tiny models."),
+                io.Int.Input(
+                    "seed",
+                    default=0,
+                    min=0,
+                    max=MAX_SEED,
+                    control_after_generate=True,
+                    tooltip="Every step derives a seed of its own from this one.",
+                ),
+                MLLMSocket.Input(
+                    "checker",
+                    optional=True,
+                    tooltip="Checks every result against the checklist. Without one, each step is applied once.",
+                ),
+                ChecklistSocket.Input(
+                    "checklist",
+                    optional=True,
+                    tooltip="What the checker asks, made from your original prompt.",
+                ),
+                io.Combo.Input(
+                    "policy",
+                    list(policy.POLICIES),
+                    optional=True,
+                    default="checked",
+                    tooltip="With a checker. checked: edit, undo, retry and regenerate. best_of_n: only regenerate, and keep the best.",
+                ),
+                io.Int.Input(
+                    "budget",
+                    optional=True,
+                    default=8,
+                    min=1,
+                    max=policy.MAX_BUDGET,
+                    tooltip="With a checker: the most images for each input image, the original included.",
+                ),
+                io.Float.Input(
+                    "confidence",
+                    optional=True,
+                    default=Checker.confidence,
+                    min=0.5,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="With a checker: stop once every check is at least this likely to be met. 1 spends the whole budget.",
+                ),
+                io.Boolean.Input(
+                    "replan",
+                    optional=True,
+                    default=True,
+                    tooltip="With a checker: let it reword failed edits and the prompt. Off uses fixed rules, which suits tiny models.",
+                ),
             ],
             outputs=[
                 LoopSocket.Output(display_name="loop", tooltip="Connect to Plan Iterator End."),
                 io.Image.Output(display_name="image", tooltip="The image to edit in this step."),
-                io.String.Output(display_name="instruction", tooltip="What to change in this step."),
-                io.Int.Output(display_name="seed", tooltip="This step's seed, for the editor and the regenerating sampler."),
+                io.String.Output(
+                    display_name="instruction", tooltip="What to change in this step."
+                ),
+                io.Int.Output(
+                    display_name="seed",
+                    tooltip="This step's seed, for the editor and the regenerating sampler.",
+                ),
                 io.Int.Output(display_name="step", tooltip="This step's number, from 1."),
-                io.String.Output(display_name="prompt", tooltip="For the regenerating sampler: the prompt, rewritten for the checks that failed."),
+                io.String.Output(
+                    display_name="prompt",
+                    tooltip="For the regenerating sampler: the prompt, rewritten for the checks that failed.",
+                ),
             ],
         )
 
     @classmethod
     def run(
-        cls, image: Tensor, plan: Plans, seed: int, checker: MLLM | None, checklist: Checklist | None, replan: bool, **rules: Any,
+        cls,
+        image: Tensor,
+        plan: Plans,
+        seed: int,
+        checker: MLLM | None,
+        checklist: Checklist | None,
+        replan: bool,
+        **rules: Any,
     ) -> io.NodeOutput:
         if (checker is None) != (checklist is None):
-            raise ValueError("The checked loop needs both checker and checklist. Connect both or neither.")
+            raise ValueError(
+                "The checked loop needs both checker and checklist. Connect both or neither."
+            )
         if rules["policy"] == "best_of_n" and not checker:
-            raise ValueError("best_of_n needs a checker and a checklist to tell which image is best.")
-        judge = Checker(checker, checklist, replans=replan, **rules) if checker and checklist else None
+            raise ValueError(
+                "best_of_n needs a checker and a checklist to tell which image is best."
+            )
+        judge = (
+            Checker(checker, checklist, replans=replan, **rules) if checker and checklist else None
+        )
         return io.NodeOutput(Opening(image, plan, seed, judge), *[ExecutionBlocker(None)] * 5)
 
 
@@ -98,17 +162,29 @@ class PlanIteratorEnd(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlanIteratorEnd", "Plan Iterator End", MENU,
+            "GraPEPlanIteratorEnd",
+            "Plan Iterator End",
+            MENU,
             description="Ends the loop, and gives the result with a sheet of every step.",
             inputs=[
                 LoopSocket.Input("loop", tooltip="From Plan Iterator."),
                 io.Image.Input("image", lazy=True, tooltip="The editor's result."),
-                io.Image.Input("regenerated", optional=True, lazy=True, tooltip="A new image, from a sampler of its own that takes the iterator's prompt and seed."),
+                io.Image.Input(
+                    "regenerated",
+                    optional=True,
+                    lazy=True,
+                    tooltip="A new image, from a sampler of its own that takes the iterator's prompt and seed.",
+                ),
             ],
             outputs=[
-                io.Image.Output(display_name="image", tooltip="The results, at the size they came in."),
+                io.Image.Output(
+                    display_name="image", tooltip="The results, at the size they came in."
+                ),
                 io.Image.Output(display_name="history", tooltip="A captioned sheet of every step."),
-                io.String.Output(display_name="report", tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens."),
+                io.String.Output(
+                    display_name="report",
+                    tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens.",
+                ),
             ],
             hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
             enable_expand=True,
@@ -143,7 +219,9 @@ class PlanIteratorEnd(Node):
             seed = seeds.derive(opening.seed, "image", index) if index else opening.seed
             run = Run(plan, seed, checker, "regenerate" in branches)
             label = f"Image {index + 1} of {count}. " if count > 1 else ""
-            progress = Progress(run, opening.images[index : index + 1], branches, f"{graph.prefix}{index}.", label)
+            progress = Progress(
+                run, opening.images[index : index + 1], branches, f"{graph.prefix}{index}.", label
+            )
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node("GraPEPlanIteratorEnd", "end", loop=tally)
         return io.NodeOutput(*map(last.out, range(3)), expand=graph.finalize())
@@ -153,7 +231,9 @@ class Pass(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlanPass", "Plan Iterator Pass (internal)", f"{MENU}/planning",
+            "GraPEPlanPass",
+            "Plan Iterator Pass (internal)",
+            f"{MENU}/planning",
             description="One pass of the loop. Plan Iterator End adds these by itself.",
             inputs=[
                 LoopSocket.Input("progress", tooltip="One image's state."),
@@ -171,7 +251,9 @@ class Pass(Node):
         if not isinstance(progress, Progress):
             raise ValueError("This node is internal. Use Plan Iterator and Plan Iterator End.")
         if get_executing_context().list_index:
-            raise ValueError(f"Step {len(progress.run.attempts)} gave a list. The loop needs one image.")
+            raise ValueError(
+                f"Step {len(progress.run.attempts)} gave a list. The loop needs one image."
+            )
         job, run = host.current_job(), progress.run
         run = start(run, progress.original, job) if image is None else advance(run, image, job)
         job.say(progress.label + history.status(run))

@@ -17,14 +17,39 @@ _CATEGORY = f"{MENU}/planning"
 
 def _sampling_inputs(max_tokens: int = 1024) -> list[io.Input]:
     return [
-        io.Float.Input("temperature", optional=True, default=0.0, min=0.0, max=2.0, step=0.05, tooltip="0 gives the likeliest reply. Raise it for the seed to matter."),
-        io.Int.Input("max_tokens", optional=True, default=max_tokens, min=16, max=32768, tooltip="The longest reply, thinking included. One that is cut off is an error."),
-        io.Int.Input("seed", optional=True, default=0, min=0, max=MAX_SEED, control_after_generate=False, tooltip="Change it to ask again. It stays fixed, so that an unchanged graph asks nothing."),
+        io.Float.Input(
+            "temperature",
+            optional=True,
+            default=0.0,
+            min=0.0,
+            max=2.0,
+            step=0.05,
+            tooltip="0 gives the likeliest reply. Raise it for the seed to matter.",
+        ),
+        io.Int.Input(
+            "max_tokens",
+            optional=True,
+            default=max_tokens,
+            min=16,
+            max=32768,
+            tooltip="The longest reply, thinking included. One that is cut off is an error.",
+        ),
+        io.Int.Input(
+            "seed",
+            optional=True,
+            default=0,
+            min=0,
+            max=MAX_SEED,
+            control_after_generate=False,
+            tooltip="Change it to ask again. It stays fixed, so that an unchanged graph asks nothing.",
+        ),
     ]
 
 
 def _outputs() -> list[io.Output]:
-    return [MLLMSocket.Output(display_name="mllm", tooltip="For any node that plans, checks or scores.")]
+    return [
+        MLLMSocket.Output(display_name="mllm", tooltip="For any node that plans, checks or scores.")
+    ]
 
 
 def _local_models() -> dict[str, str]:
@@ -35,10 +60,16 @@ class Local(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPELocalMLLM", "MLLM (Local)", _CATEGORY,
+            "GraPELocalMLLM",
+            "MLLM (Local)",
+            _CATEGORY,
             description="Runs a transformers vision-language model under ComfyUI's memory manager.",
             inputs=[
-                io.Combo.Input("model", list(_local_models()), tooltip="A folder under models/LLM, or a Hugging Face model, which downloads on first use."),
+                io.Combo.Input(
+                    "model",
+                    list(_local_models()),
+                    tooltip="A folder under models/LLM, or a Hugging Face model, which downloads on first use.",
+                ),
                 *_sampling_inputs(),
             ],
             outputs=_outputs(),
@@ -60,13 +91,28 @@ class Api(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEApiMLLM", "MLLM (API)", _CATEGORY,
+            "GraPEApiMLLM",
+            "MLLM (API)",
+            _CATEGORY,
             description="Uses a hosted service or a local server. No key enters the workflow.",
             inputs=[
-                io.Combo.Input("profile", _profile_names(), tooltip="The service, with its key and limits. Add your own in user/__grape_moce/profiles.yaml."),
-                io.String.Input("model", default="", tooltip="The model's name at that service. Empty means the profile's default."),
+                io.Combo.Input(
+                    "profile",
+                    _profile_names(),
+                    tooltip="The service, with its key and limits. Add your own in user/__grape_moce/profiles.yaml.",
+                ),
+                io.String.Input(
+                    "model",
+                    default="",
+                    tooltip="The model's name at that service. Empty means the profile's default.",
+                ),
                 *_sampling_inputs(4096),
-                io.Boolean.Input("free_vram", optional=True, default=False, tooltip="Ollama only: unload the model after each reply, to make room for the editor."),
+                io.Boolean.Input(
+                    "free_vram",
+                    optional=True,
+                    default=False,
+                    tooltip="Ollama only: unload the model after each reply, to make room for the editor.",
+                ),
             ],
             outputs=_outputs(),
         )
@@ -88,10 +134,14 @@ class FromClip(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEClipMLLM", "MLLM (from CLIP)", _CATEGORY,
+            "GraPEClipMLLM",
+            "MLLM (from CLIP)",
+            _CATEGORY,
             description="Plans with a vision-language model that Load CLIP has loaded.",
             inputs=[
-                io.Clip.Input("clip", tooltip="One that the stock Generate Text node can show an image to."),
+                io.Clip.Input(
+                    "clip", tooltip="One that the stock Generate Text node can show an image to."
+                ),
                 *_sampling_inputs(),
             ],
             outputs=_outputs(),

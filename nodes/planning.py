@@ -28,7 +28,10 @@ def _plan_outputs() -> list[io.Output]:
     return [
         PlanSocket.Output(display_name="plan", tooltip="For Plan Iterator."),
         io.String.Output(display_name="steps", tooltip="One instruction a line."),
-        io.String.Output(display_name="verdict", tooltip="edit, aligned or regenerate. For a batch, the most drastic."),
+        io.String.Output(
+            display_name="verdict",
+            tooltip="edit, aligned or regenerate. For a batch, the most drastic.",
+        ),
     ]
 
 
@@ -42,16 +45,34 @@ class MakeChecklist(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEChecklist", "Checklist", f"{MENU}/planning",
+            "GraPEChecklist",
+            "Checklist",
+            f"{MENU}/planning",
             description="Yes/no questions that an image must pass, each with a fix.",
             inputs=[
-                io.String.Input("text", multiline=True, tooltip="The prompt. For the typed source: lines of `question | fix | needs 1, 2`."),
-                io.Combo.Input("source", ["mllm", "phrases", "typed"], tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: the text is the checklist."),
-                MLLMSocket.Input("mllm", optional=True, tooltip="Writes the questions, for the mllm source."),
+                io.String.Input(
+                    "text",
+                    multiline=True,
+                    tooltip="The prompt. For the typed source: lines of `question | fix | needs 1, 2`.",
+                ),
+                io.Combo.Input(
+                    "source",
+                    ["mllm", "phrases", "typed"],
+                    tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: the text is the checklist.",
+                ),
+                MLLMSocket.Input(
+                    "mllm", optional=True, tooltip="Writes the questions, for the mllm source."
+                ),
             ],
             outputs=[
-                ChecklistSocket.Output(display_name="checklist", tooltip="For MLLM Plan, Plan Iterator and Score Image."),
-                io.String.Output(display_name="questions", tooltip="The checklist as text, which you can correct and paste back as typed."),
+                ChecklistSocket.Output(
+                    display_name="checklist",
+                    tooltip="For MLLM Plan, Plan Iterator and Score Image.",
+                ),
+                io.String.Output(
+                    display_name="questions",
+                    tooltip="The checklist as text, which you can correct and paste back as typed.",
+                ),
             ],
         )
 
@@ -65,7 +86,9 @@ class MakeChecklist(Node):
         elif mllm:
             checklist = styles.write_checklist(mllm, checked_prompt(text), job)
         else:
-            raise ValueError("The source is mllm, but none is connected. Connect one, or choose phrases.")
+            raise ValueError(
+                "The source is mllm, but none is connected. Connect one, or choose phrases."
+            )
         job.say("\n".join(checklist.questions))
         return io.NodeOutput(replace(checklist, calls=tuple(job.calls)), str(checklist))
 
@@ -74,21 +97,50 @@ class MLLMPlan(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlan", "MLLM Plan", MENU,
+            "GraPEPlan",
+            "MLLM Plan",
+            MENU,
             description="Compares an image with its prompt, and plans the edits that would fix it.",
             inputs=[
                 io.Image.Input("image", tooltip="Each image of a batch gets a plan of its own."),
                 io.String.Input("prompt", multiline=True, tooltip="What the image should show."),
                 MLLMSocket.Input("mllm", tooltip="The planner."),
-                io.Combo.Input("style", list(styles.STYLES), tooltip="object-centric: the paper's, for large models. naive: its ablation. checklist: yes/no questions, which small models can answer."),
-                ChecklistSocket.Input("checklist", optional=True, tooltip="For the checklist style. Without one, the MLLM writes it."),
-                io.Combo.Input("examples", [_BUILT_IN, *host.example_folders()], optional=True, default=_BUILT_IN, tooltip="Worked examples: ours, or a folder of yours in input/grape_examples."),
-                io.String.Input("system_prompt", optional=True, default="", multiline=True, placeholder="system prompt (optional)", tooltip="Replaces ours and our examples. It must ask for steps under a Feedback heading."),
+                io.Combo.Input(
+                    "style",
+                    list(styles.STYLES),
+                    tooltip="object-centric: the paper's, for large models. naive: its ablation. checklist: yes/no questions, which small models can answer.",
+                ),
+                ChecklistSocket.Input(
+                    "checklist",
+                    optional=True,
+                    tooltip="For the checklist style. Without one, the MLLM writes it.",
+                ),
+                io.Combo.Input(
+                    "examples",
+                    [_BUILT_IN, *host.example_folders()],
+                    optional=True,
+                    default=_BUILT_IN,
+                    tooltip="Worked examples: ours, or a folder of yours in input/grape_examples.",
+                ),
+                io.String.Input(
+                    "system_prompt",
+                    optional=True,
+                    default="",
+                    multiline=True,
+                    placeholder="system prompt (optional)",
+                    tooltip="Replaces ours and our examples. It must ask for steps under a Feedback heading.",
+                ),
             ],
             outputs=[
                 *_plan_outputs(),
-                io.String.Output(display_name="analysis", tooltip="The planner's whole reply, or each answer."),
-                io.String.Output(display_name="step_list", is_output_list=True, tooltip="The steps as a list, for other packs' loops. With no steps, nodes after it are skipped."),
+                io.String.Output(
+                    display_name="analysis", tooltip="The planner's whole reply, or each answer."
+                ),
+                io.String.Output(
+                    display_name="step_list",
+                    is_output_list=True,
+                    tooltip="The steps as a list, for other packs' loops. With no steps, nodes after it are skipped.",
+                ),
             ],
         )
 
@@ -99,7 +151,14 @@ class MLLMPlan(Node):
 
     @classmethod
     def run(
-        cls, image: Tensor, prompt: str, mllm: MLLM, style: str, checklist: Checklist | None, examples: str, system_prompt: str,
+        cls,
+        image: Tensor,
+        prompt: str,
+        mllm: MLLM,
+        style: str,
+        checklist: Checklist | None,
+        examples: str,
+        system_prompt: str,
     ) -> io.NodeOutput:
         job, prompt = host.current_job(), checked_prompt(prompt)
         folder = host.example_folders().get(examples)
@@ -124,12 +183,23 @@ class PlanFromText(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlanFromText", "Plan from Text", f"{MENU}/planning",
+            "GraPEPlanFromText",
+            "Plan from Text",
+            f"{MENU}/planning",
             description="Makes a plan of typed steps, or of any other LLM node's reply.",
             inputs=[
                 io.String.Input("text", multiline=True, tooltip="The steps, or the reply."),
-                io.Combo.Input("format", ["lines", "reply"], tooltip="lines: one instruction a line. reply: a planner's answer, with steps under a Feedback heading or in JSON."),
-                io.String.Input("prompt", optional=True, default="", tooltip="What the image should show. Needed only to regenerate."),
+                io.Combo.Input(
+                    "format",
+                    ["lines", "reply"],
+                    tooltip="lines: one instruction a line. reply: a planner's answer, with steps under a Feedback heading or in JSON.",
+                ),
+                io.String.Input(
+                    "prompt",
+                    optional=True,
+                    default="",
+                    tooltip="What the image should show. Needed only to regenerate.",
+                ),
             ],
             outputs=_plan_outputs(),
         )
@@ -140,6 +210,8 @@ class PlanFromText(Node):
             plan = read_lines(text) if format == "lines" else read_reply(text)
         except UnreadableError as error:
             remedy = " For a bare list of steps, set format to lines." * (format == "reply")
-            raise ValueError(f"The text is not a plan. {error} It began: {text[:120]!r}.{remedy}") from None
+            raise ValueError(
+                f"The text is not a plan. {error} It began: {text[:120]!r}.{remedy}"
+            ) from None
         plans = Plans((replace(plan, prompt=prompt.strip()),))
         return io.NodeOutput(*_shown(plans, host.current_job()))

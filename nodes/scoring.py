@@ -19,7 +19,17 @@ from ..moce.scoring import Scorer, measure, strengths
 from ..planners import faithfulness
 from ..planners.checklist import Checklist, passed
 from . import host
-from .base import MENU, ChecklistSocket, ConceptsSocket, MLLMSocket, Node, ScorerSocket, Scores, ScoresSocket, as_json
+from .base import (
+    MENU,
+    ChecklistSocket,
+    ConceptsSocket,
+    MLLMSocket,
+    Node,
+    ScorerSocket,
+    Scores,
+    ScoresSocket,
+    as_json,
+)
 
 _CATEGORY = f"{MENU}/scoring"
 
@@ -45,32 +55,71 @@ class ScoreImage(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEScoreImage", "Score Image", _CATEGORY,
+            "GraPEScoreImage",
+            "Score Image",
+            _CATEGORY,
             description="Measures how well images match a checklist, as DSG and ConceptMix do.",
             inputs=[
                 io.Image.Input("image", tooltip="The images to judge."),
-                MLLMSocket.Input("mllm", tooltip="The judge. One other than the planner is fairer."),
+                MLLMSocket.Input(
+                    "mllm", tooltip="The judge. One other than the planner is fairer."
+                ),
                 ChecklistSocket.Input("checklist", tooltip="The questions."),
-                io.Boolean.Input("grade", optional=True, default=False, tooltip="Also get GraPE's score from 1 to 100, for two more replies an image. Needs a large model."),
-                io.String.Input("prompt", optional=True, default="", tooltip="For the grade, when the checklist was typed and so has no prompt."),
+                io.Boolean.Input(
+                    "grade",
+                    optional=True,
+                    default=False,
+                    tooltip="Also get GraPE's score from 1 to 100, for two more replies an image. Needs a large model.",
+                ),
+                io.String.Input(
+                    "prompt",
+                    optional=True,
+                    default="",
+                    tooltip="For the grade, when the checklist was typed and so has no prompt.",
+                ),
             ],
             outputs=[
-                io.Float.Output(display_name="dsg", tooltip="The share of yes, where a question fails with its parent."),
-                io.Float.Output(display_name="dsg_independent", tooltip="The share of yes, ignoring dependencies."),
-                io.Float.Output(display_name="fraction", tooltip="ConceptMix: the share of all questions passed."),
-                io.Float.Output(display_name="full_mark", tooltip="ConceptMix: the share of images that pass every question."),
-                io.Float.Output(display_name="grade", tooltip="The mean score from 1 to 100, or 0 if not asked for."),
-                ScoresSocket.Output(display_name="scores", tooltip="Each image's DSG, for Pick Best."),
+                io.Float.Output(
+                    display_name="dsg",
+                    tooltip="The share of yes, where a question fails with its parent.",
+                ),
+                io.Float.Output(
+                    display_name="dsg_independent",
+                    tooltip="The share of yes, ignoring dependencies.",
+                ),
+                io.Float.Output(
+                    display_name="fraction",
+                    tooltip="ConceptMix: the share of all questions passed.",
+                ),
+                io.Float.Output(
+                    display_name="full_mark",
+                    tooltip="ConceptMix: the share of images that pass every question.",
+                ),
+                io.Float.Output(
+                    display_name="grade",
+                    tooltip="The mean score from 1 to 100, or 0 if not asked for.",
+                ),
+                ScoresSocket.Output(
+                    display_name="scores", tooltip="Each image's DSG, for Pick Best."
+                ),
                 io.Image.Output(display_name="sheet", tooltip="Each image with its answers."),
                 io.String.Output(display_name="report", tooltip="JSON: every answer and score."),
             ],
         )
 
     @classmethod
-    def run(cls, image: Tensor, mllm: MLLM, checklist: Checklist, grade: bool, prompt: str) -> io.NodeOutput:
-        job, pictures, prompt = host.current_job(), to_pil(image), prompt.strip() or checklist.prompt
+    def run(
+        cls, image: Tensor, mllm: MLLM, checklist: Checklist, grade: bool, prompt: str
+    ) -> io.NodeOutput:
+        job, pictures, prompt = (
+            host.current_job(),
+            to_pil(image),
+            prompt.strip() or checklist.prompt,
+        )
         if grade and not prompt:
-            raise ValueError("The grade needs a prompt, and this checklist has none. Type the prompt.")
+            raise ValueError(
+                "The grade needs a prompt, and this checklist has none. Type the prompt."
+            )
 
         def judge(picture: Image.Image, job: Job) -> dict[str, Any]:
             graded = {"grade": faithfulness.grade(mllm, picture, prompt, job)} if grade else {}
@@ -88,7 +137,9 @@ class ConceptBalance(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "MoCEConceptBalance", "Concept Balance", _CATEGORY,
+            "MoCEConceptBalance",
+            "Concept Balance",
+            _CATEGORY,
             description="MoCE's S for each concept, and their difference D, for any images.",
             inputs=[
                 io.Image.Input("image", tooltip="The images to measure."),
@@ -96,11 +147,21 @@ class ConceptBalance(Node):
                 ConceptsSocket.Input("concepts", tooltip="What to look for."),
             ],
             outputs=[
-                io.Float.Output(display_name="first", tooltip="S of the first concept, over the batch."),
+                io.Float.Output(
+                    display_name="first", tooltip="S of the first concept, over the batch."
+                ),
                 io.Float.Output(display_name="second", tooltip="S of the second concept."),
-                io.Float.Output(display_name="difference", tooltip="D, first minus second. Far from 0, one concept is missing."),
-                ScoresSocket.Output(display_name="scores", tooltip="Each image's lowest S, for Pick Best."),
-                io.String.Output(display_name="report", tooltip="JSON: S by concept, for the batch and each image."),
+                io.Float.Output(
+                    display_name="difference",
+                    tooltip="D, first minus second. Far from 0, one concept is missing.",
+                ),
+                ScoresSocket.Output(
+                    display_name="scores", tooltip="Each image's lowest S, for Pick Best."
+                ),
+                io.String.Output(
+                    display_name="report",
+                    tooltip="JSON: S by concept, for the batch and each image.",
+                ),
             ],
         )
 
@@ -118,10 +179,16 @@ class ConceptBalance(Node):
 
 def _pick_latents(latent: dict[str, Any], count: int, order: list[int]) -> dict[str, Any]:
     if len(latent["samples"]) != count:
-        raise ValueError(f"There are {len(latent['samples'])} latents for {count} images. Connect the ones that were decoded.")
+        raise ValueError(
+            f"There are {len(latent['samples'])} latents for {count} images. Connect the ones that were decoded."
+        )
     # Samplers draw each latent's noise by its place in the original batch.
     places = latent.get("batch_index", range(count))
-    picked = {**latent, "samples": latent["samples"][order], "batch_index": [places[i] for i in order]}
+    picked = {
+        **latent,
+        "samples": latent["samples"][order],
+        "batch_index": [places[i] for i in order],
+    }
     if (mask := latent.get("noise_mask")) is not None:
         picked["noise_mask"] = mask[[index % len(mask) for index in order]]
     return picked
@@ -131,24 +198,40 @@ class PickBest(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPickBest", "Pick Best", _CATEGORY,
+            "GraPEPickBest",
+            "Pick Best",
+            _CATEGORY,
             description="Keeps the best images of a batch, with their latents.",
             inputs=[
                 io.Image.Input("image", tooltip="The batch that was scored."),
                 ScoresSocket.Input("scores", tooltip="From Score Image or Concept Balance."),
                 io.Int.Input("count", default=1, min=1, max=MAX_BATCH, tooltip="How many to keep."),
-                io.Latent.Input("latent", optional=True, tooltip="The latents that the images were decoded from."),
+                io.Latent.Input(
+                    "latent",
+                    optional=True,
+                    tooltip="The latents that the images were decoded from.",
+                ),
             ],
             outputs=[
-                io.Image.Output(display_name="image", tooltip="The best first. A tie keeps the batch's order."),
+                io.Image.Output(
+                    display_name="image", tooltip="The best first. A tie keeps the batch's order."
+                ),
                 io.Latent.Output(display_name="latent", tooltip="Their latents."),
             ],
         )
 
     @classmethod
-    def run(cls, image: Tensor, scores: Scores, count: int, latent: dict[str, Any] | None) -> io.NodeOutput:
+    def run(
+        cls, image: Tensor, scores: Scores, count: int, latent: dict[str, Any] | None
+    ) -> io.NodeOutput:
         if len(scores) != len(image):
-            raise ValueError(f"There are {len(scores)} scores for {len(image)} images. Connect the batch that was scored.")
+            raise ValueError(
+                f"There are {len(scores)} scores for {len(image)} images. Connect the batch that was scored."
+            )
         order = sorted(range(len(image)), key=lambda index: -scores[index])[:count]
-        missing = ExecutionBlocker("Connect a latent to Pick Best in order to use its latent output.")
-        return io.NodeOutput(image[order], _pick_latents(latent, len(image), order) if latent else missing)
+        missing = ExecutionBlocker(
+            "Connect a latent to Pick Best in order to use its latent output."
+        )
+        return io.NodeOutput(
+            image[order], _pick_latents(latent, len(image), order) if latent else missing
+        )

@@ -108,7 +108,9 @@ class ApiMLLM:
             raise PlannerError(f"The profile '{profile.name}' allows only these models: {allowed}.")
         return model
 
-    def _complete(self, conversation: Sequence[Message], job: Job, **extra: Any) -> tuple[str, Json]:
+    def _complete(
+        self, conversation: Sequence[Message], job: Job, **extra: Any
+    ) -> tuple[str, Json]:
         profile = self.profile
         model, limit = self._model(profile), min(self.sampling.max_tokens, profile.max_tokens)
         optional = {
@@ -123,7 +125,9 @@ class ApiMLLM:
 
         async def talk(connection: Connection) -> Json:
             completion = await connection.complete(body)
-            counts = (_at(completion, "usage", f"{kind}_tokens") for kind in ("prompt", "completion"))
+            counts = (
+                _at(completion, "usage", f"{kind}_tokens") for kind in ("prompt", "completion")
+            )
             read, written = (count if isinstance(count, int) else 0 for count in counts)
             job.calls.append((read, written))
             if profile.is_ollama:

@@ -82,9 +82,11 @@ def _check(question: str, rest: Sequence[str]) -> Check:
 
 def _cells(line: str) -> list[str]:
     if len(line) > 3 * MAX_INSTRUCTION:
-        raise UnreadableError(f"A line of the checklist is over {3 * MAX_INSTRUCTION:,} characters.")
+        raise UnreadableError(
+            f"A line of the checklist is over {3 * MAX_INSTRUCTION:,} characters."
+        )
     cells = [cell.strip() for cell in _SEPARATOR.split(line) if cell.strip()]
-    return cells[1:] if cells and cells[0].strip("#").isdigit() or cells[:1] == ["#"] else cells
+    return cells[1:] if (cells and cells[0].strip("#").isdigit()) or cells[:1] == ["#"] else cells
 
 
 def _json_cells(item: Any) -> list[str]:

@@ -30,7 +30,9 @@ def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dic
         "dsg_independent": fmean(yes),
         "passed": sum(yes),
         "asked": len(yes),
-        "answers": [[question, round(p, 4)] for question, p in zip(questions, chances, strict=True)],
+        "answers": [
+            [question, round(p, 4)] for question, p in zip(questions, chances, strict=True)
+        ],
     }
 
 

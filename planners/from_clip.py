@@ -39,14 +39,22 @@ class ClipMLLM:
                 f"This ComfyUI can't generate text with a CLIP ({name}). Update it to one that "
                 "has the Generate Text node, or use MLLM (Local)."
             )
-        if not all(hasattr(part, "generate") for part in (encoder, getattr(inner, "transformer", inner))):
+        if not all(
+            hasattr(part, "generate") for part in (encoder, getattr(inner, "transformer", inner))
+        ):
             raise ValueError(f"The CLIP '{name}' can't generate text. {remedy}")
         if not _holds_image(self._tokenize("Describe this.", torch.zeros(1, 64, 64, 3))):
             raise ValueError(f"The CLIP '{name}' can't see images. {remedy}")
 
     def _tokenize(self, text: str, image: torch.Tensor | None) -> Any:
         return self.clip.tokenize(
-            text, image=image, skip_template=False, min_length=1, thinking=False, video=None, audio=None
+            text,
+            image=image,
+            skip_template=False,
+            min_length=1,
+            thinking=False,
+            video=None,
+            audio=None,
         )
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:

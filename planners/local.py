@@ -52,6 +52,7 @@ class LocalMLLM:
         self.source, self.sampling = source, sampling
         self.model, self.processor = _load(source, preferred_dtype(device))
         self.resident = Resident([self.model], device, offload)
+        self.shares_image_pass = self.model.config.model_type in SHARES_IMAGE_PASS
         self.tokenizer = self.processor.tokenizer
         self.yes, self.no = self._spellings("yes"), self._spellings("no")
         added = self.tokenizer.added_tokens_decoder.values()
@@ -75,7 +76,11 @@ class LocalMLLM:
         torch.manual_seed(self.sampling.seed)
         chance = {"temperature": temperature} if temperature else {}
         written = self.model.generate(
-            **inputs, **chance, do_sample=bool(chance), max_new_tokens=limit, logits_processor=[report]
+            **inputs,
+            **chance,
+            do_sample=bool(chance),
+            max_new_tokens=limit,
+            logits_processor=[report],
         )[0, start:]
         job.calls.append((start, len(written)))
         if len(written) >= limit:
@@ -85,8 +90,8 @@ class LocalMLLM:
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
         job.stop_if_cancelled()
         head, tail = self._render([Message("user", _PLACEHOLDER, image)]).split(_PLACEHOLDER)
-        shares = self.model.config.model_type in SHARES_IMAGE_PASS
-        next_logits = (self._after_image if shares else self._from_scratch)(head, image, job)
+        prepare = self._after_image if self.shares_image_pass else self._from_scratch
+        next_logits = prepare(head, image, job)
 
         def chance_of_yes(question: str) -> float:
             job.stop_if_cancelled()
@@ -94,7 +99,9 @@ class LocalMLLM:
             logits = next_logits(QUESTION.format(question=self._plain(question)) + tail).float()
             odds = logits[self.yes].logsumexp(0) - logits[self.no].logsumexp(0)
             if odds.isnan():
-                raise PlannerError("The model's numbers overflowed. Start ComfyUI with --force-fp32.")
+                raise PlannerError(
+                    "The model's numbers overflowed. Start ComfyUI with --force-fp32."
+                )
             return float(odds.sigmoid())
 
         return chance_of_yes

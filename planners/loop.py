@@ -83,7 +83,11 @@ class Run:
         return picture
 
     def then(
-        self, instruction: str = "", source: int | None = None, target: int | None = None, prompt: str = ""
+        self,
+        instruction: str = "",
+        source: int | None = None,
+        target: int | None = None,
+        prompt: str = "",
     ) -> "Run":
         """An edit, or with no source a regeneration."""
         seed = seeds.derive(self.seed, len(self.attempts))
@@ -160,7 +164,9 @@ def _follow_policy(run: Run, checker: Checker, job: Job) -> Run:
         return _edit(run, checker, move, job)
     if failed := [checks[index] for index in move.failed]:
         by_rule = wording.stress(prompt, failed)
-        run, prompt = _worded(run, lambda: wording.rewrite(checker.mllm, run.prompt, failed, job), by_rule)
+        run, prompt = _worded(
+            run, lambda: wording.rewrite(checker.mllm, run.prompt, failed, job), by_rule
+        )
     return run.then(prompt=prompt)
 
 

@@ -89,7 +89,9 @@ def _entries(file: Path) -> dict[str, dict[str, Any]]:
     if isinstance(content, dict) and content.pop("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise ValueError(f"{file} is in a newer format. Update grape-moce.")
     if not isinstance(content, dict) or not all(isinstance(v, dict) for v in content.values()):
-        raise ValueError(f"{file} must list profile names, each with `setting: value` indented below.")
+        raise ValueError(
+            f"{file} must list profile names, each with `setting: value` indented below."
+        )
     return {
         str(name).strip().lower(): markup.fields({str(k): v for k, v in entry.items()})
         for name, entry in content.items()
@@ -124,7 +126,9 @@ def _profile(name: str, entry: dict[str, Any], file: Path) -> Profile:
     settings = (_setting(k, v, where) for k, v in entry.items() if k not in ("key", "like"))
     profile = replace(base, **dict(settings))
     if not re.fullmatch(r"https?://[^\s@?#]+", profile.base_url):
-        raise ValueError(f"{where} needs a base_url like http://localhost:8080/v1, with no key in it.")
+        raise ValueError(
+            f"{where} needs a base_url like http://localhost:8080/v1, with no key in it."
+        )
     return profile
 
 

@@ -17,7 +17,9 @@ from .replies import read_reply
 STYLES = ("object-centric", "naive", "checklist")
 
 
-def briefing(style: str, system_prompt: str = "", examples: Sequence[Example] = ()) -> list[Message]:
+def briefing(
+    style: str, system_prompt: str = "", examples: Sequence[Example] = ()
+) -> list[Message]:
     """The system prompt and worked examples. The naive style skips the two analyses."""
     naive = style == "naive"
     system = system_prompt.strip() or (prompts.NAIVE if naive else prompts.OBJECT_CENTRIC)

@@ -12,7 +12,9 @@ from . import prompts
 from .checklist import Check
 from .replies import read_reply
 
-_QUOTED = re.compile(r'"([^"\n]+)"|“([^“”\n]+)”|「([^「」\n]+)」|(?<!\w)[\'‘]([^\'‘’\n]+)[\'’](?!\w)')
+_QUOTED = re.compile(
+    r'"([^"\n]+)"|“([^“”\n]+)”|「([^「」\n]+)」|(?<!\w)[\'‘]([^\'‘’\n]+)[\'’](?!\w)'
+)
 _FILLER = frozenset("a an the is are there does do image show to of in on it add make".split())
 
 
