@@ -7,6 +7,8 @@ from itertools import pairwise
 # The step at which each later stage begins. All zeros is plain sampling.
 Switch = tuple[int, ...]
 
+# The first switch lies between these shares of the steps, in the authors' search.
+USUAL_SPAN = 0.025, 0.475
 # Released schedules for large models switch between 4% and 18% of the steps.
 _FIRST_GUESS = 0.15
 _SKETCHES_PER_SWITCH = 5

@@ -8,7 +8,7 @@ from comfy_api.latest import io
 from ..common.pictures import to_tensor
 from ..moce import report, sampling, staging
 from ..moce.guider import StagedGuider
-from ..moce.search import Switch
+from ..moce.search import USUAL_SPAN, Switch
 from . import host
 from .base import MAX_SEED, MENU, ConceptsSocket, Node, ScorerSocket, as_json
 
@@ -196,7 +196,7 @@ class TwoStageSampler(Node):
                 io.Float.Input(
                     "earliest",
                     optional=True,
-                    default=0.025,
+                    default=USUAL_SPAN[0],
                     min=0.0,
                     max=1.0,
                     step=0.005,
@@ -205,7 +205,7 @@ class TwoStageSampler(Node):
                 io.Float.Input(
                     "latest",
                     optional=True,
-                    default=0.475,
+                    default=USUAL_SPAN[1],
                     min=0.0,
                     max=1.0,
                     step=0.005,

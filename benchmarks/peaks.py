@@ -1,0 +1,56 @@
+"""Peak memory of a search as steps and batch grow, beside what its warehouse has to hold."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from threading import Event, Thread
+
+import psutil
+import torch
+
+from ..common.job import Job
+from ..demo.server import import_host
+from ..moce.search import USUAL_SPAN
+from .measuring import table
+
+_SIZES = (40, 4), (400, 4), (40, 40)
+_MIB = 2**20
+
+
+@torch.inference_mode()
+def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
+    """MiB at the peak above the idle process, and MiB in the warehouse."""
+    import_host()
+    from ..moce import staging
+    from .studio import BLIND, Case, SoftReader, search
+
+    case, scorer, done = Case(BLIND[0], 0), SoftReader(threshold=None), Event()
+    search(case, scorer, "fast")
+    readings = [psutil.Process().memory_info().rss]
+
+    def watch() -> None:
+        while not done.is_set():
+            readings.append(psutil.Process().memory_info().rss)
+            time.sleep(0.002)
+
+    Thread(target=watch, daemon=True).start()
+    easel = case.easel(steps=steps, batch=batch)
+    if searches:
+        staging.draw_searching(easel, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
+    else:
+        easel.draw([(0,)])
+    done.set()
+    shelves = easel.guider.warehouse.shelves.values() if easel.guider.warehouse else ()
+    stored = sum(prediction.nbytes for shelf in shelves for prediction in shelf)
+    return (max(readings) - readings[0]) / _MIB, stored / _MIB
+
+
+def _alone(steps: int, batch: int, searches: bool) -> tuple[float, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_peak, steps, batch, searches).result()
+
+
+def report() -> None:
+    rows = [[*size, _alone(*size, False)[0], *_alone(*size, True)] for size in _SIZES]
+    header = "steps", "batch", "plain peak", "search peak", "warehouse"
+    table("Memory in MiB, each in a fresh process", header, rows)
