@@ -1,0 +1,80 @@
+"""Sweeps prompts through a running ComfyUI, reports on them, and mines a model's blind spots."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from .client import PromptError, UnreachableError
+from .install import install
+
+
+def _count(most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isdecimal() and 1 <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {most:,}")
+        return int(text)
+
+    return read
+
+
+def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
+    add = parser.add_argument
+    add("workflow", type=Path, help="in API format, such as those in workflows/api")
+    add("--server", action="append", metavar="URL", help="127.0.0.1:8188 unless given; repeat it for several, through Ray")
+    add("--prompt-node", default="prompt", metavar="NODE", help="title or id of the prompt's text box")
+    return add
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("grape-moce", description=__doc__)
+    command = parser.add_subparsers(dest="command", required=True).add_parser
+
+    add = _takes_a_workflow(command("run", help="send each prompt through a workflow; resumes"))
+    add("--prompts", type=Path, required=True, metavar="FILE", help="text, CSV, JSON or JSON Lines")
+    add("--column", default="", help="the prompt's column or field, if it has an unusual name")
+    add("--output", type=Path, metavar="FOLDER", help="runs/WORKFLOW-PROMPTS unless given")
+    add("--before", metavar="NODE", help="title or id of the first image's node")
+    add("--after", default="after", metavar="NODE", help="title or id of the result's node")
+    add("--seeds", type=_count(1000), default=1, metavar="N", help="runs of each prompt")
+    add("--limit", type=_count(10**6), metavar="N", help="only the first N prompts")
+    add("--no-step-scores", dest="steps", action="store_false", help="don't judge every edit")
+
+    add = command("report", help="make one HTML page and a CSV from runs").add_argument
+    add("runs", type=Path, nargs="+", metavar="FOLDER")
+    add("--output", type=Path, default=Path("report.html"), metavar="FILE")
+
+    add = _takes_a_workflow(command("mine", help="find concept pairs that a model fails on; resumes"))
+    add("--profile", required=True, help="the proposing LLM's service, as in MLLM (API)")
+    add("--model", default="", help="its model, unless the profile's default")
+    add("--profiles", type=Path, default=Path("user/__grape_moce/profiles.yaml"), metavar="FILE", help="your own profiles")
+    add("--patterns", type=Path, metavar="FILE", help="seed patterns, one a line, in place of ours")
+    add("--image", metavar="NODE", help="the plain image's node: before, or else after")
+    add("--rounds", type=_count(20), default=3, metavar="N", help="3 unless given")
+    add("--pairs", type=_count(100), default=5, metavar="N", help="for each pattern and round")
+    add("--level", type=_count(5), default=4, metavar="N", help="the lowest that goes in the prompt file")
+    add("--output", type=Path, default=Path("runs/mine"), metavar="FOLDER")
+
+    add = command("install", help="add the nodes to a ComfyUI, or update them").add_argument
+    add("comfyui", type=Path, help="the folder that holds custom_nodes")
+    return parser
+
+
+def _perform(given: argparse.Namespace) -> int:
+    if given.command == "install":
+        print(f"Installed in {install(given.comfyui)}. Restart ComfyUI.")
+        return 0
+    try:
+        from . import commands
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error}. Use ComfyUI's Python, or install grape-moce with its [cli] extra.")
+    return int(getattr(commands, given.command)(given))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        sys.exit(_perform(_parser().parse_args(arguments)))
+    except (ValueError, RuntimeError, OSError, PromptError, UnreachableError) as error:
+        sys.exit(f"grape-moce: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped. Run the same command to resume.")

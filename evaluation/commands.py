@@ -1,0 +1,91 @@
+"""What `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
+
+from argparse import Namespace
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from ..common.mllm import Sampling
+from ..planners.api import ApiMLLM
+from . import summary
+from .mining import Mine
+from .prompts import read_lines, read_prompts
+from .proposals import SEED_PATTERNS, Proposer
+from .report import write_report
+from .store import Journal, open_store
+from .sweep import MAX_TASKS, sweep
+from .worker import tasks_for
+from .workflow import Workflow, find_node, read_workflow
+
+_USUAL_SERVER = "http://127.0.0.1:8188"
+_MAX_PATTERNS = 100
+
+
+def _say(text: str) -> None:
+    print("".join(c if c.isprintable() else " " for c in text), flush=True)
+
+
+def _servers(given: Namespace) -> list[str]:
+    urls = (url if "://" in url else f"http://{url}" for url in given.server or [_USUAL_SERVER])
+    return list(dict.fromkeys(url.rstrip("/") for url in urls))
+
+
+def _node(graph: dict[str, object], name: str, flag: str) -> str:
+    if node_id := find_node(graph, name):
+        return node_id
+    raise ValueError(f"No node is titled {name}. Give one that title, or name another with {flag}.")
+
+
+def run(given: Namespace) -> int:
+    graph, prompts = read_workflow(given.workflow), read_prompts(given.prompts, given.column)
+    before = _node(graph, given.before, "--before") if given.before else find_node(graph, "before")
+    stages = {"before": before} if before else {}
+    stages["after"] = _node(graph, given.after, "--after")
+    workflow = Workflow(graph, _node(graph, given.prompt_node, "--prompt-node"), stages, given.steps)
+    prompts = prompts[: given.limit]
+    if len(prompts) * given.seeds > MAX_TASKS:
+        raise ValueError(f"Prompts times seeds is over the limit of {MAX_TASKS:,}. Use --limit.")
+    if given.seeds > 1 and not workflow.has_seed:
+        raise ValueError("--seeds needs a workflow with a typed seed or noise_seed.")
+    if not workflow.has_judge:
+        _say("The workflow has no Score Image node, so this collects images only.")
+    tasks = list(tasks_for(prompts, given.seeds))
+    folder = given.output or Path("runs", f"{given.workflow.stem}-{given.prompts.stem}")
+    with open_store(folder, asdict(workflow)) as store:
+        failed = sweep(workflow, tasks, _servers(given), store)
+    _say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
+    _say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
+    return int(failed > 0)
+
+
+def report(given: Namespace) -> int:
+    if given.output.suffix.lower() not in (".html", ".htm"):
+        raise ValueError("--output must end in .html. The CSV goes beside it.")
+    for run in write_report(given.runs, given.output):
+        for measure, row in summary.scores(run.results).items():
+            _say(f"{run.name}, {measure}: " + ", ".join(f"{k} {v:.3f}" for k, v in row.items()))
+    _say(f"Wrote {given.output} and {given.output.with_suffix('.csv')}.")
+    return 0
+
+
+def mine(given: Namespace) -> int:
+    graph = read_workflow(given.workflow)
+    plain = given.image or ("before" if find_node(graph, "before") else "after")
+    prompt, image = _node(graph, given.prompt_node, "--prompt-node"), _node(graph, plain, "--image")
+    workflow = Workflow(graph, prompt, {"after": image}, bare=True)
+    if not (workflow.has_judge and workflow.has_seed):
+        raise ValueError("Mining needs a workflow with a Score Image node and a typed seed.")
+    patterns = read_lines(given.patterns) if given.patterns else SEED_PATTERNS
+    if not 0 < len(patterns) <= _MAX_PATTERNS:
+        raise ValueError(f"There are {len(patterns)} patterns. Give 1 to {_MAX_PATTERNS}, one a line.")
+    llm = ApiMLLM(given.profiles, given.profile, given.model, Sampling(0.8, 4096))
+    with open_store(given.output, asdict(workflow)) as store:
+        proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl"))
+        digger = Mine(proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say)
+        try:
+            digger.dig(patterns, given.rounds, given.pairs)
+        finally:
+            kept = digger.write(given.level) if digger.ratings else 0
+    _say(f"{kept} of {len(digger.ratings)} pairs are in {given.output / 'prompts.jsonl'}.")
+    _say("All are in ratings.csv. To overrule one, put it in overrules.csv and run this again.")
+    return int(digger.unrated > 0)

@@ -1,0 +1,65 @@
+"""Takes tasks through whichever servers are up, and stores each result as it arrives."""
+
+import sys
+from collections.abc import Iterator, Sequence
+
+from tqdm import tqdm
+
+from .client import Server, UnreachableError
+from .pool import on_ray
+from .store import Store
+from .worker import Outcome, Task, Worker
+from .workflow import Workflow
+
+MAX_TASKS = 200_000
+# This many failures alike, with no success, are the workflow's fault and not a prompt's.
+_HOPELESS = 10
+
+
+def _round(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outcome | None]:
+    """First collects what a killed client left on each server."""
+    for worker in workers:
+        recent = worker.recent_ids()
+        yield from (worker.perform(task) for task in tasks if worker.prompt_id(task) in recent)
+        tasks = [task for task in tasks if worker.prompt_id(task) not in recent]
+    yield from on_ray(workers, tasks) if workers[1:] and tasks else map(workers[0].perform, tasks)
+
+
+def _outcomes(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outcome]:
+    """Tasks that a dying server strands go to the next round, on the servers that are left."""
+    waiting = {task.key: task for task in tasks}
+    for _ in range(len(workers) + 2):
+        live = [Worker(w.server, w.workflow, w.run_id) for w in workers if w.server.is_up()]
+        for outcome in filter(None, _round(live, list(waiting.values())) if live else ()):
+            yield outcome
+            if not outcome.stranded:
+                del waiting[outcome.record["key"]]
+        if not waiting:
+            return
+    urls = ", ".join(worker.server.url for worker in workers)
+    raise UnreachableError(
+        f"No ComfyUI answers at {urls}, with {len(waiting):,} to go. Start it, or name it with "
+        "--server, and run this command again: it resumes."
+    )
+
+
+def sweep(workflow: Workflow, tasks: Sequence[Task], urls: Sequence[str], store: Store) -> int:
+    """Does what the store lacks, with earlier failures last. Returns how many failed."""
+    known, run_id = store.outcomes(), store.settings["id"]
+    todo = sorted((t for t in tasks if not known.get(t.key)), key=lambda task: task.key in known)
+    if not todo:
+        return 0
+    workers = [Worker(Server(url), workflow, run_id) for url in urls]
+    for url in [url for url in urls if urls[1:] and not Server(url).is_up()]:
+        print(f"{url} does not answer.", file=sys.stderr)
+    errors: list[str] = []
+    with tqdm(total=len(tasks), initial=len(tasks) - len(todo), unit="run", leave=False) as bar:
+        for outcome in _outcomes(workers, todo):
+            store.add(outcome.record, outcome.pictures)
+            if error := outcome.record.get("error"):
+                bar.write(f"Prompt {outcome.record['number']} failed: {error!r}", sys.stderr)
+                errors += [] if outcome.stranded else [error]
+            bar.update(not outcome.stranded)
+            if bar.n == len(errors) == _HOPELESS and len(set(errors)) == 1:
+                raise ValueError(f"The first {_HOPELESS} prompts all failed alike: {error}")
+    return len(errors)

@@ -1,0 +1,94 @@
+"""Sends one prompt through one ComfyUI, and brings back what came of it."""
+
+import hashlib
+import json
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from .client import Json, PromptError, Server, UnreachableError, failure
+from .prompts import Prompt
+from .workflow import Workflow, tapped
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    number: int
+    prompt: Prompt
+    # Added to every seed in the workflow.
+    seed: int
+
+
+def tasks_for(prompts: Iterable[Prompt], seeds: int, first_number: int = 1) -> Iterator[Task]:
+    """Keys come from content, so a prompt file may grow or be reordered between runs."""
+    seen: Counter[Prompt] = Counter()
+    for number, prompt in enumerate(prompts, first_number):
+        seen[prompt] += 1
+        content = [prompt.text, [[q.text, q.needs] for q in prompt.questions], seen[prompt]]
+        digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+        yield from (Task(f"{digest}-{seed}", number, prompt, seed) for seed in range(seeds))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    record: Json
+    pictures: dict[str, bytes] = field(default_factory=dict)
+    # The server went away, so another may still do this task.
+    stranded: bool = False
+
+
+def _seconds(entry: Json) -> float:
+    times = [details["timestamp"] for _, details in entry["status"]["messages"]]
+    return float(max(times) - min(times)) / 1000
+
+
+@dataclass
+class Worker:
+    server: Server
+    workflow: Workflow
+    run_id: str
+    is_gone: bool = False
+
+    def prompt_id(self, task: Task) -> str:
+        """The same after a restart, so that work under way is collected and not done again."""
+        return str(uuid.uuid5(uuid.UUID(self.run_id), task.key))
+
+    def recent_ids(self) -> set[str]:
+        return {*self.server.queued(), *self.server.get("/history?max_items=16")}
+
+    def _entry(self, task: Task) -> Json:
+        own = self.prompt_id(task)
+        if own not in self.server.queued():
+            earlier = self.server.get(f"/history/{own}").get(own)
+            if not earlier or failure(earlier):
+                self.server.submit(self.workflow.fitted(task.prompt, task.seed), own)
+        return self.server.wait(own)
+
+    def _collect(self, task: Task, record: Json) -> Outcome:
+        entry, pictures = self._entry(task), {}
+        for stage in self.workflow.stages:
+            files = {
+                f"{task.key}-{stage}-{index}.png": self.server.image(reference)
+                for index, reference in enumerate(tapped(entry, f"images {stage}"))
+            }
+            if not files:
+                raise PromptError(f"The {stage} node gave no image.")
+            pictures |= files
+            score = next(tapped(entry, f"score {stage}"), None)
+            record = {**record, stage: {"files": list(files), "score": score}}
+        reports = {f"{name}s": list(tapped(entry, name)) for name in ("step", "loop", "sampler")}
+        return Outcome({**record, **reports, "seconds": _seconds(entry)}, pictures)
+
+    def perform(self, task: Task) -> Outcome | None:
+        """Nothing once the server is gone, for then the task was not tried."""
+        if self.is_gone:
+            return None
+        record = {"key": task.key, "number": task.number, "prompt": task.prompt.text}
+        record |= {"seed": task.seed, "server": self.server.url}
+        try:
+            return self._collect(task, record)
+        except (PromptError, UnreachableError) as error:
+            self.is_gone = isinstance(error, UnreachableError)
+            return Outcome({**record, "error": str(error)}, stranded=self.is_gone)

@@ -1,0 +1,153 @@
+"""An API-format workflow, fitted with one prompt and with taps on its images and reports."""
+
+import copy
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .client import Json
+from .prompts import Prompt
+from .tables import read_text
+
+_JUDGE, _END, _SAMPLER = "GraPEScoreImage", "GraPEPlanIteratorEnd", "MoCESampler"
+_REPORT_OUTPUT = {_JUDGE: 7, _END: 2, _SAMPLER: 3}
+_TEXT_INPUTS = ("value", "text", "prompt", "string")
+_TAP = "sweep"
+
+
+def read_workflow(file: Path) -> Json:
+    try:
+        graph = json.loads(read_text(file))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"{file.name} is not valid JSON: {error}") from None
+    nodes = list(graph.values()) if isinstance(graph, dict) else []
+    if not nodes or not all(isinstance(n, dict) and {"class_type", "inputs"} <= {*n} for n in nodes):
+        raise ValueError(f"{file.name} is not in API format. In ComfyUI, use File > Export (API).")
+    return dict(graph)
+
+
+def find_node(graph: Json, name: str) -> str | None:
+    """By title, or else by id."""
+    titles = {i: str(node.get("_meta", {}).get("title", "")) for i, node in graph.items()}
+    found = [i for i, title in titles.items() if title.strip().lower() == name.strip().lower()]
+    if len(found) > 1:
+        raise ValueError(f"Nodes {' and '.join(found)} are both titled {name}. Give one's id.")
+    return found[0] if found else name if name in graph else None
+
+
+def _of_kind(graph: Json, *kinds: str) -> list[str]:
+    return [node_id for node_id, node in graph.items() if node["class_type"] in kinds]
+
+
+def _add(graph: Json, name: str, kind: str, /, **inputs: Any) -> str:
+    graph[node_id := f"{_TAP} {name}"] = {"class_type": kind, "inputs": inputs}
+    return node_id
+
+
+def _tap_report(graph: Json, name: str, node_id: str) -> None:
+    _add(graph, name, "PreviewAny", source=[node_id, _REPORT_OUTPUT[graph[node_id]["class_type"]]])
+
+
+def _seed_places(graph: Json) -> set[tuple[str, str]]:
+    """Each typed seed, in a sampler or in a primitive that feeds one. A planner's stays."""
+    places = set()
+    for node_id, node in graph.items():
+        for name in {"seed", "noise_seed"} & set(node["inputs"]):
+            value = node["inputs"][name]
+            place = (value[0], "value") if isinstance(value, list) else (node_id, name)
+            typed = graph.get(place[0], {}).get("inputs", {}).get(place[1])
+            if isinstance(typed, int) and not node["class_type"].endswith("MLLM"):
+                places.add(place)
+    return places
+
+
+def _needed_by_taps(graph: Json) -> Json:
+    kept, waiting = {}, [node_id for node_id in graph if node_id.startswith(_TAP)]
+    while waiting:
+        if (node_id := waiting.pop()) in graph and node_id not in kept:
+            kept[node_id] = graph[node_id]
+            waiting += [v[0] for v in graph[node_id]["inputs"].values() if isinstance(v, list)]
+    return kept
+
+
+@dataclass(frozen=True)
+class Workflow:
+    graph: Json
+    prompt_node: str
+    # Node ids, for "after" and perhaps "before".
+    stages: dict[str, str]
+    scores_steps: bool = True
+    # Leaves out everything that the stages' images and scores don't need.
+    bare: bool = False
+
+    def __post_init__(self) -> None:
+        if not self._text_input():
+            kind = self.graph[self.prompt_node]["class_type"]
+            raise ValueError(f"The prompt node ({kind}) has no typed text. Name one that has.")
+
+    @property
+    def has_judge(self) -> bool:
+        return bool(_of_kind(self.graph, _JUDGE))
+
+    @property
+    def has_seed(self) -> bool:
+        return bool(_seed_places(self.graph))
+
+    def _text_input(self) -> str:
+        inputs = self.graph[self.prompt_node]["inputs"]
+        return next((name for name in _TEXT_INPUTS if isinstance(inputs.get(name), str)), "")
+
+    def _image(self, stage: str) -> Any:
+        """What a preview or save node shows, or any other node's first output."""
+        node_id = self.stages[stage]
+        return self.graph[node_id]["inputs"].get("images", [node_id, 0])
+
+    def _judge(self, graph: Json, prompt: Prompt) -> Json:
+        """One judge's inputs serve every image. The file's questions go to it alone."""
+        judges = [graph[node_id]["inputs"] for node_id in _of_kind(graph, _JUDGE)]
+        chosen = dict(max(judges, key=lambda own: own.get("image") == self._image("after")))
+        if prompt.questions:
+            typed = json.dumps([{"question": q.text, "needs": q.needs} for q in prompt.questions])
+            checklist = _add(graph, "questions", "GraPEChecklist", text=typed, source="typed")
+            chosen |= {"checklist": [checklist, 0], "prompt": prompt.text}
+        return chosen
+
+    def _tap_scores(self, graph: Json, prompt: Prompt) -> None:
+        judge, own = self._judge(graph, prompt), _of_kind(graph, _JUDGE)
+        images = {f"score {stage}": self._image(stage) for stage in self.stages}
+        for end in _of_kind(graph, _END)[: self.scores_steps and not self.bare]:
+            branches = {"image", "regenerated"} & set(graph[end]["inputs"])
+            images |= {f"step {name}": graph[end]["inputs"][name] for name in sorted(branches)}
+        for name, image in images.items():
+            wired = [node_id for node_id in own if graph[node_id]["inputs"].get("image") == image]
+            node_id = wired[0] if wired else _add(graph, f"judge of {name}", _JUDGE)
+            graph[node_id]["inputs"] = {**judge, "image": image}
+            _tap_report(graph, name, node_id)
+
+    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+        graph = copy.deepcopy(self.graph)
+        graph[self.prompt_node]["inputs"][self._text_input()] = prompt.text
+        for node_id, name in _seed_places(graph):
+            graph[node_id]["inputs"][name] = (graph[node_id]["inputs"][name] + seed_offset) % 2**64
+        for stage in self.stages:
+            _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
+        if self.has_judge:
+            self._tap_scores(graph, prompt)
+        if self.bare:
+            return _needed_by_taps(graph)
+        for name, kind in {"loop": _END, "sampler": _SAMPLER}.items():
+            for number, node_id in enumerate(_of_kind(graph, kind)):
+                _tap_report(graph, f"{name} {number}", node_id)
+        return graph
+
+
+def tapped(entry: Json, name: str) -> Iterator[Any]:
+    """What the taps called `name` showed, from a history entry. A loop's come in step order."""
+    for node_id in sorted(entry["outputs"], key=lambda i: [*map(int, re.findall(r"\d+", i))]):
+        if entry["meta"][node_id]["display_node"].startswith(f"{_TAP} {name}"):
+            shown = entry["outputs"][node_id]
+            yield from shown.get("images", ())
+            yield from map(json.loads, shown.get("text", ()))
