@@ -130,7 +130,7 @@ def best_of_n(case: Case, scorer: Any, budget: float) -> Result:
 
 def at_fixed_step(cases: Sequence[Case], step: int) -> list[Result]:
     """In one batch for each prompt, where every case keeps the noise of its own seed."""
-    started, wins = perf_counter(), {}
+    started, wins = perf_counter(), dict[Case, float]()
     for wanted in {case.wanted for case in cases}:
         alike = [case for case in cases if case.wanted == wanted]
         easel = alike[0].easel()

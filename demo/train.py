@@ -75,7 +75,7 @@ def train(name: str, steps: int) -> Denoiser:
     for step in range(1, steps + 1):
         loss = loss_on(network, [lesson(rng) for _ in range(BATCH)])
         network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         for matrix, momentum in matrices.items():
             assert matrix.grad is not None

@@ -21,8 +21,18 @@ def _count(most: int) -> Callable[[str], int]:
 def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
     add = parser.add_argument
     add("workflow", type=Path, help="in API format, such as those in workflows/api")
-    add("--server", action="append", metavar="URL", help="127.0.0.1:8188 unless given; repeat it for several, through Ray")
-    add("--prompt-node", default="prompt", metavar="NODE", help="title or id of the prompt's text box")
+    add(
+        "--server",
+        action="append",
+        metavar="URL",
+        help="127.0.0.1:8188 unless given; repeat it for several, through Ray",
+    )
+    add(
+        "--prompt-node",
+        default="prompt",
+        metavar="NODE",
+        help="title or id of the prompt's text box",
+    )
     return add
 
 
@@ -44,15 +54,29 @@ def _parser() -> argparse.ArgumentParser:
     add("runs", type=Path, nargs="+", metavar="FOLDER")
     add("--output", type=Path, default=Path("report.html"), metavar="FILE")
 
-    add = _takes_a_workflow(command("mine", help="find concept pairs that a model fails on; resumes"))
+    add = _takes_a_workflow(
+        command("mine", help="find concept pairs that a model fails on; resumes")
+    )
     add("--profile", required=True, help="the proposing LLM's service, as in MLLM (API)")
     add("--model", default="", help="its model, unless the profile's default")
-    add("--profiles", type=Path, default=Path("user/__grape_moce/profiles.yaml"), metavar="FILE", help="your own profiles")
+    add(
+        "--profiles",
+        type=Path,
+        default=Path("user/__grape_moce/profiles.yaml"),
+        metavar="FILE",
+        help="your own profiles",
+    )
     add("--patterns", type=Path, metavar="FILE", help="seed patterns, one a line, in place of ours")
     add("--image", metavar="NODE", help="the plain image's node: before, or else after")
     add("--rounds", type=_count(20), default=3, metavar="N", help="3 unless given")
     add("--pairs", type=_count(100), default=5, metavar="N", help="for each pattern and round")
-    add("--level", type=_count(5), default=4, metavar="N", help="the lowest that goes in the prompt file")
+    add(
+        "--level",
+        type=_count(5),
+        default=4,
+        metavar="N",
+        help="the lowest that goes in the prompt file",
+    )
     add("--output", type=Path, default=Path("runs/mine"), metavar="FOLDER")
 
     add = command("install", help="add the nodes to a ComfyUI, or update them").add_argument

@@ -41,7 +41,9 @@ def run(given: Namespace) -> int:
     before = _node(graph, given.before, "--before") if given.before else find_node(graph, "before")
     stages = {"before": before} if before else {}
     stages["after"] = _node(graph, given.after, "--after")
-    workflow = Workflow(graph, _node(graph, given.prompt_node, "--prompt-node"), stages, given.steps)
+    workflow = Workflow(
+        graph, _node(graph, given.prompt_node, "--prompt-node"), stages, given.steps
+    )
     prompts = prompts[: given.limit]
     if len(prompts) * given.seeds > MAX_TASKS:
         raise ValueError(f"Prompts times seeds is over the limit of {MAX_TASKS:,}. Use --limit.")
@@ -77,11 +79,15 @@ def mine(given: Namespace) -> int:
         raise ValueError("Mining needs a workflow with a Score Image node and a typed seed.")
     patterns = read_lines(given.patterns) if given.patterns else SEED_PATTERNS
     if not 0 < len(patterns) <= _MAX_PATTERNS:
-        raise ValueError(f"There are {len(patterns)} patterns. Give 1 to {_MAX_PATTERNS}, one a line.")
+        raise ValueError(
+            f"There are {len(patterns)} patterns. Give 1 to {_MAX_PATTERNS}, one a line."
+        )
     llm = ApiMLLM(given.profiles, given.profile, given.model, Sampling(0.8, 4096))
     with open_store(given.output, asdict(workflow)) as store:
         proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl"))
-        digger = Mine(proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say)
+        digger = Mine(
+            proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say
+        )
         try:
             digger.dig(patterns, given.rounds, given.pairs)
         finally:

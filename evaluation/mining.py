@@ -31,7 +31,9 @@ def read_overrules(file: Path) -> dict[frozenset[str], int]:
     overrules: dict[frozenset[str], int] = {}
     for first, second, level in ([row.get(name, "") for name in _OVERRULES] for row in rows):
         if level not in list("12345") or not (first and second):
-            raise ValueError(f"{file.name}: '{first} | {second}' needs two things and a level from 1 to 5.")
+            raise ValueError(
+                f"{file.name}: '{first} | {second}' needs two things and a level from 1 to 5."
+            )
         if overrules.setdefault(_spelling([first, second]), int(level)) != int(level):
             raise ValueError(f"{file.name} gives '{first} | {second}' two levels. Keep one.")
     return overrules
@@ -105,7 +107,9 @@ class Mine:
                 examples = self._examples(pattern, True), self._examples(pattern, False)
                 self._rate(pattern, self.proposer.pairs(turn, pattern, pairs, *examples))
         for spelling in self.overrules.keys() - self.ratings.keys():
-            self.say(f"overrules.csv names a pair that was not rated: {' | '.join(sorted(spelling))}")
+            self.say(
+                f"overrules.csv names a pair that was not rated: {' | '.join(sorted(spelling))}"
+            )
 
     def write(self, least_level: int) -> int:
         """Writes every rating, and the shortest sentence of each pair that is hard enough."""

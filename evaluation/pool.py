@@ -1,27 +1,47 @@
 """Several ComfyUIs at once, with a Ray actor for each. Ray hands out the tasks."""
 
 import os
+import site
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
 
 from ..common.extras import require
 from .worker import Outcome, Task, Worker
 
+# No usage reports, and ports on loopback only, as Ray already has them on Windows and macOS.
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _OBJECT_STORE_BYTES = 2**29
 
 
+@contextmanager
+def _local_ray() -> Iterator[Any]:
+    """The actors only wait for their servers, wherever those are, so they all run here."""
+    with TemporaryDirectory() as home:
+        # Without this file in its home, Ray probes cloud metadata services, reports or no reports.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        moved = {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
+        with patch.dict(os.environ, _PRIVATE | moved):
+            ray = require("ray", "A sweep over several servers")
+            ray.init(
+                "local",
+                num_cpus=1,
+                num_gpus=0,
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                logging_level="ERROR",
+            )
+            try:
+                yield ray
+            finally:
+                ray.shutdown()
+
+
 def on_ray(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outcome | None]:
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    ray = require("ray", "A sweep over several servers")
-    if not ray.is_initialized():
-        # The actors only wait for their servers, wherever those are, so they all run here.
-        ray.init(
-            "local",
-            num_cpus=1,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            logging_level="ERROR",
-        )
-    remote = ray.remote(num_cpus=0, max_restarts=2, max_task_retries=2)(Worker)
-    pool = ray.util.ActorPool([remote.remote(w.server, w.workflow, w.run_id) for w in workers])
-    yield from pool.map_unordered(lambda actor, task: actor.perform.remote(task), tasks)
+    with _local_ray() as ray:
+        remote = ray.remote(num_cpus=0, max_restarts=2, max_task_retries=2)(Worker)
+        pool = ray.util.ActorPool([remote.remote(w.server, w.workflow, w.run_id) for w in workers])
+        yield from pool.map_unordered(lambda actor, task: actor.perform.remote(task), tasks)

@@ -87,7 +87,9 @@ class Proposer:
     ) -> list[Pair]:
         good, bad = ("; ".join(map(str, own[-20:])) or "none yet" for own in (confirmed, rejected))
         request = _PAIRS.format(pattern=pattern, confirmed=good, rejected=bad, count=count)
-        return [Pair(*pair) for pair in self._ask(("pairs", turn, pattern), request, _pairs)[:count]]
+        return [
+            Pair(*pair) for pair in self._ask(("pairs", turn, pattern), request, _pairs)[:count]
+        ]
 
     def sentences(self, pair: Pair) -> list[str]:
         request = _SENTENCES.format(count=SENTENCES, **pair._asdict())

@@ -59,7 +59,9 @@ def _rows(runs: Sequence[Run]) -> Iterator[list[Any]]:
 
 def write_report(folders: Sequence[Path], page: Path) -> list[Run]:
     names = [folder.resolve().name for folder in folders]
-    runs = list(map(Run.read, folders, names if len(set(names)) == len(names) else map(str, folders)))
+    runs = list(
+        map(Run.read, folders, names if len(set(names)) == len(names) else map(str, folders))
+    )
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

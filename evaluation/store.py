@@ -37,7 +37,9 @@ class Journal:
                     if line.strip() and line.endswith(b"\n"):
                         yield json.loads(line)
                 except ValueError:
-                    raise ValueError(f"Line {number} of {self.file} is damaged. Delete it.") from None
+                    raise ValueError(
+                        f"Line {number} of {self.file} is damaged. Delete it."
+                    ) from None
 
     def drop_torn_line(self) -> None:
         with self.file.open("a+b") as stream:
@@ -56,7 +58,9 @@ class Store:
     def settings(self) -> Json:
         file = self.folder / "run.json"
         if not file.is_file():
-            raise ValueError(f"{self.folder} holds no run. Name a folder that `run` or `mine` made.")
+            raise ValueError(
+                f"{self.folder} holds no run. Name a folder that `run` or `mine` made."
+            )
         settings: Json = json.loads(file.read_bytes())
         if settings["version"] > FORMAT_VERSION:
             raise ValueError(f"{self.folder} is in a newer format. Update grape-moce.")

@@ -67,7 +67,7 @@ class Worker:
         return self.server.wait(own)
 
     def _collect(self, task: Task, record: Json) -> Outcome:
-        entry, pictures = self._entry(task), {}
+        entry, pictures = self._entry(task), dict[str, bytes]()
         for stage in self.workflow.stages:
             files = {
                 f"{task.key}-{stage}-{index}.png": self.server.image(reference)

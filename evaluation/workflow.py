@@ -24,7 +24,9 @@ def read_workflow(file: Path) -> Json:
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"{file.name} is not valid JSON: {error}") from None
     nodes = list(graph.values()) if isinstance(graph, dict) else []
-    if not nodes or not all(isinstance(n, dict) and {"class_type", "inputs"} <= {*n} for n in nodes):
+    if not nodes or not all(
+        isinstance(n, dict) and {"class_type", "inputs"} <= {*n} for n in nodes
+    ):
         raise ValueError(f"{file.name} is not in API format. In ComfyUI, use File > Export (API).")
     return dict(graph)
 

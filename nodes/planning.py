@@ -58,7 +58,7 @@ class MakeChecklist(Node):
                 io.Combo.Input(
                     "source",
                     ["mllm", "phrases", "typed"],
-                    tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: the text is the checklist.",
+                    tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: you write them.",
                 ),
                 MLLMSocket.Input(
                     "mllm", optional=True, tooltip="Writes the questions, for the mllm source."
@@ -108,7 +108,7 @@ class MLLMPlan(Node):
                 io.Combo.Input(
                     "style",
                     list(styles.STYLES),
-                    tooltip="object-centric: the paper's, for large models. naive: its ablation. checklist: yes/no questions, which small models can answer.",
+                    tooltip="object-centric: the paper's, for large models. naive: its ablation. checklist: yes/no, for small models.",
                 ),
                 ChecklistSocket.Input(
                     "checklist",

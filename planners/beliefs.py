@@ -34,7 +34,7 @@ def _likelihood(answers: Answers) -> Table:
     """(checks, 2): of these answers if each check is unmet, and if it is met."""
     # A question goes unasked when what it needs has failed, and so it has failed too.
     yes = np.array([answer or 0.0 for answer in answers])[:, None]
-    return yes * [FALSE_YES, 1 - FALSE_NO] + (1 - yes) * [1 - FALSE_YES, FALSE_NO]
+    return np.asarray(yes * [FALSE_YES, 1 - FALSE_NO] + (1 - yes) * [1 - FALSE_YES, FALSE_NO])
 
 
 def _transition(target: int, needs: Sequence[Sequence[int]]) -> Table:
