@@ -1,5 +1,7 @@
 """Writes ComfyUI's API format as Python."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,12 +19,25 @@ class Graph:
     nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Titles, each with its columns of node ids, for laying the graph out.
     groups: dict[str, list[list[str]]] = field(default_factory=dict)
+    # Groups that go under the one before them, and not to its right.
+    stacked: list[str] = field(default_factory=list)
+    # The same for subgraphs. In its group, a subgraph's title stands for it.
+    subgraphs: dict[str, list[list[str]]] = field(default_factory=dict)
 
-    def group(self, title: str) -> None:
+    def group(self, title: str, below: bool = False) -> None:
         self.groups[title] = [[]]
+        self.stacked += [title] * below
 
     def column(self) -> None:
-        self.groups[next(reversed(self.groups))].append([])
+        if self.groups:
+            self.groups[next(reversed(self.groups))].append([])
+
+    @contextmanager
+    def subgraph(self, title: str) -> Iterator[None]:
+        self.group(title)
+        yield
+        self.subgraphs[title] = self.groups.pop(title)
+        self.groups[next(reversed(self.groups))][-1].append(title)
 
     def add(self, kind: str, title: str = "", /, **inputs: Any) -> Node:
         """A node given as an input stands for its first output."""

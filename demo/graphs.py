@@ -30,8 +30,7 @@ def sampling(
 
 def draw(graph: Graph, generator: Node, text: Any, seed: Any, count: int = 1) -> Node:
     inputs = sampling(graph, generator, text, seed, 10, count)
-    if graph.groups:
-        graph.column()
+    graph.column()
     return graph.add("VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator[2])
 
 
@@ -49,6 +48,11 @@ def editor(graph: Graph) -> Node:
     )
 
 
+def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
+    judged = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
+    graph.add("PreviewImage", "answers", images=judged[6])
+
+
 def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
     graph = Graph()
     graph.group("Generate")
@@ -59,7 +63,7 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
 
     graph.group("Plan")
     mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
-    checklist = graph.add("GraPEChecklist", "questions", text=prompt, source="phrases")
+    checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
     plan = graph.add(
         "GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist
     )
@@ -80,13 +84,15 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
         "GraPEInstructEdit", editor=editor(graph), image=loop[1], instruction=loop[2], seed=loop[3]
     )
 
-    graph.group("Or regenerate")
+    graph.group("Or regenerate", below=True)
     again = draw(graph, generator, loop[5], loop[3])
 
     graph.group("Result")
     end = graph.add("GraPEPlanIteratorEnd", loop=loop, image=edit, regenerated=again)
     graph.add("SaveImage", "after", images=end, filename_prefix="grape")
     graph.add("PreviewImage", "history", images=end[1])
+    graph.column()
+    score(graph, end, graph.add("MiniatureReader"), checklist)
     return graph
 
 
@@ -122,6 +128,10 @@ def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
     image = graph.add("VAEDecode", samples=staged, vae=generator[2])
     graph.add("SaveImage", "after", images=image, filename_prefix="moce")
     graph.add("PreviewImage", "probes", images=staged[1])
+
+    graph.group("Score")
+    checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
+    score(graph, image, graph.add("MiniatureReader"), checklist)
     return graph
 
 

@@ -1,5 +1,6 @@
 """The exact reader, dressed as an MLLM and as a concept scorer."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +33,19 @@ class ExactJudge:
     gives_probabilities = False
 
     def reply(self, conversation: Any, job: Any) -> str:
-        raise RuntimeError("The exact reader only answers yes or no.")
+        """Tells a request for a plan, for concepts or for a checklist by its briefing."""
+        brief, request = conversation[0].text, conversation[-1]
+        things = [f"a {' '.join(concept)}" for concept in reader.concepts(request.text)]
+        if "Feedback" in brief:
+            scene = scene_of(request.image)
+            steps = [f"- Add {thing}" for thing in things if not is_true(scene, thing)]
+            return "\n".join(["Feedback:", *(dict.fromkeys(steps) or ["No changes needed."])])
+        if "JSON" in brief:
+            places = dict(zip(("first", "second", "third"), things, strict=False))
+            return json.dumps({"staged": " holding " in request.text, **places})
+        if "yes/no" in brief:
+            return "\n".join(f"- Is there {thing}?" for thing in things)
+        raise RuntimeError("The exact reader only plans, lists concepts and answers yes or no.")
 
     def look(self, image: Image.Image, questions: Any, job: Any) -> Callable[[str], float]:
         scene = scene_of(image)

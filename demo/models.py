@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
-from comfy import latent_formats, model_base, model_management, supported_models_base
+from comfy import conds, latent_formats, model_base, model_management, supported_models_base
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor, nn
+from torch.nn import functional
 
 from . import language, network
 from .scenes import SIZE
@@ -27,15 +28,18 @@ class Velocity(nn.Module):
 
     dtype = torch.float32
 
-    def __init__(self, denoiser: network.Denoiser) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.denoiser = denoiser
+        self.generator, self.editor = network.load("generator"), network.load("editor")
 
-    def forward(self, x: Tensor, t: Tensor, context: Tensor, **unused: Any) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor, context: Tensor, **extra: Any) -> Tensor:
         if x.shape[-2:] != (SIZE // 8, SIZE // 8):
             raise ValueError(f"The miniature models work at {SIZE}x{SIZE} only.")
-        noisy, source = x[:, :CHANNELS], x[:, CHANNELS:]
-        clean: Tensor = self.denoiser(noisy, t, context, source if source.numel() else None)
+        noisy, source = x[:, :CHANNELS], extra.get("reference", x[:, CHANNELS:])
+        if source.numel():
+            clean: Tensor = self.editor(noisy, t, context, source)
+        else:
+            clean = self.generator(noisy, t, context, None)
         return (noisy - clean) / t[:, None, None, None]
 
 
@@ -44,8 +48,17 @@ class EditingModel(model_base.IP2P, model_base.BaseModel):
         return source
 
 
+class GeneratingModel(model_base.BaseModel):
+    """Edits when it is given a reference latent, as FLUX.2 and Qwen-Image-Edit do."""
+
+    def extra_conds(self, **given: Any) -> dict[str, Any]:
+        references = given.get("reference_latents") or []
+        extra = {"reference": conds.CONDRegular(latent) for latent in references}
+        return {**super().extra_conds(**given), **extra}
+
+
 class TextEncoder:
-    def tokenize(self, text: str) -> str:
+    def tokenize(self, text: str, **unused: Any) -> str:
         return text
 
     def encode_from_tokens_scheduled(self, tokens: str) -> list[list[Any]]:
@@ -56,7 +69,8 @@ class Autoencoder:
     latent_channels = CHANNELS
 
     def encode(self, pictures: Tensor) -> Tensor:
-        return network.to_latent(pictures[..., :3])
+        planes = functional.interpolate(pictures[..., :3].movedim(-1, 1), (SIZE, SIZE), mode="area")
+        return network.to_latent(planes.movedim(1, -1))
 
     def decode(self, latent: Tensor) -> Tensor:
         return network.to_pictures(latent.cpu())
@@ -65,8 +79,8 @@ class Autoencoder:
 def load(name: str) -> tuple[Any, TextEncoder, Autoencoder]:
     config = Miniature({"disable_unet_model_creation": True})
     config.sampling_settings = {"multiplier": 1.0}
-    kind = EditingModel if name == "editor" else model_base.BaseModel
+    kind = EditingModel if name == "editor" else GeneratingModel
     model = kind(config, model_base.ModelType.FLOW)
-    model.diffusion_model = Velocity(network.load(name))
+    model.diffusion_model = Velocity()
     devices = model_management.get_torch_device(), model_management.unet_offload_device()
     return ModelPatcher(model, *devices), TextEncoder(), Autoencoder()

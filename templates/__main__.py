@@ -1,0 +1,75 @@
+"""Rebuilds the templates, their API forms, their thumbnails and the help pages' tables."""
+
+import io
+import json
+import re
+import uuid
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image, ImageOps
+from playwright.sync_api import Page
+
+from ..common import sheets
+from ..demo.graph import Graph
+from ..demo.server import ROOT, LocalServer, serve
+from . import help, standins
+from .browser import comfy_page
+from .catalogue import DEMOS, TEMPLATES, Template
+from .parts import DOWNLOADS
+
+_THUMBNAIL = 560
+
+
+def _workflow(page: Page, name: str, template: Template) -> str:
+    graph = template.build()
+    layout = {"groups": list(graph.groups.items()), "stacked": graph.stacked}
+    extras = {"note": template.note, "seedControl": template.seed_control, "downloads": DOWNLOADS}
+    given = {"nodes": graph.nodes, "subgraphs": graph.subgraphs, **layout, **extras}
+    arrange = Path(__file__).with_name("arrange.js").read_text()
+    text = json.dumps(
+        page.evaluate(
+            f"async (given) => JSON.parse(JSON.stringify(await ({arrange})(given)))", given
+        ),
+        indent=1,
+    )
+    # The page's ids are random, and a rebuild should change only what has changed.
+    ids = dict.fromkeys(re.findall(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", text))
+    for number, random_id in enumerate(ids):
+        text = text.replace(random_id, str(uuid.uuid5(uuid.NAMESPACE_URL, f"{name}/{number}")))
+    return text + "\n"
+
+
+def _thumbnail(server: LocalServer, graph: Graph) -> Image.Image:
+    outputs, tiles = server.run(graph.nodes)["outputs"], []
+    for title in ("before", "after"):
+        content = server.image(outputs[graph.titled(title)]["images"][0])
+        tiles.append(sheets.Tile(Image.open(io.BytesIO(content)), title))
+    sheet = sheets.sheet([tiles])
+    caption = sheets.banner("This graph, run on our miniature test models", sheet.width)
+    page = sheets.stack([[sheet], [caption]])
+    return ImageOps.pad(page, (_THUMBNAIL, _THUMBNAIL), color=sheets.PAPER)
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder:
+        standins.placeholder_files(Path(folder))
+        with serve(Path(folder)) as server, comfy_page(server) as page:
+            for seed, (name, template) in enumerate({**TEMPLATES, **DEMOS}.items()):
+                print(name, flush=True)
+                target, graph = (
+                    ROOT / ("demo" if name in DEMOS else "") / "workflows",
+                    template.build(),
+                )
+                (target / "api").mkdir(parents=True, exist_ok=True)
+                (target / "api" / f"{name}.json").write_text(
+                    json.dumps(graph.nodes, indent=1) + "\n"
+                )
+                (target / f"{name}.json").write_text(_workflow(page, name, template))
+                small = graph if name in DEMOS else standins.miniature(graph, seed, server.folder)
+                _thumbnail(server, small).save(target / f"{name}.jpg", quality=88)
+            for file, text in help.pages(server.get("/object_info")):
+                file.write_text(text, encoding="utf-8")
+
+
+main()

@@ -1,0 +1,64 @@
+"""A template with the miniature models in place of the large ones. Its wiring stays."""
+
+import copy
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from ..common.pictures import to_pil
+from ..demo import graphs
+from ..demo.graph import Graph
+from ..demo.lessons import BLIND_SPOTS, scatter
+from ..demo.scenes import SIZE, THINGS, Holder, caption, render
+from .parts import DOWNLOADS, PIXEDIT
+
+
+def placeholder_files(folder: Path) -> None:
+    """Empty files under the models' names, which is all that the host's validation asks."""
+    places = {name: file["directory"] for name, file in DOWNLOADS.items()}
+    for name, directory in {**places, PIXEDIT: "diffusion_models"}.items():
+        (folder / "models" / directory).mkdir(parents=True, exist_ok=True)
+        (folder / "models" / directory / name).touch()
+
+
+def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
+    """Each output of a large model's loader, with the link to use in its place."""
+    originals = dict(graph.nodes)
+    small, reader = graph.add("MiniatureLoader", model="generator"), graph.add("MiniatureReader")
+    editor = graphs.editor(graph)
+    latent = graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=1)
+    outputs = {
+        "CheckpointLoaderSimple": [small[0], small[1], small[2]],
+        "UNETLoader": [small[0]],
+        "LoraLoaderModelOnly": [small[0]],
+        "CLIPLoader": [small[1]],
+        "VAELoader": [small[2]],
+        "GraPELoadEditor": [editor[0]],
+        "GraPELoadDiffusersEditor": [editor[0]],
+        "GraPELocalMLLM": [reader[0]],
+        "GraPEApiMLLM": [reader[0]],
+        "MoCELoadScorer": [reader[1]],
+        **{f"Empty{kind}LatentImage": [latent[0]] for kind in ("", "SD3", "Flux2")},
+    }
+    for node_id, node in originals.items():
+        for slot, link in enumerate(outputs.get(node["class_type"], ())):
+            yield (node_id, slot), link
+
+
+def miniature(template: Graph, seed: int, folder: Path) -> Graph:
+    """`folder` is the server's, where a picture that lacks three of the objects is put."""
+    graph, things = Graph(copy.deepcopy(template.nodes)), Random(seed).sample(THINGS, 7)
+    to_pil(render(scatter(Random(seed), things[3:]))[None])[0].save(folder / "input/example.png")
+    is_staged = any(node["class_type"] == "MoCESampler" for node in graph.nodes.values())
+    prompt = str(Holder(*list(BLIND_SPOTS)[seed % 3])) if is_staged else caption(things)
+    links = dict(_replacements(graph))
+    for node in graph.nodes.values():
+        for name, value in node["inputs"].items():
+            if isinstance(value, list):
+                node["inputs"][name] = links.get((value[0], value[1]), value)
+            elif name == "cfg":
+                node["inputs"][name] = 1.0
+    graph.nodes[graph.titled("prompt")]["inputs"]["value"] = prompt
+    graph.nodes[graph.titled("seed")]["inputs"]["value"] = seed
+    return graph
