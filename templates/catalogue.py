@@ -18,7 +18,7 @@ _DEPARTURES = """**Where this departs from the paper**
 - Its system prompt and three text examples are ours. The paper has eight, with images.
 - Each edit has its own seed. The paper uses 0 throughout.
 - A regenerate verdict leaves the image as it is.
-- SDXL's sampler settings are ours."""
+- SDXL has diffusers' default settings, but ComfyUI's noise and schedule."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ..demo.graph import Graph, Node
-from ..moce.embedding import HUB_SCORERS
-from ..planners.local import HUB_MODELS
 from . import parts
 from .parts import Model
 
@@ -21,7 +19,7 @@ def _begin(text: str) -> tuple[Graph, Node, Node]:
 
 
 def _local(graph: Graph) -> Node:
-    return graph.add("GraPELocalMLLM", model=HUB_MODELS[0])
+    return graph.add("GraPELocalMLLM", model="Qwen/Qwen3-VL-4B-Instruct")
 
 
 def _hosted(graph: Graph, title: str = "") -> Node:
@@ -53,7 +51,7 @@ def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
     sdxl = parts.checkpoint(graph, parts.SDXL)
     editor = load_editor(graph, sdxl)
     graph.group("Generate")
-    image = parts.draw(graph, sdxl, parts.sdxl_sampling(graph, sdxl, prompt, seed))
+    image = parts.draw(graph, sdxl, parts.sdxl_sampling(graph, sdxl, prompt, seed, 50))
     graph.group("Plan")
     planner = _hosted(graph)
     plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=planner, style="object-centric")
@@ -185,10 +183,10 @@ def moce_paper() -> Graph:
     graph.group("Concepts")
     mllm = _local(graph)
     concepts = graph.add("MoCEConcepts", prompt=prompt, mllm=mllm)
-    scorer = graph.add("MoCELoadScorer", model=next(iter(HUB_SCORERS)))
+    scorer = graph.add("MoCELoadScorer", model="openai/clip-vit-base-patch32")
     graph.group("In two stages")
     first = parts.encode(graph, sdxl, concepts[1], "First concept")
-    sampling = parts.sdxl_sampling(graph, sdxl, prompt, seed)
+    sampling = parts.sdxl_sampling(graph, sdxl, prompt, seed, 40)
     second = {
         "second_model": refiner.model,
         "second_positive": parts.encode(graph, refiner, prompt, "For the refiner"),

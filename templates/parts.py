@@ -98,10 +98,10 @@ def _settings(
     return {"model": model.model, "seed": seed, "steps": steps, "cfg": cfg, **names, "denoise": 1.0}
 
 
-def sdxl_sampling(graph: Graph, model: Model, prompt: Any, seed: Any) -> dict[str, Any]:
+def sdxl_sampling(graph: Graph, model: Model, prompt: Any, seed: Any, steps: int) -> dict[str, Any]:
     """KSampler's inputs."""
     return {
-        **_settings(model, seed, 40, 5.0, "euler", "normal"),
+        **_settings(model, seed, steps, 5.0, "euler", "normal"),
         "positive": encode(graph, model, prompt),
         "negative": encode(graph, model, "", "Negative"),
         "latent_image": graph.add("EmptyLatentImage", width=SIDE, height=SIDE, batch_size=1),
