@@ -27,6 +27,7 @@ def comfy_page(server: Server, width: int = 1920, height: int = 1080) -> Iterato
     with blank_page(width, height) as page:
         page.goto(server.url)
         page.wait_for_function(
-            "!!(window.app?.graph && window.LiteGraph?.registered_node_types.KSampler)", timeout=120_000
+            "!!(window.app?.graph && window.LiteGraph?.registered_node_types.KSampler)",
+            timeout=120_000,
         )
         yield page

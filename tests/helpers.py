@@ -1,0 +1,87 @@
+import json
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from grape_moce.demo.server import PACKS, ROOT, serve
+from grape_moce.evaluation.client import PromptError
+
+DATA = Path(__file__).parent / "data"
+KEY = "sk-test-4f9c1d7e2b8a6035"
+
+
+def start_server(folder, flags=()):
+    packs = {**PACKS, "stubs": Path(__file__).parent / "stubs"}
+    variables = {
+        "GRAPE_MOCE_LINKS": str(ROOT / ".links"),
+        "TEST_KEY": f"{KEY}\n",
+        # The SDK would send these to any host.
+        "OPENAI_API_KEY": "sk-meant-for-openai",
+        "OPENAI_ORG_ID": "org-meant-for-openai",
+        "OPENAI_CUSTOM_HEADERS": "X-Private: meant-for-openai",
+    }
+    return serve(folder, packs, flags, variables)
+
+
+def fresh():
+    """Text that no cache has seen."""
+    return uuid.uuid4().hex
+
+
+def values(server, graph, **links):
+    """Runs a graph, and gives what arrived on each link. Tensors come as summaries."""
+    taps = {name: graph.add("Inspect", value=link, nonce=fresh()) for name, link in links.items()}
+    outputs = server.run(graph.nodes)["outputs"]
+    return {name: json.loads(outputs[tap.id]["text"][0]) for name, tap in taps.items()}
+
+
+def value(server, graph, link):
+    return values(server, graph, it=link)["it"]
+
+
+def fails(server, graph, link, message):
+    with pytest.raises(PromptError, match=message) as caught:
+        value(server, graph, link)
+    return str(caught.value)
+
+
+def seen(server, label):
+    """What the stub nodes with this label were given, in order."""
+    return server.get(f"/seen/{label}")
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def cancel(server, graph, link, once):
+    """Cancels a prompt when `once` holds, and checks that it ends as cancelled."""
+    graph.add("Inspect", value=link, nonce=fresh())
+    prompt_id = server.submit(graph.nodes)
+    until(once)
+    server.fetch("/interrupt", {})
+    with pytest.raises(PromptError, match="cancelled"):
+        server.wait(prompt_id)
+
+
+def picture(graph, width=32, height=24, batch=1, channels=3):
+    return graph.add("Pattern", width=width, height=height, batch=batch, channels=channels)
+
+
+def write_profiles(server, **profiles):
+    file = server.folder / "user" / "__grape_moce" / "profiles.yaml"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(profiles))
+    return file
+
+
+def hosted(server, graph, service, **settings):
+    """MLLM (API) on a scripted service."""
+    profile = {"base_url": service.url, "key_env": "TEST_KEY", "model": "m", **settings}
+    write_profiles(server, **{(name := fresh()): profile})
+    return graph.add("GraPEApiMLLM", profile=name, model="")

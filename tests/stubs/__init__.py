@@ -1,0 +1,118 @@
+"""Nodes that let tests see into a real server."""
+
+import hashlib
+import json
+import os
+import sys
+import time
+from collections import defaultdict
+
+import torch
+from aiohttp import web
+from comfy import model_management
+from server import PromptServer
+
+from . import tiny
+
+sys.path.append(os.environ["GRAPE_MOCE_LINKS"])
+from grape_moce.benchmarks.world import World
+
+NODE_CLASS_MAPPINGS = {}
+SEEN = defaultdict(list)
+
+
+@PromptServer.instance.routes.get("/seen/{label}")
+async def _seen(request):
+    return web.json_response(SEEN[request.match_info["label"]])
+
+
+@PromptServer.instance.routes.get("/loaded")
+async def _loaded(request):
+    models = [loaded.model for loaded in model_management.current_loaded_models]
+    parts = [part for model in models if model for part in model.model.children()]
+    return web.json_response([type(part).__name__ for part in parts])
+
+
+def node(*outputs, **inputs):
+    """Every input is optional, and an output node is one with no outputs."""
+
+    def register(function):
+        def run(self, **given):
+            result = function(**given)
+            return (result,) if len(outputs) == 1 else result
+
+        kinds = {name: (kind, {"max": 2**64}) for name, kind in inputs.items()}
+        members = {
+            "INPUT_TYPES": classmethod(lambda cls: {"required": {}, "optional": kinds}),
+            "VALIDATE_INPUTS": classmethod(lambda cls, input_types: True),
+            "RETURN_TYPES": outputs,
+            "OUTPUT_NODE": not outputs,
+            "FUNCTION": "run",
+            "run": run,
+        }
+        name = function.__name__.title().replace("_", "")
+        NODE_CLASS_MAPPINGS[name] = type(name, (), members)
+
+    return register
+
+
+def summary(thing):
+    if not isinstance(thing, torch.Tensor):
+        return repr(thing)
+    hashes = [hashlib.sha256(row.contiguous().numpy().tobytes()).hexdigest() for row in thing]
+    means = [round(float(row[..., :3].mean()), 3) for row in thing]
+    last = round(float(thing[..., -1].mean()), 3)
+    return {"shape": thing.shape, "hashes": hashes, "means": means, "last_channel": last}
+
+
+@node(value="*", nonce="STRING")
+def inspect(value, nonce):
+    SEEN[nonce].append(json.loads(text := json.dumps(value, default=summary)))
+    return {"ui": {"text": [text]}}
+
+
+@node("IMAGE", width="INT", height="INT", batch="INT", channels="INT")
+def pattern(width, height, batch, channels):
+    """Image n is a flat n / 100, and alpha is 0.75."""
+    images = (torch.arange(batch) / 100)[:, None, None, None].repeat(1, height, width, channels)
+    images[..., 3:] = 0.75
+    return images
+
+
+@node("IMAGE", label="STRING", image="IMAGE", text="STRING", seed="INT", step="INT", pause="FLOAT")
+def brighten(label, image, pause=0, **given):
+    SEEN[label].append({**given, **summary(image)})
+    time.sleep(pause)
+    return image[..., :3] + 0.1
+
+
+@node("IMAGE", text="STRING", seed="INT")
+def world_generate(text, seed):
+    return World().generate(text, seed)
+
+
+@node("IMAGE", image="IMAGE", instruction="STRING", text="STRING", seed="INT")
+def world_edit(image, instruction, text, seed):
+    return World().edit(image, instruction, text, seed)
+
+
+@node("GRAPE_MLLM")
+def world_checker():
+    return World()
+
+
+@node("MODEL", "CLIP", "VAE", "CONTROL_NET", kind="STRING", width="INT", label="STRING", lora="INT")
+def tiny_model(kind, width=16, label="", lora=0):
+    model = tiny.model(kind, width, lora, lambda timestep: SEEN[label].append(timestep))
+    return model, tiny.TextEncoder(width), tiny.Autoencoder(), tiny.control_net(width)
+
+
+@node("MOCE_SCORER", label="STRING")
+def tiny_scorer(label):
+    return tiny.Scorer(lambda images: SEEN[label].append(summary(images)))
+
+
+@node("LATENT", batch="INT", masked="INT")
+def tiny_latent(batch, masked=0):
+    samples = torch.randn(batch, 4, 8, 8, generator=torch.Generator().manual_seed(0))
+    return {"samples": samples, **({"noise_mask": torch.ones(1, 1, 8, 8).tril()} if masked else {})}

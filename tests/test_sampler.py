@@ -1,0 +1,197 @@
+import json
+
+import pytest
+from comfy.samplers import KSampler
+
+from grape_moce.demo import graphs
+from grape_moce.demo.graph import Graph
+from helpers import fails, fresh, picture, seen, value, values
+
+
+class Bench:
+    def __init__(self, kind="eps", batch=1, masked=0, lora=0, **settings):
+        self.graph, self.calls, self.looks = Graph(), fresh(), fresh()
+        self.model = self.graph.add("TinyModel", kind=kind, label=self.calls, lora=lora)
+        self.inputs = {
+            **{"model": self.model, "seed": 3, "steps": 8, "cfg": 3.0, "denoise": 1.0},
+            **{"sampler_name": "euler", "scheduler": "normal"},
+            **{"positive": self.text("whole"), "negative": self.text("")},
+            "latent_image": self.graph.add("TinyLatent", batch=batch, masked=masked),
+            **settings,
+        }
+
+    def text(self, text, model=None):
+        return self.graph.add("CLIPTextEncode", clip=(model or self.model)[1], text=text)
+
+    def plain(self, **changes):
+        return self.graph.add("KSampler", **self.inputs | changes)
+
+    def staged(self, **changes):
+        own = {"first": self.text("first"), "search": "off", "switch_step": 3}
+        return self.graph.add("MoCESampler", **self.inputs | own | changes)
+
+    def searching(self, search="binary", **changes):
+        judge = {
+            "concepts": self.graph.add("MoCEConcepts", prompt="whole", first="a", second="b"),
+            "scorer": self.graph.add("TinyScorer", label=self.looks),
+        }
+        return self.staged(search=search, vae=self.model[2], **judge, **changes)
+
+    def second(self, **settings):
+        model = self.graph.add("TinyModel", **{"kind": "eps", "width": 24, **settings})
+        texts = {
+            "second_positive": self.text("whole", model),
+            "second_negative": self.text("", model),
+        }
+        return {"second_model": model, **texts}
+
+    def same(self, server, one, other):
+        got = values(server, self.graph, one=one, other=other)
+        return got["one"] == got["other"]
+
+
+@pytest.mark.parametrize("name", KSampler.SAMPLERS)
+def test_one_prompt_in_both_stages_equals_ksampler_bit_for_bit(server, name):
+    bench = Bench(sampler_name=name)
+    first = bench.inputs["positive"]
+    assert bench.same(server, bench.plain(), bench.staged(first=first))
+
+
+@pytest.mark.parametrize("search", ["binary", "fast"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kind": "v"},
+        {"kind": "flow"},
+        {"batch": 3},
+        {"masked": 1},
+        {"denoise": 0.6},
+        {"lora": 1},
+        {"cfg": 1.0},
+    ],
+    ids=str,
+)
+def test_a_search_works_wherever_ksampler_does(server, settings, search):
+    bench = Bench(sampler_name="dpmpp_2m_sde", **settings)
+    assert bench.same(
+        server, bench.plain(), bench.searching(search, first=bench.inputs["positive"])
+    )
+
+
+def test_a_controlnet_acts_on_both_stages(server):
+    bench = Bench()
+    texts = {name: bench.inputs[name] for name in ("positive", "negative")}
+    span = {"strength": 1.0, "start_percent": 0.0, "end_percent": 1.0}
+    control = bench.graph.add(
+        "ControlNetApplyAdvanced",
+        **texts,
+        control_net=bench.model[3],
+        image=picture(bench.graph),
+        **span,
+    )
+    texts = {"positive": control[0], "negative": control[1]}
+    assert bench.same(server, bench.plain(**texts), bench.searching(first=control[0], **texts))
+    assert not bench.same(server, bench.plain(**texts), bench.plain())
+
+
+def test_the_switch_is_a_count_of_steps(server):
+    bench = Bench()
+    assert bench.same(server, bench.staged(switch_step=0), bench.plain())
+    assert bench.same(
+        server, bench.staged(switch_step=8), bench.plain(positive=bench.text("first"))
+    )
+    drawn = values(server, bench.graph, **{f"k{k}": bench.staged(switch_step=k) for k in range(9)})
+    assert len(set(map(repr, drawn.values()))) == 9
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "euler",
+        "euler_ancestral",
+        "dpmpp_2m",
+        "dpmpp_2m_sde",
+        "dpmpp_sde",
+        "heun",
+        "uni_pc",
+        "euler_cfg_pp",
+        "lcm",
+    ],
+)
+def test_probes_replay_stage_one_and_equal_an_uncached_run(server, name):
+    bench = Bench(sampler_name=name, steps=20)
+    report = json.loads(value(server, bench.graph, bench.searching()[3]))
+    tried = [probe["switch"][0] for probe in report["searches"][0]["probes"]]
+    calls, looks = list(seen(server, bench.calls)), seen(server, bench.looks)
+    each = round(report["plain_model_calls"] / 20)
+    assert len(calls) == report["model_calls"]
+    assert len(calls) <= each * (max(tried) + sum(20 - step for step in tried))
+    assert calls.count(calls[0]) == 1
+    last = bench.graph.add(
+        "VAEDecode", samples=bench.staged(switch_step=tried[-1]), vae=bench.model[2]
+    )
+    assert value(server, bench.graph, last)["hashes"] == looks[-1]["hashes"]
+
+
+def test_a_second_model_of_another_width_draws_stage_two(server):
+    bench, late = Bench(), fresh()
+    value(server, bench.graph, bench.staged(**(second := bench.second(label=late))))
+    early_steps, late_steps = seen(server, bench.calls), seen(server, late)
+    assert (len(early_steps), len(late_steps)) == (3, 5)
+    assert min(early_steps) > max(late_steps)
+    alone = bench.plain(**{name.removeprefix("second_"): link for name, link in second.items()})
+    assert bench.same(server, bench.staged(switch_step=0, **second), alone)
+    step = value(server, bench.graph, (found := bench.searching(**second))[2])
+    assert bench.same(server, found, bench.staged(switch_step=step, **second))
+
+
+def test_sigmas_and_the_guider_draw_what_the_sampler_does(server):
+    bench = Bench(sampler_name="dpmpp_2m")
+    graph, middle = bench.graph, {"middle": bench.text("middle"), "third_step": 5}
+    sigmas = graph.add(
+        "BasicScheduler", model=bench.model, scheduler="normal", steps=8, denoise=1.0
+    )
+    shared = {name: bench.inputs[name] for name in ("model", "positive", "negative", "cfg")}
+    custom = graph.add(
+        "SamplerCustomAdvanced",
+        noise=graph.add("RandomNoise", noise_seed=3),
+        guider=graph.add(
+            "MoCEGuider", **shared, first=bench.text("first"), switch_step=3, **middle
+        ),
+        sampler=graph.add("KSamplerSelect", sampler_name="dpmpp_2m"),
+        sigmas=sigmas,
+        latent_image=bench.inputs["latent_image"],
+    )
+    assert bench.same(server, custom, bench.staged(steps=99, sigmas=sigmas, **middle))
+    assert not bench.same(server, custom, bench.staged())
+
+
+def test_bad_wiring_is_named(server):
+    for change, cause in [
+        (lambda b: {"search": "binary"}, "Connect vae, scorer, concepts"),
+        (lambda b: {"second_model": b.model}, "Connect second_positive and second_negative"),
+        (lambda b: b.second(kind="flow"), "second_model is a flow model"),
+        (lambda b: {"middle": b.text("m"), "third_step": 1}, "comes before switch_step"),
+    ]:
+        bench = Bench()
+        fails(server, bench.graph, bench.staged(**change(bench)), cause)
+
+
+def miniature(**changes):
+    graph = graphs.moce(exact=True)
+    found = {node["class_type"]: node_id for node_id, node in graph.nodes.items()}
+    graph.nodes[found["EmptyLatentImage"]]["inputs"]["batch_size"] = 8
+    graph.nodes[found["MoCESampler"]]["inputs"] |= changes
+    return graph, found
+
+
+@pytest.mark.parametrize("search", ["binary", "fast"])
+def test_a_blind_spot_is_rescued_with_a_step_for_each_image(server, search):
+    graph, found = miniature(search=search, per_image=True)
+    score = [found["GraPEScoreImage"], 3]
+    got = values(server, graph, report=[found["MoCESampler"], 3], full_mark=score)
+    searches = json.loads(got["report"])["searches"]
+    assert (len(searches), got["full_mark"]) == (8, 1)
+    assert search == "binary" or len({tuple(own["chosen"]) for own in searches}) > 1
+    graph, _ = miniature(search="off", switch_step=0)
+    assert value(server, graph, score) <= 0.25

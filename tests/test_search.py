@@ -1,0 +1,127 @@
+from random import Random
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grape_moce.common.job import Job
+from grape_moce.moce.concepts import Concept, Concepts, find_concepts
+from grape_moce.moce.scoring import measure, strengths
+from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast
+
+SPACE = Space(40, 1, 19, threshold=0.72, tolerance=0.01)
+
+
+def run(search, scores, space=SPACE):
+    probes = []
+    while isinstance(move := search(space, probes), Move):
+        probes.append(Probe(move.switch, move.sketch, tuple(scores(move))))
+        assert len(probes) <= 30
+    return probes, space.best(p for p in probes if not p.sketch), move.reason
+
+
+def window(low, high):
+    return lambda move: (
+        0.9 if move.switch[0] >= low else 0.2,
+        0.8 if move.switch[0] <= high else 0.1,
+    )
+
+
+def test_binary_starts_at_a_quarter_and_follows_the_sign_of_d():
+    probes, _, reason = run(binary, window(13, 13))
+    assert [p.switch[0] for p in probes] == [10, 15, 12, 13]
+    assert "threshold" in reason
+
+
+def test_binary_stops_when_the_scores_are_balanced():
+    assert run(binary, lambda move: (0.5, 0.505))[2] == "the scores are balanced"
+
+
+def test_a_closed_interval_keeps_the_highest_lower_score():
+    _, winner, reason = run(binary, lambda move: (0.6 - abs(move.switch[0] - 15) / 100, 0.7))
+    assert (winner.switch, reason) == ((15,), "the interval closed")
+
+
+@given(st.integers(1, 17), st.integers(2, 10), st.sampled_from(list(SEARCHES)))
+def test_a_window_of_three_steps_is_found(low, width, name):
+    assert low <= run(SEARCHES[name], window(low, low + width))[1].switch[0] <= low + width
+
+
+def test_fast_finds_out_an_easy_prompt_with_one_sketch():
+    probes, winner, _ = run(fast, window(0, 40))
+    assert (len(probes), winner.switch) == (2, (0,))
+
+
+def test_fast_does_not_trust_a_sketch_over_its_finished_picture():
+    def scores(move):
+        return window(5 if move.sketch else 11, 19)(move)
+
+    assert run(fast, scores)[1].switch == (12,)
+
+
+def test_fast_looks_into_the_gaps_when_scores_are_not_monotonic():
+    assert run(
+        fast,
+        lambda move: (
+            0.9 if 8 <= move.switch[0] <= 10 or move.switch[0] in (2, 3, 15) else 0.2,
+            0.8,
+        ),
+    )[1].scores == (0.9, 0.8)
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_third_concept_gets_its_own_step(name):
+    def scores(move):
+        first, second = move.switch
+        return [0.9 if holds else 0.1 for holds in (first >= 8, second >= 26, second <= 31)]
+
+    assert min(run(SEARCHES[name], scores, Space(40, 1, 19, 0.5, 0.01, 2))[1].scores) == 0.9
+
+
+@given(st.integers(), st.integers(2, 200), st.integers(1, 2), st.sampled_from(list(SEARCHES)))
+def test_any_scores_end_in_a_finished_probe_with_none_repeated(seed, steps, switches, name):
+    rng = Random(seed)
+    span = sorted(rng.randint(1, steps - 1) for _ in range(2))
+    space = Space(steps, *span, rng.choice([None, 0.8]), 0.01, switches)
+    probes = run(SEARCHES[name], lambda _: [rng.random() for _ in range(switches + 1)], space)[0]
+    assert len({(p.switch, p.sketch) for p in probes}) == len(probes)
+    assert all(list(p.switch) == sorted(p.switch) and p.switch[-1] < steps for p in probes)
+
+
+class Table:
+    def __init__(self, gives_probabilities, **columns):
+        self.gives_probabilities, self.columns = gives_probabilities, columns
+
+    def match(self, images, texts, job):
+        return torch.tensor([self.columns[text] for text in texts]).T
+
+
+def test_s_is_the_better_wordings_mean_over_the_batch():
+    scorer = Table(False, cup=[1.0, 0.0], porcelain=[0.5, 0.75], coke=[0.25, 0.25])
+    concepts = Concepts("", (Concept("cup", "porcelain"), Concept("coke")))
+    assert strengths(measure(scorer, None, concepts, Job())) == (0.625, 0.25)
+
+
+def test_an_intruder_counts_against_the_first_concept():
+    concepts = Concepts("", (Concept("cup"), Concept("coke")), intruder="glass")
+    scorer = Table(True, cup=[1.0], coke=[1.0], glass=[0.75])
+    assert strengths(measure(scorer, None, concepts, Job())) == (0.25, 1.0)
+
+
+class Saying(str):
+    def reply(self, conversation, job):
+        return self
+
+
+def test_typed_concepts_stand_and_the_model_fills_in_the_rest():
+    mllm = Saying(
+        '```json\n{"first": "glass", "Second": "coke", "third": "lime", "stand_in": "mug"}\n```'
+    )
+    found = find_concepts("p", {"first": "cup", "second": " "}, mllm, Job())
+    assert found.names == ["cup", "coke", "lime"]
+    assert (found.first_prompt, found.middle_prompt) == ("mug", "cup with coke")
+
+
+def test_a_prompt_may_need_no_stages():
+    assert find_concepts("a cat", {}, Saying('{"staged": false}'), Job()).first_prompt == "a cat"
