@@ -41,7 +41,7 @@ def node(*outputs, **inputs):
             result = function(**given)
             return (result,) if len(outputs) == 1 else result
 
-        kinds = {name: (kind, {"max": 2**64}) for name, kind in inputs.items()}
+        kinds = {name: (kind, {}) for name, kind in inputs.items()}
         members = {
             "INPUT_TYPES": classmethod(lambda cls: {"required": {}, "optional": kinds}),
             "VALIDATE_INPUTS": classmethod(lambda cls, input_types: True),

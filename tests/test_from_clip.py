@@ -1,0 +1,63 @@
+from types import SimpleNamespace
+from unittest.mock import Mock
+
+import pytest
+import torch
+from comfy import sd, sd1_clip
+from PIL import Image
+
+from grape_moce.common.job import Job
+from grape_moce.common.mllm import Message, Sampling
+from grape_moce.common.pictures import to_tensor
+from grape_moce.planners.from_clip import ClipMLLM
+
+can_generate = pytest.mark.skipif(not hasattr(sd.CLIP, "generate"), reason="no Generate Text node")
+
+
+def clip_with(tokenizer):
+    """The host's real tokenizer, before a network that only records its calls."""
+    clip = Mock(sd.CLIP)
+    clip.cond_stage_model = SimpleNamespace(clip_name="the_name", generate=None)
+    clip.tokenize.side_effect = lambda text, **given: tokenizer.tokenize_with_weights(text, **given)
+    clip.generate.return_value, clip.decode.return_value = [1, 2], "a reply"
+    return clip
+
+
+def plain(thing):
+    if isinstance(thing, dict):
+        return {name: plain(part) for name, part in thing.items()}
+    if isinstance(thing, list | tuple):
+        return list(map(plain, thing))
+    return thing.tolist() if isinstance(thing, torch.Tensor) else thing
+
+
+@can_generate
+@pytest.mark.parametrize("temperature", [0.0, 0.7])
+def test_it_makes_the_same_calls_as_generate_text(temperature):
+    from comfy.text_encoders.qwen3vl import tokenizer
+    from comfy_extras.nodes_textgen import TextGenerate
+
+    ours, stock = (clip_with(tokenizer()()) for _ in range(2))
+    image, mode = Image.new("RGB", (32, 32), "red"), {"sampling_mode": "off"}
+    if temperature:
+        (modes,) = [i for i in TextGenerate.define_schema().inputs if i.id == "sampling_mode"]
+        defaults = {i.id: i.default for i in modes.options[0].inputs}
+        mode = {**defaults, "sampling_mode": "on", "temperature": temperature, "seed": 5}
+    mllm = ClipMLLM(ours, Sampling(temperature, 64, 5))
+    ours.reset_mock()
+    assert mllm.reply([Message("user", "What is it?", image)], Job()) == "a reply"
+    TextGenerate.execute(stock, "What is it?", 64, mode, image=to_tensor(image))
+    assert len(ours.mock_calls) == 3
+    assert plain(ours.mock_calls) == plain(stock.mock_calls)
+
+
+@can_generate
+def test_a_clip_that_cannot_see_is_refused_by_name():
+    with pytest.raises(ValueError, match="'the_name' can't see"):
+        ClipMLLM(clip_with(sd1_clip.SD1Tokenizer()), Sampling())
+
+
+def test_a_clip_that_cannot_generate_is_refused_by_name():
+    clip = Mock(sd.CLIP, cond_stage_model=sd1_clip.SD1ClipModel(device="meta"))
+    with pytest.raises(ValueError, match=r"can't generate text.*\(l\)|'l' can't generate"):
+        ClipMLLM(clip, Sampling())

@@ -1,0 +1,49 @@
+import pytest
+
+from grape_moce.planners.profiles import BUILT_IN, find_profile, load_profiles, read_key
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "profiles.yaml"
+
+
+def test_a_key_in_the_environment_is_all_the_set_up(file, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", " sk-1\n")
+    assert load_profiles(file) == BUILT_IN
+    assert read_key(find_profile("openai", file), file) == "sk-1"
+    assert read_key(find_profile("ollama", file), file) == ""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_spelling_and_encoding_do_not_matter(file, encoding):
+    file.write_bytes(
+        "# mine\r\nversion: 1\r\nOpenAI:\r\n  Key: sk-2\r\n  Max-Calls: '5'\r\n".encode(encoding)
+    )
+    profile = find_profile("openai", file)
+    assert (read_key(profile, file), profile.max_calls) == ("sk-2", 5)
+
+
+def test_a_services_key_does_not_follow_its_quirks_to_another_host(file, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-1")
+    file.write_text("proxy: {like: openai, base_url: 'https://example.com/v1'}")
+    profile = find_profile("proxy", file)
+    assert (profile.token_parameter, read_key(profile, file)) == ("max_completion_tokens", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("openai: sk-secret", "must list profile names"),
+        ("openai: {sk-secret: 1}", "unknown setting"),
+        ("openai: {base_url: 'http://example.com'}", "fixed address"),
+        ("openai: {deadline: sk-secret}", "must be a number"),
+        ("mine: {base_url: 'http://me:sk-secret@example.com'}", "no key in it"),
+        ("version: 2", "newer format"),
+    ],
+)
+def test_a_mistake_is_named_and_never_quoted(file, text, cause):
+    file.write_text(text)
+    with pytest.raises(ValueError, match=cause) as caught:
+        load_profiles(file)
+    assert "sk-secret" not in str(caught.value)
