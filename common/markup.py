@@ -12,7 +12,7 @@ MAX_TEXT = 100_000
 _THINKING_ENDS = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.I)
 _THINKING_STARTS = re.compile(r"<(?:think|thinking|reasoning)>|\[think\]", re.I)
 _JSON_STARTS = re.compile(r'\{\s{0,80}"|\[\s{0,80}["{]|^\[\]', re.M)
-_DECORATION = re.compile(r"(?:```|~~~)[\w-]*|[-*_=|:+ ]+")
+_DECORATION = re.compile(r"(?:```|~~~)[\w-]*|[\W_]+")
 _MARKER = re.compile(
     r"""(?: [-*+–—]\s | [•◦▪‣·・●○■①-⑳]
         | step\s?\d{1,3}\s?[.):–—-]

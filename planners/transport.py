@@ -133,13 +133,13 @@ class Connection:
     async def _send(self, body: Json) -> Json | _Failure:
         _spend(self.profile, self.job.run)
         try:
-            response = await self.client.chat.completions.with_raw_response.create(**body)
+            text = await self.client.post("/chat/completions", cast_to=str, body=body)
         except self.sdk.APIStatusError as error:
             wait = error.response.headers.get("retry-after", "")
             return _Failure(error.status_code, self._redact(error.response.text), wait)
         except self.sdk.APIError:
             return _Failure(0, "")
-        return _understand(self._redact(response.text))
+        return _understand(self._redact(text))
 
     async def complete(self, body: Json) -> Json:
         retries = 0

@@ -108,6 +108,8 @@ def main(command: str = "", *arguments: str) -> None:
     install_packages(host)
     links = link_checkout()
     paths = {"COMFYUI_PATH": str(host), "PYTHONPATH": str(links), "PYTHONSAFEPATH": "1"}
+    # Compiling torch afresh would double every server's start.
+    paths |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(CACHE / "bytecode")}
     if command in MODULES:
         module = f"grape_moce.{MODULES[command]}"
         return run(PYTHON, "-m", module, *arguments, cwd=Path.cwd(), **paths)

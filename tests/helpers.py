@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from grape_moce.demo.graph import Graph
 from grape_moce.demo.server import PACKS, ROOT, serve
 from grape_moce.evaluation.client import PromptError
 
@@ -85,3 +86,31 @@ def hosted(server, graph, service, **settings):
     profile = {"base_url": service.url, "key_env": "TEST_KEY", "model": "m", **settings}
     write_profiles(server, **{(name := fresh()): profile})
     return graph.add("GraPEApiMLLM", profile=name, model="")
+
+
+class Loop:
+    """A loop whose editor and generator brighten the image, and tell what they were given."""
+
+    def __init__(self, steps="one\ntwo\nthree", regenerates=False, pause=0.0, **size):
+        self.graph = graph = Graph()
+        self.edits, self.draws, self.image = fresh(), fresh(), picture(graph, **size)
+        plan = graph.add("GraPEPlanFromText", text=steps, format="lines", prompt="a cup")
+        self.start = start = graph.add("GraPEPlanIterator", image=self.image, plan=plan, seed=5)
+        step = {"image": start[1], "text": start[2], "seed": start[3], "step": start[4]}
+        self.edit = graph.add("Brighten", label=self.edits, **step, pause=pause)
+        self.end = graph.add("GraPEPlanIteratorEnd", loop=start, image=self.edit)
+        if regenerates:
+            new = {"image": picture(graph), "text": start[5], "seed": start[3]}
+            self.draw = graph.add("Brighten", label=self.draws, **new)
+            self.wire(self.end, regenerated=self.draw[0])
+
+    def wire(self, node, **inputs):
+        self.graph.nodes[node.id]["inputs"].update(inputs)
+
+    def watch(self, node):
+        self.graph.add("Inspect", value=node, nonce=(label := fresh()))
+        return label
+
+    def run(self, server):
+        got = values(server, self.graph, image=self.end, report=self.end[2])
+        return got["image"], json.loads(got["report"])["images"]

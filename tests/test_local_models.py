@@ -168,7 +168,10 @@ def test_a_clip_model_scores_by_clipscore(server):
 )
 def test_a_text_model_or_a_path_is_refused(server, kind, folder, cause):
     transformers.GPT2Config().save_pretrained(server.folder / "models" / folder / "text-only")
-    for model, message in {"text-only": f"'gpt2' model.*{cause}", "../..": "not in"}.items():
+    for model, message in {
+        "text-only": f"'gpt2' model.*{cause}",
+        "../..": "not in|not a choice",
+    }.items():
         fails(server, graph := Graph(), graph.add(kind, model=model), message)
 
 

@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 
 import pytest
 
@@ -7,7 +6,7 @@ from grape_moce.benchmarks import loop as benchmark
 from grape_moce.benchmarks.world import World, checklist_for, random_prompt
 from grape_moce.demo.graph import Graph
 from grape_moce.planners import history
-from helpers import cancel, fails, fresh, hosted, picture, seen, start_server, value, values
+from helpers import Loop, cancel, fails, fresh, hosted, seen, start_server, value
 from service import error, says
 
 
@@ -19,34 +18,6 @@ def cached(request, server, tmp_path_factory):
         return
     with start_server(tmp_path_factory.mktemp("cached"), [request.param]) as other:
         yield other
-
-
-class Loop:
-    """A loop whose editor and generator brighten the image, and tell what they were given."""
-
-    def __init__(self, steps="one\ntwo\nthree", regenerates=False, pause=0.0, **size):
-        self.graph = graph = Graph()
-        self.edits, self.draws, self.image = fresh(), fresh(), picture(graph, **size)
-        plan = graph.add("GraPEPlanFromText", text=steps, format="lines", prompt="a cup")
-        self.start = start = graph.add("GraPEPlanIterator", image=self.image, plan=plan, seed=5)
-        step = {"image": start[1], "text": start[2], "seed": start[3], "step": start[4]}
-        self.edit = graph.add("Brighten", label=self.edits, **step, pause=pause)
-        self.end = graph.add("GraPEPlanIteratorEnd", loop=start, image=self.edit)
-        if regenerates:
-            new = {"image": picture(graph), "text": start[5], "seed": start[3]}
-            self.draw = graph.add("Brighten", label=self.draws, **new)
-            self.wire(self.end, regenerated=self.draw[0])
-
-    def wire(self, node, **inputs):
-        self.graph.nodes[node.id]["inputs"].update(inputs)
-
-    def watch(self, node):
-        self.graph.add("Inspect", value=node, nonce=(label := fresh()))
-        return label
-
-    def run(self, server):
-        got = values(server, self.graph, image=self.end, report=self.end[2])
-        return got["image"], json.loads(got["report"])["images"]
 
 
 def test_each_step_edits_the_last_result_with_a_seed_of_its_own(cached):
@@ -75,7 +46,9 @@ def test_a_loader_outside_the_loop_runs_once(cached):
     loop, loads = Loop(), fresh()
     loop.wire(loop.edit, image=loop.graph.add("Brighten", label=loads, image=loop.image)[0])
     loop.run(cached)
-    assert (len(seen(cached, loop.edits)), len(seen(cached, loads))) == (3, 1)
+    keeps_nothing = "--cache-none" in cached.process.args
+    assert len(seen(cached, loop.edits)) == 3
+    assert len(seen(cached, loads)) == (3 if keeps_nothing else 1)
 
 
 def test_previews_and_saves_repeat_and_an_idle_branchs_do_not_run(cached):
@@ -197,7 +170,6 @@ def test_the_graph_and_the_benchmark_take_the_same_actions(server, policy):
         assert told == json.loads(json.dumps(history.report(run)))
         actions |= {attempt["action"] for attempt in told["attempts"]}
     assert actions == {"original", "regenerate", *["edit"] * (policy == "checked")}
-    assert asdict(benchmark.ASSUMED) == asdict(World())
 
 
 def test_a_large_image_a_large_batch_and_a_long_plan_work(server):

@@ -60,7 +60,8 @@ def t5():
 @pytest.fixture(scope="module")
 def clip(t5):
     """What Load CLIP gives for PixArt, with that small T5 inside."""
-    options = {"t5xxl_model_config": t5.config.to_dict(), "dtype": torch.float32}
+    activation = {"dense_act_fn": "gelu_pytorch_tanh"}
+    options = {"t5xxl_model_config": t5.config.to_dict() | activation, "dtype": torch.float32}
     target = SimpleNamespace(
         params={}, clip=pixart_t5.pixart_te(), tokenizer=pixart_t5.PixArtTokenizer
     )

@@ -90,7 +90,7 @@ def test_a_harmful_edit_is_undone_and_retried_with_a_new_seed():
 
 
 def test_the_original_wins_when_every_edit_is_worse():
-    told = play(Scripted([(0, 1, 1), (0, 0, 0), (0, 0, 0)]), budget=3)
+    told = play(Scripted([(0, 1, 1), (0, 0, 1), (0, 1, 0)]), budget=3)
     assert (told["chosen_step"], told["still_wrong"]) == (0, ["Is there a cup?"])
 
 

@@ -13,9 +13,15 @@ class Bench:
         self.graph, self.calls, self.looks = Graph(), fresh(), fresh()
         self.model = self.graph.add("TinyModel", kind=kind, label=self.calls, lora=lora)
         self.inputs = {
-            **{"model": self.model, "seed": 3, "steps": 8, "cfg": 3.0, "denoise": 1.0},
-            **{"sampler_name": "euler", "scheduler": "normal"},
-            **{"positive": self.text("whole"), "negative": self.text("")},
+            "model": self.model,
+            "seed": 3,
+            "steps": 8,
+            "cfg": 3.0,
+            "denoise": 1.0,
+            "sampler_name": "euler",
+            "scheduler": "normal",
+            "positive": self.text("whole"),
+            "negative": self.text(""),
             "latent_image": self.graph.add("TinyLatent", batch=batch, masked=masked),
             **settings,
         }

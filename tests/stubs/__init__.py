@@ -7,6 +7,7 @@ import sys
 import time
 from collections import defaultdict
 
+import execution
 import torch
 from aiohttp import web
 from comfy import model_management
@@ -31,6 +32,13 @@ async def _loaded(request):
     models = [loaded.model for loaded in model_management.current_loaded_models]
     parts = [part for model in models if model for part in model.model.children()]
     return web.json_response([type(part).__name__ for part in parts])
+
+
+@PromptServer.instance.routes.post("/validate")
+async def _validate(request):
+    """The host's validation without its queue, where a template would reach for real services."""
+    _, error, _, node_errors = await execution.validate_prompt("id", await request.json(), None)
+    return web.json_response(node_errors or error or {})
 
 
 def node(*outputs, **inputs):

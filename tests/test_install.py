@@ -1,0 +1,94 @@
+"""Each way of installing, outside the checkout, and on a host without the optional libraries."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from grape_moce.demo import graphs
+from grape_moce.demo.graph import Graph
+from grape_moce.demo.server import ROOT, serve
+from grape_moce.evaluation.client import PromptError
+from grape_moce.evaluation.install import install
+from grape_moce.templates.catalogue import TEMPLATES
+from helpers import write_profiles
+
+
+def call(*command, **options):
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree, committed."""
+    folder = tmp_path_factory.mktemp("source") / "repository"
+    shutil.copytree(
+        ROOT, folder, ignore=shutil.ignore_patterns(".*", "__pycache__", "demo-output", "runs")
+    )
+    for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        call("git", "-c", "user.name=test", "-c", "user.email=test@invalid", *step, cwd=folder)
+    return folder
+
+
+def add_to_comfyui(way, repository, folder):
+    if way == "clone":
+        return call("git", "clone", repository, folder / "custom_nodes" / "My pack v1.0")
+    source, site = f"git+{repository.as_uri()}", folder / "site"
+    if way == "wheel":
+        call(sys.executable, "-m", "build", "--no-isolation", "--wheel", "-o", folder, repository)
+        (source,) = folder.glob("*.whl")
+    call(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--target",
+        site,
+        source,
+    )
+    (folder / "custom_nodes").mkdir()
+    call(site / "bin" / "grape-moce", "install", folder, env=os.environ | {"PYTHONPATH": str(site)})
+    shutil.rmtree(site)
+
+
+@pytest.mark.parametrize("way", ["clone", "wheel", "git URL"])
+def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, service):
+    add_to_comfyui(way, repository, tmp_path)
+    (hider := tmp_path / "hider").mkdir()
+    (hider / "sitecustomize.py").write_text(
+        "import sys; sys.modules.update(openai=None, diffusers=None)"
+    )
+    with serve(tmp_path, {"demo": ROOT / "demo"}, variables={"PYTHONPATH": str(hider)}) as server:
+        for graph in (graphs.grape(exact=True), graphs.moce(exact=True)):
+            assert server.run(graph.nodes)["outputs"][graph.titled("after")]["images"]
+        assert set(TEMPLATES) in map(set, server.get("/workflow_templates").values())
+        write_profiles(server, mine={"base_url": service.url})
+        editing, planning = Graph(), Graph()
+        editing.add(
+            "PreviewAny", source=editing.add("GraPELoadDiffusersEditor", model="McGill-NLP/AURORA")
+        )
+        mllm = planning.add("GraPEApiMLLM", profile="mine", model="")
+        planning.add("PreviewAny", source=planning.add("MoCEConcepts", prompt="p", mllm=mllm))
+        for package, graph in {"diffusers": editing, "openai": planning}.items():
+            with pytest.raises(PromptError, match=f"pip install {package}"):
+                server.run(graph.nodes)
+
+
+def test_install_updates_its_own_copy_and_no_other(tmp_path):
+    (tmp_path / "custom_nodes").mkdir()
+    target = install(tmp_path)
+    for name in ("nodes/old.py", "workflows/mine.json"):
+        (target / name).touch()
+    install(tmp_path / "custom_nodes")
+    assert [(target / name).exists() for name in ("nodes/old.py", "workflows/mine.json")] == [
+        False,
+        True,
+    ]
+    (target / ".installed-by-grape-moce").unlink()
+    with pytest.raises(ValueError, match="did not make it"):
+        install(tmp_path)

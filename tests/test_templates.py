@@ -1,0 +1,124 @@
+import json
+import os
+import re
+from itertools import combinations
+
+import pytest
+
+from grape_moce.demo.server import ROOT
+from grape_moce.evaluation.prompts import Prompt
+from grape_moce.evaluation.workflow import Workflow, find_node
+from grape_moce.templates import standins
+from grape_moce.templates.browser import comfy_page
+from grape_moce.templates.catalogue import DEMOS, TEMPLATES
+from helpers import Loop, fresh, seen, until
+
+EVERY = {**TEMPLATES, **DEMOS}
+BOXES = """() => app.graph.nodes.map((node) => ({
+    title: node.title, box: [...node.getBounding()], isKnown: !node.has_errors && !!node.constructor.title,
+}))"""
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    standins.placeholder_files(server.folder)
+    standins.miniature(TEMPLATES["grape_fix_my_picture"].build(), 0, server.folder)
+    with comfy_page(server, 2560, 1300) as opened:
+        yield opened
+
+
+def open_template(page, name):
+    page.evaluate("app.extensionManager.command.execute('Comfy.BrowseTemplates')")
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_text(
+        "grape-moce-demo" if name in DEMOS else "grape-moce", exact=True
+    ).first.click()
+    dialog.get_by_test_id(f"template-workflow-{name}").click()
+    page.wait_for_function(
+        "name => app.extensionManager.workflow.activeWorkflow.filename.startsWith(name)", arg=name
+    )
+    dialog.wait_for(state="hidden")
+
+
+def overlap(one, other):
+    return all(one[i] < other[i] + other[i + 2] and other[i] < one[i] + one[i + 2] for i in (0, 1))
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, name):
+    open_template(page, name)
+    source, nodes = EVERY[name].build().nodes, page.evaluate(BOXES)
+    assert [node["title"] for node in nodes if not node["isKnown"]] == []
+    assert [
+        (a["title"], b["title"]) for a, b in combinations(nodes, 2) if overlap(a["box"], b["box"])
+    ] == []
+    exported = page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)")
+    # A node inside a subgraph has that subgraph's id before its own.
+    flat = json.loads(re.sub(r'"\d+:(\d+)"', r'"\1"', json.dumps(exported)))
+    assert (flat != exported) == (name == "grape_qwen_edit")
+    assert flat.keys() == source.keys()
+    for node_id, node in source.items():
+        shown = {"resolution_steps": 1, **flat[node_id]["inputs"]}  # Older hosts lack that one.
+        assert {key: shown[key] for key in node["inputs"]} == node["inputs"]
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
+        page.wait_for_timeout(1200)
+        page.screenshot(path=f"{folder}/{name}.png")
+    assert json.loads(server.fetch("/validate", exported)) == {}
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_its_api_form_is_current_and_ready_for_a_sweep(name):
+    folder = ROOT / ("demo" if name in DEMOS else "") / "workflows"
+    graph = json.loads((folder / "api" / f"{name}.json").read_text())
+    assert graph == EVERY[name].build().nodes, "run `python scripts/dev.py templates`"
+    assert json.dumps(EVERY[name].note) in (folder / f"{name}.json").read_text()
+    assert (folder / f"{name}.jpg").is_file()
+    workflow = Workflow(
+        graph, find_node(graph, "prompt"), {s: find_node(graph, s) for s in ("before", "after")}
+    )
+    assert workflow.fitted(Prompt("x"), 0) != workflow.fitted(Prompt("x"), 1)
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_it_runs_on_small_models_and_improves_the_picture(server, name):
+    graph = standins.miniature(TEMPLATES[name].build(), 2, server.folder)
+    judge, prompt = graph.add("MiniatureReader"), [graph.titled("prompt"), 0]
+    checklist, labels = graph.add("GraPEChecklist", text=prompt, source="mllm", mllm=judge), []
+    for title in ("before", "after"):
+        image = graph.nodes[graph.titled(title)]["inputs"]["images"]
+        score = graph.add("GraPEScoreImage", image=image, mllm=judge, checklist=checklist)
+        labels.append(fresh())
+        graph.add("Inspect", value=score, nonce=labels[-1])
+    server.run(graph.nodes)
+    before, after = (seen(server, label)[0] for label in labels)
+    assert after > before
+
+
+@pytest.mark.parametrize(
+    "packed", [["edit"], ["start", "edit", "end"]], ids=["as the body", "around the loop"]
+)
+def test_a_subgraph_works(server, page, packed):
+    loop = Loop()
+    label = loop.watch(loop.end)
+    page.evaluate(
+        """async ([graph, ids]) => {
+            await app.loadApiJson(graph, "loop");
+            app.graph.convertToSubgraph(new Set(ids.map((id) => app.graph.getNodeById(id))));
+            await app.queuePrompt(0);
+        }""",
+        [loop.graph.nodes, [getattr(loop, part).id for part in packed]],
+    )
+    until(lambda: seen(server, label))
+    assert seen(server, label)[0]["means"] == [0.3]
+
+
+def test_the_end_node_shows_what_the_loop_is_doing(server, page):
+    loop = Loop("Add <b>a cup</b>", pause=3.0)
+    label = loop.watch(loop.end)
+    page.evaluate(
+        "graph => app.loadApiJson(graph, 'live').then(() => app.queuePrompt(0))", loop.graph.nodes
+    )
+    page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
+    page.get_by_text("Step 1 of 1: Add <b>a cup</b>").wait_for()
+    until(lambda: seen(server, label))
