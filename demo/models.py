@@ -52,8 +52,8 @@ class GeneratingModel(model_base.BaseModel):
     """Edits when it is given a reference latent, as FLUX.2 and Qwen-Image-Edit do."""
 
     def extra_conds(self, **given: Any) -> dict[str, Any]:
-        references = given.get("reference_latents") or []
-        extra = {"reference": conds.CONDRegular(latent) for latent in references}
+        references = given.get("reference_latents")
+        extra = {"reference": conds.CONDRegular(references[-1])} if references else {}
         return {**super().extra_conds(**given), **extra}
 
 

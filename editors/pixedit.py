@@ -58,6 +58,11 @@ class PixEdit(NativeEditor):
         masked.patcher.add_object_patch("t5xxl.enable_attention_masks", True)
         return torch.as_tensor(masked.encode_from_tokens({"t5xxl": [[_END, _PAD]]}))
 
+    def denoise(self, noise: Tensor, *given: Any) -> Any:  # type: ignore[override]
+        if noise.shape[-1] <= 32:  # The host would scale its positions by zero.
+            raise ValueError("PixEdit needs a resolution above 256. It was trained at 512.")
+        return super().denoise(noise, *given)
+
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
         words = [t for t in self.clip.tokenize(instruction)["t5xxl"][0] if t[0] not in (0, 1)]
         text = self.clip.encode_from_tokens({"t5xxl": [[*words[: MAX_TOKENS - 1], _END]]})

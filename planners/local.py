@@ -153,8 +153,9 @@ class LocalMLLM:
             }
             for m in conversation
         ]
-        template = self.processor.apply_chat_template
-        return str(template(messages, add_generation_prompt=True, enable_thinking=False))
+        thinks = "enable_thinking" in str(self.processor.chat_template)
+        options = {"add_generation_prompt": True} | ({"enable_thinking": False} if thinks else {})
+        return str(self.processor.apply_chat_template(messages, **options))
 
     def _encode(self, text: str, images: list[Image.Image]) -> Any:
         self.resident.load(2 * GIB)

@@ -63,7 +63,11 @@ def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, servi
     (hider / "sitecustomize.py").write_text(
         "import sys; sys.modules.update(openai=None, diffusers=None)"
     )
-    with serve(tmp_path, {"demo": ROOT / "demo"}, variables={"PYTHONPATH": str(hider)}) as server:
+    with serve(
+        tmp_path,
+        {"demo": ROOT / "demo"},
+        variables={"PYTHONPATH": str(hider), "HF_HUB_OFFLINE": "1"},
+    ) as server:
         for graph in (graphs.grape(exact=True), graphs.moce(exact=True)):
             assert server.run(graph.nodes)["outputs"][graph.titled("after")]["images"]
         assert set(TEMPLATES) in map(set, server.get("/workflow_templates").values())

@@ -112,10 +112,10 @@ def test_both_texts_match_transformers_t5(editor, t5, clip):
 
 
 def test_it_edits_any_shape_on_its_square_grid(editor):
-    settings = editor.settings.overridden(steps=1, resolution=64)
+    settings = editor.settings.overridden(steps=1, resolution=272)
     with patch.object(VAE, "encode", wraps=VAE.encode) as encode:
         edited, _ = edit_images(editor, torch.rand(1, 30, 71, 3), "Add a cup", 0, settings, Job())
-    assert (encode.call_args[0][0].shape, edited.shape) == ((1, 64, 64, 3), (1, 30, 71, 3))
+    assert (encode.call_args[0][0].shape, edited.shape) == ((1, 272, 272, 3), (1, 30, 71, 3))
 
 
 def test_wrong_companions_are_named(file, clip):
