@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +52,12 @@ def _add(graph: Json, name: str, kind: str, /, **inputs: Any) -> str:
 
 def _tap_report(graph: Json, name: str, node_id: str) -> None:
     _add(graph, name, "PreviewAny", source=[node_id, _REPORT_OUTPUT[graph[node_id]["class_type"]]])
+
+
+def _keep_from_cache(graph: Json) -> None:
+    """A cached preview is missing from the history, and a cached loop previews no steps."""
+    for node_id in _of_kind(graph, "PreviewImage", "PreviewAny", _END):
+        graph[node_id]["inputs"]["unused"] = uuid.uuid4().hex
 
 
 def _seed_places(graph: Json) -> set[tuple[str, str]]:
@@ -138,12 +145,11 @@ class Workflow:
             _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
         if self.has_judge:
             self._tap_scores(graph, prompt)
-        if self.bare:
-            return _needed_by_taps(graph)
-        for name, kind in {"loop": _END, "sampler": _SAMPLER}.items():
+        for name, kind in [] if self.bare else [("loop", _END), ("sampler", _SAMPLER)]:
             for number, node_id in enumerate(_of_kind(graph, kind)):
                 _tap_report(graph, f"{name} {number}", node_id)
-        return graph
+        _keep_from_cache(graph)
+        return _needed_by_taps(graph) if self.bare else graph
 
 
 def tapped(entry: Json, name: str) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """The running prompt and ComfyUI's folders, in the terms that the rest of the pack uses."""
 
+import html
 from pathlib import Path
 from threading import Event
 
@@ -33,7 +34,9 @@ def current_job() -> Job:
             raise
 
     def say(text: str) -> None:
-        PromptServer.instance.send_progress_text(text[:_MAX_STATUS], shown_node)
+        # The page reads this as HTML, and [[label|address]] as a link.
+        inert = html.escape(text[:_MAX_STATUS], quote=False).replace("[[", "[ [")
+        PromptServer.instance.send_progress_text(inert, shown_node)
 
     # A client may reuse a prompt's id, but never the host's record of its progress.
     return Job(f"{context.prompt_id}:{id(get_progress_state())}", stop_if_cancelled, progress, say)

@@ -8,6 +8,13 @@ from playwright.sync_api import Page, ViewportSize, sync_playwright
 
 from ..evaluation.client import Server
 
+_SETTINGS = {
+    "Comfy.TutorialCompleted": True,
+    "Comfy.Minimap.Visible": False,
+    "Comfy.Graph.CanvasInfo": False,
+    "LiteGraph.Canvas.MinFontSizeForLOD": 0,
+}
+
 
 @contextmanager
 def blank_page(width: int = 1920, height: int = 1080) -> Iterator[Page]:
@@ -23,7 +30,7 @@ def blank_page(width: int = 1920, height: int = 1080) -> Iterator[Page]:
 
 @contextmanager
 def comfy_page(server: Server, width: int = 1920, height: int = 1080) -> Iterator[Page]:
-    server.fetch("/settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
+    server.fetch("/settings", _SETTINGS)
     with blank_page(width, height) as page:
         page.goto(server.url)
         page.wait_for_function(

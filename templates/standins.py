@@ -50,8 +50,8 @@ def miniature(template: Graph, seed: int, folder: Path) -> Graph:
     """`folder` is the server's, where a picture that lacks three of the objects is put."""
     graph, things = Graph(copy.deepcopy(template.nodes)), Random(seed).sample(THINGS, 7)
     to_pil(render(scatter(Random(seed), things[3:]))[None])[0].save(folder / "input/example.png")
-    is_staged = any(node["class_type"] == "MoCESampler" for node in graph.nodes.values())
-    prompt = str(Holder(*list(BLIND_SPOTS)[seed % 3])) if is_staged else caption(things)
+    has_loop = any(node["class_type"] == "GraPEPlanIterator" for node in graph.nodes.values())
+    prompt = caption(things) if has_loop else str(Holder(*list(BLIND_SPOTS)[seed % 3]))
     links = dict(_replacements(graph))
     for node in graph.nodes.values():
         for name, value in node["inputs"].items():

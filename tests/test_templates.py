@@ -11,7 +11,7 @@ from grape_moce.evaluation.workflow import Workflow, find_node
 from grape_moce.templates import standins
 from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES
-from helpers import Loop, fresh, seen, until
+from helpers import Loop, fresh, seen, until, value
 
 EVERY = {**TEMPLATES, **DEMOS}
 BOXES = """() => app.graph.nodes.map((node) => ({
@@ -77,7 +77,9 @@ def test_its_api_form_is_current_and_ready_for_a_sweep(name):
     workflow = Workflow(
         graph, find_node(graph, "prompt"), {s: find_node(graph, s) for s in ("before", "after")}
     )
-    assert workflow.fitted(Prompt("x"), 0) != workflow.fitted(Prompt("x"), 1)
+    fitted = workflow.fitted(Prompt("x"), 7)
+    assert fitted[workflow.prompt_node]["inputs"] == {"value": "x"}
+    assert 7 in [v for node in fitted.values() for v in node["inputs"].values()]
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -93,6 +95,24 @@ def test_it_runs_on_small_models_and_improves_the_picture(server, name):
     server.run(graph.nodes)
     before, after = (seen(server, label)[0] for label in labels)
     assert after > before
+
+
+def test_a_moce_search_can_be_the_regenerating_branch(server):
+    graph = standins.miniature(TEMPLATES["moce_then_grape"].build(), 0, server.folder)
+    found = {node["class_type"]: node_id for node_id, node in graph.nodes.items()}
+    graph.nodes[graph.titled("prompt")]["inputs"]["value"] = "a star holding a green dot"
+    graph.nodes[found["GraPEPlanIterator"]]["inputs"] |= {
+        "policy": "best_of_n",
+        "budget": 3,
+        "confidence": 1.0,
+    }
+    (report,) = json.loads(value(server, graph, [found["GraPEPlanIteratorEnd"], 2]))["images"]
+    assert [attempt["action"] for attempt in report["attempts"]] == [
+        "original",
+        "regenerate",
+        "regenerate",
+    ]
+    assert report["still_wrong"] == []
 
 
 @pytest.mark.parametrize(
