@@ -19,7 +19,7 @@ class Calibration(NamedTuple):
 # A threshold belongs to one set of weights. docs/models.md says where these come from.
 HUB_SCORERS = {
     "openai/clip-vit-base-patch32": Calibration(0.72, 0.01),
-    "google/siglip-base-patch16-224": Calibration(0.1, 0.005),
+    "google/siglip-base-patch16-224": Calibration(0.12, 0.005),
     "yuvalkirstain/PickScore_v1": Calibration(),
 }
 _FAMILIES = ("clip", "siglip", "siglip2")

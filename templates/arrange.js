@@ -34,21 +34,23 @@ async ({ nodes, groups, stacked, subgraphs, note, seedControl, downloads }) => {
     return [left + GAP, bottom + GAP];
   }
 
-  const found = (columns) => columns.map((ids) => ids.map((id) => graph.getNodeById(id) ?? packed[id]));
   const packed = {};
+  const found = (columns) => columns.map((ids) => ids.map((id) => packed[id] ?? graph.getNodeById(id)));
   graph.nodes.forEach(prepare);
   for (const [title, columns] of Object.entries(subgraphs)) {
     place(found(columns), 0, 0);
     const { subgraph, node } = graph.convertToSubgraph(new Set(found(columns).flat()));
     subgraph.name = node.title = title;
     prepare((packed[title] = node));
+    // A text input gets its box only when the workflow is next loaded.
+    node.setSize([WIDTH, 260]);
   }
 
   const markdown = LiteGraph.createNode("MarkdownNote");
   graph.add(markdown);
   markdown.title = "Read me";
   markdown.widgets[0].value = note;
-  markdown.setSize([PICTURE, 620]);
+  markdown.setSize([PICTURE, 460]);
   let [right] = place([[markdown]], 0, 0);
 
   let [left, bottom] = [0, 0];
