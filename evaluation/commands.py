@@ -1,5 +1,6 @@
 """What `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
 
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 from functools import partial
@@ -22,7 +23,9 @@ _MAX_PATTERNS = 100
 
 
 def _say(text: str) -> None:
-    print("".join(c if c.isprintable() else " " for c in text), flush=True)
+    """A model's words must not steer the terminal, nor trip on its encoding."""
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    print(printable.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
 
 
 def _servers(given: Namespace) -> list[str]:

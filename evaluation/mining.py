@@ -1,6 +1,7 @@
 """Finds the pairs of concepts that a generator can't draw together (MoCE, section 3)."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,11 +31,11 @@ def read_overrules(file: Path) -> dict[frozenset[str], int]:
         raise ValueError(f"{file.name} needs the header {','.join(_OVERRULES)}.")
     overrules: dict[frozenset[str], int] = {}
     for first, second, level in ([row.get(name, "") for name in _OVERRULES] for row in rows):
-        if level not in list("12345") or not (first and second):
+        if not re.fullmatch(r"[1-5]([.,]0+)?", level) or not (first and second):
             raise ValueError(
                 f"{file.name}: '{first} | {second}' needs two things and a level from 1 to 5."
             )
-        if overrules.setdefault(_spelling([first, second]), int(level)) != int(level):
+        if overrules.setdefault(_spelling([first, second]), int(level[0])) != int(level[0]):
             raise ValueError(f"{file.name} gives '{first} | {second}' two levels. Keep one.")
     return overrules
 

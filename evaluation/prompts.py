@@ -52,6 +52,11 @@ def _from_table(file: Path, columns: Sequence[str]) -> list[Any]:
             f"{file.name} has several columns, or prompts with separators in them, and no header "
             f"named {' or '.join(columns)}. Add one, use --column, or name it .txt for whole lines."
         )
+    if rows and re.fullmatch(r"\w+", rows[0][0], re.A):
+        raise ValueError(
+            f"In {file.name}, {rows[0][0][:60]!r} could be a header or a prompt. Put the header "
+            "prompt on the first line, or use --column."
+        )
     return [row[0] for row in rows]
 
 
@@ -122,7 +127,8 @@ def _text(record: Record, column: str, where: str) -> str:
         raise ValueError(f"{where} has no text under {column}. Fill it in, or remove the entry.")
     if len(text) > MAX_PROMPT:
         raise ValueError(f"{where} has {len(text):,} characters; the limit is {MAX_PROMPT:,}.")
-    return (_FILE_NAME.sub(r"\1", text) if column == "image name" else text).strip()
+    text = _FILE_NAME.sub(r"\1", text) if column == "image name" else text
+    return text.replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def _entries(file: Path, columns: Sequence[str]) -> list[Any]:

@@ -46,6 +46,7 @@ def test_every_form_gives_the_same_prompts(tmp_path, name):
         ("a.csv", "a cat, on a mat\na dog", "no header"),
         ("a.csv", "id,prompt\n1,a cat, on a mat", "more cells than the header"),
         ("a.csv", 'id,prompt\n1,"a cat\n2,a dog', "quotation mark"),
+        ("a.csv", "idea\na dog", "'idea' could be a header"),
         ("a.csv", "text,caption\na,b", "text or caption could be the prompt"),
         ("a.csv", "prompt,Prompt\na,b", "two columns named prompt"),
         ("a.csv", "id,prompt\n1,a\n2,", "entry 2 has no text"),
