@@ -39,6 +39,8 @@ def load_network(weights: Weights) -> Any:
     with explaining_shapes():
         missing, _ = model.diffusion_model.load_state_dict(weights, strict=False)
     require_all(set(missing) - {"y_embedder.y_embedding"}, ())
+    # With dynamic VRAM, the host's layers keep the file's precision.
+    model.diffusion_model.to(dtype)
     return ModelPatcher(model, device, offload)
 
 

@@ -1,6 +1,7 @@
 """The concepts of a prompt, in the order in which to draw them (MoCE, section 4)."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from ..common.mllm import MLLM, Message, UnreadableError, ask
 
 ORDINALS = ("first", "second", "third")
 MAX_FIELD = 1000
+_NOTHING = re.compile(r"\W?(?:none|null|false|no|n/a|empty(?: string)?|not \w+)?\W?", re.I)
 
 _BRIEF = """\
 Image generators sometimes lose one concept of a prompt because another is usually seen with \
@@ -26,7 +28,8 @@ or the large shape",
  "second_description": "one sentence on what it looks like",
  "third": "a further concept that conflicts with those two, or an empty string",
  "third_description": "one sentence, or an empty string",
- "intruder": "what a generator would draw in place of the first concept, or an empty string",
+ "intruder": "something not in the prompt that a generator would draw in place of the first \
+concept, or an empty string",
  "stand_in": "only if the first concept is so rare that a generator may not know it, a common \
 thing of the same shape; otherwise an empty string"}"""
 
@@ -67,6 +70,10 @@ class Concepts:
         return "\n".join(rows if self.staged else [*rows, "This prompt needs no stages."])
 
 
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower())) - {"a", "an", "the"}
+
+
 def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
     staged = fields.get("staged", "").lower() not in ("false", "no")
     if staged and not (fields.get("first") and fields.get("second")):
@@ -78,7 +85,10 @@ def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
         for place in ORDINALS
         if fields.get(place)
     )
-    asides = fields.get("intruder", ""), fields.get("stand in", "")
+    # Seeing the intruder counts against an image, so it must not be something that was asked for.
+    intruder = fields.get("intruder", "")
+    is_wanted = any(_words(intruder) <= _words(concept.name) for concept in ordered)
+    asides = "" if is_wanted else intruder, fields.get("stand in", "")
     return Concepts(prompt, ordered or (Concept(prompt),), *asides, staged)
 
 
@@ -87,8 +97,10 @@ def _reply_fields(reply: str) -> dict[str, str]:
     record = markup.find_json(text)
     if not isinstance(record, dict):
         record = dict(line.text.partition(":")[::2] for line in markup.lines(text))
-    texts = {name: str(value).strip() for name, value in markup.fields(record).items()}
-    return {name: text for name, text in texts.items() if text.lower() not in ("none", "n/a", "")}
+    texts = {
+        k: str(v).strip() for k, v in markup.fields(record).items() if isinstance(v, str | bool)
+    }
+    return {k: text for k, text in texts.items() if k == "staged" or not _NOTHING.fullmatch(text)}
 
 
 def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job) -> Concepts:

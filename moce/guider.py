@@ -50,6 +50,8 @@ class StagedGuider(samplers.CFGGuider):
         self.warehouse: Warehouse | None = None
         self.second: SecondModel | None = None
         self.halts_at_switch = False
+        # As a search's candidate, no switch means plain sampling: by this model, not the second.
+        self.zero_is_plain = False
         # Predictions that samplers asked for, and those that the model really made.
         self.requests = self.calls = 0
 
@@ -65,8 +67,12 @@ class StagedGuider(samplers.CFGGuider):
         self, x: Tensor, timestep: Tensor, model_options: Options, seed: Any = None
     ) -> Any:
         sigma = float(timestep.max())
-        stage_of_row = [sum(sigma <= edge for edge in edges) for edges in self.edges]
-        if self.halts_at_switch and min(stage_of_row) == len(self.stages) - 1:
+        # The plain stage comes after the last, whose conditioning it shares.
+        stage_of_row = [
+            sum(sigma <= edge for edge in edges) + (self.zero_is_plain and not any(switch))
+            for edges, switch in zip(self.edges, self.switches, strict=True)
+        ]
+        if self.halts_at_switch and min(stage_of_row) >= len(self.stages) - 1:
             self.halts_at_switch = False
             raise SwitchReached(x, timestep[:1])
         self.requests += 1
@@ -102,7 +108,11 @@ class StagedGuider(samplers.CFGGuider):
             added = options.get(_POST_CFG, [])[len(self.model_options.get(_POST_CFG, [])) :]
             unoptimised = {k: v for k, v in options.items() if k == "disable_cfg1_optimization"}
             options = {**own, **unoptimised, _POST_CFG: [*own.get(_POST_CFG, []), *added]}
-        return guider, [guider.conds[self.stages[stage]], guider.conds["negative"]], options
+        return (
+            guider,
+            [guider.conds[self.stages[: stage + 1][-1]], guider.conds["negative"]],
+            options,
+        )
 
     def _predict(self, stage: int, x: Tensor, sigma: Tensor, guided: bool, options: Options) -> Any:
         guider, conds, options = self._cast(stage, options)

@@ -108,6 +108,7 @@ def _search(given: dict[str, Any]) -> staging.Outcome:
         raise ValueError("A search can't score a latent with sound. Set search to off.")
     has_middle = given["middle"] is not None and len(concepts.ordered) > 2
     easel = _easel(given, has_middle)
+    easel.guider.zero_is_plain = easel.second is not None
     if not concepts.staged or easel.steps < 2:
         reason = (
             "there are too few steps to switch" if concepts.staged else "the prompt needs no stages"

@@ -13,8 +13,10 @@ from ..common.mllm import MLLM, UnreadableError
 from .plan import MAX_INSTRUCTION, MAX_STEPS
 
 _EXISTENCE = re.compile(r"(?:(?:is|are) there|does the \w+ (?:show|contain|have)) (.+)", re.I)
-_SEPARATOR = re.compile(r"\||\t|->|=>|→|(?<=[?？؟])\s?[;,]")
-_NEEDS = re.compile(r"\W*(?:needs|depends on|after|requires)?[\d\s,;:#.&]*\W*|none|n/a", re.I)
+_SEPARATOR = re.compile(
+    r"\||\t|->|=>|→|(?<=[?？؟])\s?(?:[;,–—]|- )|(?=\((?:needs|depends on)\b)", re.I
+)
+_NEEDS = re.compile(r"\(?(?:needs|depends on|after|requires)?(?:\W|\d|and|none|n/a)*", re.I)
 
 # The probability of yes, or None for a question that was not worth asking.
 Answers = tuple[float | None, ...]
@@ -26,6 +28,10 @@ class Check:
     fix: str
     # Earlier checks, by index, without which this one makes no sense.
     needs: tuple[int, ...] = ()
+
+    @property
+    def asks_presence(self) -> bool:
+        return bool(_EXISTENCE.match(self.question))
 
     @property
     def requirement(self) -> str:
@@ -74,7 +80,8 @@ def default_fix(question: str) -> str:
 
 
 def _check(question: str, rest: Sequence[str]) -> Check:
-    numbers = [int(n) for cell in rest if _NEEDS.fullmatch(cell) for n in re.findall(r"\d+", cell)]
+    spans = re.findall(r"(\d{1,3})(?:[-–](\d{1,2}))?", " ".join(filter(_NEEDS.fullmatch, rest)))
+    numbers = sorted({n for low, high in spans for n in range(int(low), int(high or low) + 1)})
     fix = ", ".join(cell for cell in rest if not _NEEDS.fullmatch(cell))
     fix = re.sub(r"^fix: ?", "", fix, flags=re.I) or default_fix(question)
     return Check(question, fix, tuple(number - 1 for number in numbers if number))

@@ -38,10 +38,11 @@ def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dic
 
 def _read_grade(reply: str) -> int:
     text = markup.visible(reply).replace("*", "")
-    found = re.search(r"(?:score\W{0,8}|^)(\d{1,3})\b", text, re.I)
-    if not found or not 1 <= int(found[1]) <= 100:
+    labelled = re.findall(r"score(?: ?\([^)\n]{0,20}\))?\W{0,8}(\d{1,3})\b", text, re.I)
+    found = labelled or re.findall(r"^(\d{1,3})(?:/100|\.)?$", text.partition("\n")[0])
+    if not found or not 1 <= int(found[-1]) <= 100:
         raise UnreadableError("It has no score from 1 to 100.")
-    return int(found[1])
+    return int(found[-1])
 
 
 def grade(mllm: MLLM, image: Image.Image, prompt: str, job: Job) -> int:

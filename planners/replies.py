@@ -17,7 +17,9 @@ _MISTAKES_TITLE = re.compile(r"(?:\w+ )?(?:mistake|error)s?(?: \w+)?")
 _OTHER_TITLE = re.compile(
     r"(?:\w+ ){0,2}(?:summary|notes?|analysis|comparison|elements|conclusion|explanation|verdict)"
 )
-_REGENERATE = re.compile(r"\W*regenerate(?: the image)?\W*", re.I)
+_REGENERATE = re.compile(
+    r"\W*regenerate(?: the image)?\W*|<regenerate>.*|.*[.:!] <regenerate>\.?", re.I
+)
 _NO_WORK = (
     r"(?:(?:there (?:are|is|were)|i (?:see|found)|(?:the image|it) \w+) )?no (?:\w+ ){0,2}"
     r"(?:mistake|error|feedback|edit|editing|change|correction|issue|discrepanc|action|fix)\w{0,3}"
@@ -26,8 +28,8 @@ _ALL_CLEAR = re.compile(
     rf"none(?: needed| required| found)?|n/a|aligned|nothing(?: needs)? to \w+(?: \w+ed)?"
     rf"|{_NO_WORK}(?: is| are| were)?(?: needed| necessary| required| \w+ed| found)?"
     r"(?: (?:\w+ ){1,3}the (?:\w+ )?(?:prompt|image))?"
-    r"|(?:the (?:generated )?image|everything|it) (?:is )?(?:already |\w+ly )?"
-    r"(?:matches|aligns|aligned|correct|consistent)(?: well| \w+ly)?(?: with)?"
+    r"|(?:the (?:generated )?image|everything|it|all \w+) (?:is |are )?(?:already |\w+ly )?"
+    r"(?:match|matches|aligns?|aligned|correct|consistent|reflects(?= the))(?: well| \w+ly)?(?: with)?"
     r"(?: the (?:\w+ )?(?:prompt|description))?(?: well| \w+ly)?"
 )
 _RESERVATION = re.compile(r"\b(?:but|except|however|although|though|apart|besides|only)\b|\?")
@@ -36,6 +38,12 @@ _CHATTER = re.compile(
     rf"would you|if you|please (?:upload|provide|attach|send|let)|these \w+|{_NO_WORK})\b",
     re.I,
 )
+# An instruction says what to do. A remark about the whole image only says how it is.
+_REMARK = re.compile(
+    r"(?:(?:the|this) (?:generated )?image|all|everything|overall)\b(?!.*\b(?:should|must|needs)\b)",
+    re.I,
+)
+_NO_MORE = re.compile(r"no (?:other|further|additional|more)\b", re.I)
 
 
 @dataclass
@@ -44,13 +52,15 @@ class _Section:
     lines: list[Line] = field(default_factory=list)
 
 
-def _title(line: Line) -> tuple[str, str] | None:
+def _title(line: Line, among_steps: bool = False) -> tuple[str, str] | None:
     """A heading and whatever follows it on its line."""
     label, colon, rest = line.text.replace("：", ":", 1).partition(":")
     name = re.sub(r"^\W+", "", label).strip().lower()
     if len(name) > 60:
         return None
     known = any(title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE))
+    # "Add musical notes" is a step, however much it ends like a title.
+    known = known and not (among_steps and " " in name and not _STEPS_TITLE.fullmatch(name))
     plain = not line.listed and not _REGENERATE.fullmatch(line.text) and not _all_clear(line.text)
     bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
     if known or (plain and (line.prominent or bare_label) and not name.endswith(".")):
@@ -61,7 +71,7 @@ def _title(line: Line) -> tuple[str, str] | None:
 def _prose_sections(text: str) -> list[_Section]:
     sections = [_Section("")]
     for line in markup.lines(text):
-        if heading := _title(line):
+        if heading := _title(line, bool(_STEPS_TITLE.fullmatch(sections[-1].title))):
             sections.append(_Section(heading[0], markup.lines(heading[1])))
         else:
             sections[-1].lines.append(line)
@@ -108,22 +118,32 @@ def _all_clear(text: str) -> bool:
 
 
 def _instructions(lines: list[Line]) -> list[str]:
-    """A section's list items, with wrapped lines rejoined, or else its bare lines."""
+    """A section's list items, each with what is indented under it, or else its bare lines."""
+    lines = [line for line in lines if not _all_clear(line.text)]
+    lines = [line for line in lines if line.listed or not _REMARK.match(line.text)]
     has_list = any(line.listed for line in lines)
-    items: list[list[str]] = []
+    items: list[list[Line]] = []
     for line in lines:
-        if line.listed or not has_list:
-            items.append([line.text])
+        is_open = has_list and items and items[-1][0].text.endswith(":")
+        if is_open and (line.indent > items[-1][0].indent or not (line.listed or items[-1][1:])):
+            items[-1].append(line)
+        elif line.listed or not has_list:
+            items.append([line])
         elif items and line.indent and not line.follows_gap:
-            items[-1].append(line.text)
-    texts = (" ".join(parts) for parts in items)
-    return [t for t in texts if not (t.endswith(":") or _CHATTER.match(t) or _all_clear(t))]
+            items[-1].append(line)
+    texts = (" ".join(line.text for line in item) for item in items)
+    return [t for t in texts if not (t.endswith(":") or _CHATTER.match(t))]
 
 
 def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
-    if feedback:
-        return any(_all_clear(line.text) for line in feedback)
     mistakes = [s.lines for s in sections if _MISTAKES_TITLE.fullmatch(s.title)]
+    if feedback:
+        # "No other changes" clears the image only if nothing came before it.
+        before = [*feedback, *(mistakes[-1] if mistakes else ())]
+        is_alone = all(_all_clear(line.text) for line in before)
+        unreserved = (line.text for line in feedback if not _RESERVATION.search(line.text.lower()))
+        sentences = (sentence for text in unreserved for sentence in text.split(". "))
+        return any(_all_clear(s) and (is_alone or not _NO_MORE.match(s)) for s in sentences)
     if mistakes and mistakes[-1]:
         return all(_all_clear(line.text) for line in mistakes[-1])
     # A list item speaks of one object; only a closing sentence speaks of the image.
@@ -135,7 +155,8 @@ def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
 
 def read_reply(reply: str) -> Plan:
     text = markup.visible(reply)
-    data = markup.find_json(text)
+    # Before a Feedback heading, brackets belong to the analysis.
+    data = markup.find_json(re.split(r"^[#*\d. ]{0,8}feedback\b", text, flags=re.I | re.M)[-1])
     sections = _prose_sections(text) if data is None else _json_sections(data)
     titled = [section.lines for section in sections if _STEPS_TITLE.fullmatch(section.title)]
     feedback = titled[-1] if titled else []

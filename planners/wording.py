@@ -15,6 +15,11 @@ from .replies import read_reply
 _QUOTED = re.compile(
     r'"([^"\n]+)"|“([^“”\n]+)”|「([^「」\n]+)」|(?<!\w)[\'‘]([^\'‘’\n]+)[\'’](?!\w)'
 )
+_ADDED = re.compile(
+    r"(?:add|insert|place|put|draw|replace .+? with) (.+?)"
+    r"(?:$| (?:to|on|in|at|by|next|near|beside|under|above|behind|between|where) )",
+    re.I,
+)
 _FILLER = frozenset("a an the is are there does do image show to of in on it add make".split())
 
 
@@ -22,13 +27,20 @@ def _content_words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.lower())) - _FILLER
 
 
+def _speaks_of(step: str, check: Check) -> bool:
+    """A missing bench is mended by adding one, not by adding something next to it."""
+    if check.asks_presence:
+        added = _ADDED.match(step)
+        step = added[1] if added else ""
+    return set() < _content_words(check.question) <= _content_words(step)
+
+
 def match_steps(steps: Sequence[str], checks: Sequence[Check]) -> dict[int, str]:
     """For each check, the plan's step that speaks of it: the planner has seen the image."""
     matched: dict[int, str] = {}
     for step in steps:
-        words = _content_words(step)
         own = [index for index, check in enumerate(checks) if check.fix == step]
-        about = [i for i, c in enumerate(checks) if set() < _content_words(c.question) <= words]
+        about = [index for index, check in enumerate(checks) if _speaks_of(step, check)]
         for index in own or about:
             matched.setdefault(index, step)
     return matched

@@ -22,6 +22,7 @@ WORDS = 'a the two no red and on next to cup cats , . " with there is photo of 8
     "text",
     [
         "1. Is there a cup? | Add a cup\n2. Is it red? | Make it red | needs 1",
+        "Is there a cup? — Add a cup | needs none\nIs it red? | Make it red (needs 1 and 1-1)",
         "Checks:\r\n\r\n- Is there a cup?\r\n\r\n- Is it red? -> Make it red -> depends on 1\r\n",
         "My list\nIs there a cup?\tAdd a cup\nIs it red?\tMake it red\t1",
         "| # | Question | Fix | Needs |\n|-|-|-|-|\n| 1 | Is there a cup? | Add a cup | none |\n| 2 | Is it red? | Make it red | 1 |",

@@ -11,7 +11,7 @@ from grape_moce.common import seeds
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import PlannerError
 from grape_moce.planners import beliefs as model
-from grape_moce.planners import history, policy
+from grape_moce.planners import history, policy, wording
 from grape_moce.planners.beliefs import Sighting, beliefs
 from grape_moce.planners.checklist import read_checklist
 from grape_moce.planners.loop import Checker, Run, advance, start
@@ -74,6 +74,11 @@ def test_any_answers_end_within_the_budget(seed, budget, name):
     told = play(Scripted(rows), can_regenerate=True, budget=budget, policy=name, replans=False)
     assert told["chosen_step"] < len(told["attempts"]) <= budget
     assert name == "checked" or all(a["action"] != "edit" for a in told["attempts"])
+
+
+def test_a_check_takes_the_planners_step_only_if_that_would_mend_it():
+    steps = ["Remove the dog where the cup should be", "Add a big cup next to the table"]
+    assert wording.match_steps(steps, CHECKLIST.checks) == {0: steps[1]}
 
 
 def test_a_right_image_is_left_alone():

@@ -1,8 +1,9 @@
 import json
+import time
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grape_moce.common.markup import MAX_TEXT
@@ -46,6 +47,35 @@ def test_sample_reads_right(sample):
         assert list(read_reply(sample["reply"]).steps) == expected["steps"]
 
 
+@pytest.mark.parametrize(
+    ("feedback", "expected"),
+    [
+        ("No changes needed.\nThe image accurately depicts a green bench.", "aligned"),
+        ("The image shows three ducks. No changes needed.", "aligned"),
+        ("All elements match the prompt.", "aligned"),
+        ("The image has a brown bench.", "error"),
+        ("I would make it green.\nNo other changes are needed.", "error"),
+        ("<REGENERATE> It has little in common with the prompt.", "regenerate"),
+        ("Nothing is right. <REGENERATE>", "regenerate"),
+        ("Make it green.\n\n- No other changes needed.", ["Make it green."]),
+        (
+            "1. Add musical notes\n2. **Text error:** fix it",
+            ["Add musical notes", "Text error: fix it"],
+        ),
+        (
+            '1. Add a duck:\n   - Make it yellow\n2. Write:\n"OPEN"',
+            ["Add a duck: Make it yellow", 'Write: "OPEN"'],
+        ),
+        ('```json\n["Add a duck"]\n```', ["Add a duck"]),
+    ],
+)
+def test_remarks_are_not_steps_and_steps_are_not_titles(feedback, expected):
+    reply = f'Textual elements:\n- sign: ["OPEN", "24 HOURS"]\nFeedback:\n{feedback}'
+    assert (
+        verdict(reply) if isinstance(expected, str) else list(read_reply(reply).steps)
+    ) == expected
+
+
 def test_no_edit_reply_cut_at_a_line_end_reads_as_aligned():
     replies = [s["reply"] for s in SAMPLES if s["expect"]["verdict"] == "edit"]
     for lines in (reply.splitlines(True) for reply in [*replies, prompts.EXAMPLES[0].reply]):
@@ -86,14 +116,24 @@ def test_list_style_does_not_matter(instructions, marker, end, heading):
     )
 
 
-@pytest.mark.timeout(60)
-@pytest.mark.parametrize("piece", [*PIECES, "a", "a ", "1", "[", "<", "_", "no ", "- a\n", "?;"])
-def test_a_repeated_piece_up_to_the_limit_does_not_hang(piece):
-    """Quadratic time would take minutes at this length; the overhead benchmark has the ratio."""
-    for lead in ("", "Feedback:\n"):
+@pytest.mark.timeout(240)
+@settings(max_examples=40)
+@given(
+    st.sampled_from(["", "Feedback:\n"]),
+    st.lists(
+        st.sampled_from([*PIECES, "a", "1", "[", "<", "_", "?;", ". "]), min_size=1, max_size=3
+    ).map("".join),
+)
+def test_reading_time_grows_linearly_up_to_the_limit(lead, piece):
+    def work(size):
+        started = time.thread_time()
         for read in READERS:
             with suppress(UnreadableError):
-                read(lead + piece * (MAX_TEXT // len(piece) - 10))
+                read((lead + piece * size)[:size])
+        return time.thread_time() - started
+
+    # Ten times the text: quadratic growth would make this a hundred times.
+    assert work(MAX_TEXT) < 40 * work(MAX_TEXT // 10) + 0.2
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,11 @@ def test_a_second_model_of_another_width_draws_stage_two(server):
     assert bench.same(server, found, bench.staged(switch_step=step, **second))
 
 
+def test_a_searchs_plain_candidate_is_drawn_by_the_first_model(server):
+    bench = Bench()
+    assert bench.same(server, bench.searching("fast", **bench.second()), bench.plain())
+
+
 def test_sigmas_and_the_guider_draw_what_the_sampler_does(server):
     bench = Bench(sampler_name="dpmpp_2m")
     graph, middle = bench.graph, {"middle": bench.text("middle"), "third_step": 5}

@@ -36,7 +36,7 @@ def test_scores_and_the_best_images_with_their_latents(server, service):
 def test_the_grade_rates_the_comparison_without_its_feedback(server, service):
     replies = (
         "Mistakes:\n- The cup is blue.\nFeedback:\n- Redden it",
-        "**Score:** 72/100",
+        "1. Blue.\n**Score (1-100):** 72/100",
         "yes\n" * 4,
     )
     service.script = list(map(says, replies))

@@ -123,5 +123,12 @@ def test_typed_concepts_stand_and_the_model_fills_in_the_rest():
     assert (found.first_prompt, found.middle_prompt) == ("mug", "cup with coke")
 
 
+def test_a_models_ways_of_saying_nothing_and_a_wanted_intruder_are_dropped():
+    reply = '{"first": "cup", "second": "iced coke", "third": [], "stand_in": "Not needed", "intruder": "a Coke"}'
+    assert find_concepts("p", {}, Saying(reply), Job()) == Concepts(
+        "p", (Concept("cup"), Concept("iced coke"))
+    )
+
+
 def test_a_prompt_may_need_no_stages():
     assert find_concepts("a cat", {}, Saying('{"staged": false}'), Job()).first_prompt == "a cat"
