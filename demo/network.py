@@ -37,8 +37,8 @@ class Block(nn.Module):
         qkv = self.qkv(functional.layer_norm(x, [WIDTH])).unflatten(-1, (3, HEADS, -1))
         attended = functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
         x = x + self.out(attended.transpose(1, 2).flatten(2))
-        mixed: Tensor = self.down(functional.gelu(self.up(functional.layer_norm(x, [WIDTH]))))
-        return x + mixed
+        mixed: Tensor = x + self.down(functional.gelu(self.up(functional.layer_norm(x, [WIDTH]))))
+        return mixed
 
 
 class Denoiser(nn.Module):

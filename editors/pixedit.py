@@ -60,7 +60,7 @@ class PixEdit(NativeEditor):
         masked.patcher.add_object_patch("t5xxl.enable_attention_masks", True)
         return torch.as_tensor(masked.encode_from_tokens({"t5xxl": [[_END, _PAD]]}))
 
-    def denoise(self, noise: Tensor, *given: Any) -> Any:  # type: ignore[override]
+    def denoise(self, noise: Tensor, *given: Any) -> Any:
         if noise.shape[-1] <= 32:  # The host would scale its positions by zero.
             raise ValueError("PixEdit needs a resolution above 256. It was trained at 512.")
         return super().denoise(noise, *given)
