@@ -71,6 +71,15 @@ def test_it_says_what_went_wrong_and_the_next_prompt_runs(
     assert value(server, graph, steps) == "Add a cup"
 
 
+def test_a_model_name_is_free_text_and_no_list_is_fetched(server, service):
+    service.script = [PLAN]
+    graph, steps = planning(server, service)
+    graph.nodes["1"]["inputs"]["model"] = "released/next-year:9b"
+    server.get("/object_info/GraPEApiMLLM")
+    value(server, graph, steps)
+    assert [request.body["model"] for request in service.requests] == ["released/next-year:9b"]
+
+
 def test_retry_after_is_honoured(server, service):
     service.script = [error(429, "wait", Retry_After=1.5), PLAN]
     value(server, *planning(server, service))

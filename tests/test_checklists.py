@@ -35,9 +35,18 @@ def test_typed_forms_read_alike(text):
     assert read_checklist(text).checks == CUP
 
 
-def test_a_check_cannot_need_a_later_one():
-    with pytest.raises(UnreadableError, match="above it"):
-        read_checklist("Is it red? | needs 2\nIs there a cup?")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Red? | needs 2\nA cup?", "above it"),
+        ("A cup?\n" * 65, "limit is 64"),
+        (" ", "no questions"),
+    ],
+    ids=["order", "length", "empty"],
+)
+def test_a_bad_checklist_is_named(text, cause):
+    with pytest.raises(UnreadableError, match=cause):
+        read_checklist(text)
 
 
 def test_phrases_ask_for_presence_before_attributes():
@@ -87,3 +96,7 @@ def test_a_users_examples_and_system_prompt_replace_ours(tmp_path):
     system, shown, reply = styles.briefing("object-centric", "Mine", load_examples(tmp_path))
     assert (system.text, shown.text, shown.image.size) == ("Mine", "Prompt: a cup", (768, 384))
     assert reply.text.endswith("Add a cup")
+    for number in range(16):
+        (tmp_path / f"{number}.png").touch()
+    with pytest.raises(ValueError, match="has 17 images"):
+        load_examples(tmp_path)

@@ -180,10 +180,11 @@ def test_a_text_model_or_a_path_is_refused(server, kind, folder, cause):
         fails(server, graph := Graph(), graph.add(kind, model=model), message)
 
 
-def test_an_empty_prompt_is_refused(server):
+@pytest.mark.parametrize(("length", "cause"), [(0, "is empty"), (20_001, "limit is 20,000")])
+def test_an_empty_or_endless_prompt_is_refused(server, length, cause):
     graph = Graph()
     inputs = {"image": picture(graph), "mllm": graph.add("MiniatureReader"), "style": "naive"}
-    fails(server, graph, graph.add("GraPEPlan", prompt=" ", **inputs), "The prompt is empty")
+    fails(server, graph, graph.add("GraPEPlan", prompt="a" * length, **inputs), cause)
 
 
 @pytest.fixture

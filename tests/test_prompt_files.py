@@ -64,6 +64,13 @@ def test_an_ambiguous_file_is_named(tmp_path, name, content, cause):
         read(tmp_path, name, content)
 
 
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "a.txt").open("wb") as stream:
+        stream.truncate(64_000_001)
+    with pytest.raises(ValueError, match="limit of 64 MB"):
+        read_prompts(tmp_path / "a.txt")
+
+
 def test_column_settles_an_ambiguity(tmp_path):
     assert read(tmp_path, "a.csv", "text,Long Idea\na,b", column="long_idea") == [Prompt("b")]
 

@@ -12,7 +12,7 @@ from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import Server
 from grape_moce.evaluation.store import Store, open_store
 from grape_moce.templates.browser import blank_page
-from helpers import start_server
+from helpers import DATA, start_server
 from service import Service, says
 
 HOSTILE = '=cmd|"<script>document.title=1</script><img src=x onerror=alert(1)>" and a red star'
@@ -98,6 +98,11 @@ def test_ray_outlives_a_server_and_resumes_after_its_own_death(server, tmp_path)
     assert {record["server"] for record in trial.store.results()} == {doomed.url, server.url}
 
 
+def test_a_run_in_format_1_still_opens(capsys):
+    assert command("report", DATA / "run-v1") == 0
+    assert "ConceptMix fraction: before 0.786" in capsys.readouterr().out
+
+
 def test_mistakes_are_named(server, tmp_path):
     (tmp_path / "page.json").write_text('{"nodes": [], "links": []}')
     with Service() as stopped:
@@ -107,6 +112,7 @@ def test_mistakes_are_named(server, tmp_path):
     assert "No ComfyUI answers" in run(stopped, tmp_path, ["a"])
     assert "another workflow" in run(server, tmp_path, ["a"], workflow="moce.json")
     assert "all failed alike" in run(server, tmp_path, [","] * 11)
+    assert "limit of 200,000" in run(server, tmp_path, ["a"] * 201, "--seeds=1000")
     assert "holds no run" in command("report", ".")
     with open_store(tmp_path / "run", Store(tmp_path / "run").settings["recipe"]):
         assert "Another grape-moce" in run(server, tmp_path, ["a"])
