@@ -13,6 +13,7 @@ USUAL_SPAN = 0.025, 0.475
 _FIRST_GUESS = 0.15
 _SKETCHES_PER_SWITCH = 5
 _MAX_FINISHED = 2
+_LOPSIDED = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,16 @@ class Space:
     threshold: float | None
     tolerance: float
     switches: int = 1
+    # A similarity's threshold is rough, where a probability's means what it says.
+    scores_are_probabilities: bool = False
 
     def passes(self, scores: Iterable[float]) -> bool:
         return self.threshold is not None and min(scores) > self.threshold
+
+    def convinces(self, scores: Sequence[float]) -> bool:
+        """One similarity far below another is the mark of a blind spot, whatever the threshold."""
+        is_even = self.scores_are_probabilities or min(scores) > _LOPSIDED * max(scores)
+        return is_even and self.passes(scores)
 
     def best(self, probes: Iterable[Probe]) -> Probe:
         """The highest lowest score. Plain sampling wins a near tie."""
@@ -140,7 +148,7 @@ def fast(space: Space, probes: Sequence[Probe]) -> Move | Stop:
     if len(finished) < _MAX_FINISHED:
         switch = _next_pair(space, known) if space.switches > 1 else (_next_first(space, known),)
         spent = len(known) > _SKETCHES_PER_SWITCH * space.switches
-        if not (space.passes(leader.scores) or spent or any(p.switch == switch for p in known)):
+        if not (space.convinces(leader.scores) or spent or any(p.switch == switch for p in known)):
             return Move(switch, sketch=True)
         # With no pass in sight, a second full picture is worth drawing only if it is the plain one.
         worthwhile = space.passes(leader.scores) or not finished or not any(leader.switch)

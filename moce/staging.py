@@ -62,7 +62,8 @@ def draw_searching(
     steps, scorer, names = easel.steps, judge.scorer, judge.concepts.names
     earliest, latest = (min(max(round(share * steps), 1), steps - 1) for share in span)
     switches = len(easel.guider.stages) - 1
-    space = Space(steps, earliest, latest, scorer.threshold, scorer.tolerance, switches)
+    limits = scorer.threshold, scorer.tolerance
+    space = Space(steps, earliest, latest, *limits, switches, scorer.gives_probabilities)
     easel.guider.warehouse = Warehouse() if can_replay(easel.guider.model_patcher) else None
 
     def look(samples: Tensor) -> tuple[Tensor, Tensor]:

@@ -53,6 +53,12 @@ def test_fast_finds_out_an_easy_prompt_with_one_sketch():
     assert (len(probes), winner.switch) == (2, (0,))
 
 
+@pytest.mark.parametrize(("are_probabilities", "step"), [(False, 12), (True, 0)])
+def test_fast_looks_past_lopsided_similarities_that_clear_the_threshold(are_probabilities, step):
+    space = Space(40, 1, 19, 0.15, 0.01, 1, are_probabilities)
+    assert run(fast, window(11, 19), space)[1].switch == (step,)
+
+
 def test_fast_does_not_trust_a_sketch_over_its_finished_picture():
     def scores(move):
         return window(5 if move.sketch else 11, 19)(move)
