@@ -26,7 +26,8 @@ class Case:
     rounds: int
 
 
-SMALL, FULL_SIZE = Case(256, 8, False, 9), Case(512, 4, True, 3)
+# One round varies by as much as the target allows, so the rounds are short and many.
+SMALL, FULL_SIZE = Case(128, 8, False, 60), Case(512, 4, True, 3)
 
 
 def ours(graph: Graph, image: Node, instruction: str, seed: int, case: Case) -> Node:

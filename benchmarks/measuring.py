@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import cycle, permutations
 from random import Random
 from statistics import median
 from time import perf_counter
@@ -26,8 +27,9 @@ def chance_from(content: bytes, *labels: Any) -> Random:
 def race(runners: Mapping[str, Callable[[int], Any]], rounds: int) -> dict[str, float]:
     """Median seconds over interleaved rounds, after one to warm up. Each gets the round's number."""
     times: dict[str, list[float]] = {name: [] for name in runners}
+    orders = cycle(permutations(runners))  # No runner always follows the same one.
     for number in progress(range(rounds + 1), "timing"):
-        for name in list(runners)[:: -1 if number % 2 else 1]:
+        for name in next(orders):
             started = perf_counter()
             runners[name](number)
             times[name].append(perf_counter() - started)
