@@ -30,10 +30,13 @@ class Sighting:
     target: int | None = None
 
 
-def _likelihood(answers: Answers) -> Table:
+def _likelihood(answers: Answers, needs: Sequence[Sequence[int]]) -> Table:
     """(checks, 2): of these answers if each check is unmet, and if it is met."""
-    # A question goes unasked when what it needs has failed, and so it has failed too.
-    yes = np.array([answer or 0.0 for answer in answers])[:, None]
+    heard: list[float] = []
+    for answer, parents in zip(answers, needs, strict=True):
+        # A question goes unasked when what it needs has failed, and it fails as surely as that.
+        heard.append(min(heard[parent] for parent in parents) if answer is None else answer)
+    yes = np.array(heard)[:, None]
     return np.asarray(yes * [FALSE_YES, 1 - FALSE_NO] + (1 - yes) * [1 - FALSE_YES, FALSE_NO])
 
 
@@ -54,7 +57,7 @@ def _normal(table: Table) -> Table:
 
 def beliefs(sightings: Sequence[Sighting], needs: Sequence[Sequence[int]]) -> Table:
     """(images, checks), by belief propagation: evidence goes up the tree, and then down."""
-    below = [_likelihood(sighting.answers) for sighting in sightings]
+    below = [_likelihood(sighting.answers, needs) for sighting in sightings]
     links = {}
     for index, sighting in reversed(list(enumerate(sightings))):
         if sighting.parent is not None and sighting.target is not None:

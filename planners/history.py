@@ -80,7 +80,11 @@ def tiles(run: Run) -> list[sheets.Tile]:
                 title += ": kept" if row["kept"] else ": undone"
                 frame = frame if row["kept"] else sheets.BAD
             answers = row.get("answers", {})
-            failed = [f"NO: {question}" for question, p in answers.items() if not passed(p)]
+            failed = [
+                f"{'not asked' if p is None else 'NO'}: {question}"
+                for question, p in answers.items()
+                if not passed(p)
+            ]
             tally = f"{len(answers) - len(failed)} of {len(answers)} checks pass"
             caption += [tally, *failed] if answers else ["not checked"]
         row_of_tiles.append(sheets.Tile(attempt.thumbnail, title, "\n".join(caption), frame))

@@ -72,6 +72,10 @@ def decide(rules: Rules, sightings: Sequence[Sighting]) -> Edit | Regenerate | S
     if rules.can_regenerate and (hopeless or (left > 1 and _has_stalled(sightings, chances))):
         return Regenerate(failed)
     tries = [sum(s.target == index for s in sightings) for index in range(len(current))]
-    ready = [index for index, needs in enumerate(rules.needs) if not set(needs) & set(failed)]
+    ready = [
+        index
+        for index, needs in enumerate(rules.needs)
+        if not set(needs) & set(failed) and any(s.answers[index] is not None for s in sightings)
+    ]
     target = max(ready, key=lambda index: (1 - current[index]) * _DISCOUNT ** tries[index])
     return Edit(source, target, tries[target])

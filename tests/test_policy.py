@@ -61,7 +61,7 @@ def test_beliefs_equal_enumeration_of_every_world(seed):
     step, worlds = model._transition(0, [()])[0], np.array(list(product((0, 1), repeat=5)))
     weights = np.ones(len(worlds))
     for own, sighting in zip(worlds.T, sightings, strict=True):
-        weights *= model._likelihood(sighting.answers)[0][own]
+        weights *= model._likelihood(sighting.answers, [()])[0][own]
         prior = np.where(own, model.PRIOR, 1 - model.PRIOR)
         weights *= prior if sighting.parent is None else step[worlds[:, sighting.parent], own]
     assert beliefs(sightings, [()])[:, 0] == pytest.approx(weights @ worlds / weights.sum())
@@ -79,6 +79,13 @@ def test_any_answers_end_within_the_budget(seed, budget, name):
 def test_a_check_takes_the_planners_step_only_if_that_would_mend_it():
     steps = ["Remove the dog where the cup should be", "Add a big cup next to the table"]
     assert wording.match_steps(steps, CHECKLIST.checks) == {0: steps[1]}
+
+
+@given(st.floats(0, 0.5), st.integers(1, 4))
+def test_the_colour_of_a_cup_that_was_never_seen_is_not_mended(chance_of_cup, images):
+    unseen = (chance_of_cup, None)
+    sightings = [Sighting(unseen), *[Sighting(unseen, 0, 0)] * (images - 1)]
+    assert policy.decide(policy.Rules(((), (0,))), sightings).target == 0
 
 
 def test_a_right_image_is_left_alone():
