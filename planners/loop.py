@@ -75,7 +75,7 @@ class Run:
 
     @property
     def chosen(self) -> int:
-        return policy.best(self.chances) if self.checker else len(self.attempts) - 1
+        return policy.best(self.sightings, self.chances) if self.checker else len(self.attempts) - 1
 
     def picture(self, index: int) -> Tensor:
         picture = self.attempts[index].picture

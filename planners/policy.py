@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from .beliefs import Sighting, Table, beliefs
+from .checklist import passed
 
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64
@@ -43,9 +46,11 @@ class Stop:
     reason: str
 
 
-def best(chances: Table) -> int:
+def best(sightings: Sequence[Sighting], chances: Table) -> int:
     """The image with the most checks that we expect to be met."""
-    return int(chances.sum(1).argmax())
+    # Building on an edit that the checker can't see would add a second cup, and then a third.
+    stands = [s.target is None or passed(s.answers[s.target]) for s in sightings]
+    return int(np.where(stands, chances.sum(1), -1).argmax())
 
 
 def _has_stalled(sightings: Sequence[Sighting], chances: Table) -> bool:
@@ -58,7 +63,7 @@ def _has_stalled(sightings: Sequence[Sighting], chances: Table) -> bool:
 
 def decide(rules: Rules, sightings: Sequence[Sighting]) -> Edit | Regenerate | Stop:
     chances = beliefs(sightings, rules.needs)
-    source = best(chances)
+    source = best(sightings, chances)
     current, left = chances[source], rules.budget - len(sightings)
     if current.min() >= rules.confidence:
         return Stop("confident that every check is met")

@@ -106,6 +106,13 @@ def test_the_original_wins_when_every_edit_is_worse():
     assert (told["chosen_step"], told["still_wrong"]) == (0, ["Is there a cup?"])
 
 
+@given(st.floats(0, 0.5))
+def test_an_edit_that_the_checker_cannot_see_is_never_built_on(chance_of_cup):
+    told = play(Scripted([(chance_of_cup, 1, 1)] * 3), budget=3)
+    assert [attempt["kept"] for attempt in told["attempts"]] == [True, False, False]
+    assert told["attempts"][2]["from_step"] == 0
+
+
 def test_stalled_edits_are_reworded_and_then_given_up_with_quotes_kept():
     replies = [
         "Feedback: Put a mug left",
