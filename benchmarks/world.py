@@ -42,8 +42,7 @@ def random_prompt(seed: int, objects: int) -> str:
 
 
 def checklist_for(prompt: str) -> Checklist:
-    questions = (f"Is there a {' '.join(concept)}?" for concept in reader.concepts(prompt))
-    return read_checklist("\n".join(questions), prompt)
+    return read_checklist(reader.questions(prompt), prompt)
 
 
 @dataclass(frozen=True)

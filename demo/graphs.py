@@ -63,7 +63,8 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
 
     graph.group("Plan")
     mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
-    checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
+    questions = graph.add("MiniatureQuestions", prompt=prompt)
+    checklist = graph.add("GraPEChecklist", text=questions, source="typed")
     plan = graph.add(
         "GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist
     )
@@ -77,6 +78,7 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
         checker=mllm,
         checklist=checklist,
         budget=5,
+        confidence=0.65,  # SmolVLM leans to no, so any yes will do.
         replan=False,
     )
     graph.column()

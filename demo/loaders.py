@@ -2,7 +2,7 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import models
+from . import models, reader
 from .judge import ExactJudge
 
 
@@ -43,6 +43,23 @@ class ExactReader(io.ComfyNode):
         return io.NodeOutput(ExactJudge(), ExactJudge())
 
 
+class ShapeQuestions(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MiniatureQuestions",
+            "Ask About Each Shape",
+            "grape-moce demo",
+            description="Writes a checklist that a judge as small as SmolVLM can answer.",
+            inputs=[io.String.Input("prompt", force_input=True, tooltip="Names coloured shapes.")],
+            outputs=[io.String.Output(display_name="questions")],
+        )
+
+    @classmethod
+    def execute(cls, prompt: str) -> io.NodeOutput:
+        return io.NodeOutput(reader.questions(prompt))
+
+
 class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [LoadMiniature, ExactReader]
+        return [LoadMiniature, ExactReader, ShapeQuestions]

@@ -40,6 +40,11 @@ def concepts(text: str) -> list[Concept]:
     return [phrase for phrase in phrases(text) if phrase[-1] in (*SHAPES, "dot", "moon")]
 
 
+def questions(text: str) -> str:
+    """One for each object, with its colour: asked about a bare shape, SmolVLM mostly says no."""
+    return "\n".join(f"Is there a {' '.join(concept)}?" for concept in concepts(text))
+
+
 def shows(scene: Grid | Holder, concept: Concept) -> bool:
     if isinstance(scene, Holder):
         parts: list[Concept] = [(scene.shape,), *[("moon",)] * scene.moon]

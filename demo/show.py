@@ -24,9 +24,12 @@ MAX_OBJECTS = 3
 
 
 def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
-    found = reader.verdicts(to_tensor(picture)[0], prompt)
+    pixels = to_tensor(picture)[0]
+    found, scene = reader.verdicts(pixels, prompt), reader.read(pixels)
     missing = [" ".join(c) for c, ok in zip(reader.concepts(prompt), found, strict=True) if not ok]
     caption = f"Exact reader: {sum(found)} of {len(found)}" + "".join(f"\nno {m}" for m in missing)
+    if isinstance(scene, dict) and len(scene) > sum(found):
+        caption += f"\n{len(scene) - sum(found)} not asked for"
     return sheets.Tile(picture, title, caption, sheets.BAD if missing else sheets.GOOD)
 
 
