@@ -14,6 +14,8 @@ MAX_BUDGET = 64
 _DISCOUNT = 0.75
 # Edits in a row that bring no better image, before a new start is the better move.
 _PATIENCE = 3
+# What an edit must gain, in checks, to be kept: it can also spoil what no question asks about.
+_WEAR = 0.15
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,14 @@ class Stop:
 
 
 def best(sightings: Sequence[Sighting], chances: Table) -> int:
-    """The image with the most checks that we expect to be met."""
+    """The image with the most checks that we expect to be met, for the fewest edits."""
+    edits: list[int] = []
+    for sighting in sightings:
+        edits.append(0 if sighting.parent is None else edits[sighting.parent] + 1)
+    worth = chances.sum(1) - _WEAR * np.array(edits)
     # Building on an edit that the checker can't see would add a second cup, and then a third.
     stands = [s.target is None or passed(s.answers[s.target]) for s in sightings]
-    return int(np.where(stands, chances.sum(1), -1).argmax())
+    return int(np.where(stands, worth, -np.inf).argmax())
 
 
 def _has_stalled(sightings: Sequence[Sighting], chances: Table) -> bool:

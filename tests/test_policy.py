@@ -113,6 +113,12 @@ def test_an_edit_that_the_checker_cannot_see_is_never_built_on(chance_of_cup):
     assert told["attempts"][2]["from_step"] == 0
 
 
+def test_an_edit_that_gains_next_to_nothing_is_undone():
+    sightings = [Sighting((0.7,)), Sighting((0.9,), 0, 0)]
+    assert policy.best(sightings, np.array([[0.8], [0.9]])) == 0
+    assert policy.best(sightings, np.array([[0.6], [0.9]])) == 1
+
+
 def test_stalled_edits_are_reworded_and_then_given_up_with_quotes_kept():
     replies = [
         "Feedback: Put a mug left",
