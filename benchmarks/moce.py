@@ -36,20 +36,22 @@ def _table(title: str, results: Results) -> None:
     table(f"{title}: {len(plain)} cases at {STEPS} steps, 95% intervals", header, rows)
 
 
-def compare(cases: Sequence[Case], scorer: Any, baselines: bool = False) -> Results:
-    results = {
+def compare(cases: Sequence[Case], scorer: Any) -> Results:
+    return {
         search: [studio.search(case, scorer, search) for case in progress(cases, search)]
         for search in ("plain", "binary", "fast")
     }
-    if baselines:
-        spent = zip(progress(cases, "best_of_n"), results["binary"], strict=True)
-        results["best_of_n"] = [studio.best_of_n(case, scorer, r.cost) for case, r in spent]
-        fixed = [studio.at_fixed_step(cases, k) for k in progress(range(STEPS + 1), "fixed")]
-        rates = [_mean(own, "success") for own in fixed]
-        results["best_fixed"] = fixed[rates.index(max(rates))]
-        shown = range(0, STEPS + 1, 2)
-        table("Success at a fixed switch step", ["step", "success"], [[k, rates[k]] for k in shown])
-    return results
+
+
+def _best_fixed(cases: Sequence[Case], every_step: bool) -> list[Result]:
+    fixed, rates = [], []
+    for step in progress(range(STEPS + 1), "fixed"):
+        fixed.append(studio.at_fixed_step(cases, step))
+        rates.append(_mean(fixed[-1], "success"))
+        if rates[-1] == 1 and not every_step:  # No later step can beat it.
+            break
+    table("Success at a fixed switch step", ["step", "success"], list(enumerate(rates)))
+    return fixed[rates.index(max(rates))]
 
 
 def _authors_cost(binary: Sequence[Result]) -> float:
@@ -85,7 +87,11 @@ def _other_cases(numbers: Sequence[int]) -> None:
 @torch.inference_mode()
 def run(seed: int, full: bool) -> dict[str, Any]:
     numbers = [seeds.derive(seed, "moce", number) for number in range(CASES)]
-    results = compare(studio.cases(studio.BLIND, numbers), SoftReader(), baselines=True)
+    cases, scorer = studio.cases(studio.BLIND, numbers), SoftReader()
+    results = compare(cases, scorer)
+    spent = zip(progress(cases, "best_of_n"), results["binary"], strict=True)
+    results["best_of_n"] = [studio.best_of_n(case, scorer, r.cost) for case, r in spent]
+    results["best_fixed"] = _best_fixed(cases, every_step=full)
     _table(f"Blind spots, scored with noise of {SoftReader.noise}", results)
     wins = {name: [result.success for result in results[name]] for name in ("binary", "fast")}
     print(f"fast against binary: {gain(wins['binary'], wins['fast']):+.3f}\n")
