@@ -80,7 +80,7 @@ def _arguments() -> argparse.Namespace:
         "--serve", action="store_true", help="open ComfyUI with both graphs as templates"
     )
     parser.add_argument("--seeds", type=int, default=6, help="how many, counting from 0")
-    parser.add_argument("--output", type=Path, default=Path("demo-output"), help="where sheets go")
+    parser.add_argument("--output", type=Path, default=Path("demo-output"), help="where results go")
     given = parser.parse_args()
     if given.image and not (given.prompt and given.image.is_file()):
         parser.error(
@@ -103,11 +103,10 @@ def _arguments() -> argparse.Namespace:
 def _run(server: LocalServer, given: argparse.Namespace) -> None:
     if given.serve:
         print(f"ComfyUI is at {server.url}. The graphs are under Templates > grape-moce-demo.")
-        print("Press Ctrl+C to stop.", flush=True)
+        print(f"What you save goes to {given.output.resolve()}. Press Ctrl+C to stop.", flush=True)
         webbrowser.open(server.url)
         server.process.wait()
         return
-    given.output.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
     if given.image:
         _critique(server, given.prompt, given.image, given.output)
@@ -121,13 +120,19 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
 def main() -> None:
     given = _arguments()
     print("Starting ComfyUI. The first run also downloads SmolVLM and SigLIP (1.3 GB).", flush=True)
-    with tempfile.TemporaryDirectory() as folder, serve(Path(folder)) as server:
-        try:
+    given.output.mkdir(parents=True, exist_ok=True)
+    # The server's own folder is temporary, and what a person saves must outlast it.
+    kept = [f"--{part}-directory={given.output.resolve()}" for part in ("output", "user")]
+    try:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            serve(Path(folder), flags=kept if given.serve else ()) as server,
+        ):
             _run(server, given)
-        except PromptError as error:
-            sys.exit(str(error))
-        except KeyboardInterrupt:
-            print("Stopped.")
+    except PromptError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        print("Stopped.")
 
 
 if __name__ == "__main__":

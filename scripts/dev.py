@@ -14,6 +14,7 @@ import hashlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -42,8 +43,11 @@ MODULES = {
 
 
 def run(*command: str | Path, cwd: Path = ROOT, **variables: str) -> None:
+    # Ctrl+C reaches the command too, which needs time to stop its servers and tidy up.
+    handler = signal.signal(signal.SIGINT, lambda *_: None)
     if status := subprocess.run(command, cwd=cwd, env=os.environ | variables).returncode:
         sys.exit(status)
+    signal.signal(signal.SIGINT, handler)
 
 
 def pip(*arguments: str | Path) -> None:
