@@ -1,6 +1,7 @@
 import json
 import re
 
+import psutil
 import pytest
 
 from grape_moce.benchmarks.sweep import Trial
@@ -88,10 +89,20 @@ def test_resuming_collects_work_that_was_done_and_repeats_none(server, tmp_path,
     assert len(submitted) == 3
 
 
-def test_ray_outlives_a_server_and_resumes_after_its_own_death(server, tmp_path):
+def test_ray_outlives_a_server_and_resumes_after_its_own_death(server, tmp_path, request):
+    survivor = psutil.Process(server.process.pid)
+    request.addfinalizer(survivor.resume)
     with start_server(tmp_path / "doomed") as doomed:
-        trial = Trial(tmp_path / "trial", [doomed, server], 0, 40)
-        trial.run((8, lambda _: doomed.process.kill()), (20, lambda client: client.kill()))
+        trial = Trial(tmp_path / "trial", [doomed, server], 0, 60)
+        trial.run((4, psutil.Popen.kill))
+        done = trial.stored()
+        trial.run(
+            # While the survivor is paused, results can only be the other's, however slow that is.
+            (done + 4, lambda _: survivor.suspend()),
+            (done + 12, lambda _: doomed.process.kill()),
+            (done + 12, lambda _: survivor.resume()),
+            (done + 20, psutil.Popen.kill),
+        )
     assert trial.tally()["lost"] > 0
     trial.run()
     assert trial.tally() == {"lost": 0, "duplicated": 0}
