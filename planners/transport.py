@@ -110,7 +110,6 @@ def _without(body: Json, complaint: str) -> Json:
 class Connection:
     def __init__(self, profile: Profile, key: str, job: Job) -> None:
         self.profile, self.job, self._key = profile, job, key
-        self.ends = time.monotonic() + profile.deadline
         self.sdk = require("openai", "MLLM (API)")
         hooks = {"request": [self._sign]}
         http = self.sdk.DefaultAsyncHttpxClient(follow_redirects=False, event_hooks=hooks)
@@ -118,6 +117,8 @@ class Connection:
         self.client = self.sdk.AsyncOpenAI(
             base_url=profile.base_url, api_key="-", max_retries=0, timeout=None, http_client=http
         )
+        # Last, since the SDK's first import takes seconds that are not the service's.
+        self.ends = time.monotonic() + profile.deadline
 
     async def _sign(self, request: Any) -> None:
         allowed = _SENT_HEADERS + _OPENAI_HEADERS * (self.profile.name == "openai")
