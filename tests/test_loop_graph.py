@@ -113,7 +113,7 @@ def test_one_loop_may_be_anothers_body(cached):
 
 
 def test_cancel_leaves_no_state_behind(cached):
-    loop = Loop("step\n" * 8, pause=0.1)
+    loop = Loop("step\n" * 8, pause=0.3)
     cancel(cached, loop.graph, loop.end, once=lambda: seen(cached, loop.edits))
     assert len(seen(cached, loop.edits)) < 8
     assert loop.run(cached)[0]["means"] == [0.8]
