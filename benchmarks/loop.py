@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from ..common import seeds, sheets
+from ..common.files import write_picture
 from ..common.job import Job
 from ..common.mllm import MLLM, Sampling
 from ..common.pictures import to_pil
@@ -88,8 +89,7 @@ def _plot(traces: dict[str, Traces], file: Path) -> None:
             for policy, own in traces.items()
         }
         plots.append(sheets.plot(series, f"{name.replace('_', ' ')} by the most images spent"))
-    sheets.stack([plots]).save(file)
-    print(f"Wrote {file.resolve()}\n")
+    print(f"Wrote {write_picture(file, sheets.stack([plots])).resolve()}\n")
 
 
 def _smolvlm() -> MLLM:

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+# Under this name, a node that failed but still gave a result says so in ComfyUI's history.
+FAILURES = "grape_moce_failures"
+
 
 @dataclass(frozen=True)
 class Job:

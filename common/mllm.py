@@ -10,6 +10,8 @@ from .job import Job
 
 T = TypeVar("T")
 MAX_PROMPT = 20_000
+# Instructions, worked examples and the prompt together: about 50,000 tokens.
+MAX_REQUEST = 200_000
 
 
 class PlannerError(RuntimeError):
@@ -59,6 +61,14 @@ def checked_prompt(prompt: str) -> str:
     return prompt.strip()
 
 
+def check_size(conversation: Sequence[Message]) -> None:
+    if (size := sum(len(message.text) for message in conversation)) > MAX_REQUEST:
+        raise ValueError(
+            f"The request to the model has {size:,} characters; the limit is {MAX_REQUEST:,}. "
+            "Shorten the system prompt, the examples or the questions."
+        )
+
+
 def cut_off(max_tokens: int) -> PlannerError:
     return PlannerError(
         f"The reply was cut off at {max_tokens} tokens. Raise max_tokens on the MLLM node, or "
@@ -73,6 +83,7 @@ def ask(
     job: Job,
 ) -> T:
     """Reads a model's reply, giving it one chance to repair an unreadable one."""
+    check_size(conversation)
     text = reply(conversation, job)
     try:
         return read(text)

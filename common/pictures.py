@@ -1,10 +1,14 @@
 """ComfyUI's IMAGE tensors, (batch, height, width, channels) from 0 to 1, and PIL images."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional
+
+from .alpha import on_plain_ground
 
 MAX_BATCH = 256
 MAX_SIDE = 8192
@@ -18,18 +22,34 @@ def check_images(images: Tensor) -> None:
         raise ValueError(f"The batch has {batch} images; the limit is {MAX_BATCH}. Split it.")
     if max(height, width) > MAX_SIDE:
         raise ValueError(f"The image is {width}x{height}; the limit is {MAX_SIDE} px a side.")
+    if not is_finite(images):
+        raise ValueError(
+            "The image holds NaN or infinite values, so the node before this one failed. A model "
+            "or VAE in too low a precision is the usual cause."
+        )
 
 
 def rgb(images: Tensor) -> Tensor:
     return images[..., :3] if images.shape[-1] >= 3 else images[..., :1].expand(-1, -1, -1, 3)
 
 
-def with_alpha_of(source: Tensor, images: Tensor) -> Tensor:
-    """Puts back the alpha channel that a model dropped."""
-    if source.shape[-1] != 4 or images.shape[-1] == 4:
-        return images
-    alpha = resize(source[..., 3:], *images.shape[1:3]).to(images)
-    return torch.cat([rgb(images), alpha], -1)
+def is_finite(images: Tensor) -> bool:
+    return bool(torch.isfinite(images.amin()) and torch.isfinite(images.amax()))
+
+
+def masks_for(count: int, mask: Tensor | None, name: str) -> list[Tensor | None]:
+    """One (1, height, width) mask for each image of a batch, or None for each."""
+    masks = [None] if mask is None else list(mask.reshape(-1, 1, *mask.shape[-2:]))
+    if len(masks) not in (1, count):
+        raise ValueError(
+            f"There are {len(masks)} {name} for {count} images. Give one, or one each."
+        )
+    return [masks[index % len(masks)] for index in range(count)]
+
+
+def joined(batches: Sequence[Tensor]) -> Tensor:
+    """torch.cat would copy even a single one."""
+    return batches[0] if len(batches) == 1 else torch.cat(list(batches))
 
 
 def resize(images: Tensor, height: int, width: int) -> Tensor:
@@ -38,7 +58,7 @@ def resize(images: Tensor, height: int, width: int) -> Tensor:
         return images
     planes = images.movedim(-1, 1).float()
     scaled = functional.interpolate(planes, (height, width), mode="bicubic", antialias=True)
-    return scaled.movedim(1, -1).clamp(0, 1)
+    return scaled.movedim(1, -1).clamp_(0, 1)
 
 
 def shrink(images: Tensor, longest: int) -> Tensor:
@@ -49,9 +69,9 @@ def shrink(images: Tensor, longest: int) -> Tensor:
 
 def to_pil(images: Tensor, longest: int = 1024) -> list[Image.Image]:
     """RGB copies, at a size that suits a vision model or a sheet."""
-    small = (shrink(rgb(image[None]), longest)[0] for image in images)
+    small = (shrink(rgb(on_plain_ground(image[None])), longest)[0] for image in images)
     return [Image.fromarray((i.clamp(0, 1) * 255).round().byte().cpu().numpy()) for i in small]
 
 
-def to_tensor(picture: Image.Image) -> Tensor:
-    return torch.from_numpy(np.array(picture.convert("RGB")))[None] / 255
+def to_tensor(picture: Image.Image, mode: str = "RGB") -> Tensor:
+    return torch.from_numpy(np.array(picture.convert(mode)))[None] / 255

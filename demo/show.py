@@ -13,7 +13,8 @@ from pathlib import Path
 from PIL import Image
 
 from ..common import sheets
-from ..common.pictures import to_tensor
+from ..common.files import write_picture
+from ..common.pictures import to_pil, to_tensor
 from ..evaluation.client import PromptError
 from . import graphs, reader
 from .graph import Graph
@@ -43,7 +44,9 @@ def _compare(
         outputs = server.run(graph.nodes)["outputs"]
         detail = "history" if name == "grape" else "probes"
         files = {t: server.image(outputs[graph.titled(t)]["images"][0]) for t in (*rows, detail)}
-        (folder / f"{name}-{detail}-seed-{seed}.png").write_bytes(files[detail])
+        write_picture(
+            folder / f"{name}-{detail}-seed-{seed}.png", Image.open(io.BytesIO(files[detail]))
+        )
         for title, row in rows.items():
             row.append(
                 _scored(Image.open(io.BytesIO(files[title])), prompt, f"{title}, seed {seed}")
@@ -51,9 +54,8 @@ def _compare(
         before, after = (row[-1].caption.splitlines()[0] for row in rows.values())
         print(f"  seed {seed}. {before} before, {after.partition(': ')[2]} after", flush=True)
     sheet = sheets.sheet(list(rows.values()))
-    sheets.stack([[sheets.banner(f"{name}: {prompt}", sheet.width)], [sheet]]).save(
-        folder / f"{name}.png"
-    )
+    banner = sheets.banner(f"{name}: {prompt}", sheet.width)
+    write_picture(folder / f"{name}.png", sheets.stack([[banner], [sheet]]))
 
 
 def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> None:
@@ -63,9 +65,8 @@ def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> No
     answers, steps = (outputs[graph.titled(title)]["text"][0] for title in ("answers", "steps"))
     print(text := f"{answers}\nPlan:\n{steps or 'Nothing to change.'}")
     with Image.open(image) as picture:
-        sheets.sheet([[sheets.Tile(picture.convert("RGB"), "plan", text)]]).save(
-            folder / "plan.png"
-        )
+        (shown,) = to_pil(to_tensor(picture, "RGBA"))
+    write_picture(folder / "plan.png", sheets.sheet([[sheets.Tile(shown, "plan", text)]]))
 
 
 def _arguments() -> argparse.Namespace:
@@ -117,16 +118,25 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
     print(f"Wrote sheets to {given.output.resolve()} in {time.monotonic() - started:.0f} s.")
 
 
+def lasting_folders(folder: Path) -> list[str]:
+    """The server's own folder is temporary, and what a person saves must outlast it."""
+    # Not one folder for both: /view serves all of the output folder, and keys are in the user's.
+    return [
+        f"--user-directory={folder.resolve()}",
+        f"--output-directory={folder.resolve() / 'output'}",
+    ]
+
+
 def main() -> None:
     given = _arguments()
     print("Starting ComfyUI. The first run also downloads SmolVLM and SigLIP (1.3 GB).", flush=True)
     given.output.mkdir(parents=True, exist_ok=True)
-    # The server's own folder is temporary, and what a person saves must outlast it.
-    kept = [f"--{part}-directory={given.output.resolve()}" for part in ("output", "user")]
     try:
         with (
             tempfile.TemporaryDirectory() as folder,
-            serve(Path(folder), flags=kept if given.serve else ()) as server,
+            serve(
+                Path(folder), flags=lasting_folders(given.output) if given.serve else ()
+            ) as server,
         ):
             _run(server, given)
     except PromptError as error:

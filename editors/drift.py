@@ -1,62 +1,94 @@
-"""Measures how an editor has moved and tinted the parts of a picture that it did not edit."""
+"""Tells what an editor was asked to change from what it only tinted and repainted."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage, optimize
+from scipy import ndimage
 
-# (height, width, 3), from 0 to 1.
-Picture = NDArray[Any]
-_SAMPLES = 6000
-_MAX_WARP = 0.15
+from ..common.framing import Picture, blur
 
-
-def blur(picture: Picture, sigma: float) -> Picture:
-    return np.asarray(ndimage.gaussian_filter(picture, (sigma, sigma, 0)[: picture.ndim]))
-
-
-def _edges(picture: Picture, sigma: float) -> Picture:
-    """A band of detail, which a shift of colour leaves alone."""
-    grey = picture.mean(-1)
-    return blur(grey, sigma) - blur(grey, 3 * sigma)
+_SAMPLES = 24_000
+# With fewer quiet pixels than this, they are not where the editor held still but mere chance.
+_LEAST_QUIET = 0.15
+# Keeps the colours that a picture lacks as they are.
+_RIDGE = np.diag([1, 1, 1, 1e-3]) * 2e-4
+# Past either, a change of colour is a new style, light or palette, whatever was asked for.
+_MOST_SHIFT, _MOST_GAIN = 0.1, 1.35
 
 
-def _misfit(warp: Picture, points: Picture, wanted: Picture, band: Picture) -> Picture:
-    half = np.array(band.shape)[:, None] / 2
-    moved = points + half * (warp[:2, None] * ((points + 0.5) / half - 1) + warp[2:, None])
-    return np.asarray(ndimage.map_coordinates(band, moved, order=1, mode="nearest") - wanted)
+@dataclass(frozen=True)
+class Tint:
+    # Takes a source colour, and 1, to the edit's.
+    matrix: Picture
+
+    def __call__(self, picture: Picture) -> Picture:
+        return np.asarray(np.clip(picture @ self.matrix[:3] + self.matrix[3], 0, 1))
+
+    def exceeds(self, limit: float, source: Picture) -> bool:
+        """Over most of the picture: in all, or by half as much again in one channel."""
+        shift = np.abs(self(source) - source)
+        size = np.maximum(np.sqrt((shift**2).mean(-1)), shift.max(-1) / 1.5)
+        return bool(np.quantile(size, 0.8) > limit * 1.02)
+
+    def is_drastic(self, source: Picture) -> bool:
+        gains = np.linalg.svd(self.matrix[:3], compute_uv=False)
+        is_steep = np.abs(np.log(gains + 1e-6)).max() > np.log(_MOST_GAIN)
+        return bool(is_steep or np.abs(self(source) - source).mean() > _MOST_SHIFT)
 
 
-def find_warp(source: Picture, edited: Picture) -> Picture:
-    """Zoom and shift (y, x each) that take a source position, from -1 to 1, to the edit's."""
-    rng, warp = np.random.default_rng(0), np.zeros(4)
-    points = rng.uniform(0.04, 0.96, (2, _SAMPLES)) * (np.array(source.shape[:2])[:, None] - 1)
-    for sigma in np.maximum(max(source.shape) / np.array([48, 160, 512]), 1):
-        wanted = ndimage.map_coordinates(_edges(source, sigma), points, order=1)
-        data = points, wanted, _edges(edited, sigma)
-        # The robust loss lets the edited part disagree without dragging the rest along.
-        fit = optimize.least_squares(
-            _misfit, warp, loss="cauchy", f_scale=0.005, max_nfev=20, args=data
-        )
-        warp = fit.x
-    still = np.log1p((_misfit(np.zeros(4), *data) / 0.005) ** 2).sum() * 0.005**2 / 2
-    # On a bare background, following a moved object would pass for a better fit.
-    is_real = fit.cost < 0.9 * still and np.abs(warp).max() < _MAX_WARP
-    return warp if is_real else np.zeros(4)
+@dataclass(frozen=True)
+class Pair:
+    """A source and its edit, small and aligned, and where the edit reaches."""
+
+    source: Picture
+    edited: Picture
+    covered: Picture
+
+    def difference(self, sigma: float = 2) -> Picture:
+        return np.asarray(np.abs(blur(self.edited - self.source, sigma)).max(-1) * self.covered)
 
 
-def find_tint(source: Picture, edited: Picture) -> Picture:
-    """The 4x3 matrix that takes a source colour, and 1, to the edit's, where nothing was edited."""
-    stride = max(1, source.shape[0] * source.shape[1] // (4 * _SAMPLES)) | 1
-    before, after = (blur(picture, 2).reshape(-1, 3)[::stride] for picture in (source, edited))
+def find_tint(pair: Pair, threshold: float) -> tuple[Tint, float]:
+    """The tint where nothing was edited, and about how much of the picture that is."""
+    stride = max(1, pair.covered.sum() // _SAMPLES) | 1
+    before, after = (blur(p, 2)[pair.covered][::stride] for p in (pair.source, pair.edited))
     colours, drift = np.c_[before, np.ones(len(before))], after - before
-    error = np.abs(drift - np.median(drift, 0)).max(1)
+    # A majority may have been edited, so the fit starts from what changed least.
+    quiet = np.abs(drift).max(1) <= 1.5 * threshold
+    share = float(quiet.mean()) if quiet.mean() > _LEAST_QUIET else 1.0
+    error = np.abs(drift - np.median(drift[quiet] if share < 1 else drift, 0)).max(1)
     for _ in range(8):
-        scale = max(4 * float(np.quantile(error, 0.4)), 0.01)
+        scale = max(4 * float(np.quantile(error, 0.4 * share)), 0.01)
         weighted = colours * np.clip(1 - (error / scale) ** 2, 0, 1)[:, None] ** 2
-        # The ridge keeps colours that the picture lacks as they are.
-        ridge = np.diag([1, 1, 1, 1e-3]) * 2e-4 * len(colours)
+        ridge = _RIDGE * len(colours) * share
         change = np.linalg.solve(weighted.T @ colours + ridge, weighted.T @ drift)
         error = np.abs(colours @ change - drift).max(1)
-    return np.asarray(change + np.eye(4, 3))
+    return Tint(change + np.eye(4, 3)), share
+
+
+def changed_regions(pair: Pair, threshold: float, unedited: float) -> Picture:
+    """Those that differ by more than repainting explains. `unedited` is a share of the picture."""
+
+    def evidence(sigma: float) -> Picture:
+        difference = pair.difference(sigma)
+        # Repainting nudges edges and textures, so the busier a place, the more is forgiven.
+        slope = np.hypot(*np.gradient(blur(pair.source, sigma), axis=(0, 1))).max(-1)
+        usual = float(np.quantile(difference[pair.covered], unedited / 2))
+        noise = np.clip(4 * usual, threshold, 3 * threshold)
+        return np.asarray(difference / (noise + 1.5 * ndimage.maximum_filter(slope, 3)))
+
+    strength = np.maximum(evidence(1.2), evidence(3))
+    regions, count = ndimage.label(strength > 0.5)
+    is_certain = np.bincount(regions[strength > 1], minlength=count + 1) >= 4
+    grown = ndimage.binary_dilation(is_certain[regions], iterations=3)
+    # Small holes are parts of a new object that happen to match what was behind them.
+    holes, _ = ndimage.label(ndimage.binary_fill_holes(grown) & ~grown)
+    is_small = np.bincount(holes.ravel()) < grown.size / 50
+    return np.asarray(grown | (is_small[holes] & (holes > 0)))
+
+
+def feathered(regions: Picture, feather: float) -> Picture:
+    if not regions.any():
+        return np.zeros(regions.shape, np.float32)
+    distance = ndimage.distance_transform_edt(~regions)
+    return np.asarray(np.clip(1 - distance / (1 + feather * max(regions.shape)), 0, 1), np.float32)

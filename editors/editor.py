@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
-import torch
 from torch import Tensor
 
+from ..common.alpha import on_plain_ground, with_alpha_of
+from ..common.compositing import blend
 from ..common.job import Job
-from ..common.pictures import resize, rgb, with_alpha_of
-from .unchanged import blend, keep_unchanged
+from ..common.pictures import is_finite, joined, masks_for, resize, rgb
+from .unchanged import keep_unchanged
 
 MAX_INSTRUCTION = 20_000
 # Timesteps evenly spaced from the last down to 0, which no stock scheduler gives.
@@ -83,24 +84,25 @@ def edit_images(
             f"Type what to change, in 1 to {MAX_INSTRUCTION:,}."
         )
     count, height, width, _ = images.shape
-    masks = [None] if mask is None else list(mask.reshape(-1, 1, *mask.shape[-2:], 1))
-    if len(masks) not in (1, count):
-        raise ValueError(f"There are {len(masks)} masks for {count} images. Give one, or one each.")
-    sources = rgb(images).split(1)
+    masks, sources = masks_for(count, mask, "masks"), rgb(on_plain_ground(images)).split(1)
     fitted = (resize(source, *settings.working_size(height, width)) for source in sources)
+    edits = editor.edit(fitted, instruction.strip(), seed, settings, job)
     results = []
-    for index, edited in enumerate(editor.edit(fitted, instruction.strip(), seed, settings, job)):
-        source, allowed = sources[index], masks[index % len(masks)]
+    for edited, source, allowed in zip(edits, sources, masks, strict=True):
+        if not is_finite(edited):
+            raise ValueError(
+                "The editor gave NaN values. Run it, or its VAE, in a higher precision."
+            )
         if keeps_unchanged:
-            result, changed = keep_unchanged(source, edited)
+            result, changed = keep_unchanged(source, edited, instruction=instruction)
         else:
             result, changed = (
                 resize(edited.to(source), height, width),
                 source.new_ones(1, height, width),
             )
         if allowed is not None:
-            allowed = resize(allowed.to(source), height, width)[..., 0]
+            allowed = resize(allowed[..., None].to(source), height, width)[..., 0]
             result, changed = blend(source, result, allowed), changed * allowed
         results.append((result, changed))
-    pictures, changes = map(torch.cat, zip(*results, strict=True))
+    pictures, changes = map(joined, zip(*results, strict=True))
     return with_alpha_of(images, pictures), changes

@@ -11,7 +11,9 @@ from comfy import model_base, sample, samplers
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 from torch import Tensor
 
+from ..common import seeds
 from ..common.job import Job
+from ..common.prompt_syntax import as_plain_text
 from .editor import EVEN_TIMESTEPS, Settings
 
 Conditioning = list[list[Any]]
@@ -19,8 +21,10 @@ Conditioning = list[list[Any]]
 
 def schedule(model: Any, settings: Settings) -> Tensor:
     if settings.scheduler == EVEN_TIMESTEPS:
-        timesteps = torch.linspace(999, 0, settings.steps + 1)
-        return torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))
+        timesteps = torch.linspace(999, 0, settings.steps + 1)[:-1]
+        sigmas = torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))
+        # Only a last step to zero is first-order. Second order there overshoots and over-sharpens.
+        return torch.cat([sigmas, sigmas.new_zeros(1)])
     choice = settings.steps, model.load_device, settings.sampler, settings.scheduler
     return torch.as_tensor(samplers.KSampler(model, *choice).sigmas)
 
@@ -59,7 +63,8 @@ class NativeEditor:
 
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
         """The instruction, and the empty text that it is guided away from."""
-        return self.clip.encode_from_tokens_scheduled(self.clip.tokenize(instruction)), self.no_text
+        tokens = self.clip.tokenize(as_plain_text(instruction))
+        return self.clip.encode_from_tokens_scheduled(tokens), self.no_text
 
     def denoise(
         self,
@@ -77,7 +82,14 @@ class NativeEditor:
         sampler, sigmas = samplers.sampler_object(settings.sampler), schedule(self.model, settings)
         preview = latent_preview.prepare_callback(self.model, settings.steps)
         return guider.sample(
-            noise, torch.zeros_like(noise), sampler, sigmas, None, preview, True, seed
+            noise,
+            torch.zeros_like(noise),
+            sampler,
+            sigmas,
+            None,
+            preview,
+            True,
+            seeds.for_sampler(seed),
         )
 
     def edit(

@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from comfy import model_base, model_management, supported_models
+from comfy import model_base, model_management, model_sampling, supported_models
 from comfy.model_patcher import ModelPatcher
 from torch import Tensor
 
+from ..common.prompt_syntax import as_plain_text
 from .checkpoints import Weights, explaining_shapes, require_all
 from .native import Conditioning, NativeEditor
 
@@ -15,9 +16,19 @@ MAX_TOKENS = 300
 _END, _PAD = (1, 1.0), (0, 1.0)
 
 
+class FractionalTimesteps(model_sampling.ModelSamplingDiscrete, model_sampling.EPS):
+    def timestep(self, sigma: Tensor) -> Tensor:
+        """The inverse of `sigma`. The host would round it, which PixEdit's own sampler does not."""
+        table = self.log_sigmas.to(sigma.device)
+        above = torch.searchsorted(table, sigma.log()).clamp(1, len(table) - 1)
+        fraction = (sigma.log() - table[above - 1]) / (table[above] - table[above - 1])
+        return torch.as_tensor(above - 1 + fraction.clamp(0, 1))
+
+
 class PixEditModel(model_base.IP2P, model_base.PixArt):
     def __init__(self, config: Any, device: torch.device) -> None:
         super().__init__(config, device=device)
+        self.model_sampling = FractionalTimesteps(config)
         # Only the input widens: the network still predicts four channels of noise.
         patches = self.diffusion_model.x_embedder
         dtype, width = self.get_dtype(), patches.proj.out_channels
@@ -66,7 +77,8 @@ class PixEdit(NativeEditor):
         return super().denoise(noise, *given)
 
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
-        words = [t for t in self.clip.tokenize(instruction)["t5xxl"][0] if t[0] not in (0, 1)]
+        (tokens,) = self.clip.tokenize(as_plain_text(instruction))["t5xxl"]
+        words = [token for token in tokens if token not in (_END, _PAD)]
         text = self.clip.encode_from_tokens({"t5xxl": [[*words[: MAX_TOKENS - 1], _END]]})
         # The authors cut the padded empty text to the instruction's own length.
         empty = self.end_and_padding[:, [0] + [1] * (text.shape[1] - 1)]

@@ -4,9 +4,16 @@ import argparse
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NoReturn
 
+from ..common.secrecy import without_logins
 from .client import PromptError, UnreachableError
 from .install import install
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_logins(message))
 
 
 def _count(most: int) -> Callable[[str], int]:
@@ -25,7 +32,7 @@ def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
         "--server",
         action="append",
         metavar="URL",
-        help="127.0.0.1:8188 unless given; repeat it for several, through Ray",
+        help="127.0.0.1:8188 unless given; repeat it for several, through Ray. NAME:PASSWORD@HOST logs in",
     )
     add(
         "--prompt-node",
@@ -37,7 +44,7 @@ def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("grape-moce", description=__doc__)
+    parser = _Parser("grape-moce", description=__doc__)
     command = parser.add_subparsers(dest="command", required=True).add_parser
 
     add = _takes_a_workflow(command("run", help="send each prompt through a workflow; resumes"))

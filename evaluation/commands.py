@@ -10,16 +10,17 @@ from ..common.mllm import Sampling
 from ..planners.api import ApiMLLM
 from . import summary
 from .mining import Mine
-from .prompts import read_lines, read_prompts
+from .prompts import PromptFile, read_lines, read_prompt_file
 from .proposals import SEED_PATTERNS, Proposer
 from .report import write_report
-from .store import Journal, open_store
+from .store import Journal, Store, open_store, prompt_of
 from .sweep import MAX_TASKS, sweep
 from .worker import tasks_for
 from .workflow import Workflow, find_node, read_workflow
 
 _USUAL_SERVER = "http://127.0.0.1:8188"
 _MAX_PATTERNS = 100
+_PICTURE_COLUMNS = {"image", "img", "picture", "photo", "file", "filename", "path"}
 
 
 def _say(text: str) -> None:
@@ -39,15 +40,34 @@ def _node(graph: dict[str, object], name: str, flag: str) -> str:
     raise ValueError(f"No node is titled {name}. Give one that title, or name another with {flag}.")
 
 
+def _mention_ignored(file: PromptFile, name: str, workflow: Workflow) -> None:
+    pictures = [column for column in file.ignored if set(column.split()) & _PICTURE_COLUMNS]
+    if pictures and workflow.loads_picture:
+        raise ValueError(
+            f"{name} has the column {pictures[0]}, but a sweep loads no pictures: every prompt would "
+            "get the one in the workflow's Load Image. Remove the column if that is what you want."
+        )
+    if file.ignored:
+        _say(f"These columns of {name} are ignored: {', '.join(file.ignored)[:300]}.")
+
+
+def _retire_dropped(file: PromptFile, store: Store) -> None:
+    numbers = {prompt_of(task.key): task.number for task in tasks_for(file.prompts, seeds=1)}
+    store.set_current(numbers)
+    if dropped := set(map(prompt_of, store.outcomes())) - set(numbers):
+        _say(f"{len(dropped)} earlier prompts are no longer in the file. Reports leave them out.")
+
+
 def run(given: Namespace) -> int:
-    graph, prompts = read_workflow(given.workflow), read_prompts(given.prompts, given.column)
+    graph, file = read_workflow(given.workflow), read_prompt_file(given.prompts, given.column)
     before = _node(graph, given.before, "--before") if given.before else find_node(graph, "before")
     stages = {"before": before} if before else {}
     stages["after"] = _node(graph, given.after, "--after")
     workflow = Workflow(
         graph, _node(graph, given.prompt_node, "--prompt-node"), stages, given.steps
     )
-    prompts = prompts[: given.limit]
+    _mention_ignored(file, given.prompts.name, workflow)
+    prompts = file.prompts[: given.limit]
     if len(prompts) * given.seeds > MAX_TASKS:
         raise ValueError(f"Prompts times seeds is over the limit of {MAX_TASKS:,}. Use --limit.")
     if given.seeds > 1 and not workflow.has_seed:
@@ -57,6 +77,7 @@ def run(given: Namespace) -> int:
     tasks = list(tasks_for(prompts, given.seeds))
     folder = given.output or Path("runs", f"{given.workflow.stem}-{given.prompts.stem}")
     with open_store(folder, asdict(workflow)) as store:
+        _retire_dropped(file, store)
         failed = sweep(workflow, tasks, _servers(given), store)
     _say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
     _say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
@@ -87,7 +108,7 @@ def mine(given: Namespace) -> int:
         )
     llm = ApiMLLM(given.profiles, given.profile, given.model, Sampling(0.8, 4096))
     with open_store(given.output, asdict(workflow)) as store:
-        proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl"))
+        proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl", ("about", "answer")))
         digger = Mine(
             proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say
         )

@@ -6,21 +6,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..common.files import claim, write_file
 from . import summary
 from .prompts import Prompt, Question
 from .proposals import SENTENCES, Pair, Proposer
 from .store import Store
-from .tables import read_table, write_table
+from .tables import read_table, table_signature, write_table
 from .worker import Task, tasks_for
 
 IMAGES = 20
 BLIND = 4
 _NEW_PATTERNS = 2
 _OVERRULES = ("first", "second", "level")
+_RATINGS = ("first", "second", "level", "rated_by", "correct", "images", "pattern")
+_OUR_LINE = re.compile(rb'\{"prompt": .*, "level": \d, "rated_by": "[\w-]+"\}')
 
 
 def _spelling(pair: Sequence[str]) -> frozenset[str]:
     return frozenset(" ".join(half.lower().lstrip("'").split()) for half in pair)
+
+
+def _is_our_prompt_file(file: Path) -> bool:
+    return all(map(_OUR_LINE.fullmatch, file.read_bytes().splitlines()))
 
 
 def read_overrules(file: Path) -> dict[frozenset[str], int]:
@@ -69,6 +76,8 @@ class Mine:
     unrated: int = 0
 
     def __post_init__(self) -> None:
+        claim(self.store.folder / "ratings.csv", table_signature(_RATINGS))
+        claim(self.store.folder / "prompts.jsonl", _is_our_prompt_file)
         self.overrules = read_overrules(self.store.folder / "overrules.csv")
 
     def _rate(self, pattern: str, pairs: Sequence[Pair]) -> None:
@@ -114,14 +123,14 @@ class Mine:
 
     def write(self, least_level: int) -> int:
         """Writes every rating, and the shortest sentence of each pair that is hard enough."""
-        header = "first", "second", "level", "rated_by", "correct", "images", "pattern"
         ratings = self.ratings.values()
         rows = [[*r.pair, r.level, r.source, r.correct, r.images, r.pattern] for r in ratings]
-        write_table(self.store.folder / "ratings.csv", header, rows)
+        write_table(self.store.folder / "ratings.csv", _RATINGS, rows)
         lines = []
         for rating in (rating for rating in ratings if rating.level >= least_level):
             prompt = min(rating.prompts, key=lambda prompt: len(prompt.text))
             record = {"prompt": prompt.text, "questions": [q.text for q in prompt.questions]}
             lines.append(json.dumps({**record, "level": rating.level, "rated_by": rating.source}))
-        (self.store.folder / "prompts.jsonl").write_text("".join(f"{line}\n" for line in lines))
+        content = (f"{line}\n".encode() for line in lines)
+        write_file(self.store.folder / "prompts.jsonl", content, _is_our_prompt_file)
         return len(lines)

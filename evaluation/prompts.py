@@ -5,11 +5,14 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from ..common.mllm import MAX_PROMPT
-from .tables import column_name, read_table, read_text, rows_of
+from .tables import column_name, is_label, is_surely_header, read_table, read_text, rows_of
 
 MAX_PROMPTS = 100_000
 _COLUMNS = ("prompt", "sentence", "text", "caption")
@@ -35,10 +38,18 @@ class Prompt:
     questions: tuple[Question, ...] = ()
 
 
+@dataclass(frozen=True)
+class PromptFile:
+    prompts: list[Prompt]
+    # Columns or fields that hold something, and that nothing reads.
+    ignored: list[str]
+
+
 def read_lines(file: Path) -> list[str]:
     """One entry a line, without a title, and without markers if every line has one."""
     lines = [line.strip() for line in read_text(file).split("\n") if line.strip()]
-    lines = lines[bool(lines and _TITLE.fullmatch(lines[0])) :]
+    if lines and _TITLE.fullmatch(lines[0]):
+        del lines[0]
     listed = all(map(_MARKER.match, lines))
     return [_MARKER.sub("", line, count=1) if listed else line for line in lines]
 
@@ -115,10 +126,35 @@ def _dsg_questions(rows: Sequence[Record]) -> tuple[Question, ...]:
     return tuple(ordered.values())
 
 
-def _questions(record: Record) -> tuple[Question, ...]:
+def _question(given: Any, where: str) -> Question:
+    if isinstance(given, str):
+        return Question(given.strip())
+    record = {column_name(k): v for k, v in given.items()} if isinstance(given, dict) else {}
+    text = record.get("question") or record.get("text")
+    if not isinstance(text, str) or str(record.get("answer", "yes")).lower() not in ("yes", "true"):
+        raise ValueError(
+            f"{where} has a question that can't be read: {str(given)[:80]}. Give each as text, "
+            'or as {"question": …}, and word it so that the right answer is yes.'
+        )
+    needs = record.get("need") or record.get("dependency") or record.get("depends on") or ""
+    return Question(text.strip(), tuple(int(n) for n in re.findall(r"\d+", str(needs)) if int(n)))
+
+
+def _questions(record: Record, where: str) -> tuple[Question, ...]:
     given = record.get("question") or []
-    texts = given if isinstance(given, list) else str(given).splitlines()
-    return tuple(Question(text.strip()) for text in map(str, texts) if text.strip())
+    if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
+        try:  # A list in a cell, as JSON or as pandas writes it.
+            given = yaml.safe_load(given)
+        except (yaml.YAMLError, RecursionError):
+            raise ValueError(
+                f"{where} has a list of questions that is broken or cut off."
+            ) from None
+    if isinstance(given, dict) and all(re.search(r"\d", str(key)) for key in given):
+        given = list(given.values())
+    entries = given.splitlines() if isinstance(given, str) else given
+    listed = entries if isinstance(entries, list) else [entries]
+    questions = (_question(entry, where) for entry in listed if entry)
+    return tuple(question for question in questions if question.text)
 
 
 def _text(record: Record, column: str, where: str) -> str:
@@ -138,12 +174,36 @@ def _entries(file: Path, columns: Sequence[str]) -> list[Any]:
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _from_json(file, columns)
     lines = read_lines(file)
-    if lines and re.match(r'[\[{]\s*(?:["{]|$)|(?:[^\t]*\t)*prompt\t|.*\tprompt$', lines[0], re.I):
-        raise ValueError(f"{file.name} looks like JSON or a table. Name it .json or .tsv.")
+    _refuse_other_forms(lines, columns, file.name)
     return lines
 
 
-def read_prompts(file: Path, column: str = "") -> list[Prompt]:
+def _refuse_other_forms(lines: Sequence[str], columns: Sequence[str], name: str) -> None:
+    if lines and re.match(r'[\[{]\s*(?:["{]|$)', lines[0]):
+        raise ValueError(f"{name} looks like JSON. Name it .json.")
+    are_numbered = len(lines) > 1 and all(re.match(r"\d+[,;\t|]\D", line) for line in lines)
+    if are_numbered or any(is_surely_header(line, columns) for line in lines[:2]):
+        raise ValueError(f"{name} looks like a table. Name it .csv, and head its prompts: prompt.")
+    unpaired = [line for line in lines if line.count('"') % 2]
+    for opening, closing in pairwise(unpaired):
+        if opening.startswith('"') and closing.endswith('"'):
+            raise ValueError(
+                f"In {name}, the quoted prompt that starts {opening[:60]!r} runs over several "
+                "lines. Put it on one, or name the file .csv with the header prompt."
+            )
+
+
+def _ignored(records: Sequence[Record], column: str) -> list[str]:
+    used = (column, "question", _DSG_QUESTION, "dependency")
+    filled = dict.fromkeys(name for record in records for name, value in record.items() if value)
+    return [
+        name
+        for name in filled
+        if name and name not in used and not (is_label(name) and "image" not in name)
+    ]
+
+
+def read_prompt_file(file: Path, column: str = "") -> PromptFile:
     columns = [column_name(column)] if column else _COLUMNS
     records = [
         {column_name(k): v for k, v in e.items()} if isinstance(e, dict) else {columns[0]: e}
@@ -153,10 +213,18 @@ def read_prompts(file: Path, column: str = "") -> list[Prompt]:
     if not 0 < len(records) <= MAX_PROMPTS:
         raise ValueError(f"{file.name} has {len(records):,} prompts. Give 1 to {MAX_PROMPTS:,}.")
     column = _column(records, columns, file.name)
-    texts = [_text(r, column, f"{file.name}: entry {n}") for n, r in enumerate(records, 1)]
+    placed = [(record, f"{file.name}: entry {n}") for n, record in enumerate(records, 1)]
     if _DSG_QUESTION not in records[0]:
-        return [Prompt(text, _questions(r)) for text, r in zip(texts, records, strict=True)]
+        prompts = [Prompt(_text(r, column, where), _questions(r, where)) for r, where in placed]
+        return PromptFile(prompts, _ignored(records, column))
     items: dict[tuple[str, str], list[Record]] = {}
-    for text, record in zip(texts, records, strict=True):
-        items.setdefault((str(record.get("item id")), text), []).append(record)
-    return [Prompt(text, _dsg_questions(rows)) for (_, text), rows in items.items()]
+    for record, where in placed:
+        items.setdefault((str(record.get("item id")), _text(record, column, where)), []).append(
+            record
+        )
+    prompts = [Prompt(text, _dsg_questions(rows)) for (_, text), rows in items.items()]
+    return PromptFile(prompts, _ignored(records, column))
+
+
+def read_prompts(file: Path, column: str = "") -> list[Prompt]:
+    return read_prompt_file(file, column).prompts

@@ -1,5 +1,7 @@
 """What an LLM is asked while mining: pairs, sentences and patterns (MoCE, section 3)."""
 
+import re
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +17,11 @@ SEED_PATTERNS = (
     "a vehicle, and a surface that it can't travel on",
 )
 _MAX_ENTRY = 400
+_REFUSAL = re.compile(
+    r"\b(?:i['’]m|i am) (?:\w+ )?(?:sorry|afraid|unable|not able)|\bi (?:can['’]?t|can ?not|won['’]t|"
+    r"apologi[sz]e|must decline|will not)\b|\bas an ai\b|(?:^|['\"])(?:sorry|unfortunately)\b",
+    re.I,
+)
 
 _BRIEF = """\
 We are looking for pairs of concepts that image generators can't draw together. One concept is \
@@ -47,7 +54,7 @@ class Pair(NamedTuple):
         return f"{self.first} | {self.second}"
 
 
-def _items(reply: str, least: int) -> list[str]:
+def _items(reply: str) -> list[str]:
     text = markup.visible(reply)
     if isinstance(data := markup.find_json(text), list):
         items = [" | ".join(map(str, i)) if isinstance(i, list) else str(i) for i in data]
@@ -55,16 +62,40 @@ def _items(reply: str, least: int) -> list[str]:
         lines = markup.entries(text)
         items = [line.text for line in [line for line in lines if line.listed] or lines]
     items = list(dict.fromkeys(item.strip(' "“”') for item in items if len(item) <= _MAX_ENTRY))
-    if len(items) < least:
-        raise UnreadableError(f"It lists {len(items)} different entries, and {least} are needed.")
+    if any(map(_REFUSAL.search, items)):
+        raise UnreadableError("It is a refusal.")
     return items
 
 
 def _pairs(reply: str) -> list[list[str]]:
-    halves = ([half.strip(" .") for half in item.split("|")] for item in _items(reply, 1))
+    halves = ([half.strip(" .") for half in item.split("|")] for item in _items(reply))
     if pairs := [pair for pair in halves if len(pair) == 2 and all(pair)]:
         return pairs
     raise UnreadableError("No line has two things with a | between them.")
+
+
+def _names(sentence: str, thing: str) -> bool:
+    """By the start of any of its longer words, which allows for plurals and for rewording."""
+    words = re.findall(r"\w+", thing.lower())
+    telling = [word for word in words if len(word) > 2 and word not in ("the", "some")] or words
+    return any(word[:4].removesuffix("s") in sentence.lower() for word in telling)
+
+
+def _sentences(reply: str, pair: Pair) -> list[str]:
+    fitting = [item for item in _items(reply) if all(_names(item, thing) for thing in pair)]
+    if len(fitting) < SENTENCES:
+        raise UnreadableError(
+            f"It lists {len(fitting)} different sentences that name both things, and {SENTENCES} are needed."
+        )
+    return fitting[:SENTENCES]
+
+
+def _patterns(reply: str) -> list[str]:
+    if patterns := [
+        item for item in _items(reply) if re.search(r",|\||\b(?:and|with|in|on)\b", item)
+    ]:
+        return patterns
+    raise UnreadableError("No line names two kinds of thing.")
 
 
 class Proposer:
@@ -73,12 +104,15 @@ class Proposer:
     def __init__(self, mllm: MLLM, journal: Journal) -> None:
         journal.drop_torn_line()
         self.mllm, self.journal = mllm, journal
-        self.answers = {tuple(record["about"]): record["answer"] for record in journal}
+        # One run for the profile's max_calls.
+        self.job = Job(uuid.uuid4().hex)
+        kept = (record for record in journal if not _REFUSAL.search(str(record["answer"])))
+        self.answers = {tuple(record["about"]): record["answer"] for record in kept}
 
     def _ask(self, about: tuple[Any, ...], request: str, read: Callable[[str], Any]) -> list[Any]:
         if about not in self.answers:
             conversation = [Message("system", _BRIEF), Message("user", request)]
-            self.answers[about] = ask(self.mllm.reply, conversation, read, Job(repr(about)))
+            self.answers[about] = ask(self.mllm.reply, conversation, read, self.job)
             self.journal.add({"about": about, "answer": self.answers[about]})
         return list(self.answers[about])
 
@@ -93,10 +127,10 @@ class Proposer:
 
     def sentences(self, pair: Pair) -> list[str]:
         request = _SENTENCES.format(count=SENTENCES, **pair._asdict())
-        return self._ask(("sentences", *pair), request, lambda r: _items(r, SENTENCES)[:SENTENCES])
+        return self._ask(("sentences", *pair), request, lambda reply: _sentences(reply, pair))
 
     def patterns(self, turn: int, fruitful: Sequence[str], count: int, blend: bool) -> list[str]:
         known = "\n".join(f"- {pattern}" for pattern in fruitful)
         request = (_BLENDS if blend else _PATTERNS).format(known=known, count=count)
         about = "blends" if blend else "patterns", turn
-        return self._ask(about, request, lambda reply: _items(reply, 1)[:count])
+        return self._ask(about, request, lambda reply: _patterns(reply)[:count])

@@ -11,12 +11,16 @@ from typing import Any
 import jinja2
 from PIL import Image
 
+from ..common.files import claim, mentions_early, write_file
 from . import summary
 from .client import Json
 from .store import Store
-from .tables import write_table
+from .tables import table_signature, write_table
 
 MAX_SHOWN, MAX_OF_A_BATCH, THUMBNAIL = 1000, 4, 256
+_IS_OUR_PAGE = mentions_early(b": grape-moce report</title>")
+_FIGURES = [f"{stage}_{measure}" for stage in summary.STAGES for measure in summary.MEASURES]
+_HEADER = ["run", "number", "prompt", "seed", *_FIGURES, "seconds", "error"]
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,18 @@ class Run:
     def thumbnail(self, name: str) -> str:
         if not (file := self.store.picture(name)).is_file():
             return ""
-        with Image.open(file) as opened:
-            picture = opened.convert("RGB")
-        picture.thumbnail((THUMBNAIL, THUMBNAIL))
+        try:
+            with Image.open(file) as opened:
+                stored = opened.convert("RGBA")
+        except (OSError, SyntaxError, ValueError) as error:
+            raise ValueError(
+                f"{file} is damaged ({error}). Delete it to make the report without it."
+            ) from None
+        stored.thumbnail((THUMBNAIL, THUMBNAIL))
+        # Mid-grey, on which both black and white line art show.
+        picture = Image.alpha_composite(Image.new("RGBA", stored.size, "#aaa"), stored).convert(
+            "RGB"
+        )
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
@@ -58,6 +71,9 @@ def _rows(runs: Sequence[Run]) -> Iterator[list[Any]]:
 
 
 def write_report(folders: Sequence[Path], page: Path) -> list[Run]:
+    table = page.with_suffix(".csv")
+    claim(page, _IS_OUR_PAGE)
+    claim(table, table_signature(_HEADER))
     names = [folder.resolve().name for folder in folders]
     runs = list(
         map(Run.read, folders, names if len(set(names)) == len(names) else map(str, folders))
@@ -70,9 +86,6 @@ def write_report(folders: Sequence[Path], page: Path) -> list[Run]:
     )
     limits = {"max_shown": MAX_SHOWN, "max_of_a_batch": MAX_OF_A_BATCH}
     stream = templates.get_template("report.html").stream(runs=runs, summary=summary, **limits)
-    page.parent.mkdir(parents=True, exist_ok=True)
-    stream.dump(str(page), "utf-8", "replace")
-    figures = [f"{stage}_{measure}" for stage in summary.STAGES for measure in summary.MEASURES]
-    header = ["run", "number", "prompt", "seed", *figures, "seconds", "error"]
-    write_table(page.with_suffix(".csv"), header, _rows(runs))
+    write_file(page, (part.encode(errors="replace") for part in stream), _IS_OUR_PAGE)
+    write_table(table, _HEADER, _rows(runs))
     return runs

@@ -7,6 +7,7 @@ from statistics import fmean
 
 from .client import Json
 from .intervals import Estimate, estimate, gain
+from .store import prompt_of
 
 STAGES = ("before", "after")
 MEASURES = {
@@ -27,7 +28,7 @@ def level(correct: int, images: int) -> int:
 def by_prompt(results: Iterable[Json]) -> list[list[Json]]:
     groups = defaultdict(list)
     for result in results:
-        groups[result["key"].partition("-")[0]].append(result)
+        groups[prompt_of(result["key"])].append(result)
     return list(groups.values())
 
 

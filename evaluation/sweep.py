@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from tqdm import tqdm
 
@@ -19,7 +20,9 @@ _HOPELESS = 10
 def _round(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outcome | None]:
     """First collects what a killed client left on each server."""
     for worker in workers:
-        recent = worker.recent_ids()
+        recent = set[str]()
+        with suppress(UnreachableError):  # Its first task will find that out too, and move on.
+            recent = worker.recent_ids()
         yield from (worker.perform(task) for task in tasks if worker.prompt_id(task) in recent)
         tasks = [task for task in tasks if worker.prompt_id(task) not in recent]
     yield from on_ray(workers, tasks) if workers[1:] and tasks else map(workers[0].perform, tasks)
@@ -29,17 +32,22 @@ def _outcomes(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outc
     """Tasks that a dying server strands go to the next round, on the servers that are left."""
     waiting = {task.key: task for task in tasks}
     for _ in range(len(workers) + 2):
-        live = [Worker(w.server, w.workflow, w.run_id) for w in workers if w.server.is_up()]
-        for outcome in filter(None, _round(live, list(waiting.values())) if live else ()):
+        troubles = {worker.server: worker.server.trouble() for worker in workers}
+        live = [Worker(w.server, w.workflow, w.run_id) for w in workers if not troubles[w.server]]
+        if not live:
+            break
+        for outcome in filter(None, _round(live, list(waiting.values()))):
             yield outcome
-            if not outcome.stranded:
+            if outcome.stranded:
+                troubles[Server(outcome.record["server"])] = outcome.record["error"]
+            else:
                 del waiting[outcome.record["key"]]
         if not waiting:
             return
     urls = ", ".join(worker.server.url for worker in workers)
     raise UnreachableError(
-        f"No ComfyUI answers at {urls}, with {len(waiting):,} to go. Start it, or name it with "
-        "--server, and run this command again: it resumes."
+        f"No ComfyUI answers at {urls}, with {len(waiting):,} to go. {' '.join(troubles.values())} "
+        "Start it, or name it with --server, and run this command again: it resumes."
     )
 
 
@@ -50,8 +58,9 @@ def sweep(workflow: Workflow, tasks: Sequence[Task], urls: Sequence[str], store:
     if not todo:
         return 0
     workers = [Worker(Server(url), workflow, run_id) for url in urls]
-    for url in [url for url in urls if urls[1:] and not Server(url).is_up()]:
-        print(f"{url} does not answer.", file=sys.stderr)
+    if len(workers) > 1:
+        for trouble in filter(None, (worker.server.trouble() for worker in workers)):
+            print(trouble, file=sys.stderr)
     errors: list[str] = []
     with tqdm(total=len(tasks), initial=len(tasks) - len(todo), unit="run", leave=False) as bar:
         for outcome in _outcomes(workers, todo):

@@ -1,11 +1,15 @@
 """Text and tables as people save them, and CSV that a spreadsheet won't take for formulas."""
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from ..common.files import Signature, starts_with, write_file
 
 MAX_BYTES = 64_000_000
 _SEPARATORS = ",;\t|"
@@ -29,19 +33,45 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", " ", heading).strip(" :#\"'").lower().removesuffix("s")
 
 
+def _headings(line: str, separator: str) -> list[str]:
+    """Nothing if a cell reads like a prompt: in "a poster, text, bold", text is no heading."""
+    try:
+        cells = next(
+            csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True), []
+        )
+    except csv.Error:
+        return []
+    names = list(map(column_name, cells))
+    return [] if any(re.match(r"(?:an?|the) \w", name) for name in names) else names
+
+
+def is_surely_header(line: str, columns: Collection[str]) -> bool:
+    """It has several headings, one of `columns` and one more that only a table would have."""
+    for names in (_headings(line, separator) for separator in _SEPARATORS):
+        wanted = set(names) & set(columns)
+        others = [name for name in names if name in wanted or is_label(name) or name == "question"]
+        if len(names) > 1 and wanted and ("prompt" in wanted or len(others) > 1):
+            return True
+    return False
+
+
+def is_label(name: str) -> bool:
+    """Whether a column only numbers or names its rows."""
+    return bool(re.fullmatch(r"(?:\w+ )?(?:id|idx|index|number|no\.?|nr|name|key)", name))
+
+
 def _header(lines: Sequence[str], columns: Collection[str]) -> tuple[int, str] | None:
     """The line that names one of `columns`, below any title, and its separator."""
-    found = [
-        (len(cells), -number, separator)
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        if set(cells := list(map(column_name, line.split(separator)))) & set(columns)
-    ]
-    if not found:
-        return None
-    # A title may be a column's name, but it has no other columns beside it.
-    _, number, separator = max(found, key=lambda f: (f[0] > 1, f[1], f[0]))
-    return -number, separator
+    found: list[tuple[int, str]] = []
+    for number, line in enumerate(lines):
+        splits = {separator: _headings(line, separator) for separator in _SEPARATORS}
+        if fitting := [s for s, names in splits.items() if set(names) & set(columns)]:
+            separator = max(fitting, key=lambda s: len(splits[s]))
+            # A title may be a column's name too, but it has no other columns beside it.
+            if is_surely_header(line, columns) or (len(splits[separator]) > 1 and not found):
+                return number, separator
+            found.append((number, separator))
+    return found[0] if found else None
 
 
 def rows_of(lines: Iterable[str], separator: str, name: str, skipped: int = 0) -> list[list[str]]:
@@ -79,8 +109,16 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
+def _line(cells: Iterable[Any]) -> bytes:
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
+    return text.getvalue().encode(errors="replace")
+
+
+def table_signature(header: Sequence[str]) -> Signature:
+    """A spreadsheet saves our header without its quotation marks, and so keeps its changes."""
+    return starts_with(codecs.BOM_UTF8 + _line(header))
+
+
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with file.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
-        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(header)
-        writer.writerows(map(_inert, row) for row in rows)
+    lines = chain([codecs.BOM_UTF8, _line(header)], map(_line, rows))
+    write_file(file, lines, table_signature(header))

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from .client import Json, PromptError, Server, UnreachableError, failure
+from .client import Json, PromptError, Server, UnreachableError, cut_short
 from .prompts import Prompt
 from .workflow import Workflow, tapped
 
@@ -60,10 +60,8 @@ class Worker:
 
     def _entry(self, task: Task) -> Json:
         own = self.prompt_id(task)
-        if own not in self.server.queued():
-            earlier = self.server.get(f"/history/{own}").get(own)
-            if not earlier or failure(earlier):
-                self.server.submit(self.workflow.fitted(task.prompt, task.seed), own)
+        if not self.server.has(own):
+            self.server.submit(self.workflow.fitted(task.prompt, task.seed), own)
         return self.server.wait(own)
 
     def _collect(self, task: Task, record: Json) -> Outcome:
@@ -79,6 +77,8 @@ class Worker:
             score = next(tapped(entry, f"score {stage}"), None)
             record = {**record, stage: {"files": list(files), "score": score}}
         reports = {f"{name}s": list(tapped(entry, name)) for name in ("step", "loop", "sampler")}
+        if cause := cut_short(entry):
+            record["error"] = cause
         return Outcome({**record, **reports, "seconds": _seconds(entry)}, pictures)
 
     def perform(self, task: Task) -> Outcome | None:

@@ -4,11 +4,13 @@ import copy
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.seeds import shifted
+from ..common.typed_keys import typed_keys
 from .client import Json
 from .prompts import Prompt
 from .tables import read_text
@@ -29,6 +31,11 @@ def read_workflow(file: Path) -> Json:
         isinstance(n, dict) and {"class_type", "inputs"} <= {*n} for n in nodes
     ):
         raise ValueError(f"{file.name} is not in API format. In ComfyUI, use File > Export (API).")
+    if typed_keys(graph):
+        raise ValueError(
+            f"{file.name} has a key typed into MLLM (API), which a run's folder and pictures "
+            "would keep. Clear it, and put the key in the profiles file."
+        )
     return dict(graph)
 
 
@@ -73,8 +80,8 @@ def _seed_places(graph: Json) -> set[tuple[str, str]]:
     return places
 
 
-def _needed_by_taps(graph: Json) -> Json:
-    kept, waiting = {}, [node_id for node_id in graph if node_id.startswith(_TAP)]
+def _needed_by(graph: Json, nodes: Iterable[str]) -> Json:
+    kept, waiting = {}, list(nodes)
     while waiting:
         if (node_id := waiting.pop()) in graph and node_id not in kept:
             kept[node_id] = graph[node_id]
@@ -96,6 +103,20 @@ class Workflow:
         if not self._text_input():
             kind = self.graph[self.prompt_node]["class_type"]
             raise ValueError(f"The prompt node ({kind}) has no typed text. Name one that has.")
+        if self.prompt_node not in self._making_the_result():
+            raise ValueError(
+                f"The prompt node (#{self.prompt_node}) doesn't feed the result's node "
+                f"(#{self.stages['after']}), so every prompt would give the same image. Connect "
+                "it, or name the right one with --prompt-node."
+            )
+
+    def _making_the_result(self) -> Json:
+        image = self._image("after")
+        return _needed_by(self.graph, image[:1] if isinstance(image, list) else [])
+
+    @property
+    def loads_picture(self) -> bool:
+        return bool(_of_kind(self._making_the_result(), "LoadImage", "LoadImageOutput"))
 
     @property
     def has_judge(self) -> bool:
@@ -140,7 +161,7 @@ class Workflow:
         graph = copy.deepcopy(self.graph)
         graph[self.prompt_node]["inputs"][self._text_input()] = prompt.text
         for node_id, name in _seed_places(graph):
-            graph[node_id]["inputs"][name] = (graph[node_id]["inputs"][name] + seed_offset) % 2**64
+            graph[node_id]["inputs"][name] = shifted(graph[node_id]["inputs"][name], seed_offset)
         for stage in self.stages:
             _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
         if self.has_judge:
@@ -149,7 +170,8 @@ class Workflow:
             for number, node_id in enumerate(_of_kind(graph, kind)):
                 _tap_report(graph, f"{name} {number}", node_id)
         _keep_from_cache(graph)
-        return _needed_by_taps(graph) if self.bare else graph
+        taps = [node_id for node_id in graph if node_id.startswith(_TAP)]
+        return _needed_by(graph, taps) if self.bare else graph
 
 
 def tapped(entry: Json, name: str) -> Iterator[Any]:

@@ -10,6 +10,7 @@ from comfy import model_management, model_sampling, sample, samplers
 from comfy.k_diffusion.sampling import sample_euler
 from torch import Tensor
 
+from ..common import seeds
 from .guider import SecondModel, StagedGuider, SwitchReached
 from .search import Switch
 
@@ -98,7 +99,8 @@ class Easel:
 
         def run(guider: Any, sampler: Any, preview: Any = None) -> Any:
             sigmas = self.sigmas.clone()
-            return guider.sample(noise, self.start, sampler, sigmas, mask, preview, True, self.seed)
+            seed = seeds.for_sampler(self.seed)
+            return guider.sample(noise, self.start, sampler, sigmas, mask, preview, True, seed)
 
         def run_staged(second: SecondModel | None) -> Any:
             guider.second = second

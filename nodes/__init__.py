@@ -1,8 +1,10 @@
 """The nodes, and everything that knows ComfyUI's node API, graph and folders."""
 
 from comfy_api.latest import ComfyExtension, io
+from server import PromptServer
 
-from . import concepts, editing, loop, mllms, planning, sampling, scoring
+from ..common.typed_keys import without_typed_keys
+from . import concepts, editing, loop, mllms, passes, planning, sampling, scoring
 
 NODES: list[type[io.ComfyNode]] = [
     planning.MLLMPlan,
@@ -26,10 +28,15 @@ NODES: list[type[io.ComfyNode]] = [
     scoring.ScoreImage,
     scoring.ConceptBalance,
     scoring.PickBest,
-    loop.Pass,
+    passes.Pass,
+    passes.Result,
 ]
 
 
 class Extension(ComfyExtension):
+    async def on_load(self) -> None:
+        if server := getattr(PromptServer, "instance", None):  # Some programs run no server.
+            server.add_on_prompt_handler(without_typed_keys)
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         return NODES

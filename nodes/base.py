@@ -8,6 +8,7 @@ from comfy_api.latest import io
 
 from ..common.mllm import MLLM
 from ..common.pictures import check_images
+from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
@@ -15,7 +16,8 @@ from ..planners.checklist import Checklist
 from ..planners.plan import Plans
 
 MENU = "grape-moce"
-MAX_SEED = 2**64 - 1
+# An input that arrives as its link and not its value, so that a blocked one can't skip the node.
+AS_LINK = {"rawLink": True}
 
 
 class Scores(tuple[float, ...]):
@@ -66,16 +68,30 @@ class Node(io.ComfyNode):
     run: ClassVar[Callable[..., io.NodeOutput]]
 
     @classmethod
-    def execute(cls, **given: Any) -> io.NodeOutput:
+    def validate_inputs(cls, seed: int | None = None) -> bool | str:
+        """Naming the seed here turns off the host's check of its range."""
+        return True
+
+    @classmethod
+    def checked(cls, given: dict[str, Any]) -> dict[str, Any]:
         values = {}
         for spec in cls.define_schema().inputs:
             value = given.get(spec.id)
-            if value is None and (spec.optional or spec.lazy):
+            if spec.id == "seed" and isinstance(value, int):
+                # Stock Int nodes randomize below zero too. torch wraps such seeds in this way.
+                value %= MAX_SEED + 1
+            if spec.extra_dict == AS_LINK:
+                continue
+            if value is None and spec.optional:
                 value = getattr(spec, "default", None)
             else:
                 _check(spec, value)
             values[spec.id] = value
-        return cls.run(**values)
+        return values
+
+    @classmethod
+    def execute(cls, **given: Any) -> io.NodeOutput:
+        return cls.run(**cls.checked(given))
 
 
 def as_json(data: Any) -> str:

@@ -1,23 +1,29 @@
 """The part of a graph between Plan Iterator and its End node, and copies of it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
-import nodes as host_nodes
 from comfy_execution.graph_utils import GraphBuilder, is_link
 
-Edges = Mapping[str, Iterable[str]]
+from ..common.prompt_syntax import as_plain_text
+from .graph import Graph, Link
+
+ITERATOR, END = "GraPEPlanIterator", "GraPEPlanIteratorEnd"
+# The End node's input for each kind of action.
+_RESULT_INPUTS = {"edit": "image", "regenerate": "regenerated"}
 
 
-def _reachable(starts: Iterable[str], edges: Edges) -> set[str]:
-    found, frontier = set(starts), list(starts)
-    while frontier:
-        fresh = set(edges.get(frontier.pop(), ())) - found
-        found |= fresh
-        frontier += fresh
-    return found
+class Output(IntEnum):
+    """Plan Iterator's."""
+
+    LOOP = 0
+    IMAGE = 1
+    INSTRUCTION = 2
+    SEED = 3
+    STEP = 4
+    PROMPT = 5
 
 
 @dataclass(frozen=True)
@@ -27,58 +33,78 @@ class Branch:
     iterator: str
     nodes: Mapping[str, Mapping[str, Any]]
     shown_as: Mapping[str, str]
-    result: Any
+    result: Link
+    # The nodes that would take brackets in an instruction for emphasis.
+    encoders: frozenset[str]
 
-    def copy(self, graph: GraphBuilder, iterator_outputs: Sequence[Any]) -> Any:
+    def copy(self, graph: GraphBuilder, given: Mapping[Output, Any]) -> Any:
         """Adds the nodes to `graph`, with values in place of their links to the iterator."""
         copies = {
             original: graph.node(node["class_type"], str(number))
             for number, (original, node) in enumerate(self.nodes.items())
         }
+        escaped = {**given, Output.INSTRUCTION: as_plain_text(given[Output.INSTRUCTION])}
 
-        def rewired(value: Any) -> Any:
-            if is_link(value) and value[0] == self.iterator:
-                return iterator_outputs[value[1]]
-            return (
-                copies[value[0]].out(value[1]) if is_link(value) and value[0] in copies else value
-            )
+        def rewired(link: Link, values: Mapping[Output, Any]) -> Any:
+            if link.node == self.iterator:
+                return values[Output(link.output)]
+            return copies[link.node].out(link.output) if link.node in copies else list(link)
 
         for original, duplicate in copies.items():
             duplicate.set_override_display_id(self.shown_as[original])
+            values = escaped if original in self.encoders else given
             for name, value in self.nodes[original]["inputs"].items():
-                duplicate.set_input(name, rewired(value))
-        return rewired(self.result)
+                duplicate.set_input(
+                    name, rewired(Link(*value), values) if is_link(value) else value
+                )
+        return rewired(self.result, given)
 
 
-def find_branches(prompt: Any, end: str) -> dict[str, Branch]:
-    """By the kind of action. Nodes that don't depend on the iterator stay outside."""
-    graph = {node_id: prompt.get_node(node_id) for node_id in prompt.all_node_ids()}
-    wired = graph[end]["inputs"]
-    iterator = wired["loop"][0]
-    if graph[iterator]["class_type"] != "GraPEPlanIterator":
-        raise ValueError("Connect loop straight from a Plan Iterator, with no node between them.")
-    sources, readers, ends = defaultdict(list), defaultdict(list), []
-    for node_id, node in graph.items():
-        for link in filter(is_link, node["inputs"].values()):
-            sources[node_id].append(link[0])
-            readers[link[0]].append(node_id)
-            ends += [node_id] if link == [iterator, 0] else []
-    inside = _reachable([iterator], readers) - _reachable(ends, readers) - {iterator}
+class Body:
+    """Nodes that don't depend on the iterator stay outside."""
 
-    def feeding(node_id: str) -> set[str]:
-        return _reachable([node_id], sources) & inside
+    def __init__(self, graph: Graph, iterator: str) -> None:
+        self.graph, self.iterator = graph, iterator
+        self.ends = sorted(
+            node
+            for node in set(graph.readers[iterator])
+            if graph.kind(node) == END and graph.links(node).get("loop") == self.link(Output.LOOP)
+        )
+        self.after = graph.downstream(*self.ends)
+        self.inside = graph.downstream(iterator) - self.after - {iterator}
+        self.previews = sorted(filter(graph.is_output, self.inside))
 
-    sockets = {"edit": "image", "regenerate": "regenerated"}
-    results = {kind: wired[name] for kind, name in sockets.items() if is_link(wired.get(name))}
-    needed = {kind: feeding(link[0]) for kind, link in results.items()}
-    classes = host_nodes.NODE_CLASS_MAPPINGS
-    previews = [
-        feeding(n) for n in inside if getattr(classes[graph[n]["class_type"]], "OUTPUT_NODE", False)
-    ]
-    branches = {}
-    for kind, own in needed.items():
-        idle = set().union(*needed.values()) - own
-        members = sorted(own.union(*(preview for preview in previews if not preview & idle)))
-        shown_as = {node_id: prompt.get_display_node_id(node_id) for node_id in members}
-        branches[kind] = Branch(iterator, {n: graph[n] for n in members}, shown_as, results[kind])
-    return branches
+    def link(self, output: Output) -> Link:
+        return Link(self.iterator, output)
+
+    def feeding(self, node: str) -> set[str]:
+        return self.graph.upstream(node) & self.inside
+
+    def results(self, end: str) -> dict[str, Link]:
+        wired = self.graph.links(end)
+        return {kind: wired[name] for kind, name in _RESULT_INPUTS.items() if name in wired}
+
+    def _is_encoder(self, node: str) -> bool:
+        """It encodes text, or only hands text on to nodes that do."""
+        made = set(self.graph.output_types(node))
+        if made == {"STRING"}:
+            return all(map(self._is_encoder, self.graph.readers[node]))
+        return "CONDITIONING" in made
+
+    def branches(self, end: str) -> dict[str, Branch]:
+        """By the kind of action. Each has the previews that need nothing from the other."""
+        results = self.results(end)
+        needed = {kind: self.feeding(link.node) for kind, link in results.items()}
+        previews = [self.feeding(preview) for preview in self.previews]
+        branches = {}
+        for kind, own in needed.items():
+            idle = set().union(*needed.values()) - own
+            members = sorted(own.union(*(preview for preview in previews if not preview & idle)))
+            branches[kind] = Branch(
+                self.iterator,
+                {node: self.graph.nodes[node] for node in members},
+                {node: self.graph.prompt.get_display_node_id(node) for node in members},
+                results[kind],
+                frozenset(filter(self._is_encoder, members)),
+            )
+        return branches

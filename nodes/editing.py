@@ -2,19 +2,20 @@
 
 from typing import Any
 
-import torch
 from comfy import samplers
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..common.pictures import with_alpha_of
+from ..common.alpha import on_plain_ground, with_alpha_of
+from ..common.pictures import joined, masks_for
+from ..common.seeds import MAX_SEED
 from ..editors import unchanged
 from ..editors.editor import PUBLISHED, Editor, Settings, edit_images
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
 from . import host
-from .base import MAX_SEED, MENU, EditorSocket, Node
+from .base import MENU, EditorSocket, Node
 
 _CATEGORY = f"{MENU}/editing"
 
@@ -123,7 +124,7 @@ class KeepUnchanged(Node):
                     min=0.005,
                     max=0.5,
                     step=0.005,
-                    tooltip="The least change of colour that counts as an edit. Lower it if part of an edit is lost.",
+                    tooltip="The least change of colour that counts as an edit, and not as drift. Lower it if part of an edit is lost.",
                 ),
                 io.Float.Input(
                     "feather",
@@ -134,23 +135,50 @@ class KeepUnchanged(Node):
                     step=0.001,
                     tooltip="The width of the blend, as a share of the longer side.",
                 ),
+                io.String.Input(
+                    "instruction",
+                    optional=True,
+                    default="",
+                    tooltip="What the editor was asked. It tells a mild change of the sky or the light from drift.",
+                ),
+                io.Mask.Input(
+                    "protect",
+                    optional=True,
+                    tooltip="The white area always stays as in the source.",
+                ),
             ],
             outputs=_edit_outputs(),
         )
 
     @classmethod
-    def run(cls, source: Tensor, edited: Tensor, threshold: float, feather: float) -> io.NodeOutput:
+    def run(
+        cls,
+        source: Tensor,
+        edited: Tensor,
+        threshold: float,
+        feather: float,
+        instruction: str,
+        protect: Tensor | None,
+    ) -> io.NodeOutput:
         if len(source) not in (1, len(edited)):
             raise ValueError(
                 f"There are {len(source)} sources for {len(edited)} edits. Give one, or one each."
             )
         job, results = host.current_job(), []
-        source = source.expand(len(edited), -1, -1, -1)
-        for before, after in zip(source.split(1), edited.split(1), strict=True):
-            results.append(unchanged.keep_unchanged(before, after, threshold, feather))
+        sources = source.expand(len(edited), -1, -1, -1).split(1)
+        masks = masks_for(len(edited), protect, "protect masks")
+        for before, after, spared in zip(sources, edited.split(1), masks, strict=True):
+            image, mask = unchanged.keep_unchanged(
+                on_plain_ground(before),
+                on_plain_ground(after, like=before),
+                threshold,
+                feather,
+                instruction,
+                spared,
+            )
+            results.append((with_alpha_of(before, image), mask))
             job.progress(len(results), len(edited))
-        images, masks = map(torch.cat, zip(*results, strict=True))
-        return io.NodeOutput(with_alpha_of(source, images), masks)
+        return io.NodeOutput(*map(joined, zip(*results, strict=True)))
 
 
 class LoadEditor(Node):

@@ -1,8 +1,11 @@
 """The running prompt and ComfyUI's folders, in the terms that the rest of the pack uses."""
 
 import html
+import logging
+import re
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import folder_paths
 from comfy import model_management
@@ -12,14 +15,69 @@ from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..common.job import Job
+from ..planners.profiles import holds_secrets
 
 _MAX_STATUS = 2000
+# __LNK is the page's own placeholder for a link. An invisible character breaks each of them.
+_LINK_MARKUP = re.compile(r"\[(?=\[)|:(?=//)|_(?=_LNK)")
+_WORD_JOINER = "\u2060"
+
+
+def running_prompt() -> Any:
+    return get_progress_state().dynprompt
+
+
+def running_node() -> str:
+    return str(get_executing_context().node_id)
+
+
+def shown_node() -> str:
+    """Inside a loop the running node is a copy, which the page has never seen."""
+    return str(running_prompt().get_display_node_id(running_node()))
+
+
+def requested_outputs() -> list[str]:
+    """The output nodes that this run is for: the page can ask for some alone."""
+    for (
+        _,
+        prompt_id,
+        _,
+        _,
+        outputs,
+        *_,
+    ) in PromptServer.instance.prompt_queue.currently_running.values():
+        if prompt_id == get_executing_context().prompt_id:
+            return list(outputs)
+    return list(running_prompt().get_original_prompt())
+
+
+def inert(text: str) -> str:
+    """The page reads status text as HTML, and makes links of [[label|address]] and of addresses."""
+    escaped = html.escape(text[:_MAX_STATUS], quote=False)
+    return _LINK_MARKUP.sub(lambda start: start[0] + _WORD_JOINER, escaped)
+
+
+def show_failure(message: str) -> None:
+    """Marks the running node as failed on the page, and lets the run go on to save what it has."""
+    server, node = PromptServer.instance, shown_node()
+    failure = {
+        "prompt_id": get_executing_context().prompt_id,
+        "node_id": node,
+        "node_type": running_prompt().get_node(node)["class_type"],
+        "exception_type": "LoopCutShort",
+        "exception_message": message,
+        **{
+            unknown: []
+            for unknown in ("executed", "traceback", "current_inputs", "current_outputs")
+        },
+    }
+    logging.error(message)
+    if server.client_id is not None:
+        server.send_sync("execution_error", failure, server.client_id)
 
 
 def current_job() -> Job:
-    context, cancelled = get_executing_context(), Event()
-    # Inside a loop the running node is a copy, which the page has never seen.
-    shown_node = get_progress_state().dynprompt.get_display_node_id(context.node_id)
+    context, cancelled, node = get_executing_context(), Event(), shown_node()
     bar = ProgressBar(1, node_id=context.node_id)
 
     def stop_if_cancelled() -> None:
@@ -34,9 +92,9 @@ def current_job() -> Job:
             raise
 
     def say(text: str) -> None:
-        # The page reads this as HTML, and [[label|address]] as a link.
-        inert = html.escape(text[:_MAX_STATUS], quote=False).replace("[[", "[ [")
-        PromptServer.instance.send_progress_text(inert, shown_node)
+        # With no client named, the host would write on the nodes of every open page.
+        if (client := PromptServer.instance.client_id) is not None:
+            PromptServer.instance.send_progress_text(inert(text), node, client)
 
     # A client may reuse a prompt's id, but never the host's record of its progress.
     return Job(f"{context.prompt_id}:{id(get_progress_state())}", stop_if_cancelled, progress, say)
@@ -75,3 +133,15 @@ def example_folders() -> dict[str, Path]:
 def profiles_file() -> Path:
     """In a system directory, which no route of the server serves."""
     return Path(folder_paths.get_system_user_directory("grape_moce"), "profiles.yaml")
+
+
+def refuse_served_profiles() -> None:
+    """Unless ComfyUI was started with its user folder inside one that /view serves."""
+    file = profiles_file()
+    for kind in ("input", "output", "temp"):
+        served = Path(folder_paths.get_directory_by_type(kind)).resolve()
+        if file.exists() and file.parent.resolve().is_relative_to(served) and holds_secrets(file):
+            raise ValueError(
+                f"{file} holds a key and lies inside ComfyUI's {kind} folder, so anyone who can open "
+                "the page can download it. Start ComfyUI with another --user-directory, or use key_env."
+            )

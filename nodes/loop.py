@@ -1,10 +1,11 @@
-"""The loop. The nodes that the user wired never run themselves: each pass runs a copy of them.
+"""The loop's two ends. The nodes wired between them never run themselves: each pass runs a copy.
 
 Had the first pass run in place, the host's cache could not tell that a branch had been connected
 to the End node since, and an idle branch's previews would run.
 """
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,16 +15,21 @@ from comfy_execution.utils import get_executing_context
 from torch import Tensor
 
 from ..common import seeds, sheets
-from ..common.job import usage
+from ..common.job import FAILURES, usage
 from ..common.mllm import MLLM
 from ..common.pictures import to_tensor
 from ..planners import history, policy
 from ..planners.checklist import Checklist
-from ..planners.loop import Checker, Run, advance, start
+from ..planners.loop import Checker, Run
 from ..planners.plan import Plans
-from . import host
-from .base import MAX_SEED, MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, as_json
-from .body import Branch, find_branches
+from . import host, wiring
+from .base import AS_LINK, MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, as_json
+from .body import END, ITERATOR, Body, Output
+from .graph import Graph
+from .passes import Progress, Tally
+
+# How often each End node has been cut short. The count is part of its place in the host's cache.
+_failures: Counter[str] = Counter()
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,31 +41,29 @@ class Opening:
     seed: int
     checker: Checker | None
 
+    @property
+    def demand(self) -> wiring.Demand:
+        if self.checker:
+            edits = self.checker.policy == "checked"
+            return wiring.Demand(edits, builds_on_edits=edits)
+        plans = self.plans.for_batch(len(self.images))
+        steps = max(len(plan.steps) for plan in plans)
+        return wiring.Demand(
+            edits=steps > 0,
+            builds_on_edits=steps * len(plans) > 1,
+            regenerates=any(plan.verdict == "regenerate" for plan in plans),
+        )
 
-@dataclass(frozen=True, repr=False)
-class Progress:
-    """One image's state, carried by value from each pass to the next."""
 
-    run: Run
-    original: Tensor
-    branches: dict[str, Branch]
-    prefix: str
-    label: str
-
-
-@dataclass(frozen=True, repr=False)
-class Tally:
-    """The images that are done, and the language-model calls so far."""
-
-    runs: tuple[Run, ...] = ()
-    calls: tuple[tuple[int, int], ...] = ()
+def _own_body() -> Body:
+    return Body(Graph(host.running_prompt()), host.running_node())
 
 
 class PlanIterator(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            "GraPEPlanIterator",
+        schema = io.Schema(
+            ITERATOR,
             "Plan Iterator",
             MENU,
             description="Starts the loop. What you wire between here and the End node is the editor.",
@@ -70,7 +74,7 @@ class PlanIterator(Node):
                     "seed",
                     default=0,
                     min=0,
-                    max=MAX_SEED,
+                    max=seeds.MAX_SEED,
                     control_after_generate=True,
                     tooltip="Every step derives a seed of its own from this one.",
                 ),
@@ -132,6 +136,30 @@ class PlanIterator(Node):
                 ),
             ],
         )
+        # Waiting for nothing, and being asynchronous, it is the first node that the host turns to.
+        # So the wiring is checked before a model loads or a service is paid.
+        for spec in schema.inputs:
+            spec.lazy = True
+        return schema
+
+    @classmethod
+    def check_lazy_status(cls, **inputs: Any) -> list[str]:
+        wiring.check_loop(_own_body(), host.requested_outputs())
+        return list(inputs)
+
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> str:
+        """The host's cache looks only upstream, and would miss a wrong wire or a new preview."""
+        body = _own_body()
+        try:
+            wiring.check_loop(body, host.requested_outputs())
+        except wiring.WiringError as error:
+            return str(error)
+        return " ".join(body.previews)
+
+    @classmethod
+    async def execute(cls, **given: Any) -> io.NodeOutput:
+        return cls.run(**cls.checked(given))
 
     @classmethod
     def run(
@@ -155,24 +183,28 @@ class PlanIterator(Node):
         judge = (
             Checker(checker, checklist, replans=replan, **rules) if checker and checklist else None
         )
-        return io.NodeOutput(Opening(image, plan, seed, judge), *[ExecutionBlocker(None)] * 5)
+        only_in_copies = [ExecutionBlocker(None) for output in Output if output != Output.LOOP]
+        return io.NodeOutput(Opening(image, plan, seed, judge), *only_in_copies)
 
 
 class PlanIteratorEnd(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            "GraPEPlanIteratorEnd",
+            END,
             "Plan Iterator End",
             MENU,
             description="Ends the loop, and gives the result with a sheet of every step.",
             inputs=[
                 LoopSocket.Input("loop", tooltip="From Plan Iterator."),
-                io.Image.Input("image", lazy=True, tooltip="The editor's result."),
+                io.Image.Input(
+                    "image", lazy=True, extra_dict=AS_LINK, tooltip="The editor's result."
+                ),
                 io.Image.Input(
                     "regenerated",
                     optional=True,
                     lazy=True,
+                    extra_dict=AS_LINK,
                     tooltip="A new image, from a sampler of its own that takes the iterator's prompt and seed.",
                 ),
             ],
@@ -186,7 +218,6 @@ class PlanIteratorEnd(Node):
                     tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens.",
                 ),
             ],
-            hidden=[io.Hidden.dynprompt, io.Hidden.unique_id],
             enable_expand=True,
         )
 
@@ -195,76 +226,54 @@ class PlanIteratorEnd(Node):
         return []
 
     @classmethod
-    def run(cls, loop: Opening | Tally, **never_evaluated: Any) -> io.NodeOutput:
+    def fingerprint_inputs(cls, **inputs: Any) -> int:
+        return _failures[host.running_node()]
+
+    @classmethod
+    def run(cls, loop: Opening | Tally) -> io.NodeOutput:
         if isinstance(loop, Opening):
             return cls.open(loop)
-        if not isinstance(loop, Tally):
-            raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
-        images = torch.cat([run.picture(run.chosen) for run in loop.runs])
-        sheet = sheets.sheet([history.tiles(run) for run in loop.runs])
-        report = {"images": [history.report(run) for run in loop.runs], "mllm": usage(loop.calls)}
-        return io.NodeOutput(images, to_tensor(sheet), as_json(report))
+        if isinstance(loop, Tally):
+            return cls.gather(loop)
+        raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
 
     @classmethod
     def open(cls, opening: Opening) -> io.NodeOutput:
         """Chains one pass for each image, and then this node again to gather them."""
-        end, checker, count = cls.hidden.unique_id, opening.checker, len(opening.images)
-        branches = find_branches(cls.hidden.dynprompt, end)
-        if "edit" not in branches:
-            raise ValueError("Connect the editor's result to the image input.")
+        end, checker, count = host.running_node(), opening.checker, len(opening.images)
+        wired = Graph(host.running_prompt())
+        body = Body(wired, wired.links(end)["loop"].node)
+        if wired.kind(body.iterator) != ITERATOR:
+            raise ValueError(
+                "Connect loop straight from a Plan Iterator, with no node between them."
+            )
+        wiring.check_end(body, end, opening.demand)
+        branches, editor = body.branches(end), wiring.editor_state(body, end)
         graph = GraphBuilder(f"{end}.{get_executing_context().list_index}.")
         tally: Any = Tally(calls=opening.plans.calls + (checker.checklist.calls if checker else ()))
         for index, plan in enumerate(opening.plans.for_batch(count)):
             # Images that regenerate from one prompt must not all come out alike.
             seed = seeds.derive(opening.seed, "image", index) if index else opening.seed
-            run = Run(plan, seed, checker, "regenerate" in branches)
+            run = Run(plan, seed, checker, "regenerate" in branches, editor=editor)
             label = f"Image {index + 1} of {count}. " if count > 1 else ""
             progress = Progress(
                 run, opening.images[index : index + 1], branches, f"{graph.prefix}{index}.", label
             )
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
-        last = graph.node("GraPEPlanIteratorEnd", "end", loop=tally)
-        return io.NodeOutput(*map(last.out, range(3)), expand=graph.finalize())
-
-
-class Pass(Node):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            "GraPEPlanPass",
-            "Plan Iterator Pass (internal)",
-            f"{MENU}/planning",
-            description="One pass of the loop. Plan Iterator End adds these by itself.",
-            inputs=[
-                LoopSocket.Input("progress", tooltip="One image's state."),
-                LoopSocket.Input("tally", tooltip="The images that are done."),
-                io.Image.Input("image", optional=True, tooltip="The last step's result."),
-            ],
-            outputs=[LoopSocket.Output(display_name="tally", tooltip="With this image done too.")],
-            # Keeps it out of the menu on every host.
-            is_deprecated=True,
-            enable_expand=True,
-        )
+        last = graph.node(END, "end", loop=tally)
+        outputs = range(len(cls.define_schema().outputs))
+        return io.NodeOutput(*map(last.out, outputs), expand=graph.finalize())
 
     @classmethod
-    def run(cls, progress: Progress, tally: Tally, image: Tensor | None) -> io.NodeOutput:
-        if not isinstance(progress, Progress):
-            raise ValueError("This node is internal. Use Plan Iterator and Plan Iterator End.")
-        if get_executing_context().list_index:
-            raise ValueError(
-                f"Step {len(progress.run.attempts)} gave a list. The loop needs one image."
-            )
-        job, run = host.current_job(), progress.run
-        run = start(run, progress.original, job) if image is None else advance(run, image, job)
-        job.say(progress.label + history.status(run))
-        tally = replace(tally, calls=tally.calls + tuple(job.calls))
-        if not (action := run.pending):
-            return io.NodeOutput(replace(tally, runs=(*tally.runs, run)))
-        step = len(run.attempts)
-        source = run.picture(run.chosen if action.source is None else action.source)
-        graph = GraphBuilder(f"{progress.prefix}{step}.")
-        outputs = None, source, action.instruction, action.seed, step, action.prompt
-        result = progress.branches[action.kind].copy(graph, outputs)
-        state = {"progress": replace(progress, run=run), "tally": tally}
-        following = graph.node("GraPEPlanPass", "next", image=result, **state)
-        return io.NodeOutput(following.out(0), expand=graph.finalize())
+    def gather(cls, tally: Tally) -> io.NodeOutput:
+        images = torch.cat([run.picture(run.chosen) for run in tally.runs])
+        sheet = sheets.sheet([history.tiles(run) for run in tally.runs])
+        told = [history.report(run) for run in tally.runs]
+        failure = history.failure(tally.runs)
+        report = {"failed": bool(failure), "images": told, "mllm": usage(tally.calls)}
+        if failure:
+            _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
+            host.current_job().say(failure)
+            host.show_failure(failure)
+        ui = {FAILURES: [failure]} if failure else None
+        return io.NodeOutput(images, to_tensor(sheet), as_json(report), ui=ui)

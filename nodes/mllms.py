@@ -1,16 +1,18 @@
 """Three sources of a multimodal language model."""
 
+from contextlib import suppress
 from typing import Any
 
 from comfy_api.latest import io
 
 from ..common.mllm import Sampling
-from ..planners.api import ApiMLLM
+from ..common.seeds import MAX_SEED
+from ..planners.api import ApiMLLM, check_model_name
 from ..planners.from_clip import ClipMLLM
 from ..planners.local import HUB_MODELS, LocalMLLM
-from ..planners.profiles import BUILT_IN, find_profile, load_profiles
+from ..planners.profiles import BUILT_IN, find_profile, profile_names
 from . import host
-from .base import MAX_SEED, MENU, MLLMSocket, Node
+from .base import MENU, MLLMSocket, Node
 
 _CATEGORY = f"{MENU}/planning"
 
@@ -82,7 +84,7 @@ class Local(Node):
 
 def _profile_names() -> list[str]:
     try:
-        return list(load_profiles(host.profiles_file()))
+        return profile_names(host.profiles_file())
     except (ValueError, OSError):  # Told when the node is queued; the pack must still load.
         return list(BUILT_IN)
 
@@ -118,16 +120,32 @@ class Api(Node):
         )
 
     @classmethod
-    def validate_inputs(cls, profile: str | None) -> bool | str:
+    def validate_inputs(  # type: ignore[override]
+        cls, profile: str | None, model: str | None = None, seed: int | None = None
+    ) -> bool | str:
         try:
+            check_model_name(str(model))
             return profile is None or bool(find_profile(str(profile), host.profiles_file()))
         except (ValueError, OSError) as error:
             return str(error)
 
     @classmethod
+    def fingerprint_inputs(cls, profile: str | None = None, **others: Any) -> list[str]:
+        """A profile that comes by a wire is not known yet, and may be any."""
+        revisions = []
+        for name in [profile] if profile else _profile_names():
+            with suppress(ValueError, OSError):  # Told when the node runs.
+                revisions.append(find_profile(name, host.profiles_file()).revision)
+        return revisions
+
+    @classmethod
     def run(cls, profile: str, model: str, free_vram: bool, **sampling: Any) -> io.NodeOutput:
         file = host.profiles_file()
-        return io.NodeOutput(ApiMLLM(file, profile, model, Sampling(**sampling), free_vram))
+        check_model_name(model)
+        host.refuse_served_profiles()
+        revision = find_profile(profile, file).revision
+        mllm = ApiMLLM(file, profile, model, Sampling(**sampling), free_vram, revision)
+        return io.NodeOutput(mllm)
 
 
 class FromClip(Node):

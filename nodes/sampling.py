@@ -6,11 +6,12 @@ from comfy import samplers
 from comfy_api.latest import io
 
 from ..common.pictures import to_tensor
+from ..common.seeds import MAX_SEED
 from ..moce import report, sampling, staging
 from ..moce.guider import StagedGuider
 from ..moce.search import USUAL_SPAN, Switch
 from . import host
-from .base import MAX_SEED, MENU, ConceptsSocket, Node, ScorerSocket, as_json
+from .base import MENU, ConceptsSocket, Node, ScorerSocket, as_json
 
 MAX_STEPS = 10000
 _SECOND = ("second_model", "second_positive", "second_negative")

@@ -11,11 +11,21 @@ from typing import Any
 from PIL import Image
 
 from ..common.job import Job
-from ..common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
+from ..common.mllm import Answerer, Message, PlannerError, Sampling, check_size, cut_off
+from ..common.secrecy import HIDDEN, looks_like_key
 from . import ollama
-from .profiles import Profile, find_profile, read_key
+from .profiles import Profile, find_profile, read_credentials
 from .quiz import quiz
 from .transport import Connection, Json, exchange
+
+# Services have many words for a reply that ended early, so only these count as whole.
+_FINISHED = set(
+    "stop stop_sequence end end_turn eos eos_token complete completed finished normal".split()
+)
+_RAN_OUT = set(
+    "length model_length max_tokens max_output_tokens model_context_window_exceeded".split()
+)
+_MAX_MODEL_NAME = 500
 
 
 def _message(message: Message) -> Json:
@@ -39,12 +49,13 @@ def _at(data: Any, *path: str | int) -> Any:
 
 def _text(completion: Json, limit: int) -> str:
     choice = _at(completion, "choices", 0)
-    finish, content = str(_at(choice, "finish_reason")), _at(choice, "message", "content")
-    if finish == "length":
+    finish = str(_at(choice, "finish_reason") or "stop").lower()
+    content = _at(choice, "message", "content")
+    if {finish, str(_at(choice, "native_finish_reason")).lower()} & _RAN_OUT:
         raise cut_off(limit)
     if refusal := _at(choice, "message", "refusal"):
         raise PlannerError(f"The model refused: {str(refusal)[:200]}")
-    if finish.startswith(("error", "content_filter")) or not _at(choice, "message"):
+    if finish not in _FINISHED or not _at(choice, "message"):
         raise PlannerError(f"The service blocked or lost the reply (finish reason: {finish[:60]}).")
     if isinstance(content, list):
         return "".join(str(_at(part, "text") or "") for part in content)
@@ -65,6 +76,16 @@ def _chances(completion: Json) -> list[float]:
     return found
 
 
+def check_model_name(model: str) -> None:
+    if model == HIDDEN or looks_like_key(model):
+        raise ValueError(
+            "The model box holds a key. Clear it, since a workflow is saved in every picture, "
+            "and put the key in the profiles file."
+        )
+    if len(model) > _MAX_MODEL_NAME:
+        raise ValueError(f"The model's name is over {_MAX_MODEL_NAME} characters.")
+
+
 @dataclass(frozen=True)
 class ApiMLLM:
     """Plain data. The profile is looked up and the key read inside each call."""
@@ -74,14 +95,15 @@ class ApiMLLM:
     model: str = ""
     sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
     frees_vram: bool = False
+    # The profile's, so that answers kept from before it was changed are not used.
+    revision: str = ""
 
-    @property
-    def profile(self) -> Profile:
+    def _profile(self) -> Profile:
         return find_profile(self.profile_name, self.profiles_file)
 
     @property
     def concurrency(self) -> int:
-        return self.profile.concurrency
+        return self._profile().concurrency
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
         return self._complete(conversation, job)[0]
@@ -101,6 +123,7 @@ class ApiMLLM:
 
     def _model(self, profile: Profile) -> str:
         model = self.model.strip() or profile.model
+        check_model_name(model)
         if not model and profile.key_env:
             raise PlannerError(f"The profile '{profile.name}' has no default model. Type one.")
         if profile.models and model not in profile.models:
@@ -111,7 +134,8 @@ class ApiMLLM:
     def _complete(
         self, conversation: Sequence[Message], job: Job, **extra: Any
     ) -> tuple[str, Json]:
-        profile = self.profile
+        check_size(conversation)
+        profile = self._profile()
         model, limit = self._model(profile), min(self.sampling.max_tokens, profile.max_tokens)
         optional = {
             "temperature": self.sampling.temperature,
@@ -137,5 +161,5 @@ class ApiMLLM:
                 ollama.refuse_truncation(conversation, context, read)
             return completion
 
-        completion = exchange(profile, read_key(profile, self.profiles_file), job, talk)
+        completion = exchange(profile, read_credentials(profile, self.profiles_file), job, talk)
         return _text(completion, limit), completion

@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from ..common.mllm import UnreadableError
+from ..common.pictures import to_pil, to_tensor
 from .prompts import Example
 from .replies import read_reply
 
@@ -25,8 +26,9 @@ def _example(image_file: Path, text_file: Path | None) -> Example:
             f"reply below. {error}"
         ) from None
     with Image.open(image_file) as opened:
-        image = ImageOps.exif_transpose(opened).convert("RGB")
-    image.thumbnail((768, 768))
+        upright = ImageOps.exif_transpose(opened).convert("RGBA")
+    upright.thumbnail((768, 768))
+    (image,) = to_pil(to_tensor(upright, "RGBA"))
     return Example(re.sub(r"^prompt\s*:", "", prompt, flags=re.I).strip(), reply.strip(), image)
 
 

@@ -1,5 +1,6 @@
 """A run of the loop, told as a line of status, a row of tiles and a report."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..common import sheets
@@ -10,12 +11,26 @@ from .loop import Run
 
 def status(run: Run) -> str:
     if not run.pending:
-        return f"Done: {run.reason}"
+        return "\n".join([f"{'Failed' if run.error else 'Done'}: {run.reason}", *run.notes])
     total = run.checker.budget - 1 if run.checker else max(len(run.plan.steps), 1)
     doing = run.pending.instruction or "regenerating"
     undoing = run.pending.source not in (None, len(run.attempts) - 1)
     back = f" (back from step {run.pending.source})" if undoing else ""
-    return f"Step {len(run.attempts)} of {'at most ' * bool(run.checker)}{total}: {doing}{back}"
+    bound = "at most " if run.checker else ""
+    return f"Step {len(run.attempts)} of {bound}{total}: {doing}{back}"
+
+
+def failure(runs: Sequence[Run]) -> str:
+    """Empty unless a run of the batch was cut short."""
+    failed = {number: run for number, run in enumerate(runs, 1) if run.error}
+    if not failed:
+        return ""
+    first = next(iter(failed.values()))
+    which = f" for image {', '.join(map(str, failed))} of {len(runs)}" if len(runs) > 1 else ""
+    return (
+        f"Failed: the checker stopped the loop at step {len(first.attempts) - 1}{which}. "
+        f"{first.error} The best picture so far was kept. Press Run to try again."
+    )
 
 
 def _kept(run: Run) -> set[int]:
@@ -38,6 +53,7 @@ def _attempts(run: Run) -> list[dict[str, Any]]:
             is_edit = action.kind == "edit"
             edit = {"instruction": action.instruction, "from_step": action.source}
             row |= edit if is_edit else {"prompt": action.prompt}
+            row["changed"] = not attempt.is_unchanged
         if run.checker and attempt.sighting:
             answers = (p if p is None else round(p, 3) for p in attempt.sighting.answers)
             row["answers"] = dict(zip(run.checker.checklist.questions, answers, strict=True))
@@ -51,6 +67,8 @@ def report(run: Run) -> dict[str, Any]:
         "verdict": run.plan.verdict,
         "plan": run.plan.steps,
         "stopped_because": run.reason,
+        "failed": bool(run.error),
+        "error": run.error or None,
         "chosen_step": run.chosen,
         "attempts": _attempts(run),
         "notes": run.notes,
@@ -72,6 +90,10 @@ def tiles(run: Run) -> list[sheets.Tile]:
         title = f"{row['step']}. {row['action']}"
         caption = [row.get("instruction") or row.get("prompt") or run.prompt]
         frame = sheets.FAINT
+        if attempt.is_unchanged:
+            caption.append("The editor changed nothing.")
+        elif "instruction" in row and run.editor == "uninstructed":
+            caption.append("The instruction reached no editor.")
         if run.checker:
             title += f" of {row['from_step']}" if "from_step" in row else ""
             if row["step"] == run.chosen:
@@ -86,6 +108,8 @@ def tiles(run: Run) -> list[sheets.Tile]:
                 if not passed(p)
             ]
             tally = f"{len(answers) - len(failed)} of {len(answers)} checks pass"
-            caption += [tally, *failed] if answers else ["not checked"]
+            caption += (
+                [tally, *failed] if answers else ["FAILED: the checker gave no answer", run.error]
+            )
         row_of_tiles.append(sheets.Tile(attempt.thumbnail, title, "\n".join(caption), frame))
     return row_of_tiles

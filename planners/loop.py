@@ -4,18 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import torch
 from PIL import Image
 from torch import Tensor
 
 from ..common import seeds
 from ..common.job import Job
 from ..common.mllm import MLLM
-from ..common.pictures import resize, rgb, to_pil, with_alpha_of
+from ..common.pictures import to_pil
 from ..common.sheets import TILE
-from . import policy, wording
+from . import policy, results, wording
 from .beliefs import Sighting, Table, beliefs
 from .checklist import Checklist, answer
 from .plan import Plan
+
+# What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
+# is uninstructed.
+EditorState = Literal["wired", "uninstructed", "absent"]
+_NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
+_UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,8 @@ class Attempt:
     picture: Tensor | None
     action: Action | None = None
     sighting: Sighting | None = None
+    # The editor gave back the very picture that it was given.
+    is_unchanged: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,15 @@ class Run:
     notes: tuple[str, ...] = ()
     # Set when the model fails to reword, so that it is not paid to fail again.
     words_by_rule: bool = False
+    editor: EditorState = "wired"
+    # Why it was cut short, if it was.
+    error: str = ""
+
+    @property
+    def step_name(self) -> str:
+        """The pending step, for an error."""
+        assert self.pending
+        return f"Step {len(self.attempts)} ({self.pending.instruction[:80] or 'regenerating'})"
 
     @property
     def prompt(self) -> str:
@@ -115,9 +133,17 @@ def _follow_plan(run: Run) -> Run:
         if obstacle := _why_not_regenerate(run):
             return run.stop(f"the verdict is regenerate, but {obstacle}, so the image is unchanged")
         return run.stop("the image was regenerated") if done else run.then()
+    if not run.plan.steps:
+        return run.stop("the plan has no steps")
+    if run.editor == "absent":
+        return run.stop(_NO_EDITOR)
     if done < len(run.plan.steps):
         return run.then(run.plan.steps[done], source=done)
-    return run.stop("every step of the plan was applied" if done else "the plan has no steps")
+    if run.editor == "uninstructed":
+        return run.stop(_UNINSTRUCTED)
+    if idle := [str(step) for step, attempt in enumerate(run.attempts) if attempt.is_unchanged]:
+        return run.stop(f"the plan is finished, but these steps changed nothing: {', '.join(idle)}")
+    return run.stop("every step of the plan was applied")
 
 
 def _worded(run: Run, by_model: Callable[[], str], by_rule: str) -> tuple[Run, str]:
@@ -151,7 +177,7 @@ def _follow_policy(run: Run, checker: Checker, job: Job) -> Run:
     checks, prompt = checker.checklist.checks, run.prompt
     rules = policy.Rules(
         tuple(check.needs for check in checks),
-        checker.policy,
+        "best_of_n" if run.editor == "absent" else checker.policy,
         checker.budget,
         checker.confidence,
         can_regenerate=not _why_not_regenerate(run),
@@ -160,6 +186,8 @@ def _follow_policy(run: Run, checker: Checker, job: Job) -> Run:
     move = policy.decide(rules, run.sightings)
     if isinstance(move, policy.Stop):
         return run.stop(move.reason)
+    if run.editor == "absent" and not rules.can_regenerate:
+        return run.stop(_NO_EDITOR)
     if isinstance(move, policy.Edit):
         return _edit(run, checker, move, job)
     if failed := [checks[index] for index in move.failed]:
@@ -170,9 +198,9 @@ def _follow_policy(run: Run, checker: Checker, job: Job) -> Run:
     return run.then(prompt=prompt)
 
 
-def _record(run: Run, picture: Tensor, job: Job) -> Run:
+def _record(run: Run, picture: Tensor, job: Job, is_unchanged: bool = False) -> Run:
     action = run.pending
-    attempt = Attempt(to_pil(picture, TILE)[0], picture, action)
+    attempt = Attempt(to_pil(picture, TILE)[0], picture, action, is_unchanged=is_unchanged)
     if not run.checker:
         earlier = tuple(replace(past, picture=None) for past in run.attempts)
         return _follow_plan(replace(run, attempts=(*earlier, attempt)))
@@ -181,7 +209,7 @@ def _record(run: Run, picture: Tensor, job: Job) -> Run:
     except (RuntimeError, ValueError) as error:
         if not action:  # Nothing is finished yet, so nothing is lost by saying so loudly.
             raise
-        run = replace(run, attempts=(*run.attempts, attempt))
+        run = replace(run, attempts=(*run.attempts, attempt), error=str(error))
         return run.stop(f"the checker failed, so the best image so far was kept. {error}")
     sighting = Sighting(answers, action.source, action.target) if action else Sighting(answers)
     run = replace(run, attempts=(*run.attempts, replace(attempt, sighting=sighting)))
@@ -195,11 +223,19 @@ def start(run: Run, image: Tensor, job: Job) -> Run:
         raise ValueError(f"best_of_n draws new images, but {obstacle}.")
     if checker and obstacle and run.plan.verdict == "regenerate":
         run = run.noting(f"The verdict is regenerate, but {obstacle}.")
+    if checker and checker.policy == "checked" and run.editor != "wired":
+        problem = _NO_EDITOR if run.editor == "absent" else _UNINSTRUCTED
+        run = run.noting(f"{problem.capitalize()}.")
     return _record(replace(run, words_by_rule=not (checker and checker.replans)), image.cpu(), job)
 
 
 def advance(run: Run, result: Tensor, job: Job) -> Run:
     """Takes the outcome of the pending action, and fits it to the original's size and alpha."""
-    earlier = next(attempt.picture for attempt in run.attempts if attempt.picture is not None)
-    fitted = resize(rgb(result[:1]).cpu(), *earlier.shape[1:3])
-    return _record(run, with_alpha_of(earlier, fitted), job)
+    action = run.pending
+    assert action
+    image = results.checked(result, run.step_name)
+    if action.source is None:
+        return _record(run, results.fit_new_image(run.picture(run.chosen), image), job)
+    source = run.picture(action.source)
+    fitted = results.fit_edit(source, image, action.instruction)
+    return _record(run, fitted, job, is_unchanged=torch.equal(fitted, source))

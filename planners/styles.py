@@ -15,12 +15,17 @@ from .prompts import Example
 from .replies import read_reply
 
 STYLES = ("object-centric", "naive", "checklist")
+MAX_SYSTEM_PROMPT = 50_000
 
 
 def briefing(
     style: str, system_prompt: str = "", examples: Sequence[Example] = ()
 ) -> list[Message]:
     """The system prompt and worked examples. The naive style skips the two analyses."""
+    if len(system_prompt) > MAX_SYSTEM_PROMPT:
+        raise ValueError(
+            f"system_prompt has {len(system_prompt):,} characters; the limit is {MAX_SYSTEM_PROMPT:,}."
+        )
     naive = style == "naive"
     system = system_prompt.strip() or (prompts.NAIVE if naive else prompts.OBJECT_CENTRIC)
     messages = [Message("system", system)]

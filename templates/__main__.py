@@ -54,7 +54,7 @@ def _thumbnail(server: LocalServer, graph: Graph) -> Image.Image:
 def main() -> None:
     with TemporaryDirectory() as folder:
         standins.placeholder_files(Path(folder))
-        with serve(Path(folder)) as server, comfy_page(server) as page:
+        with serve(Path(folder)) as server:
             for seed, (name, template) in enumerate({**TEMPLATES, **DEMOS}.items()):
                 print(name, flush=True)
                 target, graph = (
@@ -65,7 +65,9 @@ def main() -> None:
                 (target / "api" / f"{name}.json").write_text(
                     json.dumps(graph.nodes, indent=1) + "\n"
                 )
-                (target / f"{name}.json").write_text(_workflow(page, name, template))
+                # A page remembers values by node id, and would hand them on to the next graph.
+                with comfy_page(server) as page:
+                    (target / f"{name}.json").write_text(_workflow(page, name, template))
                 small = graph if name in DEMOS else standins.miniature(graph, seed, server.folder)
                 _thumbnail(server, small).save(target / f"{name}.jpg", quality=88)
             for file, text in help.pages(server.get("/object_info")):

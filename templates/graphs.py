@@ -96,7 +96,7 @@ def _checked_loop(
     loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=start["seed"], **checking)
     graph.group("Edit")
     edited = edit(loop[1], loop[2], loop[3])
-    kept = graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited)
+    kept = graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited, instruction=loop[2])
     graph.group("Or regenerate", below=True)
     end = _result(graph, image, loop, image=kept, regenerated=regenerate(loop[5], loop[3]))
     graph.group("Score (optional)", below=True)
@@ -151,7 +151,10 @@ def fix_my_picture() -> Graph:
     graph.column()
     edited = parts.klein_edit(graph, klein, small, loop[2], loop[3])
     _result(
-        graph, image, loop, image=graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited)
+        graph,
+        image,
+        loop,
+        image=graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited, instruction=loop[2]),
     )
     return graph
 

@@ -191,6 +191,7 @@ def test_an_empty_or_endless_prompt_is_refused(server, length, cause):
 def served(smolvlm):
     port = free_port()
     command = [Path(sys.executable).with_name("transformers"), "serve", SMOLVLM]
+    command += ["--dtype", "float32"]  # Its own choice, bfloat16, crawls on most CPUs.
     process = subprocess.Popen(
         [*command, "--host=127.0.0.1", f"--port={port}"], env=os.environ | {"HF_HUB_OFFLINE": "1"}
     )

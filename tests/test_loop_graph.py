@@ -44,7 +44,7 @@ def test_an_empty_plan_runs_and_loads_nothing(cached):
 
 def test_a_loader_outside_the_loop_runs_once(cached):
     loop, loads = Loop(), fresh()
-    loop.wire(loop.edit, image=loop.graph.add("Brighten", label=loads, image=loop.image)[0])
+    loop.wire(loop.edit, model=loop.graph.add("Brighten", label=loads, image=loop.image)[0])
     loop.run(cached)
     keeps_nothing = "--cache-none" in cached.process.args
     assert len(seen(cached, loop.edits)) == 3

@@ -5,18 +5,27 @@ from itertools import combinations
 
 import pytest
 
+from grape_moce.demo.graph import Graph
 from grape_moce.demo.server import ROOT
+from grape_moce.evaluation.client import PromptError
 from grape_moce.evaluation.prompts import Prompt
 from grape_moce.evaluation.workflow import Workflow, find_node
 from grape_moce.templates import standins
 from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES
-from helpers import Loop, fresh, seen, until, value
+from helpers import Loop, fresh, hosted, seen, until, value
+from service import error, says
 
 EVERY = {**TEMPLATES, **DEMOS}
 BOXES = """() => app.graph.nodes.map((node) => ({
     title: node.title, box: [...node.getBounding()], isKnown: !node.has_errors && !!node.constructor.title,
 }))"""
+SET_SEED = """(limit) => {
+    const owner = app.graph.nodes.find((node) => node.title === "seed");
+    const [box] = owner.widgets;
+    box.value = Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, box.options[limit]));
+}"""
+QUICK = {"steps": 12, "budget": 3}
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +49,14 @@ def open_template(page, name):
     dialog.wait_for(state="hidden")
 
 
+def defaults(server, kind):
+    """What a node takes for the inputs that an API form leaves out."""
+    optional = server.get(f"/object_info/{kind}")[kind]["input"].get("optional", {})
+    return {
+        name: spec[1]["default"] for name, spec in optional.items() if "default" in dict(*spec[1:2])
+    }
+
+
 def overlap(one, other):
     return all(one[i] < other[i] + other[i + 2] and other[i] < one[i] + one[i + 2] for i in (0, 1))
 
@@ -59,12 +76,100 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
     assert flat.keys() == source.keys()
     for node_id, node in source.items():
         shown = {"resolution_steps": 1, **flat[node_id]["inputs"]}  # Older hosts lack that one.
-        assert {key: shown[key] for key in node["inputs"]} == node["inputs"]
+        wanted = defaults(server, node["class_type"]) | node["inputs"]
+        assert {key: shown[key] for key in wanted} == wanted
     if folder := os.environ.get("SCREENSHOTS"):
         page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
         page.wait_for_timeout(1200)
         page.screenshot(path=f"{folder}/{name}.png")
     assert json.loads(server.fetch("/validate", exported)) == {}
+
+
+@pytest.fixture
+def press_run(server, page):
+    """Presses the page's own button. On its way, the request gets small models for large ones."""
+    sent = []
+
+    def shrink(route):
+        body = route.request.post_data_json
+        graph = Graph(body["prompt"])
+        if not any(node["class_type"] == "MiniatureLoader" for node in graph.nodes.values()):
+            seed = dict(graph.nodes[graph.titled("seed")]["inputs"])
+            graph = standins.miniature(graph, 2, server.folder)
+            graph.nodes[graph.titled("seed")]["inputs"] = seed
+        for node in graph.nodes.values():
+            inputs = node["inputs"]
+            inputs |= {
+                name: min(inputs[name], most) for name, most in QUICK.items() if name in inputs
+            }
+            if node["class_type"] == "SaveImage":
+                inputs["filename_prefix"] = fresh()
+        sent.append(graph)
+        route.continue_(post_data=json.dumps({**body, "prompt": graph.nodes}))
+
+    def press():
+        with page.expect_response(
+            lambda r: r.request.method == "POST" and r.url.endswith("/prompt")
+        ) as got:
+            page.get_by_test_id("queue-button").click()
+        answer = got.value.json()
+        assert not answer["node_errors"]
+        return sent[-1], server.wait(answer["prompt_id"])["outputs"]
+
+    page.route(
+        where := "**/api/prompt",
+        lambda route: shrink(route) if route.request.post_data else route.continue_(),
+    )
+    yield press
+    page.unroute(where)
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_every_press_of_run_gives_a_picture(page, press_run, name):
+    open_template(page, name)
+    seeds = []
+    for limit in (None, None, None, "min", "max"):
+        if limit:
+            page.evaluate(SET_SEED, limit)
+        graph, outputs = press_run()
+        assert outputs[graph.titled("after")]["images"]
+        seeds.append(first_seed(graph))
+    assert len(set(seeds[:3])) == (3 if EVERY[name].seed_control == "randomize" else 1)
+    assert seeds[3] <= 0
+    assert seeds[4] >= 2**50
+
+
+def first_seed(graph):
+    typed = (
+        node["inputs"].get(name) for node in graph.nodes.values() for name in ("value", "seed")
+    )
+    return next(seed for seed in typed if isinstance(seed, int))
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds", "cause"),
+    [
+        ("grape_paper_aurora", ["GraPEInstructEdit"], None),
+        ("grape_klein", ["GraPEKeepUnchanged"], "never reaches Plan Iterator End"),
+        ("grape_klein", ["GraPEPlanIteratorEnd"], "has no End node, or it is bypassed"),
+        ("grape_fix_my_picture", ["ReferenceLatent"], "isn't made from the image output"),
+        ("grape_fix_my_picture", ["ImageScaleToTotalPixels"], None),
+        ("grape_fix_my_picture", ["SamplerCustomAdvanced"], "isn't made from the image output"),
+    ],
+)
+def test_a_node_bypassed_in_the_page_gives_a_picture_or_names_the_fix(
+    page, press_run, name, kinds, cause
+):
+    open_template(page, name)
+    page.evaluate(
+        "kinds => app.graph.nodes.forEach((n) => kinds.includes(n.type) && (n.mode = 4))", kinds
+    )
+    if cause:
+        with pytest.raises(PromptError, match=cause):
+            press_run()
+    else:
+        graph, outputs = press_run()
+        assert outputs[graph.titled("after")]["images"]
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -142,3 +247,39 @@ def test_the_end_node_shows_what_the_loop_is_doing(server, page):
     page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
     page.get_by_text("Step 1 of 1: Add <b>a cup</b>").wait_for()
     until(lambda: seen(server, label))
+
+
+def run_in_page(page, graph):
+    page.evaluate(
+        "graph => app.loadApiJson(graph, 'live').then(() => app.queuePrompt(0))", graph.nodes
+    )
+    page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
+
+
+def test_status_text_makes_no_link_and_reaches_only_the_page_that_asked(server, page):
+    loop = Loop("Add [[[click|https://example.com/a]] https://example.com/b __LNK7__", pause=3.0)
+    label = loop.watch(loop.end)
+    run_in_page(page, loop.graph)
+    page.get_by_text("Step 1 of 1: Add").wait_for()
+    assert page.locator("a[href*='example.com']").count() == 0
+    until(lambda: seen(server, label))
+    page.evaluate(
+        "window.told = []; app.api.addEventListener('progress_text', (e) => told.push(e.detail.text))"
+    )
+    Loop("Somebody else's step").run(server)
+    (own := Loop("My own step")).watch(own.end)
+    run_in_page(page, own.graph)
+    page.wait_for_function("told.some((text) => text.includes('My own step'))")
+    assert "Somebody" not in str(page.evaluate("told"))
+
+
+def test_a_loop_that_is_cut_short_shows_as_failed_on_its_node(server, page, service):
+    service.script, loop = [says("1. no"), error(402, "no credit")], Loop()
+    checklist = loop.graph.add("GraPEChecklist", text="A cup?", source="typed")
+    loop.wire(loop.start, checker=hosted(server, loop.graph, service)[0], checklist=checklist[0])
+    label = loop.watch(loop.end)
+    page.evaluate("app.refreshComboInNodes()")
+    run_in_page(page, loop.graph)
+    until(lambda: seen(server, label))
+    page.get_by_text("Failed: the checker stopped the loop").first.wait_for()
+    assert str(page.evaluate("app.lastExecutionError.node_id")) == loop.end.id

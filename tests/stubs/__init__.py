@@ -11,6 +11,7 @@ import execution
 import torch
 from aiohttp import web
 from comfy import model_management
+from comfy_execution.graph_utils import ExecutionBlocker
 from server import PromptServer
 
 from . import tiny
@@ -87,11 +88,39 @@ def pattern(width, height, batch, channels):
     return images
 
 
-@node("IMAGE", label="STRING", image="IMAGE", text="STRING", seed="INT", step="INT", pause="FLOAT")
-def brighten(label, image, pause=0, **given):
+@node(
+    "IMAGE",
+    label="STRING",
+    image="IMAGE",
+    text="STRING",
+    seed="INT",
+    step="INT",
+    pause="FLOAT",
+    model="*",
+)
+def brighten(label, image, pause=0, model=None, **given):
     SEEN[label].append({**given, **summary(image)})
     time.sleep(pause)
     return image[..., :3] + 0.1
+
+
+@node("IMAGE", image="IMAGE", step="INT", at="INT", how="STRING")
+def spoil(image, step, at, how):
+    spoilt = {
+        "nan": image * torch.nan,
+        "infinite": image + torch.inf,
+        "none": None,
+        "latent": {"samples": image},
+        "blocked": ExecutionBlocker(None),
+        "loudly blocked": ExecutionBlocker("not today"),
+    }
+    return spoilt[how] if step == at else image
+
+
+@node("CONDITIONING", label="STRING", text="STRING")
+def note_text(label, text):
+    SEEN[label].append(text)
+    return []
 
 
 @node("IMAGE", text="STRING", seed="INT")

@@ -1,0 +1,50 @@
+"""Takes in what a step gave back, and fits it to the original's size and transparency."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..common.alpha import is_cut_out, on_plain_ground, with_alpha_of
+from ..common.compositing import Warp, put_back
+from ..common.pictures import is_finite, resize, rgb
+from ..common.scope import Scope, scope_of
+
+
+def checked(result: Any, step: str) -> Tensor:
+    """The first image of a step's result."""
+    if not isinstance(result, Tensor) or result.ndim != 4 or not result.numel():
+        gave = "nothing" if result is None else f"a {type(result).__name__} that is no image"
+        raise ValueError(f"{step} gave {gave}. Check the node that feeds Plan Iterator End.")
+    if not is_finite(result[:1]):
+        raise ValueError(
+            f"{step} gave NaN or infinite values in place of a picture. A model or VAE in too low "
+            "a precision is the usual cause."
+        )
+    return result[:1].cpu()
+
+
+def fit_edit(source: Tensor, edited: Tensor, instruction: str) -> Tensor:
+    flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
+    warp = Warp()
+    if edited.shape[1:3] != source.shape[1:3] and scope_of(instruction) != Scope.FRAMING:
+        from ..common.framing import find_warp
+
+        warp = find_warp(flat, edited)
+    return with_alpha_of(source, put_back(flat, edited, warp))
+
+
+def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:
+    """Trimmed to the original's shape, since stretching would distort all that it shows."""
+    _, height, width, channels = original.shape
+    scale = min(drawn.shape[1] / height, drawn.shape[2] / width)
+    rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (drawn.shape[1] - rows) // 2, (drawn.shape[2] - columns) // 2
+    fitted = resize(drawn[:, top : top + rows, left : left + columns], height, width).to(original)
+    if channels != 4:
+        return rgb(on_plain_ground(fitted))
+    if fitted.shape[-1] == 4:
+        return fitted
+    # The original's outline means nothing for a new image.
+    alpha = torch.ones_like(original[..., 3:]) if is_cut_out(original) else original[..., 3:]
+    return torch.cat([rgb(fitted), alpha], -1)
