@@ -4,7 +4,7 @@ import argparse
 import importlib
 import json
 
-NAMES = ("overhead", "edit", "loop", "moce", "sweep")
+NAMES = ("overhead", "edit", "unchanged", "loop", "moce", "sweep")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("dev.py bench", description=__doc__)

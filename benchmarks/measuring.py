@@ -1,4 +1,4 @@
-"""What the benchmarks share: fair timing, repeatable chance and tables."""
+"""What the benchmarks share: fair timing, peak memory, repeatable chance and tables."""
 
 import hashlib
 import sys
@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import cycle, permutations
 from random import Random
 from statistics import median
+from threading import Event, Thread
 from time import perf_counter
 from typing import Any, TypeVar
 
+import psutil
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -34,6 +36,24 @@ def race(runners: Mapping[str, Callable[[int], Any]], rounds: int) -> dict[str, 
             runners[name](number)
             times[name].append(perf_counter() - started)
     return {name: median(seconds[1:]) for name, seconds in times.items()}
+
+
+class PeakMemory:
+    """The most that this process held inside the block, above what it held before."""
+
+    def __enter__(self) -> "PeakMemory":
+        self.bytes, self._before, self._done = 0, psutil.Process().memory_info().rss, Event()
+        self._watcher = Thread(target=self._watch)
+        self._watcher.start()
+        return self
+
+    def _watch(self) -> None:
+        while not self._done.wait(0.001):
+            self.bytes = max(self.bytes, psutil.Process().memory_info().rss - self._before)
+
+    def __exit__(self, *failure: object) -> None:
+        self._done.set()
+        self._watcher.join()
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

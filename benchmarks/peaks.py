@@ -1,17 +1,14 @@
 """Peak memory of a search as steps and batch grow, beside what its warehouse has to hold."""
 
 import multiprocessing
-import time
 from concurrent.futures import ProcessPoolExecutor
-from threading import Event, Thread
 
-import psutil
 import torch
 
 from ..common.job import Job
 from ..demo.server import import_host
 from ..moce.search import USUAL_SPAN
-from .measuring import table
+from .measuring import PeakMemory, table
 
 _SIZES = (40, 4), (400, 4), (40, 40)
 _MIB = 2**20
@@ -24,25 +21,17 @@ def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
     from ..moce import staging
     from .studio import BLIND, Case, SoftReader, search
 
-    case, scorer, done = Case(BLIND[0], 0), SoftReader(threshold=None), Event()
+    case, scorer = Case(BLIND[0], 0), SoftReader(threshold=None)
     search(case, scorer, "fast")
-    readings = [psutil.Process().memory_info().rss]
-
-    def watch() -> None:
-        while not done.is_set():
-            readings.append(psutil.Process().memory_info().rss)
-            time.sleep(0.002)
-
-    Thread(target=watch, daemon=True).start()
-    easel = case.easel(steps=steps, batch=batch)
-    if searches:
-        staging.draw_searching(easel, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
-    else:
-        easel.draw([(0,)])
-    done.set()
+    with PeakMemory() as peak:
+        easel = case.easel(steps=steps, batch=batch)
+        if searches:
+            staging.draw_searching(easel, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
+        else:
+            easel.draw([(0,)])
     shelves = easel.guider.warehouse.shelves.values() if easel.guider.warehouse else ()
     stored = sum(prediction.nbytes for shelf in shelves for prediction in shelf)
-    return (max(readings) - readings[0]) / _MIB, stored / _MIB
+    return peak.bytes / _MIB, stored / _MIB
 
 
 def _alone(steps: int, batch: int, searches: bool) -> tuple[float, float]:

@@ -32,6 +32,7 @@ _LARGE_PARTS = _words("""
 _QUALITIES = _words(
     "color colour tone tint hue saturation contrast brightness style look shadow detail top bottom side half"
 )
+_ALSO_THINGS = _words("light shadow picture photo photograph image frame palette")
 _ADDS = _words("add put place insert draw include remove delete erase move swap replace write")
 _CHANGES = _words("""
     make turn change paint color colour recolor recolour tint set give let have convert transform
@@ -43,7 +44,7 @@ _DETERMINERS = _words("the a an some this that its his her their my whole entire
 _STATES = _COLOURS | _words("""
     more less much very bit little look seem appear feel be a an and up down warm cool cold dark
     light bright pale deep soft clear vivid dull wet dry pop sepia monochrome grayscale greyscale
-    night day overcast lush somewhat just""")
+    night day overcast lush should must is needs somewhat just""")
 # The endings of adjectives and adverbs, as in "make the sky stormier".
 _STATE_ENDINGS = ("er", "y", "ed", "ish", "ful", "ic", "ant", "ent", "ous", "less")
 _PREPOSITIONS = _words("""
@@ -71,6 +72,17 @@ def _is_state(word: str) -> bool:
     return word in _STATES or word.endswith(_STATE_ENDINGS)
 
 
+def _of_addition(phrase: list[str]) -> Scope:
+    """Adding light or clouds reaches far, and adding a light or a cloud does not."""
+    head, breadth = phrase[-1], _breadth(phrase[-1])
+    is_one_thing = phrase[0] in ("a", "an", "one", "another") and breadth == Scope.LARGE_PART
+    is_named_thing = phrase[0] in _DETERMINERS and head in _ALSO_THINGS
+    is_mood = (
+        head == "light" and len(phrase) > 1 and phrase[-2] in ("warm", "cool", "soft", "golden")
+    )
+    return Scope.OBJECT if (is_one_thing or is_named_thing) and not is_mood else breadth
+
+
 def _of_phrase(words: list[str], is_changed: bool) -> Scope:
     """`words` follow the verb. What is changed may be followed by what it is to become."""
     end = next((i for i, word in enumerate(words) if i and word in _PREPOSITIONS), len(words))
@@ -82,7 +94,7 @@ def _of_phrase(words: list[str], is_changed: bool) -> Scope:
         is_side = _breadth(phrase[-1]) == Scope.LARGE_PART
         return min(owner, Scope.LARGE_PART) if is_side else owner
     if not is_changed:
-        return _breadth(phrase[-1])
+        return _of_addition(phrase)
     if phrase[0] in ("it", "everything") or all(map(_is_state, phrase)):
         return Scope.WHOLE if phrase[0] not in ("a", "an") else _breadth(phrase[-1])
     for index, word in enumerate(phrase):

@@ -14,7 +14,7 @@ _TELLING_LETTERS = 14
 _WORD = re.compile(r"""[^\s"'`,<>()\[\]{}]{8,}""")
 _BACKSLASH_ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|x([0-9a-f]{2}))?", re.I)
 _PREFIX = r"(?<![\w/.-])(?:sk[-_]|gsk_|hf_|xai-|nvapi-|pplx-|csk-|fw_|r8_|gh[pou]_|AIza)"
-_PREFIXED = re.compile(_PREFIX + r"[\w-]{0,24}[A-Za-z0-9]{12}")
+_PREFIXED = re.compile(_PREFIX + r"[\w-]{0,24}[A-Za-z0-9]{12}|^sk-(?=\S*\d)\S{13}")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{24,}")
 _NAME_PART = re.compile(r"(?:[A-Z]{1,15}|[a-z]{0,15}(?:[A-Z][a-z]{2,14}){0,3})\d{0,2}")
 

@@ -47,8 +47,12 @@ def _objects(
     if tint.is_drastic(pair.source) or (is_strong and scope != Scope.OBJECT):
         return None
     regions = changed_regions(replace(pair, source=tint(pair.source)), threshold, unedited)
-    # If a strong tint is all that happened, the object must fill the frame.
-    return None if regions.mean() > _MOST_AREA or (is_strong and not regions.any()) else regions
+    if regions.mean() > _MOST_AREA:
+        return None
+    # Where nothing stands out above a strong tint, the tint is the edit: the object fills the frame.
+    difference = pair.difference()
+    stands_out = regions.any() and difference[regions].mean() > difference[~regions].mean()
+    return regions if stands_out or not is_strong else None
 
 
 def select(

@@ -14,6 +14,7 @@ from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
 from ..planners.checklist import Checklist
 from ..planners.plan import Plans
+from . import host
 
 MENU = "grape-moce"
 # An input that arrives as its link and not its value, so that a blocked one can't skip the node.
@@ -91,7 +92,14 @@ class Node(io.ComfyNode):
 
     @classmethod
     def execute(cls, **given: Any) -> io.NodeOutput:
-        return cls.run(**cls.checked(given))
+        try:
+            return cls.run(**cls.checked(given))
+        except ValueError as error:
+            # The host blames the End node for whatever fails inside the loop.
+            if step := host.running_step():
+                node = cls.define_schema().display_name
+                raise ValueError(f"{step} failed in {node}. {error}") from error
+            raise
 
 
 def as_json(data: Any) -> str:

@@ -36,6 +36,16 @@ def shown_node() -> str:
     return str(running_prompt().get_display_node_id(running_node()))
 
 
+def running_step() -> str:
+    """The loop's step, if the running node is a copy made for one."""
+    prompt, node = running_prompt(), running_node()
+    parent = prompt.get_parent_node_id(node)
+    if parent is None or "progress" in prompt.get_node(node)["inputs"]:
+        return ""
+    progress = prompt.get_node(parent)["inputs"].get("progress")
+    return str(progress.delivery.step) if hasattr(progress, "delivery") else ""
+
+
 def requested_outputs() -> list[str]:
     """The output nodes that this run is for: the page can ask for some alone."""
     for (

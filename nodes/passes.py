@@ -21,10 +21,11 @@ _MISUSED = "This node is internal. Use Plan Iterator and Plan Iterator End."
 class Delivery:
     """A step's result travels in this, since the host skips a node whose input was blocked."""
 
+    step: str = ""
     values: list[Any] | None = None
 
-    def take(self, step: str) -> Any:
-        values, self.values = self.values, None
+    def take(self) -> Any:
+        step, values, self.values = self.step, self.values, None
         if values is None:
             raise ValueError(
                 f"{step} gave no image: a node in the loop blocked it. Every step must send a "
@@ -82,7 +83,7 @@ class Pass(Node):
             raise ValueError(_MISUSED)
         job, run = host.current_job(), progress.run
         if run.pending:
-            result = progress.delivery.take(run.step_name)
+            result = progress.delivery.take()
             run = advance(run, result, job)
         else:
             run = start(run, progress.original, job)
@@ -90,7 +91,7 @@ class Pass(Node):
         tally = replace(tally, calls=tally.calls + tuple(job.calls))
         if not (action := run.pending):
             return io.NodeOutput(replace(tally, runs=(*tally.runs, run)))
-        step = len(run.attempts)
+        step, progress.delivery.step = len(run.attempts), run.step_name
         source = run.picture(run.chosen if action.source is None else action.source)
         given = {
             Output.LOOP: None,

@@ -2,7 +2,7 @@
 
   test [PYTEST ARGS]      ruff, mypy, import-linter and the tests
   demo [--help]           both graphs on miniature models, through a real ComfyUI
-  bench NAME [--help]     overhead, edit, loop, moce or sweep
+  bench NAME [--help]     overhead, edit, unchanged, loop, moce or sweep
   templates               rebuilds workflows/ from its source
   cli ARGS                the grape-moce command
 

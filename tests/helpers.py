@@ -7,6 +7,7 @@ import pytest
 
 from grape_moce.demo.graph import Graph
 from grape_moce.demo.server import PACKS, ROOT, serve
+from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import PromptError
 
 DATA = Path(__file__).parent / "data"
@@ -24,6 +25,13 @@ def start_server(folder, flags=()):
         "OPENAI_CUSTOM_HEADERS": "X-Private: meant-for-openai",
     }
     return serve(folder, packs, flags, variables)
+
+
+def command(*arguments):
+    """The command line's exit status, or its error's text."""
+    with pytest.raises(SystemExit) as ended:
+        main(list(map(str, arguments)))
+    return ended.value.code
 
 
 def fresh():

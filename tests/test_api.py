@@ -222,3 +222,32 @@ def test_a_server_that_has_stopped_is_named(tmp_path):
         pass
     with pytest.raises(PlannerError, match="Check that it is running"):
         ollama(tmp_path, stopped.url).reply([Message("user", "hello")], Job())
+
+
+def test_a_changed_profile_is_asked_again_and_an_unchanged_one_is_not(server, service):
+    service.script = [PLAN]
+    graph, steps = planning(server, service)
+    file = server.folder / "user" / "__grape_moce" / "profiles.yaml"
+    value(server, graph, steps), value(server, graph, steps)
+    file.write_text(file.read_text().replace('"model": "m"', '"model": "n", "max_calls": 7'))
+    value(server, graph, steps)
+    file.write_text(file.read_text().replace(": 7", ": 8"))
+    value(server, graph, steps)
+    assert [request.body["model"] for request in service.requests] == ["m", "n"]
+
+
+def test_one_broken_profile_leaves_the_others_working(server, service):
+    service.script = [PLAN]
+    graph, steps = planning(server, service)
+    good = {graph.nodes["1"]["inputs"]["profile"]: {"base_url": service.url}}
+    write_profiles(server, **good, other={"base_url": service.url, "modle": "m"})
+    assert value(server, graph, steps) == "Add a cup"
+    graph.nodes["1"]["inputs"]["profile"] = "other"
+    fails(server, graph, steps, r"'other' in .*profiles\.yaml has an unknown setting, modle")
+
+
+def test_a_huge_system_prompt_is_never_sent(server, service):
+    graph, steps = planning(server, service)
+    graph.nodes[steps[0]]["inputs"]["system_prompt"] = "x" * 5_000_000
+    fails(server, graph, steps, "system_prompt has 5,000,000 characters; the limit is 50,000")
+    assert service.requests == []

@@ -144,3 +144,49 @@ def test_a_damaged_or_wrong_file_is_an_error(weights, clip, tmp_path, change, ca
     torch.save({"state_dict": weights | change}, tmp_path / "a.pth")
     with pytest.raises(ValueError, match=cause):
         load_editor(tmp_path / "a.pth", clip, VAE)
+
+
+def authors_sample(noise, epsilon, steps=14):
+    """DPM-Solver++ 2M (Lu et al., 2022) in its own terms, with a first-order step at each end."""
+    log_alphas = np.cumsum(np.log1p(-np.linspace(1e-4, 0.02, 1000))) / 2
+    times = np.linspace(999, 0, steps + 1)
+    alpha = np.exp(np.interp(times, np.arange(1000), log_alphas))
+    sigma = np.sqrt(1 - alpha**2)
+    h = np.diff(np.log(alpha / sigma))
+    x, earlier = noise, None
+    for i in range(steps):
+        data = (x - sigma[i] * epsilon(x, times[i])) / alpha[i]
+        slope = 0 if i in (0, steps - 1) else (data - earlier) * h[i] / (2 * h[i - 1])
+        x, earlier = (
+            sigma[i + 1] / sigma[i] * x - alpha[i + 1] * np.expm1(-h[i]) * (data + slope),
+            data,
+        )
+    return x
+
+
+@pytest.mark.parametrize("spread", [0.4, 0.8])
+def test_sampling_follows_the_authors_rule_with_an_exact_denoiser(editor, spread):
+    """Random weights give latents hundreds of times too large, which hides the last step."""
+    log_alphas, times = np.cumsum(np.log1p(-np.linspace(1e-4, 0.02, 1000))) / 2, []
+    mean = fill("mean", NOISE.shape, 0.5)
+
+    def epsilon(x, time):
+        alpha = np.exp(np.interp(time, np.arange(1000), log_alphas))
+        variance = 1 - alpha**2
+        return variance**0.5 * (x - alpha * mean) / (alpha**2 * spread**2 + variance)
+
+    def network(x, timesteps, **conditions):
+        times.append(float(timesteps[0]))
+        return epsilon(x[:, :4], times[-1]).float()
+
+    with patch.object(editor.model.model.diffusion_model, "forward", network):
+        found = editor.denoise(NOISE, SOURCE, ([[TEXT, {}]], [[EMPTY, {}]]), 0, editor.settings)
+    assert distance(found * 0.13025, authors_sample(NOISE, epsilon)) < 0.01
+    assert list(dict.fromkeys(times)) == pytest.approx(np.linspace(999, 0, 15)[:-1], abs=0.01)
+
+
+def test_brackets_in_an_instruction_are_text(editor, t5, clip):
+    instruction = "Make the cup (on the left) red"
+    ids = getattr(clip.tokenizer, clip.tokenizer.clip).tokenizer(instruction)["input_ids"]
+    (text,), _ = editor.encode(instruction)
+    assert distance(text[0], t5(torch.tensor([ids])).last_hidden_state) < 1e-4

@@ -47,3 +47,16 @@ def test_a_mistake_is_named_and_never_quoted(file, text, cause):
     with pytest.raises(ValueError, match=cause) as caught:
         load_profiles(file)
     assert "sk-secret" not in str(caught.value)
+
+
+def test_values_stay_as_they_were_typed(file):
+    file.write_text("openai:\n  model: 3.10\n  key: 012345670\n  models:\n  max_calls: 1_000")
+    profile = find_profile("openai", file)
+    assert (profile.model, profile.models, profile.max_calls) == ("3.10", (), 1000)
+    assert read_key(profile, file) == "012345670"
+
+
+def test_a_file_in_another_encoding_is_named(file):
+    file.write_bytes("# café\nopenai: {}".encode("cp1252"))
+    with pytest.raises(ValueError, match=r"profiles\.yaml is not UTF-8"):
+        load_profiles(file)

@@ -55,6 +55,17 @@ def test_every_form_gives_the_same_prompts(tmp_path, name):
         ("a.jsonl", '"a"\n{"prompt": ', "not valid JSON.*line 2"),
         ("a.txt", '["a", "b"]', "looks like JSON"),
         ("a.txt", "a cat".encode("utf-16"), "not UTF-8"),
+        ("a.txt", "id,prompt\n1,a cat", "looks like a table"),
+        ("a.txt", "My list:\nID;Caption\nx;a cat", "looks like a table"),
+        ("a.txt", "1,a cat\n2,a dog", "looks like a table"),
+        ("a.txt", '"a cat,\non a mat"\na dog', "runs over several lines"),
+        ("a.csv", "a poster, text, bold\na dog, big, brown", "no header"),
+        ("a.json", '[{"prompt": "a", "questions": [{"q": "A cat?"}]}]', "can't be read"),
+        (
+            "a.json",
+            '[{"prompt": "a", "questions": [{"question": "A cat?", "answer": "no"}]}]',
+            "is yes",
+        ),
         ("a.txt", " \n", "has 0 prompts"),
         pytest.param("a.txt", "a\n" * 100_001, "Give 1 to 100,000", id="too many"),
     ],
@@ -78,6 +89,30 @@ def test_column_settles_an_ambiguity(tmp_path):
 def test_blank_questions_are_skipped(tmp_path):
     content = json.dumps([{"sentence": "a cat", "question": ["A cat?", " "]}])
     assert read(tmp_path, "a.json", content) == [Prompt("a cat", (Question("A cat?"),))]
+
+
+@pytest.mark.parametrize(
+    "questions",
+    [
+        [{"Question": "A cat?"}, {"text": "Red?", "answer": "Yes"}],
+        {"1": "A cat?", "2": "Red?"},
+        "['A cat?', 'Red?']",
+        "A cat?\nRed?",
+    ],
+)
+def test_every_form_gives_the_same_questions(tmp_path, questions):
+    content = json.dumps([{"prompt": "a cat", "questions": questions}])
+    assert read(tmp_path, "a.json", content) == [
+        Prompt("a cat", (Question("A cat?"), Question("Red?")))
+    ]
+
+
+@pytest.mark.parametrize("prompt", ["a poster, text, bold", "poster, text, bold"])
+@pytest.mark.parametrize(
+    ("name", "form"), [("a.csv", 'prompt\n"{}"'), ("a.csv", "prompt\n{}"), ("a.txt", "{}")]
+)
+def test_a_prompt_that_holds_a_columns_name_is_a_prompt(tmp_path, name, form, prompt):
+    assert read(tmp_path, name, form.format(prompt)) == [Prompt(prompt)]
 
 
 def test_dsg_rows_are_gathered_with_parents_first(tmp_path):

@@ -9,11 +9,10 @@ from grape_moce.benchmarks.world import random_prompt
 from grape_moce.demo import graphs
 from grape_moce.demo.lessons import BLIND_SPOTS
 from grape_moce.evaluation import summary
-from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import Server
 from grape_moce.evaluation.store import Store, open_store
 from grape_moce.templates.browser import blank_page
-from helpers import DATA, start_server
+from helpers import DATA, command, start_server
 from service import Service, says
 
 HOSTILE = '=cmd|"<script>document.title=1</script><img src=x onerror=alert(1)>" and a red star'
@@ -24,13 +23,6 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "grape.json").write_text(json.dumps(graphs.grape(exact=True).nodes))
     (tmp_path / "moce.json").write_text(json.dumps(graphs.moce(exact=True).nodes))
-
-
-def command(*arguments):
-    """The exit status, or the error's text."""
-    with pytest.raises(SystemExit) as ended:
-        main(list(map(str, arguments)))
-    return ended.value.code
 
 
 def run(server, folder, prompts, *flags, workflow="grape.json"):

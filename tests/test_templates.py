@@ -22,8 +22,10 @@ BOXES = """() => app.graph.nodes.map((node) => ({
 }))"""
 SET_SEED = """(limit) => {
     const owner = app.graph.nodes.find((node) => node.title === "seed");
-    const [box] = owner.widgets;
-    box.value = Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, box.options[limit]));
+    const boxes = owner ? owner.widgets.slice(0, 1) : app.graph.nodes.flatMap((node) => node.widgets ?? []);
+    for (const box of boxes.filter((box) => owner || box.name === "seed")) {
+        box.value = Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, box.options[limit]));
+    }
 }"""
 QUICK = {"steps": 12, "budget": 3}
 

@@ -1,9 +1,11 @@
 import pytest
 import torch
 
+from grape_moce.benchmarks import unchanged as benchmark
 from grape_moce.common.pictures import resize
 from grape_moce.demo.graph import Graph
 from grape_moce.editors.unchanged import keep_unchanged
+from grape_moce.planners.results import fit_edit
 from helpers import fails, picture, values
 
 SIDE = 1024
@@ -18,13 +20,7 @@ EDITS = [
 
 
 def textured(seed):
-    """Detail at every scale, fading as it does in photographs."""
-    chance = torch.Generator().manual_seed(seed)
-    layers = [
-        resize(torch.rand(1, n, n, 3, generator=chance), SIDE, SIDE) - 0.5
-        for n in (4, 16, 64, 256, 1024)
-    ]
-    return (0.5 + sum(0.35 * 0.6**n * layer for n, layer in enumerate(layers))).clamp(0, 1)
+    return benchmark.textured(seed, SIDE)
 
 
 def drifted(image):
@@ -76,3 +72,69 @@ def test_the_node_takes_batches_alpha_and_any_size(server):
     assert (got["image"]["shape"], got["mask"]["shape"]) == ([3, 47, 61, 4], [3, 47, 61])
     uneven = graph.add("GraPEKeepUnchanged", source=picture(graph, batch=2), edited=edited)
     fails(server, graph, uneven, "2 sources for 3 edits")
+
+
+@pytest.mark.parametrize("instruction", benchmark.MILD_EDITS)
+def test_a_mild_edit_that_was_asked_for_is_kept(instruction):
+    source = benchmark.textured(0)
+    assert (
+        benchmark.kept_share(source, benchmark.MILD_EDITS[instruction](source), instruction) > 0.95
+    )
+
+
+@pytest.mark.parametrize("instruction", ["", "Make the car bluer", "Mach den Himmel blauer"])
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.62, 0.9, 1.0])
+def test_more_than_drift_is_kept_whatever_the_words(instruction, share):
+    edited = (source := benchmark.textured(1, 384)).clone()
+    edited[:, : round(384 * share)] += torch.tensor([-0.04, 0.0, 0.07])
+    assert benchmark.kept_share(source, edited, instruction) > 0.9
+
+
+def test_the_rest_stays_bit_identical_beside_a_large_part():
+    source = benchmark.textured(0)
+    edited = benchmark.MILD_EDITS["Make the sky bluer"](source)
+    image, _ = keep_unchanged(source, resize(edited, 512, 512), instruction="Make the sky bluer")
+    assert torch.equal(image[:, 520:], source[:, 520:])
+
+
+@pytest.mark.parametrize("instruction", ["", "Add a red box to the sky"])
+def test_drift_goes_when_one_object_was_asked_for(instruction):
+    assert min(benchmark.drift_removed(benchmark.textured(2), instruction)) > 0.95
+
+
+def test_a_protected_area_is_the_sources_even_under_a_global_edit():
+    source, protect = benchmark.textured(0, 256), torch.zeros(1, 32, 32)
+    protect[:, :16] = 1
+    image, mask = keep_unchanged(source, source / 2, instruction="Darken it", protect=protect)
+    assert torch.equal(image[:, :120], source[:, :120])
+    assert torch.equal(image[:, 136:], source[:, 136:] / 2)
+    assert float(mask.mean()) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    "fit", [fit_edit, lambda s, e, text: keep_unchanged(s, e, instruction=text)[0]]
+)
+@pytest.mark.parametrize(
+    ("top", "bottom", "left", "right"),
+    [
+        (0, 512, 36, 476),
+        (0, 512, 128, 384),
+        (96, 416, 0, 512),
+        (52, 460, 52, 460),
+        (0, 400, 90, 512),
+    ],
+)
+def test_a_crop_is_put_back_where_it_belongs(fit, top, bottom, left, right):
+    wanted = (source := benchmark.textured(3, 512)).clone()
+    wanted[:, 220:280, 200:260] = torch.tensor([0.9, 0.1, 0.1])
+    crop = resize(
+        wanted[:, top:bottom, left:right], (bottom - top) * 3 // 2, (right - left) * 3 // 2
+    )
+    error = (fit(source, crop, "Add a red box") - wanted).abs().amax(-1)
+    assert float((error > 0.06).float().mean()) < 0.002
+
+
+def test_a_zoom_that_was_asked_for_is_not_put_back():
+    source = benchmark.textured(3, 512)
+    zoomed = resize(source[:, 100:400, 100:400], 512, 512)
+    assert torch.equal(keep_unchanged(source, zoomed, instruction="Zoom in on the cat")[0], zoomed)
