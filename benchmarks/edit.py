@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from ..demo.graph import Graph, Node
-from ..demo.server import import_host, serve
+from ..harness.graph import Graph, Node
+from ..harness.server import import_host, serve
 from . import lookalikes
 from .measuring import race, table
 

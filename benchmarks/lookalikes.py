@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..demo.server import host_folder
+from ..harness.server import host_folder
 
 # ComfyUI recognises SD 1.5 by its width and its context, so a smaller one has fewer layers.
 _SMALL: dict[str, Any] = {

@@ -13,9 +13,9 @@ from ..common.mllm import MLLM, Sampling
 from ..common.pictures import to_pil
 from ..demo import reader
 from ..demo.graphs import SMOLVLM
-from ..demo.server import import_host
 from ..evaluation.intervals import estimate, gain
-from ..planners.loop import Checker, Run, advance, start
+from ..harness.server import import_host
+from ..planners.loop.run import Checker, Run, advance, start
 from ..planners.plan import Plan
 from ..planners.styles import plan_by_checklist
 from .measuring import progress, table
@@ -96,7 +96,7 @@ def _smolvlm() -> MLLM:
     import_host()
     import torch
 
-    from ..planners.local import LocalMLLM
+    from ..planners.mllms.local import LocalMLLM
 
     torch.set_grad_enabled(False)
     return LocalMLLM(SMOLVLM, Sampling())

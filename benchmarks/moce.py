@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from ..common import seeds
-from ..demo.server import import_host
 from ..evaluation.intervals import estimate, gain
+from ..harness.server import import_host
 from .measuring import progress, table
 
 import_host()

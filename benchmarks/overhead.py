@@ -9,10 +9,10 @@ from typing import Any
 from ..common.job import Job
 from ..common.mllm import Sampling
 from ..common.pictures import to_pil
-from ..demo.graph import Graph
 from ..demo.graphs import SMOLVLM
-from ..demo.server import ROOT, import_host, serve
 from ..evaluation.client import Server
+from ..harness.graph import Graph
+from ..harness.server import ROOT, import_host, serve
 from .measuring import race, table
 from .world import World, checklist_for, random_prompt
 
@@ -47,7 +47,7 @@ def _question_speedup(seed: int) -> float:
     import_host()
     import torch
 
-    from ..planners.local import LocalMLLM
+    from ..planners.mllms.local import LocalMLLM
 
     prompt, mllm = random_prompt(seed, QUESTIONS), LocalMLLM(SMOLVLM, Sampling())
     (image,), questions = to_pil(World().generate(prompt, seed)), checklist_for(prompt).questions

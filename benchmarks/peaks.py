@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 from ..common.job import Job
-from ..demo.server import import_host
+from ..harness.server import import_host
 from ..moce.search import USUAL_SPAN
 from .measuring import PeakMemory, table
 

@@ -26,7 +26,7 @@ from ..moce.concepts import Concept, Concepts
 from ..moce.guider import StagedGuider
 from ..moce.scoring import AskingScorer, measure, strengths
 from ..moce.search import USUAL_SPAN, Switch
-from ..planners.local import LocalMLLM
+from ..planners.mllms.local import LocalMLLM
 from .measuring import chance_from
 
 STEPS = 40

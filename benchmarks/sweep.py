@@ -15,9 +15,9 @@ from typing import Any
 import psutil
 
 from ..demo import graphs
-from ..demo.graph import Graph
-from ..demo.server import LocalServer, serve
 from ..evaluation.store import Store
+from ..harness.graph import Graph
+from ..harness.server import LocalServer, serve
 from .measuring import table
 from .world import random_prompt
 

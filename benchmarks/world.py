@@ -16,7 +16,7 @@ from ..common.mllm import Answerer
 from ..demo import language, network, reader
 from ..demo.judge import is_true, scene_of
 from ..demo.scenes import COLOURS, GRID, SIZE, THINGS, Holder, Thing, caption
-from ..planners.checklist import Checklist, read_checklist
+from ..planners.checks.checklist import Checklist, read_checklist
 from .measuring import chance_from
 
 _STEPS = {"generator": 10, "editor": 4}

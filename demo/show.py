@@ -16,10 +16,10 @@ from ..common import sheets
 from ..common.files import write_picture
 from ..common.pictures import to_pil, to_tensor
 from ..evaluation.client import PromptError
+from ..harness.graph import Graph
+from ..harness.server import LocalServer, serve
 from . import graphs, reader
-from .graph import Graph
 from .scenes import COLOURS, SHAPES
-from .server import LocalServer, serve
 
 MAX_OBJECTS = 3
 

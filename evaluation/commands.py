@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ..common.mllm import Sampling
-from ..planners.api import ApiMLLM
+from ..planners.mllms.api import ApiMLLM
 from . import summary
 from .mining import Mine
 from .prompts import PromptFile, read_lines, read_prompt_file

@@ -12,7 +12,7 @@ from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
-from ..planners.checklist import Checklist
+from ..planners.checks.checklist import Checklist
 from ..planners.plan import Plans
 from . import host
 

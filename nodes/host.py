@@ -15,7 +15,7 @@ from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..common.job import Job
-from ..planners.profiles import holds_secrets
+from ..planners.mllms.profiles import holds_secrets
 
 _MAX_STATUS = 2000
 # __LNK is the page's own placeholder for a link. An invisible character breaks each of them.

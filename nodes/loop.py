@@ -18,9 +18,9 @@ from ..common import seeds, sheets
 from ..common.job import FAILURES, usage
 from ..common.mllm import MLLM
 from ..common.pictures import to_tensor
-from ..planners import history, policy
-from ..planners.checklist import Checklist
-from ..planners.loop import Checker, Run
+from ..planners.checks.checklist import Checklist
+from ..planners.loop import history, policy
+from ..planners.loop.run import Checker, Run
 from ..planners.plan import Plans
 from . import host, wiring
 from .base import AS_LINK, MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, as_json

@@ -7,10 +7,10 @@ from comfy_api.latest import io
 
 from ..common.mllm import Sampling
 from ..common.seeds import MAX_SEED
-from ..planners.api import ApiMLLM, check_model_name
-from ..planners.from_clip import ClipMLLM
-from ..planners.local import HUB_MODELS, LocalMLLM
-from ..planners.profiles import BUILT_IN, find_profile, profile_names
+from ..planners.mllms.api import ApiMLLM, check_model_name
+from ..planners.mllms.from_clip import ClipMLLM
+from ..planners.mllms.local import HUB_MODELS, LocalMLLM
+from ..planners.mllms.profiles import BUILT_IN, find_profile, profile_names
 from . import host
 from .base import MENU, MLLMSocket, Node
 

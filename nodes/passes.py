@@ -8,8 +8,8 @@ from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
 from ..common.alpha import on_plain_ground
-from ..planners import history
-from ..planners.loop import Run, advance, start
+from ..planners.loop import history
+from ..planners.loop.run import Run, advance, start
 from . import host
 from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import Branch, Output

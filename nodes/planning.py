@@ -13,9 +13,9 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import to_pil
 from ..planners import styles
-from ..planners.checklist import Checklist, read_checklist
+from ..planners.checks.checklist import Checklist, read_checklist
+from ..planners.checks.phrases import from_phrases
 from ..planners.examples import load_examples
-from ..planners.phrases import from_phrases
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
 from . import host

@@ -16,8 +16,9 @@ from ..common.mllm import MLLM
 from ..common.pictures import MAX_BATCH, to_pil, to_tensor
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer, measure, strengths
-from ..planners import faithfulness
-from ..planners.checklist import Checklist, passed
+from ..planners import grading
+from ..planners.checks import faithfulness
+from ..planners.checks.checklist import Checklist, passed
 from . import host
 from .base import (
     MENU,
@@ -122,7 +123,7 @@ class ScoreImage(Node):
             )
 
         def judge(picture: Image.Image, job: Job) -> dict[str, Any]:
-            graded = {"grade": faithfulness.grade(mllm, picture, prompt, job)} if grade else {}
+            graded = {"grade": grading.grade(mllm, picture, prompt, job)} if grade else {}
             return faithfulness.score(mllm, picture, checklist, job) | graded
 
         each = for_each_image(mllm, pictures, repr(("score", checklist, grade, prompt)), judge, job)

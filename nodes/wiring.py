@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..planners.loop import EditorState
+from ..planners.loop.run import EditorState
 from .body import ITERATOR, Body, Output
 from .graph import Graph, Link, reachable
 

@@ -9,7 +9,7 @@ from PIL import Image
 from ..common.job import Job
 from ..common.mllm import MLLM, Message, ask
 from . import prompts
-from .checklist import Checklist, answer, describe, passed, read_checklist
+from .checks.checklist import Checklist, answer, describe, passed, read_checklist
 from .plan import Plan
 from .prompts import Example
 from .replies import read_reply

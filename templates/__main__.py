@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from playwright.sync_api import Page
 
 from ..common import sheets
-from ..demo.graph import Graph
-from ..demo.server import ROOT, LocalServer, serve
+from ..harness.graph import Graph
+from ..harness.server import ROOT, LocalServer, serve
 from . import help, standins
 from .browser import comfy_page
 from .catalogue import DEMOS, TEMPLATES, Template

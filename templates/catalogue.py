@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..demo import graphs as demo
-from ..demo.graph import Graph
+from ..harness.graph import Graph
 from . import graphs
 from .parts import DOWNLOADS, PIXEDIT
 

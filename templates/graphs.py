@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..demo.graph import Graph, Node
+from ..harness.graph import Graph, Node
 from . import parts
 from .parts import Model
 

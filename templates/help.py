@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..demo.server import ROOT
 from ..evaluation.client import Json
+from ..harness.server import ROOT
 
 _START = "\n## Inputs\n"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..demo.graph import Graph, Node
+from ..harness.graph import Graph, Node
 
 SIDE = 1024
 _HUB = "https://huggingface.co"

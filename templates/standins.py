@@ -8,9 +8,9 @@ from typing import Any
 
 from ..common.pictures import to_pil
 from ..demo import graphs
-from ..demo.graph import Graph
 from ..demo.lessons import BLIND_SPOTS, scatter
 from ..demo.scenes import SIZE, THINGS, Holder, caption, render
+from ..harness.graph import Graph
 from .parts import DOWNLOADS, PIXEDIT
 
 

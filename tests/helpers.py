@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from grape_moce.demo.graph import Graph
-from grape_moce.demo.server import PACKS, ROOT, serve
 from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import PromptError
+from grape_moce.harness.graph import Graph
+from grape_moce.harness.server import PACKS, ROOT, serve
 
 DATA = Path(__file__).parent / "data"
 KEY = "sk-test-4f9c1d7e2b8a6035"

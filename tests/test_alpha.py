@@ -5,7 +5,7 @@ from grape_moce.common.alpha import on_plain_ground
 from grape_moce.common.job import Job
 from grape_moce.common.pictures import to_pil
 from grape_moce.editors.editor import Settings, edit_images
-from grape_moce.planners.results import fit_edit, fit_new_image
+from grape_moce.planners.loop.results import fit_edit, fit_new_image
 
 
 def line_art(ink):

@@ -7,9 +7,9 @@ from PIL import Image
 
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Message, PlannerError, Sampling
-from grape_moce.demo.graph import Graph
 from grape_moce.evaluation.client import PromptError
-from grape_moce.planners.api import ApiMLLM
+from grape_moce.harness.graph import Graph
+from grape_moce.planners.mllms.api import ApiMLLM
 from helpers import KEY, cancel, fails, fresh, hosted, picture, value, values, write_profiles
 from service import Service, error, hang, raw, says, trickle
 

@@ -11,11 +11,11 @@ from comfy.k_diffusion import sampling
 from grape_moce.benchmarks import lookalikes
 from grape_moce.common.job import Job
 from grape_moce.demo import graphs
-from grape_moce.demo.graph import Graph
 from grape_moce.editors.checkpoints import read_weights
 from grape_moce.editors.editor import edit_images
 from grape_moce.editors.loading import load_editor
 from grape_moce.editors.pipelines import PipelineEditor
+from grape_moce.harness.graph import Graph
 from helpers import fails, picture, value, values
 
 UNET = "model.diffusion_model."

@@ -9,10 +9,10 @@ from PIL import Image
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import UnreadableError
 from grape_moce.planners import styles
-from grape_moce.planners.checklist import Check, read_checklist
+from grape_moce.planners.checks.checklist import Check, read_checklist
+from grape_moce.planners.checks.faithfulness import dsg
+from grape_moce.planners.checks.phrases import from_phrases
 from grape_moce.planners.examples import load_examples
-from grape_moce.planners.faithfulness import dsg
-from grape_moce.planners.phrases import from_phrases
 
 CUP = Check("Is there a cup?", "Add a cup"), Check("Is it red?", "Make it red", (0,))
 WORDS = 'a the two no red and on next to cup cats , . " with there is photo of 8k'.split()

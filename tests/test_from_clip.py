@@ -9,7 +9,7 @@ from PIL import Image
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Message, Sampling
 from grape_moce.common.pictures import to_tensor
-from grape_moce.planners.from_clip import ClipMLLM
+from grape_moce.planners.mllms.from_clip import ClipMLLM
 
 can_generate = pytest.mark.skipif(not hasattr(sd.CLIP, "generate"), reason="no Generate Text node")
 

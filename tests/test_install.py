@@ -8,10 +8,10 @@ import sys
 import pytest
 
 from grape_moce.demo import graphs
-from grape_moce.demo.graph import Graph
-from grape_moce.demo.server import ROOT, serve
 from grape_moce.evaluation.client import PromptError
 from grape_moce.evaluation.install import install
+from grape_moce.harness.graph import Graph
+from grape_moce.harness.server import ROOT, serve
 from grape_moce.templates.catalogue import TEMPLATES
 from helpers import write_profiles
 

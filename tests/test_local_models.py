@@ -15,12 +15,12 @@ from comfy import model_management
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Message, Sampling
 from grape_moce.common.pictures import to_pil
-from grape_moce.demo.graph import Graph
 from grape_moce.demo.graphs import SIGLIP, SMOLVLM
 from grape_moce.demo.scenes import Thing, render
-from grape_moce.demo.server import free_port, host_folder
 from grape_moce.evaluation.client import Server, UnreachableError
-from grape_moce.planners.local import LocalMLLM
+from grape_moce.harness.graph import Graph
+from grape_moce.harness.server import free_port, host_folder
+from grape_moce.planners.mllms.local import LocalMLLM
 from helpers import fails, hosted, picture, until, value, values
 
 (RED_CIRCLE,) = to_pil(render({5: Thing("red", "circle")})[None, 12:60, 12:60])

@@ -1,6 +1,6 @@
 import pytest
 
-from grape_moce.planners.profiles import BUILT_IN, find_profile, load_profiles, read_key
+from grape_moce.planners.mllms.profiles import BUILT_IN, find_profile, load_profiles, read_key
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from grape_moce.common.markup import MAX_TEXT
 from grape_moce.common.mllm import UnreadableError
 from grape_moce.planners import prompts
-from grape_moce.planners.checklist import read_checklist
+from grape_moce.planners.checks.checklist import read_checklist
+from grape_moce.planners.mllms.quiz import read_answers
 from grape_moce.planners.plan import MAX_INSTRUCTION, MAX_STEPS
-from grape_moce.planners.quiz import read_answers
 from grape_moce.planners.replies import read_lines, read_reply
 from helpers import DATA
 

@@ -4,7 +4,7 @@ import pytest
 from comfy.samplers import KSampler
 
 from grape_moce.demo import graphs
-from grape_moce.demo.graph import Graph
+from grape_moce.harness.graph import Graph
 from helpers import fails, fresh, picture, seen, value, values
 
 

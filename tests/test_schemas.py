@@ -6,7 +6,7 @@ import sys
 import pytest
 import tomllib
 
-from grape_moce.demo.server import ROOT
+from grape_moce.harness.server import ROOT
 from grape_moce.templates import help
 from helpers import DATA
 

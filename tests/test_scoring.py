@@ -1,6 +1,6 @@
 import pytest
 
-from grape_moce.demo.graph import Graph
+from grape_moce.harness.graph import Graph
 from helpers import fails, hosted, picture, value, values
 from service import says
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grape_moce.common.secrecy import Secret, looks_like_key, scrubber
-from grape_moce.demo.graph import Graph
 from grape_moce.demo.show import lasting_folders
 from grape_moce.evaluation.client import PromptError
+from grape_moce.harness.graph import Graph
 from helpers import command, fails, fresh, picture, start_server, write_profiles
 from service import error, raw, says
 

@@ -7,8 +7,8 @@ import pytest
 
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Message, PlannerError
-from grape_moce.planners.api import ApiMLLM
-from grape_moce.planners.failures import Failure
+from grape_moce.planners.mllms.api import ApiMLLM
+from grape_moce.planners.mllms.failures import Failure
 from helpers import KEY, fresh
 from service import error, raw, says
 

@@ -5,11 +5,11 @@ from itertools import combinations
 
 import pytest
 
-from grape_moce.demo.graph import Graph
-from grape_moce.demo.server import ROOT
 from grape_moce.evaluation.client import PromptError
 from grape_moce.evaluation.prompts import Prompt
 from grape_moce.evaluation.workflow import Workflow, find_node
+from grape_moce.harness.graph import Graph
+from grape_moce.harness.server import ROOT
 from grape_moce.templates import standins
 from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES

@@ -3,9 +3,9 @@ import torch
 
 from grape_moce.benchmarks import unchanged as benchmark
 from grape_moce.common.pictures import resize
-from grape_moce.demo.graph import Graph
 from grape_moce.editors.unchanged import keep_unchanged
-from grape_moce.planners.results import fit_edit
+from grape_moce.harness.graph import Graph
+from grape_moce.planners.loop.results import fit_edit
 from helpers import fails, picture, values
 
 SIDE = 1024

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..common.alpha import is_cut_out, on_plain_ground, with_alpha_of
-from ..common.compositing import Warp, put_back
-from ..common.pictures import is_finite, resize, rgb
-from ..common.scope import Scope, scope_of
+from ...common.alpha import is_cut_out, on_plain_ground, with_alpha_of
+from ...common.compositing import Warp, put_back
+from ...common.pictures import is_finite, resize, rgb
+from ...common.scope import Scope, scope_of
 
 
 def checked(result: Any, step: str) -> Tensor:
@@ -28,7 +28,7 @@ def fit_edit(source: Tensor, edited: Tensor, instruction: str) -> Tensor:
     flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
     warp = Warp()
     if edited.shape[1:3] != source.shape[1:3] and scope_of(instruction) != Scope.FRAMING:
-        from ..common.framing import find_warp
+        from ...common.framing import find_warp
 
         warp = find_warp(flat, edited)
     return with_alpha_of(source, put_back(flat, edited, warp))

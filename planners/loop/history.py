@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..common import sheets
+from ...common import sheets
+from ..checks.checklist import passed
 from . import wording
-from .checklist import passed
-from .loop import Run
+from .run import Run
 
 
 def status(run: Run) -> str:

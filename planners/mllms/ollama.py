@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..common.mllm import Message, PlannerError
+from ...common.mllm import Message, PlannerError
 from .transport import Connection
 
 _DEFAULT_CONTEXT = 4096

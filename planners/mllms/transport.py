@@ -10,10 +10,10 @@ from contextlib import suppress
 from threading import Lock
 from typing import Any, TypeVar
 
-from ..common.extras import require
-from ..common.job import Job
-from ..common.mllm import PlannerError
-from ..common.secrecy import scrubber
+from ...common.extras import require
+from ...common.job import Job
+from ...common.mllm import PlannerError
+from ...common.secrecy import scrubber
 from .failures import UNREACHABLE, Failure, hidden_failure
 from .profiles import Credentials, Profile
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from PIL import Image
 
-from ..common import markup
-from ..common.job import Job
-from ..common.mllm import Message, UnreadableError, ask
-from .prompts import QUIZ
+from ...common import markup
+from ...common.job import Job
+from ...common.mllm import Message, UnreadableError, ask
+from ..prompts import QUIZ
 
 _ANSWER = re.compile(r"(?:^|[?:|–—-])\W{0,8}(yes|no|true|false)\b", re.I)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from ..common.secrecy import looks_like_key
+from ...common.secrecy import looks_like_key
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1_000_000

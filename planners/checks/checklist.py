@@ -7,10 +7,10 @@ from typing import Any
 
 from PIL import Image
 
-from ..common import markup
-from ..common.job import Job
-from ..common.mllm import MLLM, UnreadableError
-from .plan import MAX_INSTRUCTION, MAX_STEPS
+from ...common import markup
+from ...common.job import Job
+from ...common.mllm import MLLM, UnreadableError
+from ..plan import MAX_INSTRUCTION, MAX_STEPS
 
 _EXISTENCE = re.compile(r"(?:(?:is|are) there|does the \w+ (?:show|contain|have)) (.+)", re.I)
 _SEPARATOR = re.compile(

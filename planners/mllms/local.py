@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..common.job import Job
-from ..common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
-from ..common.residency import GIB, Resident, auxiliary_devices, preferred_dtype
-from .prompts import QUESTION
+from ...common.job import Job
+from ...common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
+from ...common.residency import GIB, Resident, auxiliary_devices, preferred_dtype
+from ..prompts import QUESTION
 
 HUB_MODELS = (
     "Qwen/Qwen3-VL-4B-Instruct",

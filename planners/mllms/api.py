@@ -10,9 +10,9 @@ from typing import Any
 
 from PIL import Image
 
-from ..common.job import Job
-from ..common.mllm import Answerer, Message, PlannerError, Sampling, check_size, cut_off
-from ..common.secrecy import HIDDEN, looks_like_key
+from ...common.job import Job
+from ...common.mllm import Answerer, Message, PlannerError, Sampling, check_size, cut_off
+from ...common.secrecy import HIDDEN, looks_like_key
 from . import ollama
 from .profiles import Profile, find_profile, read_credentials
 from .quiz import quiz

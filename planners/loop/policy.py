@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..checks.checklist import passed
 from .beliefs import Sighting, Table, beliefs
-from .checklist import passed
 
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from PIL import Image
 
-from ..common import markup
-from ..common.job import Job
-from ..common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask
-from . import prompts
-from .checklist import Check
-from .replies import read_reply
+from ...common import markup
+from ...common.job import Job
+from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask
+from .. import prompts
+from ..checks.checklist import Check
+from ..replies import read_reply
 
 _QUOTED = re.compile(
     r'"([^"\n]+)"|“([^“”\n]+)”|「([^「」\n]+)」|(?<!\w)[\'‘]([^\'‘’\n]+)[\'’](?!\w)'

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..common import markup
-from ..common.mllm import PlannerError
-from ..common.secrecy import Secret, is_quotable, looks_like_key
+from ...common import markup
+from ...common.mllm import PlannerError
+from ...common.secrecy import Secret, is_quotable, looks_like_key
 from .profile_file import read_entries
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ..common.job import Job
-from ..common.mllm import Answerer, Message, Sampling, cut_off
-from ..common.pictures import to_tensor
+from ...common.job import Job
+from ...common.mllm import Answerer, Message, Sampling, cut_off
+from ...common.pictures import to_tensor
 from .quiz import quiz
 
 # Generate Text's defaults, with sampling off and on.

@@ -8,15 +8,15 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..common import seeds
-from ..common.job import Job
-from ..common.mllm import MLLM
-from ..common.pictures import to_pil
-from ..common.sheets import TILE
+from ...common import seeds
+from ...common.job import Job
+from ...common.mllm import MLLM
+from ...common.pictures import to_pil
+from ...common.sheets import TILE
+from ..checks.checklist import Checklist, answer
+from ..plan import Plan
 from . import policy, results, wording
 from .beliefs import Sighting, Table, beliefs
-from .checklist import Checklist, answer
-from .plan import Plan
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
 # is uninstructed.

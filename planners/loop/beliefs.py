@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .checklist import Answers
+from ..checks.checklist import Answers
 
 # Rough guesses on purpose: the policy is not told how good the user's models are.
 PRIOR = 0.65

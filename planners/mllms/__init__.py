@@ -1,0 +1,1 @@
+"""Multimodal language models: local, from Load CLIP, and services with their profiles."""

@@ -1,0 +1,68 @@
+"""Keeps the Python names of earlier releases working from the paths that they had."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+from typing import Any
+
+_PACKAGE = __name__.rpartition(".")[0]
+
+# Each released module, and where its names are now.
+MOVED = {
+    "demo.graph": ["harness.graph"],
+    "demo.server": ["harness.server"],
+    "planners.api": ["planners.mllms.api"],
+    "planners.beliefs": ["planners.loop.beliefs"],
+    "planners.checklist": ["planners.checks.checklist"],
+    "planners.faithfulness": ["planners.checks.faithfulness", "planners.grading"],
+    "planners.from_clip": ["planners.mllms.from_clip"],
+    "planners.history": ["planners.loop.history"],
+    "planners.local": ["planners.mllms.local"],
+    "planners.loop": ["planners.loop.run"],
+    "planners.ollama": ["planners.mllms.ollama"],
+    "planners.phrases": ["planners.checks.phrases"],
+    "planners.policy": ["planners.loop.policy"],
+    "planners.profiles": ["planners.mllms.profiles"],
+    "planners.quiz": ["planners.mllms.quiz"],
+    "planners.transport": ["planners.mllms.transport"],
+    "planners.wording": ["planners.loop.wording"],
+}
+
+
+def forwarding(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for a module, which finds the names that have left it."""
+
+    def find(name: str) -> Any:
+        # `from package import module` asks for an attribute first, perhaps in mid-import.
+        if not name.startswith("__") and not _is_submodule(module, name):
+            for place in MOVED[module.removeprefix(f"{_PACKAGE}.")]:
+                if hasattr(home := import_module(f"{_PACKAGE}.{place}"), name):
+                    return getattr(home, name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
+
+
+def _is_submodule(module: str, name: str) -> bool:
+    folders = vars(sys.modules[module]).get("__path__")
+    return bool(folders) and PathFinder.find_spec(name, folders) is not None
+
+
+class _MovedModules:
+    """Asked last, so only for a module that has no file any more."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        is_moved = name.startswith(f"{_PACKAGE}.") and name.removeprefix(f"{_PACKAGE}.") in MOVED
+        return ModuleSpec(name, self) if is_moved else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = forwarding(module.__name__)
+
+
+def keep_paths() -> None:
+    sys.meta_path.append(_MovedModules())
