@@ -67,6 +67,11 @@ class Graph:
         declared = self._class(node).INPUT_TYPES()
         return {**declared.get("required", {}), **declared.get("optional", {})}
 
+    def original(self, node: str) -> str:
+        """The node that the user wired. An outer loop's copy of it has values in place of wires."""
+        shown = str(self.prompt.get_display_node_id(node))
+        return shown if shown in self.nodes and self.kind(shown) == self.kind(node) else node
+
     def name(self, node: str) -> str:
         """As the page shows it."""
         shown = self.prompt.get_display_node_id(node)

@@ -56,7 +56,8 @@ class Opening:
 
 
 def _own_body() -> Body:
-    return Body(Graph(host.running_prompt()), host.running_node())
+    graph = Graph(host.running_prompt())
+    return Body(graph, graph.original(host.running_node()))
 
 
 class PlanIterator(Node):
@@ -247,8 +248,9 @@ class PlanIteratorEnd(Node):
             raise ValueError(
                 "Connect loop straight from a Plan Iterator, with no node between them."
             )
-        wiring.check_end(body, end, opening.demand)
-        branches, editor = body.branches(end), wiring.editor_state(body, end)
+        as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
+        wiring.check_end(*as_wired, opening.demand)
+        branches, editor = body.branches(end), wiring.editor_state(*as_wired)
         graph = GraphBuilder(f"{end}.{get_executing_context().list_index}.")
         tally: Any = Tally(calls=opening.plans.calls + (checker.checklist.calls if checker else ()))
         for index, plan in enumerate(opening.plans.for_batch(count)):
