@@ -1,41 +1,112 @@
-"""The checked loop against the paper's single pass and best-of-N, judged by the exact reader."""
+"""The checked loop against its baselines, in a simulated world. It counts harm as well as gain."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from ..common import seeds, sheets
-from ..common.files import write_picture
+from ..common import seeds
 from ..common.job import Job
-from ..common.mllm import MLLM, Sampling
+from ..common.mllm import MLLM
 from ..common.pictures import to_pil
 from ..demo import reader
-from ..demo.graphs import SMOLVLM
+from ..demo.judge import ExactJudge, boxes_of
 from ..evaluation.intervals import estimate, gain
-from ..harness.server import import_host
-from ..planners.loop.run import Checker, Run, advance, start
+from ..planners.checks.reliability import Rates
+from ..planners.loop.run import advance, start
+from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
 from ..planners.styles import plan_by_checklist
 from .measuring import progress, table
+from .simulation import methods, scenes
+from .simulation.methods import BUDGET, Case, Result, Setting
+from .simulation.witnesses import Errors
 from .world import World, checklist_for, random_prompt
 
-BUDGET, PROMPTS = 8, 600
-POLICIES = ("base", "paper", "best_of_n", "checked")
-ASSUMED = World()
-UNDEGRADED = World(guidance=2.0, edits_work=1.0, edits_harm=0.0)
-OTHER_CASES = {
-    "Undegraded models": UNDEGRADED,
-    "A perfect checker": replace(ASSUMED, false_yes=0.0, false_no=0.0),
-    "A checker that repeats its errors": replace(ASSUMED, repeats_errors=True),
+PROMPTS, MINIATURE_PROMPTS = 1500, 200
+# Each baseline gets the setting that a user could have found best for it.
+METHODS: dict[str, list[Callable[[Case], Result]]] = {
+    "base": [methods.base],
+    "repeated": [methods.repeated],
+    "best_of_n": [methods.looped("best_of_n", confidence) for confidence in (0.8, 0.95, 1.0)],
+    "yes_no": [methods.yes_no],
+    "checked": [methods.looped("checked")],
 }
-# For each prompt, and after each image spent on it: which objects the chosen image has.
-Traces = list[list[list[bool]]]
+_GUESS = Rates(0.45, 0.45)
+_NEAR_CHANCE = Errors(_GUESS, _GUESS, _GUESS, _GUESS, mllm_counts_right=0.35)
+OTHER_SETTINGS = {
+    "Witnesses that err together": Setting(Errors(are_shared=True)),
+    "No locator": Setting(has_locator=False),
+    "An MLLM near chance": Setting(_NEAR_CHANCE),
+    "An MLLM near chance, and no locator": Setting(_NEAR_CHANCE, has_locator=False),
+    "No putting back": Setting(puts_back=False),
+}
+_KINDS = ("count", "attribute", "position")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # By kind of check and subject.
+    verdicts: Mapping[tuple[str, str], bool]
+    images: int
+
+    @property
+    def right(self) -> float:
+        return float(all(self.verdicts.values()))
+
+
+def _outcome(case: Case, method: Callable[[Case], Result]) -> Outcome:
+    picture, images = method(case)
+    return Outcome(case.prompt.verdicts(scenes.read(picture)), images)
+
+
+def _harm(base: Sequence[Outcome], own: Sequence[Outcome]) -> list[float]:
+    """Of the pictures that were right at first."""
+    return [1 - after.right for before, after in zip(base, own, strict=True) if before.right] or [
+        0.0
+    ]
+
+
+def _report(title: str, outcomes: Mapping[str, Sequence[Outcome]], by_kind: bool) -> dict[str, Any]:
+    base, rows = outcomes["base"], []
+    right = {name: [outcome.right for outcome in own] for name, own in outcomes.items()}
+    images = {name: fmean(outcome.images for outcome in own) for name, own in outcomes.items()}
+    kinds = _KINDS if by_kind else ()
+    for name, own in outcomes.items():
+        gains = (f"{gain(right[other], right[name]):+.3f}" for other in ("base", "checked"))
+        shares = [
+            fmean(met for o in own for (k, _), met in o.verdicts.items() if k == kind)
+            for kind in kinds
+        ]
+        rows.append(
+            [
+                name,
+                f"{estimate(right[name]):.3f}",
+                *gains,
+                f"{estimate(_harm(base, own)):.3f}",
+                images[name],
+                *shares,
+            ]
+        )
+    header = "method", "right", "against base", "against checked", "harm", "images", *kinds
+    table(f"{title}: {len(base)} prompts, 95% intervals, paired for differences", header, rows)
+    return {
+        "right": {name: round(fmean(own), 4) for name, own in right.items()},
+        "harm": {name: round(fmean(_harm(base, own)), 4) for name, own in outcomes.items()},
+        "images": {name: round(mean, 3) for name, mean in images.items()},
+    }
+
+
+def compare(title: str, setting: Setting, prompt_seeds: Sequence[int]) -> dict[str, Any]:
+    cases, outcomes = [Case(scenes.Prompt.drawn(seed), setting) for seed in prompt_seeds], {}
+    for name, variants in METHODS.items():
+        tried = ([_outcome(case, method) for case in progress(cases, name)] for method in variants)
+        outcomes[name] = max(tried, key=lambda own: sum(outcome.right for outcome in own))
+    return _report(title, outcomes, by_kind=True)
 
 
 def play(world: World, mllm: MLLM, policy: str, prompt: str, seed: int) -> Iterator[Run]:
-    """The run after each image. It drives the same `start` and `advance` as the nodes."""
+    """On the miniature networks: the run after each image. It drives the same `start` and `advance` as the nodes."""
     job, checklist, image = Job(), checklist_for(prompt), world.generate(prompt, seed)
     run = Run(Plan("aligned", prompt=prompt), seed, can_regenerate=True)
     if policy == "paper":
@@ -43,6 +114,7 @@ def play(world: World, mllm: MLLM, policy: str, prompt: str, seed: int) -> Itera
         run = replace(run, plan=replace(plan, steps=plan.steps[: BUDGET - 1]))
     elif policy != "base":
         run = replace(run, checker=Checker(mllm, checklist, policy, BUDGET, replans=False))
+        run = replace(run, locator=mllm if isinstance(mllm, ExactJudge) else None)
     yield (run := start(run, image, job))
     while action := run.pending:
         if action.source is None:
@@ -52,65 +124,27 @@ def play(world: World, mllm: MLLM, policy: str, prompt: str, seed: int) -> Itera
         yield (run := advance(run, image, job))
 
 
-def _traces(world: World, mllm: MLLM, policy: str, cases: Sequence[int], objects: int) -> Traces:
-    traces = []
-    for seed in progress(cases, policy):
-        prompt = random_prompt(seed, objects)
-        runs = play(world, mllm, policy, prompt, seed)
-        traces.append([reader.verdicts(run.picture(run.chosen)[0], prompt) for run in runs])
-    return traces
-
-
-def _scores(traces: Traces, images: int = BUDGET) -> dict[str, list[float]]:
-    final = [trace[:images][-1] for trace in traces]
-    return {"full_mark": [float(all(v)) for v in final], "fraction": [fmean(v) for v in final]}
-
-
-def compare(
-    title: str, world: World, mllm: MLLM, cases: Sequence[int], objects: int = 8
-) -> dict[str, Traces]:
-    traces = {policy: _traces(world, mllm, policy, cases, objects) for policy in POLICIES}
-    paper, rows = _scores(traces["paper"]), []
-    for policy, own in traces.items():
-        row: list[Any] = [policy, fmean(map(len, own))]
-        for name, values in _scores(own).items():
-            row += [f"{estimate(values):.3f}", f"{gain(paper[name], values):+.3f}"]
-        rows.append(row)
-    header = "policy", "images", "full mark", "against paper", "fraction", "against paper"
-    table(f"{title}: {len(cases)} prompts of {objects} objects, 95% intervals", header, rows)
-    return traces
-
-
-def _plot(traces: dict[str, Traces], file: Path) -> None:
-    plots = []
-    for name in ("full_mark", "fraction"):
-        series = {
-            policy: [(n, fmean(_scores(own, n)[name])) for n in range(1, BUDGET + 1)]
-            for policy, own in traces.items()
-        }
-        plots.append(sheets.plot(series, f"{name.replace('_', ' ')} by the most images spent"))
-    print(f"Wrote {write_picture(file, sheets.stack([plots])).resolve()}\n")
-
-
-def _smolvlm() -> MLLM:
-    import_host()
-    import torch
-
-    from ..planners.mllms.local import LocalMLLM
-
-    torch.set_grad_enabled(False)
-    return LocalMLLM(SMOLVLM, Sampling())
+def _miniature(policy: str, seed: int) -> Outcome:
+    """Right means one of each thing, so an extra one is a fault."""
+    prompt = random_prompt(seed, 6)
+    *_, run = play(World(), ExactJudge(), policy, prompt, seed)
+    scene = reader.read(run.picture(run.chosen)[0])
+    verdicts = {
+        ("count", " ".join(c)): len(boxes_of(scene, c)) == 1 for c in reader.concepts(prompt)
+    }
+    return Outcome(verdicts, len(run.attempts))
 
 
 def run(seed: int, full: bool) -> dict[str, Any]:
-    cases = [seeds.derive(seed, "loop", number) for number in range(PROMPTS)]
-    traces = compare("Assumed rates", ASSUMED, ASSUMED, cases)
+    prompt_seeds = [seeds.derive(seed, "loop", number) for number in range(PROMPTS)]
+    figures = compare("The assumed world", Setting(), prompt_seeds)
     if full:
-        _plot(traces, Path("bench-loop.png"))
-        for title, world in OTHER_CASES.items():
-            compare(title, world, world, cases)
-        compare("SmolVLM as the checker", ASSUMED, _smolvlm(), cases[:40], objects=3)
-    return {
-        name: {policy: round(fmean(_scores(own)[name]), 4) for policy, own in traces.items()}
-        for name in ("full_mark", "fraction")
-    }
+        for title, setting in OTHER_SETTINGS.items():
+            compare(title, setting, prompt_seeds[:600])
+        few = prompt_seeds[:MINIATURE_PROMPTS]
+        outcomes = {
+            p: [_miniature(p, s) for s in progress(few, p)]
+            for p in ("base", "paper", "best_of_n", "checked")
+        }
+        _report("The miniature networks, with the exact reader", outcomes, by_kind=False)
+    return figures

@@ -9,8 +9,18 @@ from .mllm import UnreadableError
 
 MAX_TEXT = 100_000
 
-_THINKING_ENDS = re.compile(r"</(?:think|thinking|reasoning)>|\[/think\]", re.I)
-_THINKING_STARTS = re.compile(r"<(?:think|thinking|reasoning)>|\[think\]", re.I)
+_THOUGHT = "think|thinking|thought|reasoning"
+# The last forms are Gemma 4's, Kimi's and gpt-oss's.
+_THINKING_ENDS = re.compile(
+    rf"</(?:{_THOUGHT})>|\[/think\]|<channel\|>|◁/think▷|<\|channel\|>final<\|message\|>", re.I
+)
+_THINKING_STARTS = re.compile(rf"<(?:{_THOUGHT})>|\[think\]|<\|channel\|?>|◁think▷", re.I)
+# Such as GLM's <|begin_of_box|>, which servers leave in.
+_CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</?answer>|<end_of_(?:turn|utterance)>|<turn\|>|</s>")
+QUOTATION = re.compile(
+    r""""[^"\n]{1,500}"|“[^“”\n]{1,500}”|「[^「」\n]{1,500}」"""
+    r"""|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,500}['’](?!\w)"""
+)
 _JSON_STARTS = re.compile(r'\{\s{0,80}"|\[\s{0,80}["{]|^\[\]', re.M)
 _DECORATION = re.compile(r"(?:```|~~~)[\w-]*|[\W_]+")
 _MARKER = re.compile(
@@ -31,6 +41,8 @@ class Line:
     # Marked as a heading by hashes, or by being bold from end to end.
     prominent: bool = False
     follows_gap: bool = False
+    # The one that it was listed under.
+    number: int | None = None
 
 
 def visible(reply: str) -> str:
@@ -40,7 +52,13 @@ def visible(reply: str) -> str:
     answer = _THINKING_ENDS.split(reply)[-1]
     if _THINKING_STARTS.search(answer):
         raise UnreadableError("It stops in the middle of its thinking.")
-    return answer.strip("\ufeff").strip()
+    return _CONTROL_TOKEN.sub("", answer).strip("\ufeff").strip()
+
+
+def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
+    masked = QUOTATION.sub(lambda quotation: "q" * len(quotation[0]), text)
+    cuts = [0, *(edge for found in separator.finditer(masked) for edge in found.span()), len(text)]
+    return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
 def find_json(text: str) -> Any:
@@ -67,13 +85,15 @@ def _line(raw: str, follows_gap: bool) -> Line:
     bold = text.startswith(("**", "__")) and text.rstrip(":").endswith(("**", "__"))
     bold = bold and text.count("**") <= 2
     text = re.sub(r"\*\*|`|\\(?=[<>*_#.\[\]])|(?<!\w)__|__(?!\w)", "", text).strip()
-    listed = False
+    listed, number = False, None
     for _ in range(2):  # A bullet may come before a number or a tick box.
         if marker := _MARKER.match(text):
             text, listed = text[marker.end() :], True
+            if number is None and (digits := re.search(r"[0-9]+", marker[0])):
+                number = int(digits[0])
     if len(text) > 2 and text[0] == text[-1] and text[0] in "*_":
         text = text[1:-1]
-    return Line(text, len(raw) - len(raw.lstrip()), listed, hashed or bold, follows_gap)
+    return Line(text, len(raw) - len(raw.lstrip()), listed, hashed or bold, follows_gap, number)
 
 
 def lines(text: str) -> list[Line]:

@@ -1,8 +1,8 @@
 """The multimodal language model, as planners and judges see it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, runtime_checkable
 
 from PIL import Image
 
@@ -12,6 +12,8 @@ T = TypeVar("T")
 MAX_PROMPT = 20_000
 # Instructions, worked examples and the prompt together: about 50,000 tokens.
 MAX_REQUEST = 200_000
+NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
+    fourteen fifteen sixteen seventeen eighteen nineteen twenty""".split()
 
 
 class PlannerError(RuntimeError):
@@ -27,6 +29,18 @@ class Message:
     role: Literal["system", "user", "assistant"]
     text: str
     image: Image.Image | None = None
+    # A JSON schema for the reply. Back ends that can be held to one are.
+    form: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    form: Literal["yes/no", "number", "words"] = "yes/no"
+
+
+# Each possible answer with its probability: "yes" and "no", numbers in digits, or the words said.
+Answer = Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -38,6 +52,8 @@ class Sampling:
 
 @runtime_checkable
 class MLLM(Protocol):
+    """One that also has `answer(image, questions, job) -> list[Answer]` is asked openly too."""
+
     @property
     def concurrency(self) -> int:
         """How many requests it takes at once."""
@@ -51,6 +67,29 @@ class MLLM(Protocol):
 
 # From a question to the probability of yes.
 Answerer = Callable[[str], float]
+
+
+def record_of(**fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The JSON schema of an object with just these fields, as strict services want it."""
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }
+
+
+def yes_or_no(
+    answer: Callable[..., list[Answer]], image: Image.Image, questions: Sequence[str], job: Job
+) -> Answerer:
+    """`look`, for an MLLM that has `answer`."""
+    answers = answer(image, [Question(text) for text in questions], job)
+    return dict(zip(questions, map(chance_of_yes, answers), strict=True)).__getitem__
+
+
+def chance_of_yes(answer: Answer) -> float:
+    yes, no = answer.get("yes", 0.0), answer.get("no", 0.0)
+    return yes / (yes + no) if yes else 0.0
 
 
 def checked_prompt(prompt: str) -> str:
@@ -89,7 +128,10 @@ def ask(
         return read(text)
     except UnreadableError as error:
         complaint = f"I could not use that reply. {error} Answer again, in the form I described."
-    repair = [Message("assistant", text[:8000].strip() or "(blank)"), Message("user", complaint)]
+    repair = [
+        Message("assistant", text[:8000].strip() or "(blank)"),
+        Message("user", complaint, form=conversation[-1].form),
+    ]
     text = reply([*conversation, *repair], job)
     try:
         return read(text)

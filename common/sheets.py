@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 TILE, MARGIN, LINE = 256, 12, 18
 COLUMNS, MAX_TILES, MAX_LINES = 6, 288, 14
 INK, PAPER, FAINT = "#1f2328", "#f3f4f6", "#c9ced6"
-GOOD, BAD = "#1a7f37", "#c62828"
+GOOD, DOUBTFUL, BAD = "#1a7f37", "#9a5b00", "#c62828"
 SERIES = ("#0969da", "#d4660a", "#1a7f37", "#8250df")
 # Pillow's own font is Latin only. These come with Windows, macOS and Linux desktops.
 _WIDE_FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "DejaVuSans.ttf")

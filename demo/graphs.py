@@ -6,6 +6,7 @@ from ..harness.graph import Graph, Node
 from .scenes import SIZE
 
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
+DETR = "facebook/detr-resnet-50"
 SCENE = "a red circle, a blue square and a green triangle"
 BLIND_SPOT = "a triangle holding a red dot"
 

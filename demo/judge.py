@@ -1,6 +1,8 @@
-"""The exact reader, dressed as an MLLM and as a concept scorer."""
+"""The exact reader, dressed as an MLLM, a locator and a concept scorer."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,17 +14,86 @@ from torch import Tensor
 
 from . import reader
 from .language import phrases
-from .scenes import COLOURS, SIZE, Grid, Holder
+from .scenes import COLOURS, GRID, SIZE, Grid, Holder, Thing
+
+Box = tuple[float, float, float, float]
+_NUMBERS = "no one two three four five six seven eight nine ten".split()
+# For each word, the edge of a box to compare, and whether the first thing has the lower.
+_DIRECTIONS = {
+    "left": (0, True),
+    "right": (0, False),
+    "above": (1, True),
+    "below": (1, False),
+    "under": (1, False),
+}
+_HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
 
 def scene_of(image: Image.Image) -> Grid | Holder:
     return reader.read(torch.from_numpy(np.array(image.resize((SIZE, SIZE)))) / 255)
 
 
+def boxes_of(scene: Grid | Holder, concept: reader.Concept) -> list[Box]:
+    if isinstance(scene, Holder):
+        return (
+            [_HOLDER_BOXES.get(concept[-1], (0.07, 0.07, 0.93, 0.93))]
+            if reader.shows(scene, concept)
+            else []
+        )
+    places = (divmod(cell, GRID) for cell, thing in scene.items() if set(concept) <= set(thing))
+    return [(x / GRID, y / GRID, (x + 1) / GRID, (y + 1) / GRID) for y, x in places]
+
+
+def _is_placed(scene: Grid | Holder, concepts: list[reader.Concept], word: str) -> bool:
+    edge, is_lower = _DIRECTIONS[word]
+    middles = [[box[edge] + box[edge + 2] for box in boxes_of(scene, c)] for c in concepts[:2]]
+    if not all(middles):
+        return False
+    first, second = np.mean(middles[0]), np.mean(middles[1]) if middles[1:] else 1.0
+    return bool(first < second if is_lower else first > second)
+
+
 def is_true(scene: Grid | Holder, question: str) -> bool:
+    concepts, text = reader.concepts(question), question.lower()
+    amount = re.search(rf"\b(at least |at most )?({'|'.join(_NUMBERS)}|\d+|free of)\b", text)
+    if concepts and (direction := re.search(rf"\b({'|'.join(_DIRECTIONS)})\b", text)):
+        return _is_placed(scene, concepts, direction[1])
+    if len(concepts) == 1 and amount:
+        wanted = (
+            int(amount[2])
+            if amount[2].isdigit()
+            else _NUMBERS.index(amount[2].replace("free of", "no"))
+        )
+        found = len(boxes_of(scene, concepts[0]))
+        return {"at least ": found >= wanted, "at most ": found <= wanted}.get(
+            amount[1], found == wanted
+        )
     # In "Is the circle red?" the colour stands apart from its shape.
     colours = tuple(word for word, *rest in phrases(question) if word in COLOURS and not rest)
-    return all(reader.shows(scene, colours + concept) for concept in reader.concepts(question))
+    if colours and text.startswith("are the"):
+        return all(
+            0 < len(boxes_of(scene, c)) == len(boxes_of(scene, colours + c)) for c in concepts
+        )
+    return all(reader.shows(scene, colours + concept) for concept in concepts)
+
+
+def _things(image: Image.Image) -> Counter[Thing]:
+    return Counter(scene.values()) if isinstance(scene := scene_of(image), dict) else Counter()
+
+
+def _compare(pair: Image.Image, question: str) -> bool:
+    width = pair.width // 2
+    before, after = (
+        _things(pair.crop((left, 0, left + width, pair.height))) for left in (0, width)
+    )
+    named = reader.concepts(question)
+    came, went = (
+        [any(set(c) <= set(thing) for c in named) for thing in some]
+        for some in (after - before, before - after)
+    )
+    if "Apart from" in question:
+        return not all(came) and after.total() > before.total()
+    return any(went if ("remove",) in phrases(question) else came + went)
 
 
 @dataclass(frozen=True)
@@ -31,6 +102,7 @@ class ExactJudge:
     threshold = 0.5
     tolerance = 0.01
     gives_probabilities = False
+    grade = "exact"
 
     def reply(self, conversation: Any, job: Any) -> str:
         """Tells a request for a plan, for concepts or for a checklist by its briefing."""
@@ -40,16 +112,42 @@ class ExactJudge:
             scene = scene_of(request.image)
             steps = [f"- Add {thing}" for thing in things if not is_true(scene, thing)]
             return "\n".join(["Feedback:", *(dict.fromkeys(steps) or ["No changes needed."])])
-        if "JSON" in brief:
+        if "yes/no" in brief:
+            return "\n".join(
+                f"- {question}" for question in reader.questions(request.text).splitlines()
+            )
+        if "JSON" in brief and "staged" in brief:
             places = dict(zip(("first", "second", "third"), things, strict=False))
             return json.dumps({"staged": " holding " in request.text, **places})
-        if "yes/no" in brief:
-            return "\n".join(f"- Is there {thing}?" for thing in things)
-        raise RuntimeError("The exact reader only plans, lists concepts and answers yes or no.")
+        raise RuntimeError("The exact reader only plans, lists concepts and answers questions.")
 
     def look(self, image: Image.Image, questions: Any, job: Any) -> Callable[[str], float]:
         scene = scene_of(image)
         return lambda question: float(is_true(scene, question))
+
+    def answer(
+        self, image: Image.Image, questions: Sequence[Any], job: Any
+    ) -> list[dict[str, float]]:
+        scene = scene_of(image)
+
+        def said(question: Any) -> str:
+            if question.form == "words":
+                return ""
+            if question.form == "number":
+                return str(sum(len(boxes_of(scene, c)) for c in reader.concepts(question.text)[:1]))
+            is_pair = image.width == 2 * image.height and "side by side" in question.text
+            is_so = _compare(image, question.text) if is_pair else is_true(scene, question.text)
+            return "yes" if is_so else "no"
+
+        return [{said(question): 1.0} for question in questions]
+
+    def locate(self, image: Image.Image, subjects: Sequence[str], job: Any) -> dict[str, list[Box]]:
+        """It also names the shapes that no subject covers."""
+        scene = scene_of(image)
+        known = {s: concepts[0] for s in subjects if len(concepts := reader.concepts(s)) == 1}
+        others = [t for t in _things(image) if not any(set(c) <= set(t) for c in known.values())]
+        named = known | {" ".join(thing): tuple(thing) for thing in others}
+        return {name: boxes_of(scene, concept) for name, concept in named.items()}
 
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:
         wanted = [reader.concepts(text) for text in texts]

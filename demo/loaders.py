@@ -35,12 +35,13 @@ class ExactReader(io.ComfyNode):
             outputs=[
                 io.Custom("GRAPE_MLLM").Output(display_name="mllm"),
                 io.Custom("MOCE_SCORER").Output(display_name="scorer"),
+                io.Custom("GRAPE_LOCATOR").Output(display_name="locator"),
             ],
         )
 
     @classmethod
     def execute(cls) -> io.NodeOutput:
-        return io.NodeOutput(ExactJudge(), ExactJudge())
+        return io.NodeOutput(ExactJudge(), ExactJudge(), ExactJudge())
 
 
 class ShapeQuestions(io.ComfyNode):

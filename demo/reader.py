@@ -1,5 +1,6 @@
 """Reads a miniature picture exactly, by matching it against everything that could be drawn."""
 
+import re
 from functools import cache
 from itertools import product
 
@@ -42,7 +43,16 @@ def concepts(text: str) -> list[Concept]:
 
 def questions(text: str) -> str:
     """One for each object, with its colour: asked about a bare shape, SmolVLM mostly says no."""
-    return "\n".join(f"Is there a {' '.join(concept)}?" for concept in concepts(text))
+    asked = []
+    for part in re.split(r",| and ", text):
+        count = re.search(r"\b(?:one|two|three|four|five|six|seven|eight|no)\b", part.lower())
+        for name in map(" ".join, concepts(part)):
+            amounts = {"one": f"Is there exactly one {name}?", "no": f"Is there no {name}?"}
+            counted = (
+                amounts.get(count[0], f"Are there exactly {count[0]} {name}s?") if count else ""
+            )
+            asked.append(counted or f"Is there a {name}?")
+    return "\n".join(asked)
 
 
 def shows(scene: Grid | Holder, concept: Concept) -> bool:

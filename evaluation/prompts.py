@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from ..common.mllm import MAX_PROMPT
+from ..planners.checks.english import number
 from .tables import column_name, is_label, is_surely_header, read_table, read_text, rows_of
 
 MAX_PROMPTS = 100_000
@@ -117,7 +118,7 @@ def _dsg_questions(rows: Sequence[Record]) -> tuple[Question, ...]:
         for parent in named:
             if parent in by_id and parent not in (*above, own, *ordered):
                 place(parent, (*above, own))
-        needs = tuple(number for number, other in enumerate(ordered, 1) if other in named)
+        needs = tuple(line for line, other in enumerate(ordered, 1) if other in named)
         ordered[own] = Question(str(by_id[own][_DSG_QUESTION]), needs)
 
     for own in by_id:
@@ -126,7 +127,17 @@ def _dsg_questions(rows: Sequence[Record]) -> tuple[Question, ...]:
     return tuple(ordered.values())
 
 
+def _with_answer(pair: Sequence[Any], where: str) -> Question:
+    """GenEval2's: a question and the answer that it expects."""
+    question, answer = (str(part).strip() for part in pair)
+    if question.lower().startswith("how many") and number(answer) is not None:
+        return Question(f"{question.rstrip('?')}? {answer.lower()}")
+    return _question({"question": question, "answer": answer}, where)
+
+
 def _question(given: Any, where: str) -> Question:
+    if isinstance(given, list) and len(given) == 2:
+        return _with_answer(given, where)
     if isinstance(given, str):
         return Question(given.strip())
     record = {column_name(k): v for k, v in given.items()} if isinstance(given, dict) else {}
@@ -141,7 +152,7 @@ def _question(given: Any, where: str) -> Question:
 
 
 def _questions(record: Record, where: str) -> tuple[Question, ...]:
-    given = record.get("question") or []
+    given = record.get("question") or record.get("vqa list") or []
     if isinstance(given, str) and given.lstrip().startswith(("[", "{")):
         try:  # A list in a cell, as JSON or as pandas writes it.
             given = yaml.safe_load(given)
@@ -194,7 +205,7 @@ def _refuse_other_forms(lines: Sequence[str], columns: Sequence[str], name: str)
 
 
 def _ignored(records: Sequence[Record], column: str) -> list[str]:
-    used = (column, "question", _DSG_QUESTION, "dependency")
+    used = (column, "question", _DSG_QUESTION, "dependency", "vqa list", "skill", "atom count")
     filled = dict.fromkeys(name for record in records for name, value in record.items() if value)
     return [
         name

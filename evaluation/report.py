@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from PIL import Image
+from PIL import Image, ImageDraw
 
+from ..common import sheets
 from ..common.files import claim, mentions_early, write_file
+from ..planners.checks.boxes import Box
 from . import summary
 from .client import Json
 from .store import Store
@@ -19,8 +21,20 @@ from .tables import table_signature, write_table
 
 MAX_SHOWN, MAX_OF_A_BATCH, THUMBNAIL = 1000, 4, 256
 _IS_OUR_PAGE = mentions_early(b": grape-moce report</title>")
-_FIGURES = [f"{stage}_{measure}" for stage in summary.STAGES for measure in summary.MEASURES]
-_HEADER = ["run", "number", "prompt", "seed", *_FIGURES, "seconds", "error"]
+_FIRST_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
+_FIGURES = [f"{stage}_{measure}" for stage in summary.STAGES for measure in _FIRST_MEASURES]
+# Programs read these by place, so new columns go at the end.
+_HEADER = [
+    "run",
+    "number",
+    "prompt",
+    "seed",
+    *_FIGURES,
+    "seconds",
+    "error",
+    "before_soft_tifa",
+    "after_soft_tifa",
+]
 
 
 @dataclass(frozen=True)
@@ -39,10 +53,16 @@ class Run:
 
     @cached_property
     def figures(self) -> Json:
-        measures = summary.scores, summary.levels, summary.score_by_step, summary.steps_per_plan
+        measures = (
+            summary.scores,
+            summary.by_kind,
+            summary.levels,
+            summary.score_by_step,
+            summary.steps_per_plan,
+        )
         return {measure.__name__: measure(self.results) for measure in (*measures, summary.cost)}
 
-    def thumbnail(self, name: str) -> str:
+    def thumbnail(self, name: str, findings: Sequence[Json] = ()) -> str:
         if not (file := self.store.picture(name)).is_file():
             return ""
         try:
@@ -57,6 +77,12 @@ class Run:
         picture = Image.alpha_composite(Image.new("RGBA", stored.size, "#aaa"), stored).convert(
             "RGB"
         )
+        for finding in sorted(findings, key=lambda finding: finding["verdict"] != "met"):
+            colour = sheets.GOOD if finding["verdict"] == "met" else sheets.BAD
+            for box in finding["boxes"] or ():
+                ImageDraw.Draw(picture).rectangle(
+                    Box(*box).pixels(*picture.size), outline=colour, width=2
+                )
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
@@ -65,8 +91,12 @@ def _rows(runs: Sequence[Run]) -> Iterator[list[Any]]:
     for run in runs:
         for record in [*run.results, *run.failures]:
             scores = [record.get(stage, {}).get("score") or {} for stage in summary.STAGES]
-            figures = [score.get(measure) for score in scores for measure in summary.MEASURES]
-            ending = record.get("seconds"), record.get("error")
+            figures = [score.get(measure) for score in scores for measure in _FIRST_MEASURES]
+            ending = (
+                record.get("seconds"),
+                record.get("error"),
+                *(s.get("soft_tifa") for s in scores),
+            )
             yield [run.name, record["number"], record["prompt"], record["seed"], *figures, *ending]
 
 

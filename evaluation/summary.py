@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from statistics import fmean
 
+from ..planners.checks.claims import KINDS, parse
 from .client import Json
 from .intervals import Estimate, estimate, gain
 from .store import prompt_of
@@ -15,6 +16,7 @@ MEASURES = {
     "dsg_independent": "DSG without dependencies",
     "fraction": "ConceptMix fraction",
     "full_mark": "ConceptMix full mark",
+    "soft_tifa": "Soft-TIFA",
     "grade": "Planner's grade",
 }
 _IMAGES_FOR_A_LEVEL = 20
@@ -58,13 +60,37 @@ def scores(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
     groups = {stage: own for stage, own in groups.items() if own and all(own)}
     table = {}
     for measure, title in MEASURES.items() if groups else ():
-        if measure == "grade" and measure not in groups["after"][0][0]:
+        images = (image for own in groups.values() for group in own for image in group)
+        if measure in ("grade", "soft_tifa") and not all(measure in image for image in images):
             continue
         most = 100.0 if measure == "grade" else 1.0
         values = {stage: _values(own, measure) for stage, own in groups.items()}
         table[title] = {stage: estimate(own, most) for stage, own in values.items()}
         if len(values) == 2:
             table[title]["gain"] = gain(values["before"], values["after"], most)
+    return table
+
+
+def by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
+    """The share of each kind of check that passes, before and after, over the prompts that have one."""
+
+    def shares(own: Sequence[Json], stage: str) -> dict[str, float]:
+        passes = defaultdict(list)
+        for image in judged(own, stage):
+            for question, chance in image["answers"]:
+                passes[parse(question).kind].append(chance > 0.5)
+        return {kind: fmean(values) for kind, values in passes.items()}
+
+    prompts = [{stage: shares(own, stage) for stage in STAGES} for own in by_prompt(results)]
+    table = {}
+    for kind in KINDS:
+        values = {
+            stage: [own[stage][kind] for own in prompts if kind in own[stage]] for stage in STAGES
+        }
+        if values["after"]:
+            table[str(kind)] = {stage: estimate(own) for stage, own in values.items() if own}
+            if len(values["before"]) == len(values["after"]):
+                table[kind]["gain"] = gain(values["before"], values["after"])
     return table
 
 

@@ -115,8 +115,8 @@ def _line(cells: Iterable[Any]) -> bytes:
 
 
 def table_signature(header: Sequence[str]) -> Signature:
-    """A spreadsheet saves our header without its quotation marks, and so keeps its changes."""
-    return starts_with(codecs.BOM_UTF8 + _line(header))
+    """Its first columns, which no release changes. A spreadsheet saves them without their quotes."""
+    return starts_with(codecs.BOM_UTF8 + _line(header[:7]).rstrip())
 
 
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 
@@ -41,7 +42,7 @@ class Graph:
 
     def add(self, kind: str, title: str = "", /, **inputs: Any) -> Node:
         """A node given as an input stands for its first output."""
-        node = Node(str(len(self.nodes) + 1))
+        node = Node(next(str(n) for n in count(len(self.nodes) + 1) if str(n) not in self.nodes))
         wired = {name: v[0] if isinstance(v, Node) else v for name, v in inputs.items()}
         self.nodes[node.id] = {"class_type": kind, "inputs": wired}
         if title:

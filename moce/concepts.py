@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..common import markup
 from ..common.job import Job
-from ..common.mllm import MLLM, Message, UnreadableError, ask
+from ..common.mllm import MLLM, Message, UnreadableError, ask, record_of
 
 ORDINALS = ("first", "second", "third")
 MAX_FIELD = 1000
@@ -32,6 +32,9 @@ or the large shape",
 concept, or an empty string",
  "stand_in": "only if the first concept is so rare that a generator may not know it, a common \
 thing of the same shape; otherwise an empty string"}"""
+
+_TEXTS = [*ORDINALS, *(f"{place}_description" for place in ORDINALS), "intruder", "stand_in"]
+_FORM = record_of(staged={"type": "boolean"}, **{name: {"type": "string"} for name in _TEXTS})
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,10 @@ def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job:
             raise ValueError("Type the first and second concepts, or connect an MLLM to find them.")
         return _from_fields(prompt, given)
     settled = f"\nKeep these as they are: {json.dumps(given, ensure_ascii=False)}" if given else ""
-    conversation = [Message("system", _BRIEF), Message("user", f"Prompt: {prompt}{settled}")]
+    conversation = [
+        Message("system", _BRIEF),
+        Message("user", f"Prompt: {prompt}{settled}", form=_FORM),
+    ]
     given |= {"staged": "true"} if "first" in given else {}
     return ask(
         mllm.reply, conversation, lambda r: _from_fields(prompt, _reply_fields(r) | given), job

@@ -4,7 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 from server import PromptServer
 
 from ..common.typed_keys import without_typed_keys
-from . import concepts, editing, loop, mllms, passes, planning, sampling, scoring
+from . import concepts, editing, locators, loop, mllms, passes, planning, sampling, scoring
 
 NODES: list[type[io.ComfyNode]] = [
     planning.MLLMPlan,
@@ -14,6 +14,9 @@ NODES: list[type[io.ComfyNode]] = [
     mllms.Local,
     mllms.Api,
     mllms.FromClip,
+    locators.LoadLocator,
+    locators.LocatorFromSam3,
+    locators.LocatorFromMLLM,
     planning.MakeChecklist,
     planning.PlanFromText,
     editing.InstructEdit,

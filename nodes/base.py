@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from comfy_api.latest import io
+from torch import Tensor
 
 from ..common.mllm import MLLM
 from ..common.pictures import check_images
@@ -12,6 +13,7 @@ from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
+from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.plan import Plans
 from . import host
@@ -28,6 +30,7 @@ class Scores(tuple[float, ...]):
 MLLMSocket = io.Custom("GRAPE_MLLM")
 ChecklistSocket = io.Custom("GRAPE_CHECKLIST")
 PlanSocket = io.Custom("GRAPE_PLAN")
+LocatorSocket = io.Custom("GRAPE_LOCATOR")
 LoopSocket = io.Custom("GRAPE_LOOP")
 EditorSocket = io.Custom("GRAPE_EDITOR")
 ScoresSocket = io.Custom("GRAPE_SCORES")
@@ -37,11 +40,13 @@ ScorerSocket = io.Custom("MOCE_SCORER")
 _KINDS: dict[str, Any] = {
     MLLMSocket.io_type: MLLM,
     ChecklistSocket.io_type: Checklist,
+    LocatorSocket.io_type: Locator,
     PlanSocket.io_type: Plans,
     EditorSocket.io_type: Editor,
     ScoresSocket.io_type: Scores,
     ConceptsSocket.io_type: Concepts,
     ScorerSocket.io_type: Scorer,
+    "MASK": Tensor,
     "STRING": str,
     "INT": int,
     "FLOAT": int | float,
@@ -100,6 +105,11 @@ class Node(io.ComfyNode):
                 node = cls.define_schema().display_name
                 raise ValueError(f"{step} failed in {node}. {error}") from error
             raise
+
+
+def locator_input(use: str) -> io.Input:
+    tooltip = f"From Load Locator. A second witness, for counts and positions above all. {use}"
+    return LocatorSocket.Input("locator", optional=True, tooltip=tooltip)
 
 
 def as_json(data: Any) -> str:

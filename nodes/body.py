@@ -24,6 +24,7 @@ class Output(IntEnum):
     SEED = 3
     STEP = 4
     PROMPT = 5
+    REGION = 6
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,15 @@ class Branch:
     result: Link
     # The nodes that would take brackets in an instruction for emphasis.
     encoders: frozenset[str]
+
+    def reads(self, output: Output) -> bool:
+        link = [self.iterator, output]
+        return any(
+            link == value
+            for node in self.nodes.values()
+            for value in node["inputs"].values()
+            if is_link(value)
+        )
 
     def copy(self, graph: GraphBuilder, given: Mapping[Output, Any]) -> Any:
         """Adds the nodes to `graph`, with values in place of their links to the iterator."""

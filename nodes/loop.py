@@ -5,6 +5,7 @@ to the End node since, and an idle branch's previews would run.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,19 +18,34 @@ from torch import Tensor
 from ..common import seeds, sheets
 from ..common.job import FAILURES, usage
 from ..common.mllm import MLLM
-from ..common.pictures import to_tensor
+from ..common.pictures import joined, masks_for, to_tensor
+from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.loop import history, policy
-from ..planners.loop.run import Checker, Run
+from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plans
 from . import host, wiring
-from .base import AS_LINK, MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, as_json
+from .base import (
+    AS_LINK,
+    MENU,
+    ChecklistSocket,
+    LoopSocket,
+    MLLMSocket,
+    Node,
+    PlanSocket,
+    Scores,
+    ScoresSocket,
+    as_json,
+    locator_input,
+)
 from .body import END, ITERATOR, Body, Output
-from .graph import Graph
+from .graph import Graph, Link
 from .passes import Progress, Tally
 
 # How often each End node has been cut short. The count is part of its place in the host's cache.
 _failures: Counter[str] = Counter()
+# The End node's output.
+_ATTEMPTS = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +56,8 @@ class Opening:
     plans: Plans
     seed: int
     checker: Checker | None
+    locator: Locator | None
+    protect: Sequence[Tensor | None]
 
     @property
     def demand(self) -> wiring.Demand:
@@ -53,6 +71,13 @@ class Opening:
             builds_on_edits=steps * len(plans) > 1,
             regenerates=any(plan.verdict == "regenerate" for plan in plans),
         )
+
+
+def _wants_attempts(graph: Graph, end: str) -> bool:
+    """Pictures that nothing can return to are let go, unless something reads them."""
+    return any(
+        Link(end, _ATTEMPTS) in graph.links(reader).values() for reader in graph.readers[end]
+    )
 
 
 def _own_body() -> Body:
@@ -111,13 +136,19 @@ class PlanIterator(Node):
                     min=0.5,
                     max=1.0,
                     step=0.01,
-                    tooltip="With a checker: stop once every check is at least this likely to be met. 1 spends the whole budget.",
+                    tooltip="With a checker: stop once every check is at least this likely to be met. Higher draws more new images.",
                 ),
                 io.Boolean.Input(
                     "replan",
                     optional=True,
                     default=True,
                     tooltip="With a checker: let it reword failed edits and the prompt. Off uses fixed rules, which suits tiny models.",
+                ),
+                locator_input("It also lets the loop put back what an edit spoilt."),
+                io.Mask.Input(
+                    "protect",
+                    optional=True,
+                    tooltip="The white area stays exactly as it is, whatever the editor does.",
                 ),
             ],
             outputs=[
@@ -134,6 +165,10 @@ class PlanIterator(Node):
                 io.String.Output(
                     display_name="prompt",
                     tooltip="For the regenerating sampler: the prompt, rewritten for the checks that failed.",
+                ),
+                io.Mask.Output(
+                    display_name="region",
+                    tooltip="For an inpainting editor: where this step should act. All white without a locator.",
                 ),
             ],
         )
@@ -171,6 +206,8 @@ class PlanIterator(Node):
         checker: MLLM | None,
         checklist: Checklist | None,
         replan: bool,
+        locator: Locator | None,
+        protect: Tensor | None,
         **rules: Any,
     ) -> io.NodeOutput:
         if (checker is None) != (checklist is None):
@@ -185,7 +222,12 @@ class PlanIterator(Node):
             Checker(checker, checklist, replans=replan, **rules) if checker and checklist else None
         )
         only_in_copies = [ExecutionBlocker(None) for output in Output if output != Output.LOOP]
-        return io.NodeOutput(Opening(image, plan, seed, judge), *only_in_copies)
+        return io.NodeOutput(
+            Opening(
+                image, plan, seed, judge, locator, masks_for(len(image), protect, "protect masks")
+            ),
+            *only_in_copies,
+        )
 
 
 class PlanIteratorEnd(Node):
@@ -218,6 +260,14 @@ class PlanIteratorEnd(Node):
                     display_name="report",
                     tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens.",
                 ),
+                io.Image.Output(
+                    display_name="attempts",
+                    tooltip="Every attempt at full size, each original first.",
+                ),
+                ScoresSocket.Output(
+                    display_name="scores",
+                    tooltip="With a checker, for each attempt: the share of checks that are met, from 0 to 1.",
+                ),
             ],
             enable_expand=True,
         )
@@ -227,8 +277,9 @@ class PlanIteratorEnd(Node):
         return []
 
     @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return _failures[host.running_node()]
+    def fingerprint_inputs(cls, **inputs: Any) -> str:
+        node = host.running_node()
+        return f"{_failures[node]} {_wants_attempts(Graph(host.running_prompt()), node)}"
 
     @classmethod
     def run(cls, loop: Opening | Tally) -> io.NodeOutput:
@@ -256,7 +307,16 @@ class PlanIteratorEnd(Node):
         for index, plan in enumerate(opening.plans.for_batch(count)):
             # Images that regenerate from one prompt must not all come out alike.
             seed = seeds.derive(opening.seed, "image", index) if index else opening.seed
-            run = Run(plan, seed, checker, "regenerate" in branches, editor=editor)
+            run = Run(
+                plan,
+                seed,
+                checker,
+                "regenerate" in branches,
+                editor=editor,
+                locator=opening.locator,
+                protect=opening.protect[index],
+                keeps_every_picture=_wants_attempts(wired, end),
+            )
             label = f"Image {index + 1} of {count}. " if count > 1 else ""
             progress = Progress(
                 run, opening.images[index : index + 1], branches, f"{graph.prefix}{index}.", label
@@ -278,4 +338,14 @@ class PlanIteratorEnd(Node):
             host.current_job().say(failure)
             host.show_failure(failure)
         ui = {FAILURES: [failure]} if failure else None
-        return io.NodeOutput(images, to_tensor(sheet), as_json(report), ui=ui)
+        first, attempts = tally.runs[0], ExecutionBlocker(None)
+        if first.keeps_every_picture:
+            attempts = joined(
+                [run.picture(n) for run in tally.runs for n in range(len(run.attempts))]
+            )
+        scores = ExecutionBlocker(
+            "Connect a checker to Plan Iterator in order to use the scores output."
+        )
+        if first.checker:
+            scores = Scores(score for run in tally.runs for score in history.scores(run))
+        return io.NodeOutput(images, to_tensor(sheet), as_json(report), attempts, scores, ui=ui)

@@ -7,9 +7,9 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
-from ..common.alpha import on_plain_ground
 from ..planners.loop import history
-from ..planners.loop.run import Run, advance, start
+from ..planners.loop.run import advance, region, source_of, start
+from ..planners.loop.state import Run
 from . import host
 from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import Branch, Output
@@ -92,17 +92,18 @@ class Pass(Node):
         if not (action := run.pending):
             return io.NodeOutput(replace(tally, runs=(*tally.runs, run)))
         step, progress.delivery.step = len(run.attempts), run.step_name
-        source = run.picture(run.chosen if action.source is None else action.source)
+        branch = progress.branches[action.kind]
         given = {
             Output.LOOP: None,
-            Output.IMAGE: on_plain_ground(source),
+            Output.IMAGE: source_of(run),
             Output.INSTRUCTION: action.instruction,
             Output.SEED: action.seed,
             Output.STEP: step,
             Output.PROMPT: action.prompt,
+            Output.REGION: region(run, job) if branch.reads(Output.REGION) else None,
         }
         graph = GraphBuilder(f"{progress.prefix}{step}.")
-        image = progress.branches[action.kind].copy(graph, given)
+        image = branch.copy(graph, given)
         taken = graph.node("GraPEPlanResult", "result", delivery=progress.delivery, image=image)
         state = {"progress": replace(progress, run=run), "tally": tally}
         following = graph.node("GraPEPlanPass", "next", image=taken.out(0), **state)

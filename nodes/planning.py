@@ -13,13 +13,15 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import to_pil
 from ..planners import styles
+from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.phrases import from_phrases
+from ..planners.checks.writing import write_checklist
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
 from . import host
-from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket
+from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket, locator_input
 
 _BUILT_IN = "built-in"
 
@@ -53,7 +55,7 @@ class MakeChecklist(Node):
                 io.String.Input(
                     "text",
                     multiline=True,
-                    tooltip="The prompt. For the typed source: lines of `question | fix | needs 1, 2`.",
+                    tooltip="The prompt. For the typed source: lines of `question | fix | needs 1, 2 | nice`. A question alone will do.",
                 ),
                 io.Combo.Input(
                     "source",
@@ -73,6 +75,10 @@ class MakeChecklist(Node):
                     display_name="questions",
                     tooltip="The checklist as text, which you can correct and paste back as typed.",
                 ),
+                io.String.Output(
+                    display_name="left_out",
+                    tooltip="What is not checked: style words, tags, and checks past the first dozen.",
+                ),
             ],
         )
 
@@ -84,13 +90,17 @@ class MakeChecklist(Node):
         elif source == "phrases":
             checklist = from_phrases(checked_prompt(text))
         elif mllm:
-            checklist = styles.write_checklist(mllm, checked_prompt(text), job)
+            checklist = write_checklist(mllm, checked_prompt(text), job)
         else:
             raise ValueError(
                 "The source is mllm, but none is connected. Connect one, or choose phrases."
             )
-        job.say("\n".join(checklist.questions))
-        return io.NodeOutput(replace(checklist, calls=tuple(job.calls)), str(checklist))
+        left_out = [f"Left out: {'; '.join(checklist.left_out)}"] if checklist.left_out else []
+        job.say(
+            "\n".join([*(checklist.questions or ["The prompt names nothing to check."]), *left_out])
+        )
+        paid = replace(checklist, calls=tuple(job.calls))
+        return io.NodeOutput(paid, str(checklist), "\n".join(checklist.left_out))
 
 
 class MLLMPlan(Node):
@@ -130,6 +140,7 @@ class MLLMPlan(Node):
                     placeholder="system prompt (optional)",
                     tooltip="Replaces ours and our examples. It must ask for steps under a Feedback heading.",
                 ),
+                locator_input("For the checklist style."),
             ],
             outputs=[
                 *_plan_outputs(),
@@ -159,19 +170,20 @@ class MLLMPlan(Node):
         checklist: Checklist | None,
         examples: str,
         system_prompt: str,
+        locator: Locator | None,
     ) -> io.NodeOutput:
         job, prompt = host.current_job(), checked_prompt(prompt)
         folder = host.example_folders().get(examples)
         brief = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
         if style == "checklist" and not checklist:
-            checklist = styles.write_checklist(mllm, prompt, job)
+            checklist = write_checklist(mllm, prompt, job)
 
         def plan(picture: Image.Image, job: Job) -> Plan:
             if style == "checklist" and checklist:
-                return styles.plan_by_checklist(mllm, picture, prompt, checklist, job)
+                return styles.plan_by_checklist(mllm, picture, prompt, checklist, job, locator)
             return styles.plan_freely(mllm, picture, prompt, brief, job)
 
-        purpose = repr((prompt, style, checklist, [message.text for message in brief]))
+        purpose = repr((prompt, style, checklist, locator, [message.text for message in brief]))
         each = for_each_image(mllm, to_pil(image), purpose, plan, job)
         plans = Plans(tuple(each), tuple(job.calls))
         analysis = "\n\n".join(plan.analysis for plan in each)
@@ -209,7 +221,7 @@ class PlanFromText(Node):
         try:
             plan = read_lines(text) if format == "lines" else read_reply(text)
         except UnreadableError as error:
-            remedy = " For a bare list of steps, set format to lines." * (format == "reply")
+            remedy = " For a bare list of steps, set format to lines." if format == "reply" else ""
             raise ValueError(
                 f"The text is not a plan. {error} It began: {text[:120]!r}.{remedy}"
             ) from None

@@ -18,7 +18,11 @@ from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer, measure, strengths
 from ..planners import grading
 from ..planners.checks import faithfulness
-from ..planners.checks.checklist import Checklist, passed
+from ..planners.checks.boxes import Locator
+from ..planners.checks.checklist import Checklist
+from ..planners.checks.faithfulness import passed
+from ..planners.checks.inspector import Inspection, Inspector
+from ..planners.checks.marking import with_boxes
 from . import host
 from .base import (
     MENU,
@@ -30,16 +34,32 @@ from .base import (
     Scores,
     ScoresSocket,
     as_json,
+    locator_input,
 )
 
 _CATEGORY = f"{MENU}/scoring"
 
 
-def _score_tile(picture: Image.Image, score: dict[str, Any]) -> sheets.Tile:
-    lines = [f"{'yes' if passed(p) else 'NO'}: {question}" for question, p in score["answers"]]
+def _score_tile(picture: Image.Image, score: dict[str, Any], seen: Inspection) -> sheets.Tile:
+    lines = []
+    for (question, chance), finding in zip(score["answers"], seen.findings, strict=True):
+        remark = finding.seen or (
+            f"on a closer look: {finding.verdict}"
+            if finding.is_asked and (finding.verdict == "met") != passed(chance)
+            else ""
+        )
+        lines.append(
+            f"{'yes' if passed(chance) else 'NO'}: {question}" + (f" ({remark})" if remark else "")
+        )
     title = f"{score['passed']} of {score['asked']}, DSG {score['dsg']:.2f}"
-    frame = sheets.GOOD if score["passed"] == score["asked"] else sheets.BAD
-    return sheets.Tile(picture, title, "\n".join(lines), frame)
+    is_right = score["passed"] == score["asked"] and all(
+        f.verdict != "failed" for f in seen.findings
+    )
+    # Failures first, in case a long list is cut.
+    caption = "\n".join(sorted(lines, key=lambda line: line.startswith("yes")))
+    return sheets.Tile(
+        with_boxes(picture, seen.findings), title, caption, sheets.GOOD if is_right else sheets.BAD
+    )
 
 
 def _pooled(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
@@ -49,6 +69,7 @@ def _pooled(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
         "fraction": sum(s["passed"] for s in scores) / sum(s["asked"] for s in scores),
         "full_mark": fmean(score["passed"] == score["asked"] for score in scores),
         "grade": fmean(score.get("grade", 0) for score in scores),
+        "soft_tifa": fmean(score["soft_tifa"] for score in scores),
     }
 
 
@@ -59,7 +80,7 @@ class ScoreImage(Node):
             "GraPEScoreImage",
             "Score Image",
             _CATEGORY,
-            description="Measures how well images match a checklist, as DSG and ConceptMix do.",
+            description="Measures how well images match a checklist, as DSG, ConceptMix and GenEval2 do.",
             inputs=[
                 io.Image.Input("image", tooltip="The images to judge."),
                 MLLMSocket.Input(
@@ -77,6 +98,9 @@ class ScoreImage(Node):
                     optional=True,
                     default="",
                     tooltip="For the grade, when the checklist was typed and so has no prompt.",
+                ),
+                locator_input(
+                    "It adds to the sheet and the report, and changes no published measure."
                 ),
             ],
             outputs=[
@@ -105,12 +129,22 @@ class ScoreImage(Node):
                 ),
                 io.Image.Output(display_name="sheet", tooltip="Each image with its answers."),
                 io.String.Output(display_name="report", tooltip="JSON: every answer and score."),
+                io.Float.Output(
+                    display_name="soft_tifa",
+                    tooltip="GenEval2: the geometric mean of each right answer's probability, from 0 to 1.",
+                ),
             ],
         )
 
     @classmethod
     def run(
-        cls, image: Tensor, mllm: MLLM, checklist: Checklist, grade: bool, prompt: str
+        cls,
+        image: Tensor,
+        mllm: MLLM,
+        checklist: Checklist,
+        grade: bool,
+        prompt: str,
+        locator: Locator | None,
     ) -> io.NodeOutput:
         job, pictures, prompt = (
             host.current_job(),
@@ -122,16 +156,29 @@ class ScoreImage(Node):
                 "The grade needs a prompt, and this checklist has none. Type the prompt."
             )
 
-        def judge(picture: Image.Image, job: Job) -> dict[str, Any]:
-            graded = {"grade": grading.grade(mllm, picture, prompt, job)} if grade else {}
-            return faithfulness.score(mllm, picture, checklist, job) | graded
+        if not checklist.checks:
+            raise ValueError(
+                "The checklist's prompt names nothing to check, so there is nothing to score."
+            )
 
-        each = for_each_image(mllm, pictures, repr(("score", checklist, grade, prompt)), judge, job)
+        def judge(picture: Image.Image, job: Job) -> tuple[dict[str, Any], Inspection]:
+            graded = {"grade": grading.grade(mllm, picture, prompt, job)} if grade else {}
+            seen = Inspector(mllm, locator).inspect(picture, checklist.checks, job)
+            findings = {"findings": [finding.as_json() for finding in seen.findings]}
+            return faithfulness.score(mllm, picture, checklist, job) | graded | findings, seen
+
+        purpose = repr(("score", checklist, grade, prompt, locator))
+        each, inspections = zip(*for_each_image(mllm, pictures, purpose, judge, job), strict=True)
         pooled = _pooled(each)
         job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
-        sheet = to_tensor(sheets.sheet([list(map(_score_tile, pictures, each))]))
+        sheet = to_tensor(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
         report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
-        return io.NodeOutput(*pooled.values(), Scores(s["dsg"] for s in each), sheet, report)
+        figures = [
+            pooled[name] for name in ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
+        ]
+        return io.NodeOutput(
+            *figures, Scores(s["dsg"] for s in each), sheet, report, pooled["soft_tifa"]
+        )
 
 
 class ConceptBalance(Node):

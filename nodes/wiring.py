@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ..planners.loop.run import EditorState
+from ..planners.loop.state import EditorState
 from .body import ITERATOR, Body, Output
 from .graph import Graph, Link, reachable
 
 _KEEP_UNCHANGED = "GraPEKeepUnchanged"
 # A size or a caption may be worked out from the picture, but does not carry it.
-_NOT_A_PICTURE = ("INT", "FLOAT", "BOOLEAN", "STRING")
+_NOT_A_PICTURE = ("MASK", "INT", "FLOAT", "BOOLEAN", "STRING")
 _WORD_TYPES = ("CONDITIONING", "GUIDER", "BASIC_PIPE")
 _WORD_NAMES = ("text", "prompt", "instruction", "positive")
 

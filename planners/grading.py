@@ -10,14 +10,18 @@ from ..common.mllm import MLLM, Message, UnreadableError, ask
 from . import prompts
 from .styles import briefing, plan_freely
 
+_MARK = r"(\d{1,3}(?:\.\d+)?)(?!\d)(?: ?(?:/|out of) ?(\d{1,3}))?"
 
-def _read_grade(reply: str) -> int:
+
+def read_grade(reply: str) -> int:
+    """Out of 100, whatever scale the model chose for itself."""
     text = markup.visible(reply).replace("*", "")
-    labelled = re.findall(r"score(?: ?\([^)\n]{0,20}\))?\W{0,8}(\d{1,3})\b", text, re.I)
-    found = labelled or re.findall(r"^(\d{1,3})(?:/100|\.)?$", text.partition("\n")[0])
-    if not found or not 1 <= int(found[-1]) <= 100:
+    labelled = re.findall(rf"score(?: ?\([^)\n]{{0,20}}\))?\W{{0,8}}{_MARK}", text, re.I)
+    found = labelled or re.findall(rf"^{_MARK}\.?$", text.partition("\n")[0])
+    mark, scale = (float(found[-1][0]), int(found[-1][1] or 100)) if found else (0.0, 0)
+    if not scale or mark > scale or (scale == 100 and mark < 1):
         raise UnreadableError("It has no score from 1 to 100.")
-    return int(found[-1])
+    return max(1, round(100 * mark / scale))
 
 
 def grade(mllm: MLLM, image: Image.Image, prompt: str, job: Job) -> int:
@@ -25,4 +29,4 @@ def grade(mllm: MLLM, image: Image.Image, prompt: str, job: Job) -> int:
     analysis = plan_freely(mllm, image, prompt, briefing("object-centric"), job).analysis
     comparison = re.split(r"^\W{0,8}feedback\b", analysis, flags=re.I | re.M)[0].strip()
     request = Message("user", prompts.GRADE.format(comparison=comparison or analysis))
-    return ask(mllm.reply, [request], _read_grade, job)
+    return ask(mllm.reply, [request], read_grade, job)

@@ -17,6 +17,8 @@ class Plan:
     steps: tuple[str, ...] = ()
     prompt: str = ""
     analysis: str = ""
+    # Its steps were worded from a checklist's findings, and not by a planner or the user.
+    is_from_checks: bool = False
 
     def __post_init__(self) -> None:
         if len(self.steps) > MAX_STEPS:

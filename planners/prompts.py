@@ -33,26 +33,49 @@ Feedback: a numbered list of edit instructions.
 {_RULES}"""
 
 CHECKLIST = """\
-Turn an image prompt into yes/no questions, such that an image matches the prompt exactly when \
-every answer is yes. Ask about one thing at a time: first whether an object is there, then its \
-count, its attributes, its relations and any quoted text. Add nothing that the prompt does not \
-say. Give each question a fix: one short instruction to an image editor for when the answer is \
-no. If a question makes sense only once earlier ones are answered yes, list their numbers.
+Turn an image prompt into at most {most} yes/no questions, the most important first, such that \
+an image matches the prompt when every answer is yes. Each question holds one thing: whether an \
+object is there or is absent, its count, one attribute, one relation, or a quoted text. Skip \
+words about style, quality, camera, lighting and artists, and add nothing that the prompt does \
+not say. Give each question a fix: one short instruction to an image editor for when the answer \
+is no. If a question makes sense only once earlier ones are answered yes, list their numbers. \
+Mark a minor detail as nice; the rest are a must.
 
-Reply with the numbered lines alone. For "a striped mug on two books":
+Word the questions as these are, and reply with the checks alone. For "a striped mug that says \
+'Mum', left of two books, no spoon, soft light, 35mm":
 1. Is there a mug? | Add a striped mug
-2. Is the mug striped? | Give the mug stripes | needs 1
-3. Are there books? | Add a stack of two books
-4. Are there exactly two books? | Make the stack two books high | needs 3
-5. Is the mug on the books? | Move the mug onto the books | needs 1, 3"""
+2. Is the mug striped? | Give the mug stripes | needs 1 | nice
+3. Does the mug say "Mum"? | Write "Mum" on the mug | needs 1
+4. Are there books? | Add two books
+5. Are there exactly two books? | Show exactly two books | needs 4
+6. Is the mug to the left of the books? | Move the mug to the left of the books | needs 1, 4
+7. Is there no spoon? | Remove the spoon"""
 
-QUESTION = "{question} Answer yes or no."
+QUESTIONS = {
+    "yes/no": "{question} Answer yes or no.",
+    "number": "{question} Answer with one word.",
+    "words": "{question} Answer with that text alone.",
+}
 
 QUIZ = """\
-Answer each question from what the image really shows. Reply with one line for each: its \
-number, then yes or no, and nothing else.
+Answer each question from what the image really shows. For each, give its number and then yes \
+or no, and nothing else.{hints}
 
 {questions}"""
+QUIZ_HINTS = {
+    "number": " Where it asks how many, give the count as a word.",
+    "words": " Where it asks for text, copy it letter for letter, mistakes included.",
+}
+
+LOCATE = """\
+Find every one of these in the image: {subjects}. Reply with JSON alone, with an entry for each \
+single object, and none for a thing that is not there: \
+{{"objects": [{{"label": "its name as I gave it", "bbox_2d": [left, top, right, bottom]}}]}}. \
+Coordinates run from 0 to 1000."""
+
+COMPARE = "These are one picture before and after an edit, side by side, with before on the left. {question}"
+OBEYED = 'The editor was told: "{step}". Did it do that?'
+INTRUDED = "Apart from the {subject}, does the second hold an object that the first lacks?"
 
 REPLAN = """\
 This image should show: {prompt}
@@ -70,8 +93,8 @@ Its image failed these checks:
 {failed}
 
 Rewrite the prompt so that the generator gets those right: put them early and describe them \
-concretely. Keep every other requirement, add no new object, and copy any text in quotation \
-marks exactly. Reply with "Prompt:" and the new prompt on one line."""
+concretely. Keep every other requirement, add no new object, and copy quoted text, <tags> and \
+trigger words exactly. Reply with "Prompt:" and the new prompt."""
 
 GRADE = """\
 Below is a comparison of an image with its prompt. Rate how faithful the image is, from 1 \

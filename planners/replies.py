@@ -1,7 +1,7 @@
 """Reads a plan out of a model's reply, or out of typed lines."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..common import markup
@@ -24,13 +24,23 @@ _NO_WORK = (
     r"(?:(?:there (?:are|is|were)|i (?:see|found)|(?:the image|it) \w+) )?no (?:\w+ ){0,2}"
     r"(?:mistake|error|feedback|edit|editing|change|correction|issue|discrepanc|action|fix)\w{0,3}"
 )
+_WHOLLY = (
+    "(?:well|fully|perfectly|exactly|completely|entirely|accurately|correctly|precisely|faithfully)"
+)
+# These say that there is nothing here, and not why.
+_EMPTY = re.compile(r"\W*(?:none|n/a|nothing)\W*", re.I)
+_BLIND = re.compile(
+    r"\b(?:can(?:no|['’])t|unable to|not able to) (?:\w+ )?(?:see|view|access|analy[sz]e|open)\b[^.\n]{0,30}"
+    r"\b(?:image|picture)|\bno image (?:was|is|has been)\b|\bsee an(?:y)? (?:attached )?image",
+    re.I,
+)
 _ALL_CLEAR = re.compile(
     rf"none(?: needed| required| found)?|n/a|aligned|nothing(?: needs)? to \w+(?: \w+ed)?"
     rf"|{_NO_WORK}(?: is| are| were)?(?: needed| necessary| required| \w+ed| found)?"
     r"(?: (?:\w+ ){1,3}the (?:\w+ )?(?:prompt|image))?"
-    r"|(?:the (?:generated )?image|everything|it|all \w+) (?:is |are )?(?:already |\w+ly )?"
-    r"(?:match|matches|aligns?|aligned|correct|consistent|reflects(?= the))(?: well| \w+ly)?(?: with)?"
-    r"(?: the (?:\w+ )?(?:prompt|description))?(?: well| \w+ly)?"
+    rf"|(?:the (?:generated )?image|everything|it|all \w+) (?:is |are )?(?:already |{_WHOLLY} )?"
+    rf"(?:match|matches|aligns?|aligned|correct|consistent|reflects(?= the))(?: {_WHOLLY})?(?: with)?"
+    rf"(?: the (?:\w+ )?(?:prompt|description))?(?: {_WHOLLY})?"
 )
 _RESERVATION = re.compile(r"\b(?:but|except|however|although|though|apart|besides|only)\b|\?")
 _CHATTER = re.compile(
@@ -42,6 +52,17 @@ _CHATTER = re.compile(
 _REMARK = re.compile(
     r"(?:(?:the|this) (?:generated )?image|all|everything|overall)\b(?!.*\b(?:should|must|needs)\b)",
     re.I,
+)
+_ORDER = re.compile(
+    r"(?:just |please )?(?:add|remove|replace|change|make|move|turn|put|place|delete|give|fix|paint|write)\b(?! no\b)",
+    re.I,
+)
+_IS_FINE = re.compile(
+    r"\b(?:none|no (?:\w+ )?(?:mistake|error|issue)s?|(?<!not )(?:correct(?:ly)?|match(?:es)?|ok|fine))\b",
+    re.I,
+)
+_TITLE_WORD = re.compile(
+    r"\b(?:steps?|edits?|plan|instructions|feedback|fixes|changes|list|to.?do)\b"
 )
 _NO_MORE = re.compile(r"no (?:other|further|additional|more)\b", re.I)
 
@@ -60,7 +81,8 @@ def _title(line: Line, among_steps: bool = False) -> tuple[str, str] | None:
         return None
     known = any(title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE))
     # "Add musical notes" is a step, however much it ends like a title.
-    known = known and not (among_steps and " " in name and not _STEPS_TITLE.fullmatch(name))
+    is_step = among_steps and (" " in name or (line.listed and bool(rest)))
+    known = known and not (is_step and not _STEPS_TITLE.fullmatch(name))
     plain = not line.listed and not _REGENERATE.fullmatch(line.text) and not _all_clear(line.text)
     bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
     if known or (plain and (line.prominent or bare_label) and not name.endswith(".")):
@@ -117,10 +139,18 @@ def _all_clear(text: str) -> bool:
     return bool(_ALL_CLEAR.fullmatch(re.sub(r"^\W+|\W+$", "", opening[:200])))
 
 
-def _instructions(lines: list[Line]) -> list[str]:
+def _without_remarks(line: Line) -> Line | None:
+    """In "The image nearly matches. Add a duck." the second sentence is still a step."""
+    if not (_all_clear(line.text) or (not line.listed and _REMARK.match(line.text))):
+        return line
+    sentences = re.split(r"(?<=[.!;]) ", line.text[: 2 * MAX_INSTRUCTION])
+    orders = [index for index, sentence in enumerate(sentences) if _ORDER.match(sentence)]
+    return replace(line, text=" ".join(sentences[orders[0] :])) if orders else None
+
+
+def _instructions(section: list[Line]) -> list[str]:
     """A section's list items, each with what is indented under it, or else its bare lines."""
-    lines = [line for line in lines if not _all_clear(line.text)]
-    lines = [line for line in lines if line.listed or not _REMARK.match(line.text)]
+    lines = [line for line in map(_without_remarks, section) if line]
     has_list = any(line.listed for line in lines)
     items: list[list[Line]] = []
     for line in lines:
@@ -135,8 +165,19 @@ def _instructions(lines: list[Line]) -> list[str]:
     return [t for t in texts if not (t.endswith(":") or _CHATTER.match(t))]
 
 
+def _is_mistake(line: Line) -> bool:
+    return line.listed and not _all_clear(line.text) and not _IS_FINE.search(line.text)
+
+
 def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
     mistakes = [s.lines for s in sections if _MISTAKES_TITLE.fullmatch(s.title)]
+    # "N/A" is no verdict: it needs one from the list of mistakes, if there is any other text.
+    if feedback and all(_EMPTY.fullmatch(line.text) for line in feedback):
+        others = [line for s in sections for line in s.lines if line not in feedback]
+        said = mistakes[-1] if mistakes and mistakes[-1] else others[-1:]
+        return all(_all_clear(line.text) for line in said)
+    if feedback and mistakes and any(_is_mistake(line) for line in mistakes[-1]):
+        return False
     if feedback:
         # "No other changes" clears the image only if nothing came before it.
         before = [*feedback, *(mistakes[-1] if mistakes else ())]
@@ -155,6 +196,8 @@ def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
 
 def read_reply(reply: str) -> Plan:
     text = markup.visible(reply)
+    if _BLIND.search(text):
+        raise UnreadableError("It says that it can't see the image.")
     # Before a Feedback heading, brackets belong to the analysis.
     data = markup.find_json(re.split(r"^[#*\d. ]{0,8}feedback\b", text, flags=re.I | re.M)[-1])
     sections = _prose_sections(text) if data is None else _json_sections(data)
@@ -173,11 +216,37 @@ def read_reply(reply: str) -> Plan:
     )
 
 
+def _typed_steps(text: str) -> list[str]:
+    """Every line is a step, but for a title. A line that ends in a colon goes on in the next."""
+    steps: list[str] = []
+    lines = markup.lines(text)
+    for index, line in enumerate(lines):
+        is_heading = line.text.endswith((":", "：")) or (line.prominent and not line.listed)
+        name = line.text.rstrip(":： ").lower()
+        is_title = is_heading and not _ORDER.match(line.text)
+        if steps and steps[-1].endswith((":", "：")):
+            steps[-1] += f" {line.text}"
+        elif not (is_title and lines[index + 1 :] and _is_title_of(name, line, lines[index + 1])):
+            steps.append(line.text)
+    return steps
+
+
+def _is_title_of(name: str, line: Line, following: Line) -> bool:
+    return (
+        following.listed
+        or bool(_TITLE_WORD.search(name))
+        or (line.prominent and not following.prominent and len(name.split()) <= 2)
+    )
+
+
 def read_lines(text: str) -> Plan:
-    """One instruction a line. Typing none is a choice, so it reads as aligned."""
+    """One instruction a line, or JSON. Typing none is a choice, so it reads as aligned."""
     text = markup.visible(text)
-    data = markup.find_json(text)
-    lines = _json_lines(data) if isinstance(data, list) else markup.entries(text)
-    if len(lines) == 1 and _REGENERATE.fullmatch(lines[0].text):
+    data = markup.find_json(text) if text.startswith(("[", "{", "```")) else None
+    if isinstance(data, dict):
+        one = markup.fields(data).get("instruction")
+        return Plan("edit", (one,)) if isinstance(one, str) else read_reply(text)
+    steps = [line.text for line in _json_lines(data)] if data is not None else _typed_steps(text)
+    if len(steps) == 1 and _REGENERATE.fullmatch(steps[0]):
         return Plan("regenerate")
-    return Plan("edit" if lines else "aligned", tuple(line.text for line in lines))
+    return Plan("edit" if steps else "aligned", tuple(steps))

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from PIL import Image
 
 from ..common.job import Job
 from ..common.mllm import MLLM, Message, ask
 from . import prompts
-from .checks.checklist import Checklist, answer, describe, passed, read_checklist
+from .checks.boxes import Locator
+from .checks.checklist import Checklist
+from .checks.findings import Finding
+from .checks.inspector import Inspector
+from .checks.repairs import instruction_for
 from .plan import Plan
 from .prompts import Example
 from .replies import read_reply
@@ -45,15 +48,21 @@ def plan_freely(
     return replace(ask(mllm.reply, conversation, read_reply, job), prompt=prompt)
 
 
+def _step(finding: Finding, checklist: Checklist) -> str:
+    is_users = checklist.is_typed and not finding.check.has_usual_fix
+    return finding.check.fix if is_users else instruction_for(finding)
+
+
 def plan_by_checklist(
-    mllm: MLLM, image: Image.Image, prompt: str, checklist: Checklist, job: Job
+    mllm: MLLM,
+    image: Image.Image,
+    prompt: str,
+    checklist: Checklist,
+    job: Job,
+    locator: Locator | None = None,
 ) -> Plan:
-    answers = answer(mllm, image, checklist, job)
-    pairs = zip(checklist.checks, answers, strict=True)
-    fixes = dict.fromkeys(check.fix for check, p in pairs if p is not None and not passed(p))
-    return Plan("edit" if fixes else "aligned", tuple(fixes), prompt, describe(checklist, answers))
-
-
-def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
-    conversation = [Message("system", prompts.CHECKLIST), Message("user", f"Prompt: {prompt}")]
-    return ask(mllm.reply, conversation, partial(read_checklist, prompt=prompt, typed=False), job)
+    inspection = Inspector(mllm, locator).inspect(image, checklist.checks, job)
+    failed = [finding for finding in inspection.findings if finding.verdict == "failed"]
+    steps = tuple(dict.fromkeys(_step(finding, checklist) for finding in failed))
+    analysis = str(inspection) or "The prompt names nothing to check."
+    return Plan("edit" if steps else "aligned", steps, prompt, analysis, is_from_checks=True)

@@ -1,14 +1,21 @@
 """Published measures of how well an image matches its prompt."""
 
 from collections.abc import Sequence
+from math import prod
 from statistics import fmean
 from typing import Any
 
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import MLLM
-from .checklist import Checklist, passed
+from ...common.mllm import MLLM, Answer, Question, chance_of_yes
+from . import questions, witnesses
+from .check import Check
+from .checklist import Checklist
+
+
+def passed(answer: float | None) -> bool:
+    return answer is not None and answer > 0.5
 
 
 def dsg(yes: Sequence[bool], needs: Sequence[Sequence[int]]) -> float:
@@ -16,17 +23,46 @@ def dsg(yes: Sequence[bool], needs: Sequence[Sequence[int]]) -> float:
     return fmean(y and all(yes[p] for p in parents) for y, parents in zip(yes, needs, strict=True))
 
 
+def soft_tifa(chances: Sequence[float]) -> float:
+    """GenEval2's headline: the geometric mean of each expected answer's probability."""
+    return float(prod(chance ** (1 / len(chances)) for chance in chances))
+
+
+def _expected(check: Check, question: Question, answer: Answer) -> float:
+    if question.form == "yes/no":
+        return chance_of_yes(answer)
+    return sum(answer.get(str(count), 0.0) for count in check.claim.counts)
+
+
 def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dict[str, Any]:
-    """Asks every question, whatever its parents' answers, since the measures differ in that."""
-    questions = checklist.questions
-    chances = list(map(mllm.look(image, questions, job), questions))
+    """Asks every question as it is written, whatever its parents' answers, as the measures do."""
+    checks, is_open = checklist.checks, witnesses.answers_openly(mllm)
+    written = [questions.as_written(check) for check in checks]
+    # GenEval2 asks a count openly.
+    soft = [
+        questions.how_many(check.claim.subject)
+        if is_open and check.claim.kind == "count" and check.claim.subject
+        else question
+        for check, question in zip(checks, written, strict=True)
+    ]
+    answer = witnesses.ask(mllm, image, [*written, *soft], job)
+    chances, soft_chances = (
+        [
+            _expected(check, question, answer(question))
+            for check, question in zip(checks, asked, strict=True)
+        ]
+        for asked in (written, soft)
+    )
     yes = [passed(chance) for chance in chances]
     return {
-        "dsg": dsg(yes, [check.needs for check in checklist.checks]),
+        "dsg": dsg(yes, [check.needs for check in checks]),
         "dsg_independent": fmean(yes),
+        "soft_tifa": soft_tifa(soft_chances),
+        "soft_tifa_arithmetic": fmean(soft_chances),
         "passed": sum(yes),
         "asked": len(yes),
         "answers": [
-            [question, round(p, 4)] for question, p in zip(questions, chances, strict=True)
+            [check.question, round(p, 4)] for check, p in zip(checks, chances, strict=True)
         ],
+        "kinds": [check.claim.kind for check in checks],
     }

@@ -1,75 +1,153 @@
-"""How likely each check is to be truly met, given a checker that is often wrong.
+"""How likely each check is to be truly met in each image, given witnesses that are often wrong.
 
-Images form a tree: an edit is the child of the image it started from. Each check is a hidden
-Markov chain along that tree, so an answer about one image is evidence about its relatives too.
+Images form a tree: an edit is the child of the image that it started from. Each check is a hidden
+Markov chain along that tree, so what is seen in one image is evidence about its relatives too.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..checks.checklist import Answers
+from ..checks.claims import Claim
+from ..checks.findings import Finding, States, met_states, prior
 
-# Rough guesses on purpose: the policy is not told how good the user's models are.
-PRIOR = 0.65
-FALSE_YES, FALSE_NO = 0.15, 0.1
-FIXES, HARMS, HEALS = 0.5, 0.3, 0.01
-
-Table = NDArray[np.float64]
+# Rough guesses on purpose: the loop is not told how good the user's models are.
+DRAWN_RIGHT, COUNTED_RIGHT = 0.75, 0.6
+EDIT_WORKS, EDIT_HARMS, EDIT_HEALS = 0.45, 0.08, 0.02
+# For a check whose subject was put back from the source.
+_SPARED_HARMS = 0.01
+# A witness that is shown the same thing again makes the same mistake again.
+_REPEATS, _REPEATS_AFTER_A_CHANGE = 0.8, 0.2
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """One image: where it came from, and what the checker said of it."""
+class Evidence:
+    """One image: where it came from, and what was found in it."""
 
-    answers: Answers
+    findings: tuple[Finding, ...]
     # The image that was edited, or None for one from the generator.
     parent: int | None = None
     target: int | None = None
+    # How many the edit was to add, or below zero to remove.
+    change: int = 0
+    # The checks whose subjects were put back.
+    spared: frozenset[int] = frozenset()
+    # Things that the edit added, and that nobody asked for.
+    extras: tuple[str, ...] = ()
 
 
-def _likelihood(answers: Answers, needs: Sequence[Sequence[int]]) -> Table:
-    """(checks, 2): of these answers if each check is unmet, and if it is met."""
-    heard: list[float] = []
-    for answer, parents in zip(answers, needs, strict=True):
-        # A question goes unasked when what it needs has failed, and it fails as surely as that.
-        heard.append(min(heard[parent] for parent in parents) if answer is None else answer)
-    yes = np.array(heard)[:, None]
-    return np.asarray(yes * [FALSE_YES, 1 - FALSE_NO] + (1 - yes) * [1 - FALSE_YES, FALSE_NO])
+def drawn_right(claim: Claim) -> float:
+    return COUNTED_RIGHT if claim.kind == "count" else DRAWN_RIGHT
 
 
-def _transition(target: int, needs: Sequence[Sequence[int]]) -> Table:
-    """(checks, before, after) for an edit aimed at `target`, which may settle its dependants."""
-    aimed = {target}
-    for index, parents in enumerate(needs):
-        if aimed.intersection(parents):
-            aimed.add(index)
-    harm = HARMS / max(len(needs) - 1, 4)
-    gains = [FIXES if index in aimed else HEALS for index in range(len(needs))]
-    return np.array([[[1 - gain, gain], [harm, 1 - harm]] for gain in gains])
+def _likelihood(finding: Finding) -> States:
+    if finding.is_asked:
+        return finding.likelihood
+    # What it needs has failed, so it is in its first state: unmet, or a count of none.
+    return np.where(np.arange(len(finding.likelihood)) == 0, 1.0, 0.02)
 
 
-def _normal(table: Table) -> Table:
-    return np.asarray(table / table.sum(-1, keepdims=True))
+def _shifts(size: int, chances: dict[int, float]) -> States:
+    """(before, after) for a count that moves by each amount with its chance."""
+    moves, states = np.zeros((size, size)), np.arange(size)
+    for amount, chance in chances.items():
+        np.add.at(moves, (states, np.clip(states + amount, 0, size - 1)), chance)
+    return moves
 
 
-def beliefs(sightings: Sequence[Sighting], needs: Sequence[Sequence[int]]) -> Table:
-    """(images, checks), by belief propagation: evidence goes up the tree, and then down."""
-    below = [_likelihood(sighting.answers, needs) for sighting in sightings]
+def _moves(claim: Claim, is_target: bool, change: int, harms: float) -> States:
+    """(before, after): the chance of each change. What a row lacks of 1 is that of no change."""
+    if claim.kind != "count":
+        gains = EDIT_WORKS if is_target else min(harms, EDIT_HEALS)
+        return np.array([[0, gains], [harms, 0]])
+    asked, size = abs(change) if is_target else 0, len(met_states(claim))
+    made = {
+        int(np.sign(change)) * n: comb(asked, n)
+        * EDIT_WORKS**n
+        * (1 - EDIT_WORKS) ** (asked - n)
+        * (1 - harms)
+        for n in range(1, asked + 1)
+    }
+    harms = EDIT_WORKS if is_target and not change else harms
+    return _shifts(size, made) + _shifts(
+        size, {-1: 0.45 * harms, 1: 0.45 * harms, -2: 0.05 * harms, 2: 0.05 * harms}
+    )
+
+
+def _link(parent: Evidence, child: Evidence, index: int) -> States:
+    """(before, after): of going from one state to the other, and of seeing what was then seen."""
+    before, after = parent.findings[index], child.findings[index]
+    claim, seen = after.check.claim, _likelihood(after)
+    if before.is_asked != after.is_asked:  # Its subject has only just come, or has gone.
+        return np.tile(prior(claim, drawn_right(claim)) * seen, (len(seen), 1))
+    assert child.target is not None
+    aimed_at = child.findings[child.target].check.claim
+    moves = _moves(
+        claim,
+        index == child.target,
+        child.change,
+        _SPARED_HARMS if index in child.spared else EDIT_HARMS,
+    )
+    is_same = [(r.witness, r.said) for r in before.readings] == [
+        (r.witness, r.said) for r in after.readings
+    ]
+    shares_subject = index != child.target and bool(set(claim.nouns) & set(aimed_at.nouns))
+    repeats = _REPEATS_AFTER_A_CHANGE if shares_subject else _REPEATS
+    seen_again = (1 - repeats) * seen + (repeats if is_same else 0.0)
+    return np.asarray(np.diag((1 - moves.sum(1)) * seen_again) + moves * seen + 1e-9)
+
+
+def _normal(states: States) -> States:
+    return np.asarray(states / states.sum())
+
+
+def _chain(images: Sequence[Evidence], index: int) -> list[States]:
+    """Belief propagation: evidence goes up the tree, and then down."""
+    claim = images[0].findings[index].check.claim
+    below = [np.ones(len(met_states(claim))) for _ in images]
     links = {}
-    for index, sighting in reversed(list(enumerate(sightings))):
-        if sighting.parent is not None and sighting.target is not None:
-            step = _transition(sighting.target, needs)
-            message = np.einsum("cba,ca->cb", step, below[index])
-            below[sighting.parent] = _normal(below[sighting.parent] * message)
-            links[index] = sighting.parent, step, message
-    posterior: list[Table] = []
-    for index, evidence in enumerate(below):
-        above = np.array([1 - PRIOR, PRIOR])
-        if index in links:
-            parent, step, message = links[index]
-            above = np.einsum("cb,cba->ca", posterior[parent] / message, step)
-        posterior.append(_normal(above * evidence))
-    return np.array(posterior)[..., 1]
+    for number, image in reversed(list(enumerate(images))):
+        if image.parent is not None:
+            link = _link(images[image.parent], image, index) * below[number]
+            below[image.parent] = _normal(below[image.parent] * link.sum(1))
+            links[number] = link / link.sum(1, keepdims=True)
+    posteriors: list[States] = []
+    for number, image in enumerate(images):
+        if image.parent is None:
+            own = prior(claim, drawn_right(claim)) * _likelihood(image.findings[index])
+            posteriors.append(_normal(own * below[number]))
+        else:
+            posteriors.append(posteriors[image.parent] @ links[number])
+    return posteriors
+
+
+class Beliefs:
+    def __init__(self, images: Sequence[Evidence]) -> None:
+        self.images = images
+        self.checks = [finding.check for finding in images[0].findings]
+        # By check, and then by image.
+        self.states = [_chain(images, index) for index in range(len(self.checks))]
+        met = [
+            np.array(own) @ met_states(check.claim)
+            for own, check in zip(self.states, self.checks, strict=True)
+        ]
+        # (images, checks): the chance that it is met.
+        self.chances: States = np.array(met).reshape(len(self.checks), len(images)).T
+
+    def count(self, image: int, index: int) -> int:
+        """The likeliest count, of those that would not do."""
+        is_met = met_states(self.checks[index].claim)
+        return int(np.where(is_met, 0, self.states[index][image]).argmax())
+
+    def is_wrong(self, image: int, index: int) -> bool:
+        """Unsure is no reason to edit, unless the image's relatives have settled it."""
+        is_unsure = self.images[image].findings[index].verdict == "unsure"
+        return bool(self.chances[image, index] < (0.15 if is_unsure else 0.5))
+
+    def is_unsure(self, image: int, index: int) -> bool:
+        is_doubted = (
+            self.images[image].findings[index].verdict != "met" and self.chances[image, index] < 0.9
+        )
+        return is_doubted and not self.is_wrong(image, index)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common import sheets
-from ..checks.checklist import passed
-from . import wording
-from .run import Run
+from ..checks.marking import with_boxes
+from . import matching
+from .state import Attempt, Run
+from .steering import untried_steps
 
 
 def status(run: Run) -> str:
@@ -33,32 +34,26 @@ def failure(runs: Sequence[Run]) -> str:
     )
 
 
-def _kept(run: Run) -> set[int]:
-    """The chosen image and those it was edited from."""
-    index: int | None = run.chosen
-    kept = set()
-    while index is not None:
-        kept.add(index)
-        action = run.attempts[index].action
-        index = action.source if action else None
-    return kept
+def scores(run: Run) -> list[float]:
+    """For each attempt, the share of checks that are expected to be met. 0 if it wasn't checked."""
+    checked = [float(row.mean()) if row.size else 1.0 for row in run.beliefs.chances]
+    return checked + [0.0] * (len(run.attempts) - len(checked))
 
 
-def _attempts(run: Run) -> list[dict[str, Any]]:
-    kept, rows = _kept(run), []
-    for index, attempt in enumerate(run.attempts):
-        row: dict[str, Any] = {"step": index, "action": "original", "kept": index in kept}
-        if action := attempt.action:
-            row |= {"action": action.kind, "seed": action.seed}
-            is_edit = action.kind == "edit"
-            edit = {"instruction": action.instruction, "from_step": action.source}
-            row |= edit if is_edit else {"prompt": action.prompt}
-            row["changed"] = not attempt.is_unchanged
-        if run.checker and attempt.sighting:
-            answers = (p if p is None else round(p, 3) for p in attempt.sighting.answers)
-            row["answers"] = dict(zip(run.checker.checklist.questions, answers, strict=True))
-        rows.append(row)
-    return rows
+def _attempt(run: Run, index: int) -> dict[str, Any]:
+    attempt = run.attempts[index]
+    row: dict[str, Any] = {"step": index, "action": "original", "kept": index in run.kept}
+    if action := attempt.action:
+        row |= {"action": action.kind, "seed": action.seed, "changed": not attempt.is_unchanged}
+        edit = {"instruction": action.instruction, "from_step": action.source}
+        row |= edit if action.kind == "edit" else {"prompt": action.prompt}
+    if evidence := attempt.evidence:
+        row["answers"] = {
+            f.check.question: round(f.chance, 3) if f.is_asked else None for f in evidence.findings
+        }
+        row["findings"] = [finding.as_json() for finding in evidence.findings]
+        row |= {"extras": evidence.extras, "put_back": attempt.put_back}
+    return row
 
 
 def report(run: Run) -> dict[str, Any]:
@@ -70,46 +65,67 @@ def report(run: Run) -> dict[str, Any]:
         "failed": bool(run.error),
         "error": run.error or None,
         "chosen_step": run.chosen,
-        "attempts": _attempts(run),
+        "attempts": [_attempt(run, index) for index in range(len(run.attempts))],
         "notes": run.notes,
     }
     if not run.checker:
         return told
-    checks = run.checker.checklist.checks
-    pairs = zip(checks, run.chances[run.chosen], strict=True)
-    covered = wording.match_steps(run.plan.steps, checks).values()
+    numbered = list(enumerate(check.question for check in run.checks))
     return told | {
-        "still_wrong": [check.question for check, chance in pairs if chance < 0.5],
-        "plan_steps_with_no_check": [step for step in run.plan.steps if step not in covered],
+        "scores": [round(score, 3) for score in scores(run)],
+        "still_wrong": [
+            text for index, text in numbered if run.beliefs.is_wrong(run.chosen, index)
+        ],
+        "unsure": [text for index, text in numbered if run.beliefs.is_unsure(run.chosen, index)],
+        "plan_steps_with_no_check": matching.uncovered(run.plan, run.checker.checklist.checks),
+        "plan_steps_not_tried": untried_steps(run),
     }
 
 
+def _caption(run: Run, attempt: Attempt) -> list[str]:
+    action = attempt.action
+    lines = [(action.instruction or action.prompt) if action else run.prompt]
+    if attempt.is_unchanged:
+        lines.append("The editor changed nothing.")
+    elif action and action.kind == "edit" and run.editor == "uninstructed":
+        lines.append("The instruction reached no editor.")
+    if evidence := attempt.evidence:
+        doubted = [str(finding) for finding in evidence.findings if finding.verdict != "met"]
+        lines += [f"It added {extra}." for extra in evidence.extras]
+        lines += [
+            f"{len(evidence.findings) - len(doubted)} of {len(evidence.findings)} checks pass",
+            *doubted,
+        ]
+    elif run.checker:
+        lines += ["FAILED: the checker gave no answer", run.error]
+    return lines
+
+
+def _tile(run: Run, index: int) -> sheets.Tile:
+    attempt, frame = run.attempts[index], sheets.FAINT
+    title = f"{index}. {attempt.action.kind if attempt.action else 'original'}"
+    if run.checker and attempt.action and attempt.action.source is not None:
+        title += f" of {attempt.action.source}"
+    if run.checker and index == run.chosen:
+        is_right = not run.error and not any(
+            run.beliefs.is_wrong(index, n) for n in range(len(run.checks))
+        )
+        title, frame = (
+            (f"{title}: chosen", sheets.GOOD)
+            if is_right
+            else (f"{title}: best so far", sheets.DOUBTFUL)
+        )
+    elif run.checker and index:
+        title, frame = (
+            (f"{title}: kept", frame) if index in run.kept else (f"{title}: undone", sheets.BAD)
+        )
+    picture = (
+        with_boxes(attempt.thumbnail, attempt.evidence.findings)
+        if attempt.evidence
+        else attempt.thumbnail
+    )
+    return sheets.Tile(picture, title, "\n".join(_caption(run, attempt)), frame)
+
+
 def tiles(run: Run) -> list[sheets.Tile]:
-    row_of_tiles = []
-    for attempt, row in zip(run.attempts, _attempts(run), strict=True):
-        title = f"{row['step']}. {row['action']}"
-        caption = [row.get("instruction") or row.get("prompt") or run.prompt]
-        frame = sheets.FAINT
-        if attempt.is_unchanged:
-            caption.append("The editor changed nothing.")
-        elif "instruction" in row and run.editor == "uninstructed":
-            caption.append("The instruction reached no editor.")
-        if run.checker:
-            title += f" of {row['from_step']}" if "from_step" in row else ""
-            if row["step"] == run.chosen:
-                title, frame = f"{title}: chosen", sheets.GOOD
-            elif row["step"]:
-                title += ": kept" if row["kept"] else ": undone"
-                frame = frame if row["kept"] else sheets.BAD
-            answers = row.get("answers", {})
-            failed = [
-                f"{'not asked' if p is None else 'NO'}: {question}"
-                for question, p in answers.items()
-                if not passed(p)
-            ]
-            tally = f"{len(answers) - len(failed)} of {len(answers)} checks pass"
-            caption += (
-                [tally, *failed] if answers else ["FAILED: the checker gave no answer", run.error]
-            )
-        row_of_tiles.append(sheets.Tile(attempt.thumbnail, title, "\n".join(caption), frame))
-    return row_of_tiles
+    return [_tile(run, index) for index in range(len(run.attempts))]

@@ -1,26 +1,31 @@
 """What the checked loop does next, as a pure function of what it has seen."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks.checklist import passed
-from .beliefs import Sighting, Table, beliefs
+from ..checks.findings import States, distances
+from .beliefs import EDIT_WORKS, Beliefs, drawn_right
 
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64
-# Each try that left a check failing makes another check the better bet.
-_DISCOUNT = 0.75
-# Edits in a row that bring no better image, before a new start is the better move.
-_PATIENCE = 3
-# What an edit must gain, in checks, to be kept: it can also spoil what no question asks about.
-_WEAR = 0.15
+# The worth of an image is counted in checks.
+_WEIGHTS = {"must": 1.0, "nice": 0.3}
+# What each further object too many or too few costs: four ducks are a gain on five.
+_PER_OBJECT = 0.4
+# An edit can spoil what no check asks about, and an extra object is a fault that must not be traded.
+_WEAR, _EXTRA = 0.03, 1.5
+# The original is the user's own choice, and only good evidence of a gain replaces it.
+_LEAST_GAIN = 0.2
+# How many tries our guess of an editor's success is worth, and how many drawings our guess of the
+# generator's. The latter is little: a generator repeats its faults.
+_FAITH_IN_EDITS, _FAITH_IN_DRAWING = 3.0, 1.0
+# Edits in a row that bring nothing, after which a nice-to-have or a step of the plan is let go.
+_PATIENCE = 2
 
 
 @dataclass(frozen=True)
-class Rules:
-    needs: tuple[tuple[int, ...], ...]
+class Options:
     policy: str = "checked"
     # Images in all, the original included.
     budget: int = 8
@@ -28,14 +33,16 @@ class Rules:
     can_regenerate: bool = False
     # The planner's verdict was that editing is hopeless.
     starts_afresh: bool = False
+    # The checks that stand for steps of the plan.
+    steps: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
 class Edit:
     source: int
     target: int
-    # How often this check has been tried already.
-    tries: int
+    # How often this check has been tried on this very image, to no avail.
+    misses: int
 
 
 @dataclass(frozen=True)
@@ -48,45 +55,121 @@ class Stop:
     reason: str
 
 
-def best(sightings: Sequence[Sighting], chances: Table) -> int:
-    """The image with the most checks that we expect to be met, for the fewest edits."""
-    edits: list[int] = []
-    for sighting in sightings:
-        edits.append(0 if sighting.parent is None else edits[sighting.parent] + 1)
-    worth = chances.sum(1) - _WEAR * np.array(edits)
-    # Building on an edit that the checker can't see would add a second cup, and then a third.
-    stands = [s.target is None or passed(s.answers[s.target]) for s in sightings]
-    return int(np.where(stands, worth, -np.inf).argmax())
+def lineage(beliefs: Beliefs, image: int) -> list[int]:
+    """An image and those that it was edited from, the earliest first."""
+    parent = beliefs.images[image].parent
+    return [image] if parent is None else [*lineage(beliefs, parent), image]
 
 
-def _has_stalled(sightings: Sequence[Sighting], chances: Table) -> bool:
-    recent = sightings[-_PATIENCE:]
-    if len(sightings) <= _PATIENCE or any(sighting.parent is None for sighting in recent):
-        return False
-    expected = chances.sum(1)
-    return bool(expected[-_PATIENCE:].max() < expected[:-_PATIENCE].max() + 0.25)
+def _weights(beliefs: Beliefs) -> States:
+    return np.array([_WEIGHTS[check.weight] for check in beliefs.checks])
 
 
-def decide(rules: Rules, sightings: Sequence[Sighting]) -> Edit | Regenerate | Stop:
-    chances = beliefs(sightings, rules.needs)
-    source = best(sightings, chances)
-    current, left = chances[source], rules.budget - len(sightings)
-    if current.min() >= rules.confidence:
-        return Stop("confident that every check is met")
-    if left <= 0:
-        return Stop("the budget is spent")
-    if rules.policy == "best_of_n":
-        return Regenerate()
-    failed = tuple(index for index, chance in enumerate(current) if chance < 0.5)
-    hopeless = rules.starts_afresh and len(sightings) == 1
-    # A new image is worth its place only with room left to repair it.
-    if rules.can_regenerate and (hopeless or (left > 1 and _has_stalled(sightings, chances))):
-        return Regenerate(failed)
-    tries = [sum(s.target == index for s in sightings) for index in range(len(current))]
-    ready = [
-        index
-        for index, needs in enumerate(rules.needs)
-        if not set(needs) & set(failed) and any(s.answers[index] is not None for s in sightings)
+def _distances(beliefs: Beliefs) -> States:
+    """(images, checks): how many single changes each is expected to need."""
+    own = [
+        np.array(states) @ distances(check.claim)
+        for states, check in zip(beliefs.states, beliefs.checks, strict=True)
     ]
-    target = max(ready, key=lambda index: (1 - current[index]) * _DISCOUNT ** tries[index])
-    return Edit(source, target, tries[target])
+    return np.array(own).reshape(len(own), len(beliefs.images)).T
+
+
+def worth(beliefs: Beliefs) -> States:
+    unmet = 1 - beliefs.chances
+    faults = (unmet + _PER_OBJECT * (_distances(beliefs) - unmet)) @ _weights(beliefs)
+    lineages = [lineage(beliefs, image) for image in range(len(beliefs.images))]
+    edits = np.array([len(own) - 1 for own in lineages])
+    extras = np.array([sum(len(beliefs.images[image].extras) for image in own) for own in lineages])
+    return np.asarray(-faults - _WEAR * edits - _EXTRA * extras)
+
+
+def _stands(beliefs: Beliefs, image: int) -> bool:
+    """Building on an edit that nobody can see would add a second cup, and then a third."""
+    own = beliefs.images[image]
+    if own.parent is None or own.target is None:
+        return True
+    distance = _distances(beliefs)[:, own.target]
+    return bool(distance[image] < distance[own.parent] - 0.25)
+
+
+def best(beliefs: Beliefs) -> int:
+    values = worth(beliefs)
+    stands = [_stands(beliefs, image) for image in range(len(values))]
+    winner = int(np.where(stands, values, -np.inf).argmax())
+    # Where all that was wrong is minor, mending it is all the gain there can be.
+    wrong = [weight for index, weight in enumerate(_weights(beliefs)) if beliefs.is_wrong(0, index)]
+    return winner if values[winner] > values[0] + _LEAST_GAIN * max(wrong, default=1.0) else 0
+
+
+def _success_rates(beliefs: Beliefs) -> States:
+    """For each check, how much nearer an edit has been bringing it, for each change asked for."""
+    distance = _distances(beliefs)
+    gains, tries = np.zeros(len(beliefs.checks)), np.zeros(len(beliefs.checks))
+    for number, image in enumerate(beliefs.images):
+        if image.parent is not None and image.target is not None:
+            gain = distance[image.parent, image.target] - distance[number, image.target]
+            gains[image.target] += (
+                0 if image.extras else np.clip(gain / max(abs(image.change), 1), 0, 1)
+            )
+            tries[image.target] += 1
+    return np.asarray((gains + _FAITH_IN_EDITS * EDIT_WORKS) / (tries + _FAITH_IN_EDITS))
+
+
+def _drawing_pays(beliefs: Beliefs, wrong: list[int], rates: States) -> bool:
+    """Whether a new image is expected to save more edits than the one image that it costs."""
+    drawn = beliefs.chances[[image.parent is None for image in beliefs.images]]
+    usual = np.array([drawn_right(check.claim) for check in beliefs.checks])
+    right = (drawn.sum(0) + _FAITH_IN_DRAWING * usual) / (len(drawn) + _FAITH_IN_DRAWING)
+    edits = _weights(beliefs) / rates
+    futures = np.random.default_rng(0).random((512, len(edits))) > right
+    return bool(np.maximum(edits[wrong].sum() - futures @ edits, 0).mean() > 1)
+
+
+def _misses(beliefs: Beliefs, source: int, target: int) -> int:
+    return sum(image.parent == source and image.target == target for image in beliefs.images)
+
+
+def _worth_trying(options: Options, beliefs: Beliefs, source: int, wrong: list[int]) -> list[int]:
+    def is_let_go(index: int) -> bool:
+        is_minor = index in options.steps or beliefs.checks[index].weight == "nice"
+        return is_minor and _misses(beliefs, source, index) >= _PATIENCE
+
+    findings = beliefs.images[source].findings
+    ready = [
+        i for i in wrong if findings[i].is_asked and not set(beliefs.checks[i].needs) & set(wrong)
+    ]
+    return [index for index in ready if not is_let_go(index)]
+
+
+def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
+    source, indices = best(beliefs), range(len(beliefs.checks))
+    chances = beliefs.chances[source]
+    wrong = [index for index in indices if beliefs.is_wrong(source, index)]
+    settled = [index for index in indices if not beliefs.is_unsure(source, index)]
+    is_confident = not wrong and all(chances[index] >= options.confidence for index in settled)
+    if is_confident:
+        return Stop(
+            "confident that every check is met"
+            if len(settled) == len(indices)
+            else "nothing is known to be wrong"
+        )
+    if len(beliefs.images) >= options.budget:
+        return Stop("the budget is spent")
+    if options.policy == "best_of_n":
+        return Regenerate()
+    targets, rates = _worth_trying(options, beliefs, source, wrong), _success_rates(beliefs)
+    # The plan's own steps are about this picture, and a new one would lose them.
+    is_wedded = any(index in targets or index not in wrong for index in options.steps)
+    if options.can_regenerate and not is_wedded:
+        is_hopeless = options.starts_afresh and len(beliefs.images) == 1
+        if is_hopeless or not wrong or _drawing_pays(beliefs, wrong, rates):
+            return Regenerate(tuple(wrong))
+    if not targets:
+        return Stop("the editor could do no more" if wrong else "nothing is known to be wrong")
+    # The plan's steps keep their order. Otherwise, the edit with the most to expect comes first.
+    steps = [index for index in targets if index in options.steps]
+    promise = _weights(beliefs) * (1 - chances) * rates
+    target = max(
+        [*(set(targets) - set(steps)), *steps[:1]], key=lambda index: (promise[index], -index)
+    )
+    return Edit(source, target, _misses(beliefs, source, target))

@@ -1,235 +1,151 @@
-"""One image's way through the loop. Whoever holds the editor calls `start`, then `advance`."""
+"""Drives one image through the loop. Whoever holds the editor calls `start`, then `advance`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import torch
-from PIL import Image
 from torch import Tensor
 
-from ...common import seeds
+from ...common.alpha import on_plain_ground
+from ...common.compositing import whole_frame
 from ...common.job import Job
-from ...common.mllm import MLLM
 from ...common.pictures import to_pil
+from ...common.seams import paste_back
 from ...common.sheets import TILE
-from ..checks.checklist import Checklist, answer
-from ..plan import Plan
-from . import policy, results, wording
-from .beliefs import Sighting, Table, beliefs
-
-# What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
-# is uninstructed.
-EditorState = Literal["wired", "uninstructed", "absent"]
-_NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
-_UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
-
-
-@dataclass(frozen=True)
-class Checker:
-    mllm: MLLM
-    checklist: Checklist
-    policy: str = "checked"
-    budget: int = 8
-    confidence: float = 0.8
-    replans: bool = True
+from ..checks import witnesses
+from ..checks.claims import Claim
+from ..checks.findings import Finding
+from ..checks.inspector import Inspector
+from . import regions, results, steering
+from .beliefs import Evidence
+from .comparing import Comparison, not_done
+from .matching import Step
+from .state import Action, Attempt, Checker, Run
 
 
-@dataclass(frozen=True)
-class Action:
-    kind: Literal["edit", "regenerate"]
-    seed: int
-    prompt: str
-    instruction: str = ""
-    source: int | None = None
-    target: int | None = None
+def _inspector(run: Run, checker: Checker) -> Inspector:
+    return Inspector(checker.mllm, run.locator)
 
 
-@dataclass(frozen=True)
-class Attempt:
-    thumbnail: Image.Image
-    # None once nothing can return to it.
-    picture: Tensor | None
-    action: Action | None = None
-    sighting: Sighting | None = None
-    # The editor gave back the very picture that it was given.
-    is_unchanged: bool = False
+def _attempt(picture: Tensor, action: Action | None) -> Attempt:
+    return Attempt(to_pil(picture, TILE)[0], picture, action)
 
 
-@dataclass(frozen=True)
-class Run:
-    plan: Plan
-    seed: int
-    checker: Checker | None = None
-    can_regenerate: bool = False
-    attempts: tuple[Attempt, ...] = ()
-    pending: Action | None = None
-    reason: str = ""
-    notes: tuple[str, ...] = ()
-    # Set when the model fails to reword, so that it is not paid to fail again.
-    words_by_rule: bool = False
-    editor: EditorState = "wired"
-    # Why it was cut short, if it was.
-    error: str = ""
-
-    @property
-    def step_name(self) -> str:
-        """The pending step, for an error."""
-        assert self.pending
-        return f"Step {len(self.attempts)} ({self.pending.instruction[:80] or 'regenerating'})"
-
-    @property
-    def prompt(self) -> str:
-        return (self.checker.checklist.prompt if self.checker else "") or self.plan.prompt
-
-    @property
-    def sightings(self) -> list[Sighting]:
-        return [attempt.sighting for attempt in self.attempts if attempt.sighting]
-
-    @property
-    def chances(self) -> Table:
-        assert self.checker
-        return beliefs(self.sightings, [check.needs for check in self.checker.checklist.checks])
-
-    @property
-    def chosen(self) -> int:
-        return policy.best(self.sightings, self.chances) if self.checker else len(self.attempts) - 1
-
-    def picture(self, index: int) -> Tensor:
-        picture = self.attempts[index].picture
-        assert picture is not None
-        return picture
-
-    def then(
-        self,
-        instruction: str = "",
-        source: int | None = None,
-        target: int | None = None,
-        prompt: str = "",
-    ) -> "Run":
-        """An edit, or with no source a regeneration."""
-        seed = seeds.derive(self.seed, len(self.attempts))
-        kind: Literal["edit", "regenerate"] = "regenerate" if source is None else "edit"
-        action = Action(kind, seed, prompt or self.prompt, instruction, source, target)
-        return replace(self, pending=action)
-
-    def stop(self, reason: str) -> "Run":
-        return replace(self, pending=None, reason=reason)
-
-    def noting(self, note: str) -> "Run":
-        return replace(self, notes=(*self.notes, note))
+def _drawn(run: Run, checker: Checker, picture: Tensor, job: Job) -> Attempt:
+    seen = _inspector(run, checker).inspect(to_pil(picture)[0], checker.checklist.checks, job)
+    # The plan's steps were written for the original, and say nothing of a new image.
+    steps = [Finding(check) if run.pending else not_done(check) for check in run.step_checks]
+    evidence = Evidence((*seen.findings, *steps))
+    return replace(_attempt(picture, run.pending), evidence=evidence, located=seen.located)
 
 
-def _why_not_regenerate(run: Run) -> str:
-    if not run.can_regenerate:
-        return "nothing is connected to the End node's regenerated input"
-    return "" if run.prompt else "neither the plan nor the checklist has a prompt"
-
-
-def _follow_plan(run: Run) -> Run:
-    """GraPE, algorithm 1."""
-    done = len(run.attempts) - 1
-    if run.plan.verdict == "regenerate":
-        if obstacle := _why_not_regenerate(run):
-            return run.stop(f"the verdict is regenerate, but {obstacle}, so the image is unchanged")
-        return run.stop("the image was regenerated") if done else run.then()
-    if not run.plan.steps:
-        return run.stop("the plan has no steps")
-    if run.editor == "absent":
-        return run.stop(_NO_EDITOR)
-    if done < len(run.plan.steps):
-        return run.then(run.plan.steps[done], source=done)
-    if run.editor == "uninstructed":
-        return run.stop(_UNINSTRUCTED)
-    if idle := [str(step) for step, attempt in enumerate(run.attempts) if attempt.is_unchanged]:
-        return run.stop(f"the plan is finished, but these steps changed nothing: {', '.join(idle)}")
-    return run.stop("every step of the plan was applied")
-
-
-def _worded(run: Run, by_model: Callable[[], str], by_rule: str) -> tuple[Run, str]:
-    if run.words_by_rule:
-        return run, by_rule
-    try:
-        return run, by_model()
-    except RuntimeError as error:
-        run = run.noting(f"The planner could not reword, so a rule did. {error}")
-        return replace(run, words_by_rule=True), by_rule
-
-
-def _edit(run: Run, checker: Checker, move: policy.Edit, job: Job) -> Run:
-    """A check's second try has a new seed, and later ones new words too."""
-    checks = checker.checklist.checks
-    check = checks[move.target]
-    instruction = wording.match_steps(run.plan.steps, checks).get(move.target, check.fix)
-    if move.tries > 1:
-        actions = [attempt.action for attempt in run.attempts if attempt.action]
-        tried = [action.instruction for action in actions if action.target == move.target]
-        (image,) = to_pil(run.picture(move.source))
-        run, instruction = _worded(
-            run,
-            lambda: wording.reword(checker.mllm, image, run.prompt, check, tried, job),
-            wording.insist(check.fix),
-        )
-    return run.then(instruction, move.source, move.target)
-
-
-def _follow_policy(run: Run, checker: Checker, job: Job) -> Run:
-    checks, prompt = checker.checklist.checks, run.prompt
-    rules = policy.Rules(
-        tuple(check.needs for check in checks),
-        "best_of_n" if run.editor == "absent" else checker.policy,
-        checker.budget,
-        checker.confidence,
-        can_regenerate=not _why_not_regenerate(run),
-        starts_afresh=run.plan.verdict == "regenerate",
+def _put_back(
+    run: Run, checker: Checker, action: Action, picture: Tensor, job: Job
+) -> tuple[Tensor, list[str]]:
+    assert action.source is not None
+    assert action.target is not None
+    if not (run.locator and checker.puts_back):
+        return picture, []
+    nouns = [noun for check in checker.checklist.checks for noun in check.claim.nouns]
+    after = _inspector(run, checker).locate(to_pil(picture)[0], nouns, job)
+    names, area = regions.to_put_back(
+        run.checks[action.target].claim, run.attempts[action.source].located, after
     )
-    move = policy.decide(rules, run.sightings)
-    if isinstance(move, policy.Stop):
-        return run.stop(move.reason)
-    if run.editor == "absent" and not rules.can_regenerate:
-        return run.stop(_NO_EDITOR)
-    if isinstance(move, policy.Edit):
-        return _edit(run, checker, move, job)
-    if failed := [checks[index] for index in move.failed]:
-        by_rule = wording.stress(prompt, failed)
-        run, prompt = _worded(
-            run, lambda: wording.rewrite(checker.mllm, run.prompt, failed, job), by_rule
+    if not area.inside:
+        return picture, []
+    size = picture.shape[1], picture.shape[2]
+    edits_own = regions.Area(area.outside).mask(*size)
+    return paste_back(run.picture(action.source), picture, area.mask(*size), edits_own), names
+
+
+def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Job) -> Attempt:
+    assert action.source is not None
+    assert action.target is not None
+    source, target, checks = (
+        run.attempts[action.source],
+        run.checks[action.target],
+        checker.checklist.checks,
+    )
+    picture, restored = _put_back(run, checker, action, picture, job)
+    inspector, (before,), (after,) = (
+        _inspector(run, checker),
+        to_pil(run.picture(action.source)),
+        to_pil(picture),
+    )
+    comparison = Comparison(before, after, inspector, job)
+    seen = inspector.inspect(after, checks, job, comparison.focus)
+    earlier = run.beliefs.images[action.source].findings
+    steps = [
+        comparison.obeyed(target) if index == action.target else earlier[index]
+        for index in range(len(checks), len(run.checks))
+    ]
+    spared = [
+        i
+        for i, check in enumerate(checks)
+        if check.claim.nouns and all(n.key in restored for n in check.claim.nouns)
+    ]
+    has_failed = (
+        action.target < len(checks)
+        and seen.findings[action.target].verdict == "failed"
+        and not action.change
+    )
+    extras = () if has_failed else comparison.extras(target, checks, (source.located, seen.located))
+    evidence = Evidence(
+        (*seen.findings, *steps),
+        action.source,
+        action.target,
+        action.change,
+        frozenset(spared),
+        extras,
+    )
+    return replace(
+        _attempt(picture, action), evidence=evidence, located=seen.located, put_back=tuple(restored)
+    )
+
+
+def _with(run: Run, attempt: Attempt) -> Run:
+    if (action := attempt.action) and action.source is not None and attempt.picture is not None:
+        attempt = replace(
+            attempt, is_unchanged=torch.equal(attempt.picture, run.picture(action.source))
         )
-    return run.then(prompt=prompt)
+    is_needed = run.checker or run.keeps_every_picture
+    earlier = (
+        run.attempts if is_needed else tuple(replace(past, picture=None) for past in run.attempts)
+    )
+    return replace(run, attempts=(*earlier, attempt))
 
 
-def _record(run: Run, picture: Tensor, job: Job, is_unchanged: bool = False) -> Run:
-    action = run.pending
-    attempt = Attempt(to_pil(picture, TILE)[0], picture, action, is_unchanged=is_unchanged)
-    if not run.checker:
-        earlier = tuple(replace(past, picture=None) for past in run.attempts)
-        return _follow_plan(replace(run, attempts=(*earlier, attempt)))
+def _record(run: Run, picture: Tensor, job: Job) -> Run:
+    action, checker = run.pending, run.checker
+    if not checker:
+        return steering.follow_plan(_with(run, _attempt(picture, action)))
     try:
-        answers = answer(run.checker.mllm, to_pil(picture)[0], run.checker.checklist, job)
+        if action and action.kind == "edit":
+            attempt = _edited(run, checker, action, picture, job)
+        else:
+            attempt = _drawn(run, checker, picture, job)
     except (RuntimeError, ValueError) as error:
         if not action:  # Nothing is finished yet, so nothing is lost by saying so loudly.
             raise
-        run = replace(run, attempts=(*run.attempts, attempt), error=str(error))
+        run = replace(_with(run, _attempt(picture, action)), error=str(error))
         return run.stop(f"the checker failed, so the best image so far was kept. {error}")
-    sighting = Sighting(answers, action.source, action.target) if action else Sighting(answers)
-    run = replace(run, attempts=(*run.attempts, replace(attempt, sighting=sighting)))
-    assert run.checker
-    return _follow_policy(run, run.checker, job)
+    return steering.follow_policy(_with(run, attempt), checker, job)
 
 
 def start(run: Run, image: Tensor, job: Job) -> Run:
-    checker, obstacle = run.checker, _why_not_regenerate(run)
+    if run.protect is not None and not run.protect.any():  # As Load Image gives for any JPEG.
+        run = replace(run, protect=None)
+    checker, obstacle = run.checker, steering.why_not_regenerate(run)
     if checker and obstacle and checker.policy == "best_of_n":
         raise ValueError(f"best_of_n draws new images, but {obstacle}.")
     if checker and obstacle and run.plan.verdict == "regenerate":
         run = run.noting(f"The verdict is regenerate, but {obstacle}.")
     if checker and checker.policy == "checked" and run.editor != "wired":
-        problem = _NO_EDITOR if run.editor == "absent" else _UNINSTRUCTED
+        problem = steering.NO_EDITOR if run.editor == "absent" else steering.UNINSTRUCTED
         run = run.noting(f"{problem.capitalize()}.")
     return _record(replace(run, words_by_rule=not (checker and checker.replans)), image.cpu(), job)
 
 
-def advance(run: Run, result: Tensor, job: Job) -> Run:
+def advance(run: Run, result: object, job: Job) -> Run:
     """Takes the outcome of the pending action, and fits it to the original's size and alpha."""
     action = run.pending
     assert action
@@ -238,4 +154,43 @@ def advance(run: Run, result: Tensor, job: Job) -> Run:
         return _record(run, results.fit_new_image(run.picture(run.chosen), image), job)
     source = run.picture(action.source)
     fitted = results.fit_edit(source, image, action.instruction)
-    return _record(run, fitted, job, is_unchanged=torch.equal(fitted, source))
+    if run.protect is not None:
+        fitted = paste_back(source, fitted, _protected(run, source))
+    return _record(run, fitted, job)
+
+
+def _protected(run: Run, picture: Tensor) -> Tensor:
+    assert run.protect is not None
+    return whole_frame(*picture.shape[1:3]).of_mask(run.protect.float().cpu())
+
+
+def source_of(run: Run) -> Tensor:
+    """The picture that the pending action starts from, as an editor should see it."""
+    assert run.pending
+    return on_plain_ground(
+        run.picture(run.chosen if run.pending.source is None else run.pending.source)
+    )
+
+
+def region(run: Run, job: Job) -> Tensor:
+    """White where the pending action should act."""
+    action, picture, area = run.pending, source_of(run), regions.Area()
+    assert action
+    if (
+        action.source is not None
+        and action.target is not None
+        and run.checks[action.target].claim.subject
+    ):
+        located = run.attempts[action.source].located
+        area = regions.to_edit(
+            run.checks[action.target].claim, action.change, action.instruction, located
+        )
+    elif (
+        run.locator
+        and (step := Step.read(action.instruction)).thing
+        and step.verb in ("remove", "change")
+    ):
+        located = witnesses.locate(run.locator, to_pil(picture)[0], [step.thing.key], job)
+        area = regions.to_edit(Claim("other", step.thing), 0, action.instruction, located)
+    mask = area.mask(*picture.shape[1:3])
+    return mask if run.protect is None else mask * (1 - _protected(run, picture))

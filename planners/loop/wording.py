@@ -1,4 +1,4 @@
-"""The words for the checked loop's next move: a model's where one can help, else a rule's."""
+"""The words for the checked loop's next move: a person's or a planner's first, and then our own."""
 
 import re
 from collections.abc import Sequence
@@ -7,43 +7,17 @@ from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
-from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask
+from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
-from ..checks.checklist import Check
+from ..checks.check import Check
+from ..checks.prompt_text import triggers
 from ..replies import read_reply
 
-_QUOTED = re.compile(
-    r'"([^"\n]+)"|“([^“”\n]+)”|「([^「」\n]+)」|(?<!\w)[\'‘]([^\'‘’\n]+)[\'’](?!\w)'
-)
-_ADDED = re.compile(
-    r"(?:add|insert|place|put|draw|replace .+? with) (.+?)"
-    r"(?:$| (?:to|on|in|at|by|next|near|beside|under|above|behind|between|where) )",
+_TEXT = {"type": "string"}
+_AFTERWORD = re.compile(
+    r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
     re.I,
 )
-_FILLER = frozenset("a an the is are there does do image show to of in on it add make".split())
-
-
-def _content_words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower())) - _FILLER
-
-
-def _speaks_of(step: str, check: Check) -> bool:
-    """A missing bench is mended by adding one, not by adding something next to it."""
-    if check.asks_presence:
-        added = _ADDED.match(step)
-        step = added[1] if added else ""
-    return set() < _content_words(check.question) <= _content_words(step)
-
-
-def match_steps(steps: Sequence[str], checks: Sequence[Check]) -> dict[int, str]:
-    """For each check, the plan's step that speaks of it: the planner has seen the image."""
-    matched: dict[int, str] = {}
-    for step in steps:
-        own = [index for index, check in enumerate(checks) if check.fix == step]
-        about = [index for index, check in enumerate(checks) if _speaks_of(step, check)]
-        for index in own or about:
-            matched.setdefault(index, step)
-    return matched
 
 
 def insist(instruction: str) -> str:
@@ -60,7 +34,7 @@ def reword(
 
     attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
     request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
-    return ask(mllm.reply, [Message("user", request, image)], read, job)
+    return ask(mllm.reply, [Message("user", request, image, record_of(feedback=_TEXT))], read, job)
 
 
 def stress(prompt: str, failed: Sequence[Check]) -> str:
@@ -68,17 +42,33 @@ def stress(prompt: str, failed: Sequence[Check]) -> str:
     return f"{prompt}\nClearly visible: {wanted}." if failed else prompt
 
 
-def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
-    def read(reply: str) -> str:
-        text = "\n".join(line.text for line in markup.lines(markup.visible(reply)))
-        found = re.search(r"prompt:\s*(.+)", text, re.I)
-        if not found or len(found[1]) > MAX_PROMPT:
-            raise UnreadableError('It has no line that starts with "Prompt:".')
-        for quotation in _QUOTED.finditer(prompt):
-            if quotation[quotation.lastindex or 0] not in found[1]:
-                raise UnreadableError(f"It loses the quoted text {quotation[0]}.")
-        return found[1]
+def _new_prompt(reply: str) -> str:
+    text = markup.visible(reply)
+    data = markup.find_json(text) if text.startswith(("{", "```")) else None
+    if isinstance(data, dict):
+        return str(markup.fields(data).get("prompt") or "").strip()
+    found = re.search(r"prompt\W{0,3}:[*_\s]*(.+)", text, re.I | re.S)
+    paragraphs = re.split(r"\n\s*\n", found[1].replace("```", "")) if found else []
+    return "\n".join(
+        p.strip() for p in paragraphs if p.strip() and not _AFTERWORD.match(p.strip(" (*_"))
+    )
 
+
+def read_rewrite(reply: str, original: str) -> str:
+    rewritten = _new_prompt(reply)
+    if not rewritten or len(rewritten) > MAX_PROMPT:
+        raise UnreadableError('It has no line that starts with "Prompt:".')
+    quoted = [quotation[0][1:-1] for quotation in markup.QUOTATION.finditer(original)]
+    if lost := [text for text in (*quoted, *triggers(original)) if text not in rewritten]:
+        raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
+    return rewritten
+
+
+def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
     questions = "\n".join(f"- {check.question}" for check in failed)
-    request = prompts.REWRITE.format(prompt=prompt, failed=questions)
-    return ask(mllm.reply, [Message("user", request)], read, job)
+    request = Message(
+        "user",
+        prompts.REWRITE.format(prompt=prompt, failed=questions),
+        form=record_of(prompt=_TEXT),
+    )
+    return ask(mllm.reply, [request], lambda reply: read_rewrite(reply, prompt), job)

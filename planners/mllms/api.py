@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,18 @@ from typing import Any
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import Answerer, Message, PlannerError, Sampling, check_size, cut_off
+from ...common.mllm import (
+    NUMBER_WORDS,
+    Answer,
+    Answerer,
+    Message,
+    PlannerError,
+    Question,
+    Sampling,
+    check_size,
+    cut_off,
+    yes_or_no,
+)
 from ...common.secrecy import HIDDEN, looks_like_key
 from . import ollama
 from .profiles import Profile, find_profile, read_credentials
@@ -35,6 +47,11 @@ def _message(message: Message) -> Json:
     url = "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
     picture = {"type": "image_url", "image_url": {"url": url, "detail": "high"}}
     return {"role": message.role, "content": [picture, {"type": "text", "text": message.text}]}
+
+
+def _held_to(form: Any) -> Json:
+    schema = {"name": "reply", "strict": True, "schema": form}
+    return {"response_format": {"type": "json_schema", "json_schema": schema}} if form else {}
 
 
 def _at(data: Any, *path: str | int) -> Any:
@@ -62,17 +79,33 @@ def _text(completion: Json, limit: int) -> str:
     return str(content or "")
 
 
-def _chances(completion: Json) -> list[float]:
-    """P(yes) / (P(yes) + P(no)) at each yes or no that the model wrote."""
-    found = []
-    for token in _at(completion, "choices", 0, "logprobs", "content") or []:
-        mass = {"yes": 0.0, "no": 0.0}
-        for option in _at(token, "top_logprobs") or []:
-            word, logprob = str(_at(option, "token")).strip().lower(), _at(option, "logprob")
-            if word in mass and isinstance(logprob, int | float):
-                mass[word] += math.exp(min(logprob, 0))
-        if str(_at(token, "token")).strip().lower() in mass and any(mass.values()):
-            found.append(mass["yes"] / sum(mass.values()))
+def _spoken(token: Any) -> str:
+    """A token as an answer: yes, no, or a number in digits."""
+    word = str(_at(token, "token")).strip(' "').lower()
+    return (
+        str(NUMBER_WORDS.index(word))
+        if word in NUMBER_WORDS
+        else word
+        if word in ("yes", "no")
+        else ""
+    )
+
+
+def _with_chances(
+    answers: Sequence[str], questions: Sequence[Question], completion: Json
+) -> list[Answer]:
+    """Probabilities are a bonus, taken only when their tokens line up with the text."""
+    tokens = [t for t in _at(completion, "choices", 0, "logprobs", "content") or [] if _spoken(t)]
+    closed = [index for index, question in enumerate(questions) if question.form != "words"]
+    found: list[Answer] = [{answer: 1.0} for answer in answers]
+    if list(map(_spoken, tokens)) == [answers[index] for index in closed]:
+        for index, token in zip(closed, tokens, strict=True):
+            mass: dict[str, float] = defaultdict(float)
+            for option in _at(token, "top_logprobs") or []:
+                if _spoken(option) and isinstance(logprob := _at(option, "logprob"), int | float):
+                    mass[_spoken(option)] += math.exp(min(logprob, 0))
+            if mass and max(mass, key=mass.__getitem__) == answers[index]:
+                found[index] = dict(mass)
     return found
 
 
@@ -93,10 +126,15 @@ class ApiMLLM:
     profiles_file: Path
     profile_name: str
     model: str = ""
-    sampling: Sampling = Sampling()  # noqa: RUF009 (it is frozen)
+    sampling: Sampling = Sampling()
     frees_vram: bool = False
     # The profile's, so that answers kept from before it was changed are not used.
     revision: str = ""
+    is_metered = True
+
+    @property
+    def identity(self) -> str:
+        return repr(self)
 
     def _profile(self) -> Profile:
         return find_profile(self.profile_name, self.profiles_file)
@@ -109,17 +147,17 @@ class ApiMLLM:
         return self._complete(conversation, job)[0]
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        chances: list[float] = []
+        return yes_or_no(self.answer, image, questions, job)
+
+    def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
+        completions: list[Json] = []
 
         def reply(conversation: Sequence[Message], job: Job) -> str:
             text, completion = self._complete(conversation, job, logprobs=True, top_logprobs=5)
-            chances[:] = _chances(completion)
+            completions.append(completion)
             return text
 
-        answers = quiz(reply, image, questions, job)
-        # Probabilities are a bonus, taken only when they line up with the text.
-        found = chances if [p > 0.5 for p in chances] == answers else list(map(float, answers))
-        return lambda question: found[questions.index(question)]
+        return _with_chances(quiz(reply, image, questions, job), questions, completions[-1])
 
     def _model(self, profile: Profile) -> str:
         model = self.model.strip() or profile.model
@@ -142,6 +180,7 @@ class ApiMLLM:
             "seed": self.sampling.seed % 2**31,
             **({"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}),
             **extra,
+            **_held_to(conversation[-1].form),
         }
         body = {k: v for k, v in optional.items() if k.removeprefix("top_") not in profile.omit}
         body |= {"model": model, profile.token_parameter: limit}

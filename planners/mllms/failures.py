@@ -14,9 +14,10 @@ from .profiles import Credentials, Profile, where_to_put_key
 
 # In place of a status, when nothing answered.
 UNREACHABLE = 0
-_OPTIONAL = ("temperature", "seed", "logprobs", "reasoning_effort")
+_OPTIONAL = ("temperature", "seed", "logprobs", "reasoning_effort", "response_format")
 _LIMITS = ("max_tokens", "max_completion_tokens")
 _MISNAMED = re.compile(r"(?:un|not )(?:support|recogni|known)", re.I)
+_NO_SCHEMAS = re.compile(r"schema|structured.output|grammar|json.mode", re.I)
 _BILLING = re.compile(
     r"insufficient.(quota|credit|fund)|credit balance|hard.limit|\bspend(ing)?.(limit|cap)", re.I
 )
@@ -70,6 +71,8 @@ class Failure:
             return frozenset()
         candidates = _OPTIONAL + (_LIMITS if _MISNAMED.search(self.text) else ())
         named = {name for name in candidates if name in sent and name in self.text.lower()}
+        if "response_format" in sent and _NO_SCHEMAS.search(self.text):
+            named.add("response_format")
         return frozenset(named | {"top_logprobs"} if "logprobs" in named else named)
 
     def _cause(self, profile: Profile, credentials: Credentials, model: str) -> str:

@@ -1,14 +1,15 @@
 """A vision-language model that ComfyUI loaded itself, called as its Generate Text node calls it."""
 
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import Answerer, Message, Sampling, cut_off
+from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
 from ...common.pictures import to_tensor
 from .quiz import quiz
 
@@ -27,6 +28,7 @@ def _holds_image(tokens: Any) -> bool:
 class ClipMLLM:
     clip: Any
     sampling: Sampling
+    identity: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
     concurrency = 1
 
     def __post_init__(self) -> None:
@@ -78,5 +80,7 @@ class ClipMLLM:
         return str(self.clip.decode(written))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        answers = quiz(self.reply, image, questions, job)
-        return lambda question: float(answers[questions.index(question)])
+        return yes_or_no(self.answer, image, questions, job)
+
+    def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
+        return [{said: 1.0} for said in quiz(self.reply, image, questions, job)]

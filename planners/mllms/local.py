@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,9 +11,19 @@ from PIL import Image
 from torch import Tensor
 
 from ...common.job import Job
-from ...common.mllm import Answerer, Message, PlannerError, Sampling, cut_off
+from ...common.mllm import (
+    NUMBER_WORDS,
+    Answer,
+    Answerer,
+    Message,
+    PlannerError,
+    Question,
+    Sampling,
+    cut_off,
+    yes_or_no,
+)
 from ...common.residency import GIB, Resident, auxiliary_devices, preferred_dtype
-from ..prompts import QUESTION
+from ..prompts import QUESTIONS
 
 HUB_MODELS = (
     "Qwen/Qwen3-VL-4B-Instruct",
@@ -22,6 +33,9 @@ HUB_MODELS = (
 )
 # Architectures for which a test shows that one pass over the image answers as full passes do.
 SHARES_IMAGE_PASS = ("idefics3", "qwen3_vl")
+# Parameters. Below this, a model can't compare, count to order or tell left from right.
+_SMALL = 1e9
+_LONGEST_WORDS = 48
 _PLACEHOLDER = "\ue000"
 
 
@@ -54,7 +68,15 @@ class LocalMLLM:
         self.resident = Resident([self.model], device, offload)
         self.shares_image_pass = self.model.config.model_type in SHARES_IMAGE_PASS
         self.tokenizer = self.processor.tokenizer
-        self.yes, self.no = self._spellings("yes"), self._spellings("no")
+        self.identity = uuid.uuid4().hex
+        self.grade = "small" if self.model.num_parameters() < _SMALL else "mllm"
+        self.options = {
+            "yes/no": {word: self._spellings(word) for word in ("yes", "no")},
+            "number": {
+                str(n): self._spellings(word, str(n)) for n, word in enumerate(NUMBER_WORDS)
+            },
+        }
+        self.options["number"]["0"] += self._spellings("none", "no")
         added = self.tokenizer.added_tokens_decoder.values()
         controls = [re.escape(token.content) for token in added if token.special]
         self.control_tokens = re.compile("|".join([*controls, _PLACEHOLDER]))
@@ -88,23 +110,45 @@ class LocalMLLM:
         return str(self.tokenizer.decode(written, skip_special_tokens=True))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
+        return yes_or_no(self.answer, image, questions, job)
+
+    def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()
         head, tail = self._render([Message("user", _PLACEHOLDER, image)]).split(_PLACEHOLDER)
         prepare = self._after_image if self.shares_image_pass else self._from_scratch
-        next_logits = prepare(head, image, job)
-
-        def chance_of_yes(question: str) -> float:
+        next_logits, answers = prepare(head, image, job), list[Answer]()
+        for question in questions:
             job.stop_if_cancelled()
-            job.progress(questions.index(question) + 1, len(questions))
-            logits = next_logits(QUESTION.format(question=self._plain(question)) + tail).float()
-            odds = logits[self.yes].logsumexp(0) - logits[self.no].logsumexp(0)
-            if odds.isnan():
-                raise PlannerError(
-                    "The model's numbers overflowed. Start ComfyUI with --force-fp32."
-                )
-            return float(odds.sigmoid())
+            job.progress(len(answers) + 1, len(questions))
+            text = QUESTIONS[question.form].format(question=self._plain(question.text)) + tail
+            if question.form == "words":
+                answers.append({self._words(next_logits, text, job): 1.0})
+            else:
+                answers.append(self._choice(next_logits, text, question.form))
+        return answers
 
-        return chance_of_yes
+    def _choice(self, next_logits: Callable[[str], Tensor], text: str, form: str) -> Answer:
+        """The probability of each answer as the first token."""
+        chances = next_logits(text).cpu().double().softmax(0)
+        if chances.isnan().any():
+            raise PlannerError("The model's numbers overflowed. Start ComfyUI with --force-fp32.")
+        answer = {said: float(chances[ids].sum()) for said, ids in self.options[form].items()}
+        first = self.tokenizer.decode(chances.argmax())
+        if form == "number" and first.strip() in ("1", "2"):  # Or the start of 12.
+            longer = first.strip() + self.tokenizer.decode(next_logits(text + first).argmax())
+            if longer.isdigit():
+                answer[longer], answer[first.strip()] = answer[first.strip()], 0.0
+        return answer
+
+    def _words(self, next_logits: Callable[[str], Tensor], text: str, job: Job) -> str:
+        written: list[int] = []
+        while len(written) < _LONGEST_WORDS:
+            job.stop_if_cancelled()
+            token = int(next_logits(text + self.tokenizer.decode(written)).argmax())
+            if self.control_tokens.fullmatch(self.tokenizer.decode(token)):
+                break
+            written.append(token)
+        return str(self.tokenizer.decode(written)).strip()
 
     def _from_scratch(self, head: str, image: Image.Image, job: Job) -> Callable[[str], Tensor]:
         def next_logits(text: str) -> Tensor:
@@ -136,10 +180,15 @@ class LocalMLLM:
 
         return next_logits
 
-    def _spellings(self, word: str) -> list[int]:
-        forms = (space + form for space in ("", " ") for form in (word, word.title()))
-        encodings = [self.tokenizer.encode(form, add_special_tokens=False) for form in forms]
-        return sorted({ids[0] for ids in encodings if len(ids) == 1} or {encodings[0][0]})
+    def _spellings(self, *words: str) -> list[int]:
+        """The single tokens that spell any of them."""
+        forms = {
+            space + form for space in ("", " ") for word in words for form in (word, word.title())
+        }
+        encodings = [
+            self.tokenizer.encode(form, add_special_tokens=False) for form in sorted(forms)
+        ]
+        return sorted({ids[0] for ids in encodings if len(ids) == 1})
 
     def _plain(self, text: str) -> str:
         """A prompt that mentions <image> must not be taken for one."""

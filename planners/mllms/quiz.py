@@ -1,41 +1,131 @@
-"""A whole checklist in one request, for models that can only be asked in text."""
+"""Many questions in one request, for models that can only be asked in text."""
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
-from ...common.mllm import Message, UnreadableError, ask
-from ..prompts import QUIZ
+from ...common.mllm import NUMBER_WORDS, Message, Question, UnreadableError, ask, record_of
+from ..prompts import QUIZ, QUIZ_HINTS
 
-_ANSWER = re.compile(r"(?:^|[?:|–—-])\W{0,8}(yes|no|true|false)\b", re.I)
+_YES = "yes true yeah yep correct 是 是的 有 对 はい 네 예 да oui ja sí si sim".split()
+_NO = "no false nope 否 不 不是 没有 いいえ 아니요 нет non nein não".split()
+# A word is an answer only if the sentence stops or turns there: not in "No image was provided".
+_WORD = re.compile(
+    r"\W{0,8}(\w+)[\"'*_]{0,3}(?:$|\s*[.,;:!(。，！]|\s+[-–—]\s| (?:it|there|the|they|i)\b)", re.I
+)
+_BLIND = re.compile(
+    r"\b(?:no|any|the) (?:image|picture) (?:was|is|has been) (?:provided|attached)"
+    r"|\bi can(?:no|')t (?:see|view) (?:\w+ )?(?:image|picture)",
+    re.I,
+)
+_SCHEMAS: dict[str, dict[str, Any]] = {
+    "yes/no": {"type": "string", "enum": ["yes", "no"]},
+    "number": {"type": "string", "enum": [*NUMBER_WORDS, "many"]},
+    "words": {"type": "string"},
+}
+
+
+def _yes_or_no(text: str) -> str | None:
+    for part in re.split(r"[:|]| [-–—] ", text)[:8]:
+        word = found[1].lower() if (found := _WORD.match(part.strip())) else ""
+        if word in _YES or word in _NO:
+            return "yes" if word in _YES else "no"
+    return None
+
+
+def _number(text: str) -> str | None:
+    named = {word: str(n) for n, word in enumerate(NUMBER_WORDS)}
+    named |= {"none": "0", "no": "0", "many": str(len(NUMBER_WORDS))}
+    words = re.findall(r"[a-z]+|[0-9]{1,4}", text.lower())
+    numbers = {str(int(word)) if word.isdigit() else named.get(word) for word in words} - {None}
+    return numbers.pop() if len(numbers) == 1 else None
+
+
+def _read_one(text: str, question: Question) -> str | None:
+    if _BLIND.search(text):
+        raise UnreadableError("It says that it got no image.")
+    if question.form == "words":
+        return text.removeprefix(question.text).strip(' "“”')
+    # A model may repeat the question before it answers.
+    asked, mark, rest = text.rpartition("?")
+    for part in (rest, asked if not rest.strip() else "") if mark else (text,):
+        if answer := (_yes_or_no if question.form == "yes/no" else _number)(part.strip()):
+            return answer
+    return None
+
+
+def _json_entries(data: Any) -> list[tuple[int | None, str]]:
+    if (
+        isinstance(data, dict)
+        and len(data) == 1
+        and isinstance(inner := next(iter(data.values())), list | dict)
+    ):
+        data = inner
+    entries = []
+    for name, item in data.items() if isinstance(data, dict) else ((None, item) for item in data):
+        record = markup.fields(item) if isinstance(item, dict) else {"answer": item}
+        number = re.fullmatch(
+            r"\D{0,9}([0-9]{1,3})", str(record.get("number", record.get("id", name)))
+        )
+        entries.append((int(number[1]) if number else None, str(record.get("answer"))))
+    return entries
+
+
+def _prose_entries(text: str) -> list[tuple[int | None, str]]:
+    lines = markup.lines(re.sub(r"(?<=[a-z.,;]) (?=\d{1,2}[.:)] \w)", "\n", text))
+    entries = []
+    for line in [line for line in lines if line.listed] or lines:
+        bare = re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.listed else None
+        entries.append((int(bare[1]), bare[2]) if bare else (line.number, line.text))
+    return entries
+
+
+def read_replies(reply: str, questions: Sequence[Question]) -> list[str]:
+    """Each answer goes to the question of its number, and by place only if none has a number."""
+    text = markup.visible(reply)
+    data = markup.find_json(text)
+    entries = _prose_entries(text) if data is None else _json_entries(data)
+    if len(questions) == 1 and not entries:
+        entries = [(None, text)]  # "3." is an answer, though it looks like an empty list item.
+    numbered = [(number, said) for number, said in entries if number is not None]
+    if numbered:
+        if sorted(number for number, _ in numbered) != list(range(1, len(questions) + 1)):
+            raise UnreadableError(f"Its answers are not numbered 1 to {len(questions)}, once each.")
+        texts = [said for _, said in sorted(numbered)]
+    else:
+        texts = [said for _, said in entries]
+        if len(texts) > len(questions) and {question.form for question in questions} == {"yes/no"}:
+            texts = [said for said in texts if _read_one(said, questions[0])]
+    if len(texts) != len(questions):
+        raise UnreadableError(f"It has {len(texts)} answers for {len(questions)} questions.")
+    answers = list(map(_read_one, texts, questions))
+    if None in answers:
+        index = answers.index(None)
+        wanted = "yes or no" if questions[index].form == "yes/no" else "one number"
+        raise UnreadableError(f"Answer {index + 1} is not {wanted}.")
+    return [answer or "" for answer in answers]
 
 
 def read_answers(reply: str, count: int) -> list[bool]:
-    text = markup.visible(reply)
-    data = markup.find_json(text)
-    if isinstance(data, dict):
-        data = next((v for v in data.values() if isinstance(v, list)), list(data.values()))
-    if data is None:
-        lines = markup.lines(re.sub(r"(?<=[a-z.,;]) (?=\d{1,2}[.:)] )", "\n", text))
-        lines = [line for line in lines if line.listed] or lines
-        texts = [re.sub(r"^\d+ ", "", line.text) for line in lines]
-    else:
-        texts = [str(item) for item in data]
-    found = [match[1].lower() for match in map(_ANSWER.search, texts) if match]
-    if len(found) != count:
-        raise UnreadableError(f"It has {len(found)} yes or no answers for {count} questions.")
-    return [word in ("yes", "true") for word in found]
+    return [answer == "yes" for answer in read_replies(reply, [Question("")] * count)]
 
 
 def quiz(
     reply: Callable[[Sequence[Message], Job], str],
     image: Image.Image,
-    questions: Sequence[str],
+    questions: Sequence[Question],
     job: Job,
-) -> list[bool]:
-    numbered = "\n".join(f"{n}. {question}" for n, question in enumerate(questions, 1))
-    request = Message("user", QUIZ.format(questions=numbered), image)
-    return ask(reply, [request], lambda text: read_answers(text, len(questions)), job)
+) -> list[str]:
+    """Each answer: "yes" or "no", a number in digits, or words."""
+    numbered = dict(enumerate(questions, 1))
+    listed = "\n".join(f"{n}. {question.text}" for n, question in numbered.items())
+    hints = "".join(
+        hint for form, hint in QUIZ_HINTS.items() if any(q.form == form for q in questions)
+    )
+    form = record_of(**{str(n): _SCHEMAS[question.form] for n, question in numbered.items()})
+    request = Message("user", QUIZ.format(hints=hints, questions=listed), image, form)
+    return ask(reply, [request], lambda text: read_replies(text, questions), job)

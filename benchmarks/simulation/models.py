@@ -1,0 +1,153 @@
+"""A generator whose faults repeat, and an editor that acts on an instruction's words.
+
+The editor's rates are those of a public log of 2,269 edits by Qwen-Image-Edit. The rest are ours.
+"""
+
+import re
+from dataclasses import dataclass
+from random import Random
+
+from torch import Tensor
+
+from ...planners.checks.english import number
+from .scenes import (
+    COLOURS,
+    COLUMNS,
+    ROWS,
+    SUBJECTS,
+    Cell,
+    Prompt,
+    Scene,
+    Thing,
+    cells_of,
+    read,
+    render,
+)
+
+COUNT_RIGHT = {1: 0.93, 2: 0.88, 3: 0.75, 4: 0.6, 5: 0.5, 6: 0.4}
+DRAWN_RIGHT = {"attribute": 0.85, "position": 0.8}
+OFF_BY_ONE = 0.7
+# Of the Beta distribution that each check's own chance comes from. Under 1, most are near 0 or 1.
+CONCENTRATION = 0.6
+EXACTLY_WORKS, EXACTLY_SCRAMBLES, EACH_OBJECT_WORKS = 0.21, 0.4, 0.5
+EDIT_WORKS = {"attribute": 0.49, "position": 0.2}
+EDIT_BREAKS = {"count": 0.115, "attribute": 0.102, "position": 0.053}
+
+
+def _miscount(count: int, rng: Random, by: int) -> int:
+    return rng.choice([wrong for wrong in (count - by, count + by) if wrong >= 0])
+
+
+def generate(prompt: Prompt, seed: int) -> Tensor:
+    rng = Random(f"drawing {seed}")
+
+    def is_right(kind: str, subject: str) -> bool:
+        mean = COUNT_RIGHT[prompt.counts[subject]] if kind == "count" else DRAWN_RIGHT[kind]
+        own = Random(f"{prompt.seed} {kind} {subject}").betavariate(
+            CONCENTRATION * mean, CONCENTRATION * (1 - mean)
+        )
+        return rng.random() < own
+
+    columns = dict(
+        zip(prompt.counts, rng.sample(range(2, COLUMNS - 2), len(prompt.counts)), strict=True)
+    )
+    if prompt.order:
+        places = sorted(
+            (columns[s] for s in prompt.order), reverse=not is_right("position", prompt.order[0])
+        )
+        columns |= dict(zip(prompt.order, places, strict=True))
+    scene: Scene = {}
+    for subject, count in prompt.counts.items():
+        drawn = (
+            count
+            if is_right("count", subject)
+            else _miscount(count, rng, 1 if rng.random() < OFF_BY_ONE else 2)
+        )
+        colour = prompt.colours.get(subject) or rng.choice(COLOURS)
+        if subject in prompt.colours and not is_right("attribute", subject):
+            colour = rng.choice([other for other in COLOURS if other != colour])
+        scene |= {
+            Cell(columns[subject], row): Thing(subject, colour)
+            for row in rng.sample(range(ROWS), drawn)
+        }
+    return render(scene)
+
+
+@dataclass
+class _Canvas:
+    scene: Scene
+    rng: Random
+
+    def _free_columns(self) -> list[int]:
+        return sorted(set(range(COLUMNS)) - {cell.column for cell in self.scene})
+
+    def recount(self, subject: str, change: int, colour: str | None = None) -> None:
+        own = cells_of(self.scene, subject)
+        for cell in self.rng.sample(own, min(max(-change, 0), len(own))):
+            del self.scene[cell]
+        column = own[0].column if own else self.rng.choice(self._free_columns())
+        like = self.scene[own[0]].colour if own and change > 0 else self.rng.choice(COLOURS)
+        free = [Cell(column, row) for row in range(ROWS) if Cell(column, row) not in self.scene]
+        for cell in self.rng.sample(free, min(max(change, 0), len(free))):
+            self.scene[cell] = Thing(subject, colour or like)
+
+    def paint(self, subject: str, colour: str) -> None:
+        self.scene |= dict.fromkeys(cells_of(self.scene, subject), Thing(subject, colour))
+
+    def move(self, subject: str, other: str, to_the_left: bool) -> None:
+        own, others = cells_of(self.scene, subject), cells_of(self.scene, other)
+        places = [
+            c for c in self._free_columns() if others and (c < others[0].column) == to_the_left
+        ]
+        if places:
+            column, things = self.rng.choice(places), [self.scene.pop(cell) for cell in own]
+            self.scene |= {
+                Cell(column, row): thing for row, thing in zip(range(ROWS), things, strict=False)
+            }
+
+    def obey(self, instruction: str) -> tuple[str, str] | None:
+        """Gives the check that the instruction was about."""
+        words = re.findall(r"\w+", instruction.lower())
+        subjects = [word.removesuffix("s") for word in words if word.removesuffix("s") in SUBJECTS]
+        if not subjects:
+            return None
+        subject, colour = subjects[0], next((word for word in words if word in COLOURS), None)
+        amount = next((n for word in words if (n := number(word)) is not None), 1)
+        if "exactly" in words:
+            have = len(cells_of(self.scene, subject))
+            if self.rng.random() < EXACTLY_WORKS:
+                self.recount(subject, amount - have)
+            elif self.rng.random() < EXACTLY_SCRAMBLES:
+                self.recount(subject, _miscount(have, self.rng, 1) - have)
+        elif words[0] in ("add", "remove"):
+            done = sum(self.rng.random() < EACH_OBJECT_WORKS for _ in range(amount))
+            self.recount(subject, done if words[0] == "add" else -done, colour)
+        elif len(subjects) > 1:
+            if self.rng.random() < EDIT_WORKS["position"]:
+                self.move(subject, subjects[1], "left" in words)
+            return "position", subject
+        else:
+            if colour and self.rng.random() < EDIT_WORKS["attribute"]:
+                self.paint(subject, colour)
+            return "attribute", subject
+        return "count", subject
+
+    def spoil(self, prompt: Prompt, kind: str, subject: str) -> None:
+        if kind == "count":
+            self.recount(subject, self.rng.choice((-1, 1)))
+        elif kind == "attribute":
+            self.paint(
+                subject, self.rng.choice([c for c in COLOURS if c != prompt.colours[subject]])
+            )
+        elif prompt.order:
+            moved, other = self.rng.sample(prompt.order, 2)
+            self.move(moved, other, to_the_left=moved != subject)
+
+
+def edit(prompt: Prompt, picture: Tensor, instruction: str, seed: int) -> Tensor:
+    canvas = _Canvas(read(picture), Random(f"editing {seed}"))
+    before, aim = prompt.verdicts(canvas.scene), canvas.obey(instruction)
+    for check, was_right in before.items():
+        if was_right and check != aim and canvas.rng.random() < EDIT_BREAKS[check[0]]:
+            canvas.spoil(prompt, *check)
+    return render(canvas.scene)

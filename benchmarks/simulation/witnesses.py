@@ -1,0 +1,148 @@
+"""An MLLM and a locator whose errors last until the subject changes, however they are asked."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+from PIL import Image
+
+from ...common.job import Job
+from ...common.mllm import Answer, Answerer, Question, yes_or_no
+from ...planners.checks.boxes import Box
+from ...planners.checks.english import number
+from ...planners.checks.reliability import Rates
+from .scenes import (
+    COLOURS,
+    COLUMNS,
+    ROWS,
+    SIZE,
+    SUBJECTS,
+    Cell,
+    Prompt,
+    Scene,
+    cells_of,
+    has_colour,
+    is_left_of,
+    read,
+)
+
+
+@dataclass(frozen=True)
+class Errors:
+    count: Rates = Rates(0.45, 0.05)
+    attribute: Rates = Rates(0.2, 0.1)
+    position: Rates = Rates(0.15, 0.3)
+    comparison: Rates = Rates(0.2, 0.1)
+    mllm_counts_right: float = 0.75
+    locator_counts_right: float = 0.85
+    # For an attribute on the locator's crop, and a position from its boxes.
+    locator_wrong: float = 0.1
+    # The locator errs only where the MLLM does, and in the same way.
+    are_shared: bool = False
+
+
+def _luck(prompt: Prompt, who: str, kind: str, scene: Scene, subjects: Sequence[str]) -> Random:
+    shown = sorted((cell, thing) for cell, thing in scene.items() if thing.subject in subjects)
+    return Random(f"{prompt.seed} {who} {kind} {sorted(subjects)} {shown}")
+
+
+def _counted(true: int, right: float, luck: Random) -> int:
+    slip, way = luck.random(), luck.choice((-1, 1))
+    return true if slip > 1 - right else abs(true + way)
+
+
+@dataclass
+class Witnesses:
+    """Both in one, since the MLLM is shown the locator's crops."""
+
+    prompt: Prompt
+    errors: Errors
+    # The last whole picture, which a crop is taken to be from.
+    scene: Scene = field(default_factory=dict)
+    concurrency = 1
+
+    @property
+    def _locator(self) -> str:
+        return "mllm" if self.errors.are_shared else "locator"
+
+    def reply(self, conversation: Any, job: Job) -> str:
+        raise RuntimeError("This MLLM only answers questions.")
+
+    def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
+        return yes_or_no(self.answer, image, questions, job)
+
+    def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
+        if image.size == SIZE:
+            self.scene = read(image)
+        return [{self._said(question, is_crop=image.size != SIZE): 1.0} for question in questions]
+
+    def _said(self, question: Question, is_crop: bool) -> str:
+        words = re.findall(r"\w+", question.text.lower())
+        subjects = [word.removesuffix("s") for word in words if word.removesuffix("s") in SUBJECTS]
+        true = len(cells_of(self.scene, subjects[0]))
+
+        def errs(who: str, kind: str, truth: bool, rates: Rates) -> bool:
+            return _luck(self.prompt, who, kind, self.scene, subjects).random() < (
+                rates.false_no if truth else rates.false_yes
+            )
+
+        count = _counted(
+            true,
+            self.errors.mllm_counts_right,
+            _luck(self.prompt, "mllm", "counting", self.scene, subjects),
+        )
+        if question.form == "number":
+            return str(count)
+        if "side" in words:
+            says = errs("mllm", "comparison", False, self.errors.comparison)
+        elif "exactly" in words:
+            truth = true == number(words[words.index("exactly") + 1])
+            says = truth != errs("mllm", "count", truth, self.errors.count)
+        elif len(subjects) > 1:
+            truth = is_left_of(self.scene, *(subjects if "left" in words else reversed(subjects)))
+            says = truth != errs("mllm", "position", truth, self.errors.position)
+        elif colour := next((word for word in words if word in COLOURS), None):
+            truth, on_crop = (
+                has_colour(self.scene, subjects[0], colour),
+                Rates(*[self.errors.locator_wrong] * 2),
+            )
+            who, rates = (self._locator, on_crop) if is_crop else ("mllm", self.errors.attribute)
+            says = truth != errs(who, "attribute", truth, rates)
+        else:
+            says = count > 0
+        return "yes" if says else "no"
+
+    def _cells(self, scene: Scene, subject: str) -> list[Cell]:
+        """A miscount is a box too few, or one on an empty place beside the others."""
+        own, luck = (
+            cells_of(scene, subject),
+            _luck(self.prompt, self._locator, "counting", scene, [subject]),
+        )
+        count = _counted(len(own), self.errors.locator_counts_right, luck)
+        column = own[0].column if own else luck.randrange(COLUMNS)
+        empty = [Cell(column, row) for row in range(ROWS) if Cell(column, row) not in scene]
+        return [*luck.sample(own, len(own)), *luck.sample(empty, len(empty))][:count]
+
+    def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
+        scene = read(image)
+        found = {subject: self._cells(scene, subject) for subject in SUBJECTS}
+        order = self.prompt.order
+        if (
+            order
+            and all(found[s] for s in order)
+            and _luck(self.prompt, self._locator, "position", scene, order).random()
+            < self.errors.locator_wrong
+        ):
+            # A wrong position is wrong boxes: the first subject's are on the other's far side.
+            own, other = (found[subject][0].column for subject in order)
+            beyond = min(max(other + (1 if own < other else -1), 0), COLUMNS - 1)
+            found[order[0]] = [Cell(beyond, cell.row) for cell in found[order[0]]]
+        return {
+            subject: [
+                Box(c / COLUMNS, r / ROWS, (c + 1) / COLUMNS, (r + 1) / ROWS)
+                for c, r in found[subject]
+            ]
+            for subject in subjects
+        }

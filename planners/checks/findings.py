@@ -1,0 +1,174 @@
+"""What was seen of one check in one image, and how much it weighs.
+
+A check is in one of a few states: unmet or met, or for a count, each number. A reading is the
+likelihood of what one witness said, in each state.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import log
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .boxes import Boxes
+from .check import Check
+from .claims import MAX_COUNT, Claim
+from .reliability import Rates
+
+States = NDArray[np.float64]
+Verdict = Literal["met", "failed", "unsure", "not asked"]
+COUNTS = np.arange(MAX_COUNT + 2)
+# Each further step from the true count is this much less likely to be a witness's mistake.
+_MISCOUNT_FALLOFF = 0.3
+# The same for a generator's, which is right about half of the time.
+_MISDRAW_FALLOFF = 0.45
+# Witnesses are comparable while neither's evidence is more than this many times the other's.
+_COMPARABLE = 2.0
+# Beyond these, the rest of the evidence has settled a disagreement.
+_SETTLED = 0.15, 0.9
+
+
+def met_states(claim: Claim) -> NDArray[np.bool_]:
+    return np.isin(COUNTS, claim.counts) if claim.kind == "count" else np.array([False, True])
+
+
+def distances(claim: Claim) -> States:
+    """How many single changes each state is from being met."""
+    states = np.arange(len(met := met_states(claim)))
+    return np.asarray(np.abs(states[:, None] - states[met]).min(1), float)
+
+
+def prior(claim: Claim, chance: float = 0.5) -> States:
+    met, wrong = met_states(claim), _MISDRAW_FALLOFF ** distances(claim)
+    return np.asarray(np.where(met, chance / met.sum(), (1 - chance) * wrong / wrong[~met].sum()))
+
+
+@dataclass(frozen=True)
+class Reading:
+    # Who said it, and how they were asked: "mllm", "locator", "crop".
+    witness: str
+    said: str
+    likelihood: tuple[float, ...]
+
+    @classmethod
+    def of_yes(cls, witness: str, claim: Claim, yes: float, rates: Rates) -> "Reading":
+        heard_yes = np.where(met_states(claim), 1 - rates.false_no, rates.false_yes)
+        likelihood = yes * heard_yes + (1 - yes) * (1 - heard_yes)
+        return cls(witness, "yes" if yes > 0.5 else "no", tuple(likelihood.tolist()))
+
+    @classmethod
+    def of_count(cls, witness: str, counted: dict[int, float], accuracy: float) -> "Reading":
+        said = np.bincount(
+            np.minimum(list(counted), COUNTS[-1]), list(counted.values()), len(COUNTS)
+        )
+        slips = _MISCOUNT_FALLOFF ** np.abs(COUNTS[:, None] - COUNTS) * (1 - np.eye(len(COUNTS)))
+        confusion = accuracy * np.eye(len(COUNTS)) + (1 - accuracy) * slips / slips.sum(
+            1, keepdims=True
+        )
+        return cls(witness, str(said.argmax()), tuple((confusion @ (said / said.sum())).tolist()))
+
+    def weight(self, claim: Claim) -> float:
+        """Its evidence that the check is met, in log odds."""
+        posterior, met = prior(claim) * self.likelihood, met_states(claim)
+        return log(posterior[met].sum() / posterior[~met].sum())
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Check
+    readings: tuple[Reading, ...] = ()
+    # Of the subject, and of what it is related to. None where no locator could say.
+    boxes: Boxes | None = None
+    other_boxes: Boxes | None = None
+    # What the text was read as.
+    text: str | None = None
+    # The probability of yes to the question just as it is written.
+    as_written: float | None = None
+    # False when a check that it needs has failed.
+    is_asked: bool = True
+
+    @cached_property
+    def likelihood(self) -> States:
+        states = np.ones(len(met_states(self.check.claim)))
+        return np.asarray(
+            np.prod([states, *(np.array(r.likelihood) for r in self.readings)], axis=0)
+        )
+
+    @cached_property
+    def posterior(self) -> States:
+        joint = prior(self.check.claim) * self.likelihood
+        return np.asarray(joint / joint.sum())
+
+    @property
+    def chance(self) -> float:
+        return float(self.posterior[met_states(self.check.claim)].sum()) if self.is_asked else 0.0
+
+    @property
+    def count(self) -> int | None:
+        """The likeliest count, if anyone counted."""
+        is_counted = self.check.claim.kind == "count" and any(
+            r.said.isdigit() for r in self.readings
+        )
+        if not is_counted:
+            return None
+        agreeing = met_states(self.check.claim) == (self.chance > 0.5)
+        return int(np.where(agreeing, self.posterior, 0).argmax())
+
+    @cached_property
+    def is_disputed(self) -> bool:
+        weights = [reading.weight(self.check.claim) for reading in self.readings]
+        for_it, against = max(weights, default=0.0), -min(weights, default=0.0)
+        weaker, stronger = sorted([for_it, against])
+        return (
+            weaker > 0
+            and stronger < _COMPARABLE * weaker
+            and _SETTLED[0] < self.chance < _SETTLED[1]
+        )
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.is_asked:
+            return "not asked"
+        if self.is_disputed or not self.readings:
+            return "unsure"
+        return "met" if self.chance > 0.5 else "failed"
+
+    @property
+    def seen(self) -> str:
+        """A few words on what the image shows, where there is more to say than yes or no."""
+        claim = self.check.claim
+        if not self.is_asked:
+            return ""
+        if not self.readings:
+            return "this MLLM can't judge that. Connect a locator, or a larger MLLM"
+        if self.is_disputed:
+            return ", ".join(f"{reading.witness}: {reading.said}" for reading in self.readings)
+        if self.count is not None and claim.subject:
+            count = f"over {MAX_COUNT}" if self.count > MAX_COUNT else self.count
+            bound = claim.amount.rpartition(" ")[0].replace("exactly", "")
+            return f"{count} {claim.subject.counted(self.count)}, {f'{bound} {claim.count}'.strip()} wanted"
+        if self.text is not None:
+            return f'it reads "{self.text[:80]}"'
+        if claim.kind in ("present", "absent") and self.boxes and claim.subject:
+            return f"{len(self.boxes)} {claim.subject.counted(len(self.boxes))} found"
+        return ""
+
+    def __str__(self) -> str:
+        mark = {"met": "yes", "failed": "NO", "unsure": "unsure", "not asked": "not asked"}[
+            self.verdict
+        ]
+        return f"{mark}: {self.check.question}" + (f" ({self.seen})" if self.seen else "")
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "question": self.check.question,
+            "kind": self.check.claim.kind,
+            "weight": self.check.weight,
+            "verdict": self.verdict,
+            "chance": round(self.chance, 3),
+            "seen": self.seen,
+            "said": {reading.witness: reading.said for reading in self.readings},
+            "boxes": self.boxes and [[round(edge, 4) for edge in box] for box in self.boxes],
+        }

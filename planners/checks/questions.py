@@ -1,0 +1,68 @@
+"""The ways of asking an MLLM about a check."""
+
+from ...common.mllm import Question
+from .check import Check
+from .english import Noun, indefinite
+
+_OPPOSITES = {
+    "to the left of": "to the right of",
+    "to the right of": "to the left of",
+    "above": "below",
+    "below": "above",
+    "under": "above",
+    "on top of": "under",
+    "on": "under",
+    "in front of": "behind",
+    "behind": "in front of",
+    "next to": "next to",
+}
+
+
+def how_many(noun: Noun) -> Question:
+    """In GenEval2's words, so that its score needs no question of its own."""
+    return Question(f"How many {noun.many} are in the image?", "number")
+
+
+def is_there(noun: Noun) -> Question:
+    return Question(
+        f"Are there any {noun.text}?" if noun.is_plural else f"Is there {indefinite(noun.text)}?"
+    )
+
+
+def as_written(check: Check) -> Question:
+    """Unless it is no question: a list of things, or "How many" with its answer."""
+    claim = check.claim
+    if claim.subject and not check.question.endswith(("?", "？", "؟")):
+        if check.question.lower().startswith("how many"):
+            return how_many(claim.subject)
+        if not check.question.lower().startswith(("is ", "are ", "do ", "does ", "can ")):
+            return Question(f"Does the image show {check.requirement}?")
+    return Question(check.question)
+
+
+def openly(check: Check) -> Question | None:
+    """With nothing in it for a model to agree with."""
+    claim = check.claim
+    if claim.kind == "text":
+        bearer = f"the {claim.subject.text}" if claim.subject else "the image"
+        return Question(f"What text is written on {bearer}?", "words")
+    if claim.subject and claim.kind == "count":
+        return how_many(claim.subject)
+    return is_there(claim.subject) if claim.subject and claim.kind == "absent" else None
+
+
+def otherwise(check: Check) -> Question | None:
+    """A second way of asking, for when there is nothing closer to look at."""
+    claim = check.claim
+    if claim.subject and claim.kind in ("present", "absent"):
+        return how_many(claim.subject)
+    if claim.subject and claim.kind == "attribute":
+        return Question(
+            f"Does the image show {claim.subject.text} that {'are' if claim.subject.is_plural else 'is'} {claim.value}?"
+        )
+    if claim.subject and claim.other and claim.value in _OPPOSITES:
+        verb = "Are" if claim.other.is_plural else "Is"
+        return Question(
+            f"{verb} the {claim.other.text} {_OPPOSITES[claim.value]} the {claim.subject.text}?"
+        )
+    return None

@@ -1,0 +1,52 @@
+"""How often each witness is wrong, for each way of asking it."""
+
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+
+class Rates(NamedTuple):
+    false_yes: float
+    false_no: float
+
+    @property
+    def is_telling(self) -> bool:
+        return self.false_yes + self.false_no < 0.8
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """The defaults are rough, on purpose: nobody tells us how good a user's models are."""
+
+    # Yes or no, by the kind of check.
+    present: Rates = Rates(0.12, 0.12)
+    absent: Rates = Rates(0.15, 0.15)
+    count: Rates = Rates(0.45, 0.15)
+    attribute: Rates = Rates(0.17, 0.12)
+    position: Rates = Rates(0.2, 0.2)
+    text: Rates = Rates(0.35, 0.1)
+    other: Rates = Rates(0.15, 0.12)
+    # Asked about an attribute on the object's crop.
+    crop: Rates = Rates(0.1, 0.1)
+    # Asked to read the text out.
+    reading: Rates = Rates(0.05, 0.12)
+    # Shown before and after, side by side.
+    comparison: Rates = Rates(0.2, 0.2)
+    # The share of open counts that are exactly right.
+    counting: float = 0.75
+
+
+_CHANCE, _NEVER = Rates(0.5, 0.5), Rates(0.01, 0.01)
+MLLM = Reliability()
+# As SmolVLM is on generated images: good for what is there, and at chance on a yes or no about
+# how many or where.
+SMALL_MLLM = Reliability(
+    absent=_CHANCE, count=_CHANCE, position=_CHANCE, text=_CHANCE, comparison=_CHANCE
+)
+DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
+EXACT = Reliability(**{rates.name: _NEVER for rates in fields(Reliability)} | {"counting": 0.99})  # type: ignore[arg-type]
+_BY_GRADE = {"small": SMALL_MLLM, "exact": EXACT, "mllm": MLLM}
+
+
+def reliability_of(witness: Any, usual: Reliability) -> Reliability:
+    """A witness may name its `grade`."""
+    return _BY_GRADE.get(getattr(witness, "grade", ""), usual)

@@ -1,0 +1,38 @@
+"""Words an edit from what was seen: "Remove the rightmost duck"."""
+
+from .english import Noun, indefinite, spelt
+from .findings import Finding
+
+# Past this many, a count of what to remove is no use to an editor.
+_MOST_NAMED = 6
+
+
+def _more(subject: Noun, seen: int, missing: int) -> str:
+    if seen == 0:
+        return (
+            f"Add {indefinite(subject.one) if missing == 1 else f'{spelt(missing)} {subject.many}'}"
+        )
+    return f"Add {spelt(missing)} more {subject.counted(missing)}, like the {'other' if seen == 1 else 'others'}"
+
+
+def _fewer(subject: Noun, extra: int, side: str) -> str:
+    if extra == 1:
+        return f"Remove the {side}most {subject.one}"
+    return f"Remove the {spelt(extra)} {side}most {subject.many}"
+
+
+def change_of_count(finding: Finding, seen: int) -> int:
+    """How many to add, or below zero to remove."""
+    counts = finding.check.claim.counts
+    return min(max(seen, counts[0]), counts[-1]) - seen
+
+
+def instruction_for(finding: Finding, seen: int | None = None, side: str = "right") -> str:
+    """`seen` is a count that is known better than this finding alone knows it."""
+    check, subject = finding.check, finding.check.claim.subject
+    seen = finding.count if seen is None else seen
+    if check.claim.kind == "count" and subject and seen is not None:
+        change = change_of_count(finding, seen)
+        if 0 < abs(change) <= _MOST_NAMED or seen == 0:
+            return _more(subject, seen, change) if change > 0 else _fewer(subject, -change, side)
+    return check.fix

@@ -1,0 +1,72 @@
+"""An MLLM and a locator as the inspector sees them: nothing is asked of them twice."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from threading import Lock
+from typing import Any
+
+from PIL import Image
+
+from ...common.job import Job
+from ...common.mllm import Answer, Question
+from .boxes import Box, Boxes, Locator
+
+# Images, at a few kilobytes of answers each.
+_MOST_REMEMBERED = 4096
+_remembered: OrderedDict[Hashable, Any] = OrderedDict()
+_remembering = Lock()
+
+
+def _once(
+    witness: Any,
+    image: Image.Image,
+    wanted: Sequence[Any],
+    find: Callable[[list[Any]], Mapping[Any, Any]],
+) -> dict[Any, Any]:
+    """A witness's `identity` changes with anything that could change its answers."""
+    if not (identity := getattr(witness, "identity", "")):
+        return dict(find(list(wanted)))
+    picture = identity, image.size, hashlib.sha256(image.tobytes()).digest()
+    with _remembering:
+        known = dict(_remembered.get(picture, {}))
+    if missing := [item for item in wanted if item not in known]:
+        known |= dict.fromkeys(missing) | dict(find(missing))
+    with _remembering:
+        _remembered[picture] = known
+        _remembered.move_to_end(picture)
+        while len(_remembered) > _MOST_REMEMBERED:
+            _remembered.popitem(last=False)
+    return known
+
+
+def answers_openly(mllm: Any) -> bool:
+    return hasattr(mllm, "answer")
+
+
+def ask(
+    mllm: Any, image: Image.Image, questions: Sequence[Question], job: Job
+) -> Callable[[Question], Answer]:
+    """All in one visit. An MLLM that knows only yes and no is asked when the answer is needed."""
+    distinct = list(dict.fromkeys(questions))
+    if not answers_openly(mllm):
+        yes = mllm.look(image, [question.text for question in distinct], job)
+        return lambda question: {"yes": (p := yes(question.text)), "no": 1 - p}
+
+    def find(missing: list[Question]) -> dict[Question, Answer]:
+        return dict(zip(missing, mllm.answer(image, missing, job), strict=True))
+
+    return _once(mllm, image, distinct, find).__getitem__ if distinct else {}.__getitem__
+
+
+def locate(
+    locator: Locator, image: Image.Image, subjects: Sequence[str], job: Job
+) -> dict[str, Boxes]:
+    """Without the subjects that are beyond it."""
+
+    def find(missing: list[str]) -> dict[str, Boxes]:
+        found = locator.locate(image, missing, job)
+        return {name: tuple(Box(*box).clipped() for box in boxes) for name, boxes in found.items()}
+
+    found = _once(locator, image, list(dict.fromkeys(subjects)), find)
+    return {name: boxes for name, boxes in found.items() if boxes is not None}

@@ -1,0 +1,32 @@
+"""Has an MLLM write the checklist for a prompt."""
+
+from dataclasses import replace
+
+from ...common.job import Job
+from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
+from .. import prompts
+from .checklist import MOST_MADE, Checklist, most_important, read_checklist
+from .prompt_text import triggers, without_tags
+
+_TEXT = {"type": "string"}
+_CHECK = record_of(
+    question=_TEXT,
+    fix=_TEXT,
+    needs={"type": "array", "items": {"type": "integer"}},
+    weight={"type": "string", "enum": ["must", "nice"]},
+)
+_FORM = record_of(checks={"type": "array", "items": _CHECK})
+
+
+def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+    def read(reply: str) -> Checklist:
+        written = read_checklist(reply, prompt, typed=False)
+        ranks = [("must", "nice").index(check.weight) for check in written.checks]
+        checks, dropped = most_important(written.checks, ranks)
+        if not checks:
+            raise UnreadableError("It has no questions.")
+        return replace(written, checks=checks, left_out=(*dropped, *triggers(prompt)))
+
+    brief = Message("system", prompts.CHECKLIST.format(most=MOST_MADE))
+    request = Message("user", f"Prompt: {without_tags(prompt) or prompt}", form=_FORM)
+    return ask(mllm.reply, [brief, request], read, job)

@@ -1,0 +1,148 @@
+"""One image's way through the loop, as plain values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from PIL import Image
+from torch import Tensor
+
+from ...common import seeds
+from ...common.mllm import MLLM
+from ..checks.boxes import Boxes, Locator
+from ..checks.check import Check
+from ..checks.checklist import Checklist
+from ..plan import Plan
+from . import policy
+from .beliefs import Beliefs, Evidence
+from .matching import uncovered
+
+# What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
+# is uninstructed.
+EditorState = Literal["wired", "uninstructed", "absent"]
+
+
+@dataclass(frozen=True)
+class Checker:
+    mllm: MLLM
+    checklist: Checklist
+    policy: str = "checked"
+    budget: int = 8
+    confidence: float = 0.8
+    replans: bool = True
+    puts_back: bool = True
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: Literal["edit", "regenerate"]
+    seed: int
+    prompt: str
+    instruction: str = ""
+    source: int | None = None
+    target: int | None = None
+    # How many of the target's subject it is to add, or below zero to remove.
+    change: int = 0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    thumbnail: Image.Image
+    # None once nothing can return to it.
+    picture: Tensor | None
+    action: Action | None = None
+    evidence: Evidence | None = None
+    # The editor gave back the very picture that it was given.
+    is_unchanged: bool = False
+    located: Mapping[str, Boxes] = field(default_factory=dict)
+    put_back: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    plan: Plan
+    seed: int
+    checker: Checker | None = None
+    can_regenerate: bool = False
+    attempts: tuple[Attempt, ...] = ()
+    pending: Action | None = None
+    reason: str = ""
+    notes: tuple[str, ...] = ()
+    # Set when the model fails to reword, so that it is not paid to fail again.
+    words_by_rule: bool = False
+    editor: EditorState = "wired"
+    # Why it was cut short, if it was.
+    error: str = ""
+    locator: Locator | None = None
+    # (1, height, width), white where the original must stay.
+    protect: Tensor | None = None
+    keeps_every_picture: bool = False
+
+    @property
+    def step_name(self) -> str:
+        """The pending step, for an error."""
+        assert self.pending
+        return f"Step {len(self.attempts)} ({self.pending.instruction[:80] or 'regenerating'})"
+
+    @property
+    def prompt(self) -> str:
+        return (self.checker.checklist.prompt if self.checker else "") or self.plan.prompt
+
+    @cached_property
+    def step_checks(self) -> tuple[Check, ...]:
+        """A step of the plan that no check covers becomes a check of its own."""
+        if not self.checker or self.checker.policy != "checked" or self.editor == "absent":
+            return ()
+        steps = uncovered(self.plan, self.checker.checklist.checks)
+        return tuple(Check(f"Was this done: {step}", step) for step in steps)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (*self.checker.checklist.checks, *self.step_checks) if self.checker else ()
+
+    @cached_property
+    def beliefs(self) -> Beliefs:
+        return Beliefs([attempt.evidence for attempt in self.attempts if attempt.evidence])
+
+    @cached_property
+    def chosen(self) -> int:
+        return policy.best(self.beliefs) if self.checker else len(self.attempts) - 1
+
+    @property
+    def kept(self) -> list[int]:
+        """The chosen image and those that it was edited from, the earliest first."""
+        return self.lineage(self.chosen)
+
+    def lineage(self, index: int) -> list[int]:
+        action = self.attempts[index].action
+        return (
+            [index]
+            if not action or action.source is None
+            else [*self.lineage(action.source), index]
+        )
+
+    def picture(self, index: int) -> Tensor:
+        picture = self.attempts[index].picture
+        assert picture is not None
+        return picture
+
+    def then(
+        self,
+        instruction: str = "",
+        source: int | None = None,
+        target: int | None = None,
+        prompt: str = "",
+        change: int = 0,
+    ) -> "Run":
+        """An edit, or with no source a regeneration."""
+        seed = seeds.derive(self.seed, len(self.attempts))
+        kind: Literal["edit", "regenerate"] = "regenerate" if source is None else "edit"
+        action = Action(kind, seed, prompt or self.prompt, instruction, source, target, change)
+        return replace(self, pending=action)
+
+    def stop(self, reason: str) -> "Run":
+        return replace(self, pending=None, reason=reason)
+
+    def noting(self, note: str) -> "Run":
+        return replace(self, notes=(*self.notes, note))
