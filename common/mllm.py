@@ -92,6 +92,12 @@ def chance_of_yes(answer: Answer) -> float:
     return yes / (yes + no) if yes else 0.0
 
 
+def count_of(answer: Answer) -> int | None:
+    """The likeliest number. How sure a model is of it says little about whether it is right."""
+    numbers = [said for said in answer if said.isdigit() and answer[said]]
+    return int(max(numbers, key=answer.__getitem__)) if numbers else None
+
+
 def checked_prompt(prompt: str) -> str:
     if not prompt.strip():
         raise ValueError("The prompt is empty. Type what the image should show.")

@@ -1,4 +1,4 @@
-"""GraPE and MoCE on the miniature models, with small real judges."""
+"""GraPE and MoCE on the miniature models, with exact or small real judges."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from .scenes import SIZE
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
 DETR = "facebook/detr-resnet-50"
 SCENE = "a red circle, a blue square and a green triangle"
+COUNTED_SCENE = "three red circles, a blue square, a green triangle and no star"
 BLIND_SPOT = "a triangle holding a red dot"
 
 
@@ -54,7 +55,12 @@ def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
     graph.add("PreviewImage", "answers", images=judged[6])
 
 
-def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
+def mend(text: str = COUNTED_SCENE, seed: int = 0) -> Graph:
+    """The exact reader is both witnesses: SmolVLM can't tell these shapes well enough to help."""
+    return grape(text, seed, exact=True, by_phrases=True)
+
+
+def grape(text: str = SCENE, seed: int = 0, exact: bool = False, by_phrases: bool = False) -> Graph:
     graph = Graph()
     graph.group("Generate")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
@@ -64,8 +70,12 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
 
     graph.group("Plan")
     mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
-    questions = graph.add("MiniatureQuestions", prompt=prompt)
-    checklist = graph.add("GraPEChecklist", text=questions, source="typed")
+    witnesses = {"checker": mllm, **({"locator": mllm[2]} if exact else {})}
+    if by_phrases:
+        checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
+    else:
+        questions = graph.add("MiniatureQuestions", prompt=prompt)
+        checklist = graph.add("GraPEChecklist", text=questions, source="typed")
     plan = graph.add(
         "GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist", checklist=checklist
     )
@@ -76,10 +86,9 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False) -> Graph:
         image=image,
         plan=plan,
         seed=seed,
-        checker=mllm,
+        **witnesses,
         checklist=checklist,
-        budget=5,
-        confidence=0.65,  # SmolVLM leans to no, so any yes will do.
+        budget=8,
         replan=False,
     )
     graph.column()
@@ -143,8 +152,9 @@ def critique(text: str, file: str) -> Graph:
     graph = Graph()
     image, mllm = graph.add("LoadImage", image=file), graph.add("GraPELocalMLLM", model=SMOLVLM)
     checklist = graph.add("GraPEChecklist", text=text, source="phrases")
+    witnesses = {"mllm": mllm, "locator": graph.add("GraPELoadLocator", model=DETR)}
     plan = graph.add(
-        "GraPEPlan", image=image, prompt=text, mllm=mllm, style="checklist", checklist=checklist
+        "GraPEPlan", image=image, prompt=text, style="checklist", checklist=checklist, **witnesses
     )
     graph.add("PreviewAny", "answers", source=plan[3])
     graph.add("PreviewAny", "steps", source=plan[1])

@@ -14,30 +14,34 @@ from PIL import Image
 
 from ..common import sheets
 from ..common.files import write_picture
+from ..common.job import Job
 from ..common.pictures import to_pil, to_tensor
 from ..evaluation.client import PromptError
 from ..harness.graph import Graph
 from ..harness.server import LocalServer, serve
+from ..planners.checks.inspector import Inspector
+from ..planners.checks.phrases import from_phrases
 from . import graphs, reader
-from .scenes import COLOURS, SHAPES
-
-MAX_OBJECTS = 3
+from .judge import ExactJudge
+from .scenes import COLOURS, MAX_OBJECTS, SHAPES
 
 
 def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
-    pixels = to_tensor(picture)[0]
-    found, scene = reader.verdicts(pixels, prompt), reader.read(pixels)
-    missing = [" ".join(c) for c, ok in zip(reader.concepts(prompt), found, strict=True) if not ok]
-    caption = f"Exact reader: {sum(found)} of {len(found)}" + "".join(f"\nno {m}" for m in missing)
-    if isinstance(scene, dict) and len(scene) > sum(found):
-        caption += f"\n{len(scene) - sum(found)} not asked for"
-    return sheets.Tile(picture, title, caption, sheets.BAD if missing else sheets.GOOD)
+    checks, judge = from_phrases(prompt).checks, ExactJudge()
+    findings = Inspector(judge, judge).inspect(picture, checks, Job()).findings
+    faults = [str(finding) for finding in findings if finding.verdict == "failed"]
+    passed = sum(finding.verdict == "met" for finding in findings)
+    caption = "\n".join([f"Exact reader: {passed} of {len(findings)}", *faults])
+    return sheets.Tile(picture, title, caption, sheets.BAD if faults else sheets.GOOD)
 
 
 def _compare(
     server: LocalServer, build: Callable[[str, int], Graph], prompt: str, seeds: range, folder: Path
 ) -> None:
-    name, rows = build.__name__, {"before": list[sheets.Tile](), "after": list[sheets.Tile]()}
+    name, rows = (
+        "moce" if build is graphs.moce else "grape",
+        {"before": list[sheets.Tile](), "after": list[sheets.Tile]()},
+    )
     print(f"{name}: {prompt}", flush=True)
     for seed in seeds:
         graph = build(prompt, seed)
@@ -72,7 +76,7 @@ def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> No
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("dev.py demo", description=__doc__)
     parser.add_argument(
-        "prompt", nargs="?", help=f'such as "{graphs.SCENE}" or "{graphs.BLIND_SPOT}"'
+        "prompt", nargs="?", help=f'such as "{graphs.COUNTED_SCENE}" or "{graphs.BLIND_SPOT}"'
     )
     parser.add_argument(
         "--image", type=Path, help="plan the edits for a real picture, given any prompt"
@@ -95,7 +99,7 @@ def _arguments() -> argparse.Namespace:
         and not 0 < len(reader.concepts(given.prompt)) <= MAX_OBJECTS
     ):
         parser.error(
-            f"name 1 to {MAX_OBJECTS} objects, which is as many as the small judges can read. "
+            f"name 1 to {MAX_OBJECTS} kinds of object. "
             f"Shapes: {', '.join(SHAPES)}. Colours: {', '.join(COLOURS)}."
         )
     return given
@@ -112,8 +116,8 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
     if given.image:
         _critique(server, given.prompt, given.image, given.output)
     else:
-        for prompt in [given.prompt] if given.prompt else [graphs.SCENE, graphs.BLIND_SPOT]:
-            build = graphs.moce if " holding " in prompt else graphs.grape
+        for prompt in [given.prompt] if given.prompt else [graphs.COUNTED_SCENE, graphs.BLIND_SPOT]:
+            build = graphs.moce if " holding " in prompt else graphs.mend
             _compare(server, build, prompt, range(given.seeds), given.output)
     print(f"Wrote sheets to {given.output.resolve()} in {time.monotonic() - started:.0f} s.")
 
@@ -129,7 +133,8 @@ def lasting_folders(folder: Path) -> list[str]:
 
 def main() -> None:
     given = _arguments()
-    print("Starting ComfyUI. The first run also downloads SmolVLM and SigLIP (1.3 GB).", flush=True)
+    judges = "SmolVLM and DETR" if given.image else "SigLIP"
+    print(f"Starting ComfyUI. The first run also downloads {judges} (under 1 GB).", flush=True)
     given.output.mkdir(parents=True, exist_ok=True)
     try:
         with (

@@ -12,7 +12,8 @@ _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile 
 _LOCAL = "It needs no key. The MLLM (Qwen3-VL-4B, 9 GB) downloads on first use."
 _NEWER = "FLUX.2 Klein needs a ComfyUI that has Klein among its own templates."
 _CHECKED = """Every new image is checked against a checklist made from your prompt. Harmful edits \
-are undone, and it regenerates when edits stop paying. `budget` on Plan Iterator caps the images."""
+are undone, and it regenerates when edits stop paying. `budget` on Plan Iterator caps the images. For \
+surer counts and positions, add Load Locator and wire it to Plan Iterator and MLLM Plan."""
 _DEPARTURES = """**Where this departs from the paper**
 - The planner is the profile's default model, not GPT-4o.
 - Its system prompt and three text examples are ours. The paper has eight, with images.
@@ -86,9 +87,9 @@ TEMPLATES = {
 }
 DEMOS = {
     "grape_miniature": Template(
-        demo.grape,
-        "## GraPE on miniature models\nName up to three shapes (circle, square, triangle, star) "
-        "with their colours (red, green, blue, yellow, purple, black).",
+        demo.mend,
+        "## GraPE on miniature models\nName some shapes (circle, square, triangle, star), with "
+        "their counts and colours (red, green, blue, yellow, purple, black).",
     ),
     "moce_miniature": Template(
         demo.moce,

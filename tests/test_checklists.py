@@ -9,9 +9,11 @@ from PIL import Image
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import UnreadableError
 from grape_moce.planners import styles
-from grape_moce.planners.checks.checklist import Check, read_checklist
+from grape_moce.planners.checks.check import Check
+from grape_moce.planners.checks.checklist import Checklist, read_checklist
 from grape_moce.planners.checks.faithfulness import dsg
 from grape_moce.planners.checks.phrases import from_phrases
+from grape_moce.planners.checks.writing import write_checklist
 from grape_moce.planners.examples import load_examples
 
 CUP = Check("Is there a cup?", "Add a cup"), Check("Is it red?", "Make it red", (0,))
@@ -55,16 +57,18 @@ def test_phrases_ask_for_presence_before_attributes():
         "2. Are there exactly two cups? | Show exactly two cups | needs 1",
         "3. Are the cups red? | Make the cups red | needs 1",
         "4. Is there a table? | Add a table",
-        "5. Does the image show two red cups on a table? | Show two red cups on a table | needs 1, 4",
+        "5. Are the cups on the table? | Move the cups onto the table | needs 1, 4",
         "6. Is the image free of any cat? | Remove the cat",
     ]
 
 
 @given(st.lists(st.sampled_from(WORDS), max_size=20).map(" ".join))
 def test_any_prompts_checklist_can_be_pasted_back(prompt):
+    made = None
     with suppress(UnreadableError):
         made = from_phrases(prompt)
-        assert read_checklist(str(made)).questions == made.questions
+    if made:
+        assert not made.checks or read_checklist(str(made)).checks == made.checks
 
 
 def test_the_colour_of_a_missing_cup_is_not_asked():
@@ -100,3 +104,119 @@ def test_a_users_examples_and_system_prompt_replace_ours(tmp_path):
         (tmp_path / f"{number}.png").touch()
     with pytest.raises(ValueError, match="has 17 images"):
         load_examples(tmp_path)
+
+
+PIECES = [
+    *WORDS,
+    *"| -> ? ; 1 needs nice ** ` : # ' <think> </think> [ { Is 1. \\ 猫".split(),
+    "\t",
+    '"a | b"',
+]
+cells = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map(" ".join).filter(str.strip)
+
+
+@given(
+    st.lists(
+        st.tuples(cells, cells, st.sets(st.integers(0, 4)), st.sampled_from(["must", "nice"])),
+        min_size=1,
+        max_size=5,
+    )
+)
+def test_any_checklist_pastes_back_without_loss(rows):
+    checks = tuple(
+        Check(question, fix, tuple(sorted(n for n in needs if n < index)), weight)
+        for index, (question, fix, needs, weight) in enumerate(rows)
+    )
+    assert read_checklist(str(Checklist(checks))).checks == checks
+
+
+def test_a_dependency_follows_its_number_when_a_line_is_deleted():
+    checks = read_checklist("1. A cup?\n3. A cat?\n4. Black? | Blacken it | needs 2, 3").checks
+    assert [check.needs for check in checks] == [(), (), (1,)]
+
+
+def test_no_typed_line_is_dropped_or_cut_in_silence():
+    typed = ["A red cup", "Is there a dog?", 'Does the sign say "SALE | 50% OFF"?']
+    checklist = read_checklist("\n".join(typed))
+    assert checklist.questions == typed
+    assert str(checklist).startswith("1. A red cup | Add a red cup\n")
+    assert read_checklist("Kitchen scene\nA cup?").left_out == (
+        "Kitchen scene (taken for a title)",
+    )
+
+
+@pytest.mark.parametrize(
+    ("question", "kind", "fix"),
+    [
+        ("Are there exactly three ducks?", "count", "Show exactly three ducks"),
+        ("Does the image show 3 red circles?", "count", "Show exactly three red circles"),
+        ("Is there only one cat in the image?", "count", "Show exactly one cat"),
+        ("Are there more than two people?", "count", "Show at least three people"),
+        ("How many sheep are in the image? four", "count", "Show exactly four sheep"),
+        ("Are there no people?", "absent", "Remove the people"),
+        ("Is the image free of any text?", "absent", "Remove the text"),
+        ("Are there any pigs in the image?", "present", "Add pigs"),
+        ("Is there a cup on the table?", "present", "Add a cup on the table"),
+        ("Is the teddy bear light brown?", "attribute", "Make the teddy bear light brown"),
+        ("Are the clocks sparkling?", "attribute", "Make the clocks sparkling"),
+        ("Is the cat on the left of the dog?", "position", "Move the cat to the left of the dog"),
+        ("Is the cat on the left?", "position", "Move the cat to the left"),
+        ("Does the sign read 'Open'?", "text", 'Make the sign say "Open"'),
+        (
+            "Is the dog chasing the cat?",
+            "other",
+            "Edit the image so this is true: Is the dog chasing the cat?",
+        ),
+    ],
+)
+def test_a_plain_question_gives_its_kind_and_a_fix(question, kind, fix):
+    assert (Check(question).claim.kind, Check(question).fix) == (kind, fix)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "fixes"),
+    [
+        (
+            "(masterpiece:1.2), score_9, 35mm, a red cup,a blue hat BREAK <lora:x:0.8>",
+            "Add a red cup; Make the cup red; Add a blue hat; Make the hat blue",
+        ),
+        ("a cat on the left", "Add a cat; Move the cat to the left"),
+        (
+            "a sign that says 'Fish and Chips, Open Late'",
+            'Add a sign; Make the sign say "Fish and Chips, Open Late"',
+        ),
+        ("a man without a beard", "Add a man; Remove the beard"),
+        ("an orange tree", "Add an orange tree"),
+        ("one cat", "Add one cat; Show exactly one cat"),
+        ("photo of ohwx woman, soft lighting, depth of field, by some artist", "Add a woman"),
+        (
+            "a cat under two dogs behind a cow",
+            "Add a cat; Add two dogs; Show exactly two dogs; Move the cat under the dogs; Add a cow; Move the dogs behind the cow",
+        ),
+        ("masterpiece, 8k", ""),
+    ],
+)
+def test_phrases_read_prompts_as_people_write_them(prompt, fixes):
+    assert "; ".join(check.fix for check in from_phrases(prompt).checks) == fixes
+
+
+def test_a_long_prompt_keeps_its_dozen_most_important_checks_and_names_the_rest():
+    things = "cup hat dog cat cow pig bus car van bed fox owl".split()
+    checklist = from_phrases(", ".join(f"a red {thing}" for thing in things) + ", three ducks")
+    assert len(checklist.checks) == 12
+    assert {"Are there exactly three ducks?", "Is the cup red?"} <= set(checklist.questions)
+    assert "Is there an owl?" in checklist.left_out
+
+
+def test_an_mllm_is_told_the_limit_shown_no_tags_and_held_to_both():
+    class Wordy:
+        def reply(self, conversation, job):
+            self.asked = conversation
+            return json.dumps(
+                {"checks": [{"question": f"Is there a box{'!' * n}?"} for n in range(20)]}
+            )
+
+    checklist = write_checklist(mllm := Wordy(), "(a box:1.2), <lora:ink:0.8>", Job())
+    assert (len(checklist.checks), len(checklist.left_out)) == (12, 9)
+    assert "at most 12" in mllm.asked[0].text
+    assert "lora" not in mllm.asked[1].text

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from grape_moce.common import seeds
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import PlannerError
-from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.loop import beliefs as model
-from grape_moce.planners.loop import history, policy, wording
-from grape_moce.planners.loop.beliefs import Sighting, beliefs
-from grape_moce.planners.loop.run import Checker, Run, advance, start
+from grape_moce.planners import beliefs as model
+from grape_moce.planners import history, policy, wording
+from grape_moce.planners.beliefs import Sighting, beliefs
+from grape_moce.planners.checklist import read_checklist
+from grape_moce.planners.loop import Checker, Run, advance, start
 from grape_moce.planners.plan import Plan
 
 PROMPT = 'a cup and a sign that says "Open"'

@@ -7,10 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grape_moce.common.markup import MAX_TEXT
-from grape_moce.common.mllm import UnreadableError
+from grape_moce.common.mllm import Question, UnreadableError
 from grape_moce.planners import prompts
 from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.mllms.quiz import read_answers
+from grape_moce.planners.grading import read_grade
+from grape_moce.planners.loop.wording import read_rewrite
+from grape_moce.planners.mllms.quiz import read_answers, read_replies
 from grape_moce.planners.plan import MAX_INSTRUCTION, MAX_STEPS
 from grape_moce.planners.replies import read_lines, read_reply
 from helpers import DATA
@@ -161,3 +163,104 @@ def test_limits(text, cause):
 )
 def test_answers_in_any_form(reply):
     assert read_answers(reply, 2) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (
+            "Feedback: The image partially matches the prompt. Add three ducks.",
+            ["Add three ducks."],
+        ),
+        ("Feedback: The image matches the prompt. Just add a duck.", ["Just add a duck."]),
+        ("Feedback: The image barely matches the prompt.", "error"),
+        ("Feedback: The image mostly matches the prompt.", "error"),
+        ("I cannot view images. Feedback: N/A", "error"),
+        ("I'm unable to see the image.\nFeedback: No changes needed.", "error"),
+        ("Mistakes:\n- One duck is missing.\nFeedback: N/A", "error"),
+        ("Mistakes:\n- One duck is missing.\nFeedback: No changes needed.", "error"),
+        ("Mistakes:\n- None.\nFeedback: N/A", "aligned"),
+        (
+            "Feedback:\n1. Add a piano.\n2. Notes: make them yellow.\n3. Add a cat.",
+            ["Add a piano.", "Notes: make them yellow.", "Add a cat."],
+        ),
+        ("Feedback:\n<|begin_of_box|>1. Add a cat.<|end_of_box|>", ["Add a cat."]),
+        (
+            "<|channel>thought\nFeedback:\n- A draft<channel|>Feedback:\n- Add a cat.",
+            ["Add a cat."],
+        ),
+        ("<|channel>thought\nFeedback:\n- A draft", "error"),
+        ("<thought>Feedback:\n- A draft</thought>", "error"),
+    ],
+)
+def test_aligned_needs_the_words_for_it_and_no_step_vanishes(reply, expected):
+    assert (
+        verdict(reply) if isinstance(expected, str) else list(read_reply(reply).steps)
+    ) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("2. no\n1. yes", [True, False]),
+        ('{"2": "no", "1": "yes"}', [True, False]),
+        ("1. No-entry sign visible? Yes\n2. No, it is blue.", [True, False]),
+        ("1. 是\n2. 否", [True, False]),
+        ("<|begin_of_box|>1. yes\n2. no<|end_of_box|>", [True, False]),
+        ("1. yes\n1. no", None),
+        ("1. yes\n7. no", None),
+        ("1. No image was provided.\n2. No image was provided.", None),
+        ("1. No idea\n2. yes", None),
+    ],
+)
+def test_an_answer_goes_to_its_own_question_or_is_refused(reply, expected):
+    if expected:
+        assert read_answers(reply, 2) == expected
+    else:
+        with pytest.raises(UnreadableError):
+            read_answers(reply, 2)
+
+
+def test_open_answers_are_read():
+    asked = [Question("Ducks?", "number"), Question("Cats?", "number"), Question("Sign?", "words")]
+    assert read_replies('1. There are five ducks.\n2. 12\n3. "No entry"', asked) == [
+        "5",
+        "12",
+        "No entry",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("reply", "grade"), [("Score: 8/10", 80), ("Score: 4.5 out of 5", 90), ("Score: 8", 8)]
+)
+def test_a_grade_is_out_of_100(reply, grade):
+    assert read_grade(reply) == grade
+
+
+def test_a_rewritten_prompt_is_taken_whole_and_must_keep_its_tags():
+    original = "ohwx cat, inkStyle <lora:ink:0.8>"
+    assert (
+        read_rewrite(f"**Prompt:** {original}\n\nIt is big.\n\nNote: I moved it.", original)
+        == f"{original}\nIt is big."
+    )
+    for lost in ("ohwx", "inkStyle", "<lora:ink:0.8>"):
+        with pytest.raises(UnreadableError, match="It loses"):
+            read_rewrite(f"Prompt: {original.replace(lost, '')}", original)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Change the sign to read:\nOPEN\nAdd a cat",
+            ["Change the sign to read: OPEN", "Add a cat"],
+        ),
+        ("**Remove the bin**\nAdd a cat", ["Remove the bin", "Add a cat"]),
+        ("My edits:\nAdd a cat", ["Add a cat"]),
+        ("# Garden\n- Add a cat", ["Add a cat"]),
+        ('{\n "steps": [\n  "Add a cat"\n ]\n}', ["Add a cat"]),
+        ('```json\n[{"instruction": "Add a cat"}]\n```', ["Add a cat"]),
+    ],
+)
+def test_typed_steps_neither_vanish_nor_fall_apart(text, expected):
+    assert list(read_lines(text).steps) == expected

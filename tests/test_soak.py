@@ -3,6 +3,7 @@ from collections import Counter
 from random import Random
 
 import psutil
+import pytest
 
 from grape_moce.benchmarks.world import random_prompt
 from grape_moce.demo import graphs
@@ -11,6 +12,7 @@ from helpers import Loop, hosted, start_server
 from service import says
 
 
+@pytest.mark.long
 def test_200_mixed_prompts_with_cancels_leave_the_server_working_and_its_memory_flat(
     tmp_path, service
 ):

@@ -189,3 +189,28 @@ def test_mining_finds_the_planted_blind_spots(server, service, tmp_path):
     assert len(list(Store(tmp_path / "run").journal)) == 6 * 20
     found = [json.loads(line) for line in (tmp_path / "run/prompts.jsonl").read_text().splitlines()]
     assert [line["prompt"] for line in found] == [blind[n].replace("|", "holding") for n in (0, 2)]
+
+
+def test_a_geneval2_file_is_read_as_it_is_and_reported_by_kind(server, tmp_path):
+    asked = [
+        ["How many stars are in the image?", "one"],
+        ["Is the star red?", "Yes"],
+        ["How many circles are in the image?", "seven"],
+    ]
+    line = {
+        "prompt": "a red star",
+        "atom_count": 2,
+        "vqa_list": asked,
+        "skills": ["count", "attribute", "count"],
+    }
+    assert run(server, tmp_path, [line, {**line, "vqa_list": asked[:2]}]) == 0
+    results = Store(tmp_path / "run").results()
+    assert [result["after"]["score"]["soft_tifa"] for result in results] == [0, 1]
+    kinds = summary.by_kind(results)
+    assert {kind: row["after"].mean for kind, row in kinds.items()} == {
+        "count": 0.75,
+        "attribute": 1,
+    }
+    assert command("report", "run") == 0
+    page = (tmp_path / "report.html").read_text()
+    assert all(text in page for text in ("By kind of check", "Soft-TIFA", "0 circles, 7 wanted"))

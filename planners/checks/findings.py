@@ -5,7 +5,7 @@ likelihood of what one witness said, in each state.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import log
 from typing import Any, Literal
 
@@ -22,6 +22,8 @@ Verdict = Literal["met", "failed", "unsure", "not asked"]
 COUNTS = np.arange(MAX_COUNT + 2)
 # Each further step from the true count is this much less likely to be a witness's mistake.
 _MISCOUNT_FALLOFF = 0.3
+_SLIPS = _MISCOUNT_FALLOFF ** np.abs(COUNTS[:, None] - COUNTS) * (1 - np.eye(len(COUNTS)))
+_SLIPS /= _SLIPS.sum(1, keepdims=True)
 # The same for a generator's, which is right about half of the time.
 _MISDRAW_FALLOFF = 0.45
 # Witnesses are comparable while neither's evidence is more than this many times the other's.
@@ -30,16 +32,19 @@ _COMPARABLE = 2.0
 _SETTLED = 0.15, 0.9
 
 
+@lru_cache(1024)
 def met_states(claim: Claim) -> NDArray[np.bool_]:
     return np.isin(COUNTS, claim.counts) if claim.kind == "count" else np.array([False, True])
 
 
+@lru_cache(1024)
 def distances(claim: Claim) -> States:
     """How many single changes each state is from being met."""
     states = np.arange(len(met := met_states(claim)))
     return np.asarray(np.abs(states[:, None] - states[met]).min(1), float)
 
 
+@lru_cache(1024)
 def prior(claim: Claim, chance: float = 0.5) -> States:
     met, wrong = met_states(claim), _MISDRAW_FALLOFF ** distances(claim)
     return np.asarray(np.where(met, chance / met.sum(), (1 - chance) * wrong / wrong[~met].sum()))
@@ -59,15 +64,10 @@ class Reading:
         return cls(witness, "yes" if yes > 0.5 else "no", tuple(likelihood.tolist()))
 
     @classmethod
-    def of_count(cls, witness: str, counted: dict[int, float], accuracy: float) -> "Reading":
-        said = np.bincount(
-            np.minimum(list(counted), COUNTS[-1]), list(counted.values()), len(COUNTS)
-        )
-        slips = _MISCOUNT_FALLOFF ** np.abs(COUNTS[:, None] - COUNTS) * (1 - np.eye(len(COUNTS)))
-        confusion = accuracy * np.eye(len(COUNTS)) + (1 - accuracy) * slips / slips.sum(
-            1, keepdims=True
-        )
-        return cls(witness, str(said.argmax()), tuple((confusion @ (said / said.sum())).tolist()))
+    def of_count(cls, witness: str, count: int, accuracy: float) -> "Reading":
+        said = min(count, MAX_COUNT + 1)
+        likelihood = np.where(said == COUNTS, accuracy, (1 - accuracy) * _SLIPS[:, said])
+        return cls(witness, str(said), tuple(likelihood.tolist()))
 
     def weight(self, claim: Claim) -> float:
         """Its evidence that the check is met, in log odds."""

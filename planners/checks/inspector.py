@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import MLLM, Answer, Question, chance_of_yes
+from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
 from . import geometry, questions, reliability, witnesses
 from .boxes import Box, Boxes, Locator, around
 from .check import Check
@@ -34,10 +34,6 @@ class Inspection:
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.findings))
-
-
-def _counted(answer: Answer) -> dict[int, float]:
-    return {int(number): chance for number, chance in answer.items() if number.isdigit() and chance}
 
 
 def _letters(text: str) -> str:
@@ -117,8 +113,8 @@ class Inspector:
                 readings.append(
                     Reading.of_yes("mllm reading", claim, float(is_read), self.asked.reading)
                 )
-            elif counted := _counted(said):
-                readings.append(Reading.of_count("mllm counting", counted, self.asked.counting))
+            elif (count := count_of(said)) is not None:
+                readings.append(Reading.of_count("mllm counting", count, self.asked.counting))
         return replace(finding, readings=tuple(readings))
 
     def _by_boxes(self, finding: Finding, located: Mapping[str, Boxes]) -> Finding:
@@ -127,7 +123,7 @@ class Inspector:
             located.get(noun.key) if noun else None for noun in (claim.subject, claim.other)
         )
         if boxes is not None and claim.kind == "count":
-            reading = Reading.of_count("locator", {len(boxes): 1.0}, self.boxed.counting)
+            reading = Reading.of_count("locator", len(boxes), self.boxed.counting)
         elif boxes is not None and claim.kind in ("present", "absent"):
             reading = _presence("locator", finding.check, 1.0 if boxes else 0.0, self.boxed.present)
         elif (
@@ -197,8 +193,8 @@ class _SecondLook:
             reading = Reading.of_yes(
                 "mllm again", finding.check.claim, chance_of_yes(answer), _REPHRASED
             )
-        elif counted := _counted(answer):
-            is_there = 1 - counted.get(0, 0.0) / sum(counted.values())
+        elif (count := count_of(answer)) is not None:
+            is_there = 1.0 if count else 0.0
             reading = _presence("mllm again", finding.check, is_there, _REPHRASED)
         else:
             return finding

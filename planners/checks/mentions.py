@@ -153,7 +153,8 @@ def mentions(clause: str) -> Iterator[Mention]:
             yield current
             current = Mention([])
         if is_quotation:
-            yield Mention(current.link, quotation=token[1:-1].strip())
+            if text := token[1:-1].strip():
+                yield Mention(current.link, quotation=text)
             current = Mention([])
         elif word in _DETERMINERS:
             current.determiner = word

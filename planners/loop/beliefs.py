@@ -142,9 +142,13 @@ class Beliefs:
         return int(np.where(is_met, 0, self.states[index][image]).argmax())
 
     def is_wrong(self, image: int, index: int) -> bool:
-        """Unsure is no reason to edit, unless the image's relatives have settled it."""
-        is_unsure = self.images[image].findings[index].verdict == "unsure"
-        return bool(self.chances[image, index] < (0.15 if is_unsure else 0.5))
+        """Witnesses that disagree are no reason to edit, until more of them or an edit settle it."""
+        own = self.images[image]
+        finding = own.findings[index]
+        is_open = own.parent is None and finding.verdict == "unsure" and len(finding.readings) <= 2
+        # What the inspector has failed stays failed, unless the image's relatives overturn that.
+        bar = 0.8 if finding.verdict == "failed" else 0.5
+        return bool(self.chances[image, index] < bar and not is_open)
 
     def is_unsure(self, image: int, index: int) -> bool:
         is_doubted = (

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from ...common.job import Job
-from ...common.mllm import Question, chance_of_yes
+from ...common.mllm import Question, chance_of_yes, count_of
 from .. import prompts
 from ..checks import questions, witnesses
 from ..checks.boxes import Box, Boxes
@@ -113,13 +113,14 @@ class Comparison:
     def obeyed(self, check: Check) -> Finding:
         """For a step that no check covers."""
         did_something = bool(self.changes) or np.abs(self._difference).mean() > 0.01
-        readings = [Reading.of_yes("pixels", check.claim, float(did_something), _PIXELS)]
-        if (
-            did_something
-            and (yes := self._side_by_side(prompts.OBEYED.format(step=check.fix))) is not None
-        ):
-            readings.append(Reading.of_yes("mllm", check.claim, yes, Rates(0.1, 0.15)))
-        return Finding(check, tuple(readings))
+        yes = self._side_by_side(prompts.OBEYED.format(step=check.fix)) if did_something else None
+        if yes is None:
+            return Finding(
+                check, (Reading.of_yes("pixels", check.claim, float(did_something), _PIXELS),)
+            )
+        return Finding(
+            check, (Reading.of_yes("mllm", check.claim, yes, self.inspector.asked.comparison),)
+        )
 
     def _counts(self, noun: Noun, located: Sequence[Mapping[str, Boxes]]) -> list[list[int]]:
         """Before and after, by each witness that can count it."""
@@ -134,7 +135,7 @@ class Comparison:
                 witnesses.ask(self.inspector.mllm, image, [question], self.job)(question)
                 for image in (self.before, self.after)
             ]
-            counts.append([int(max(answer, key=answer.__getitem__)) for answer in answers])
+            counts.append([count_of(answer) or 0 for answer in answers])
         return counts
 
     def extras(

@@ -19,7 +19,7 @@ _WEAR, _EXTRA = 0.03, 1.5
 _LEAST_GAIN = 0.2
 # How many tries our guess of an editor's success is worth, and how many drawings our guess of the
 # generator's. The latter is little: a generator repeats its faults.
-_FAITH_IN_EDITS, _FAITH_IN_DRAWING = 3.0, 1.0
+_FAITH_IN_EDITS, _FAITH_IN_DRAWING = 3.0, 0.6
 # Edits in a row that bring nothing, after which a nice-to-have or a step of the plan is let go.
 _PATIENCE = 2
 
@@ -89,7 +89,10 @@ def _stands(beliefs: Beliefs, image: int) -> bool:
     if own.parent is None or own.target is None:
         return True
     distance = _distances(beliefs)[:, own.target]
-    return bool(distance[image] < distance[own.parent] - 0.25)
+    is_seen = beliefs.checks[own.target].claim.kind == "count" or not beliefs.is_wrong(
+        image, own.target
+    )
+    return is_seen and bool(distance[image] < distance[own.parent] - 0.25)
 
 
 def best(beliefs: Beliefs) -> int:
@@ -160,7 +163,9 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
     targets, rates = _worth_trying(options, beliefs, source, wrong), _success_rates(beliefs)
     # The plan's own steps are about this picture, and a new one would lose them.
     is_wedded = any(index in targets or index not in wrong for index in options.steps)
-    if options.can_regenerate and not is_wedded:
+    # New words are tried before the user's picture is given up.
+    is_begun = any(0 < _misses(beliefs, source, index) <= _PATIENCE for index in targets)
+    if options.can_regenerate and not (is_wedded or is_begun):
         is_hopeless = options.starts_afresh and len(beliefs.images) == 1
         if is_hopeless or not wrong or _drawing_pays(beliefs, wrong, rates):
             return Regenerate(tuple(wrong))
