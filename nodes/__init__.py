@@ -37,9 +37,8 @@ NODES: list[type[io.ComfyNode]] = [
 
 
 class Extension(ComfyExtension):
-    async def on_load(self) -> None:
-        if server := getattr(PromptServer, "instance", None):  # Some programs run no server.
-            server.add_on_prompt_handler(without_typed_keys)
-
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        # Here, since older hosts call no on_load. Some programs run no server.
+        if server := getattr(PromptServer, "instance", None):
+            server.add_on_prompt_handler(without_typed_keys)
         return NODES

@@ -136,7 +136,7 @@ def test_an_unchanged_graph_or_a_new_editor_setting_costs_no_plan(server, servic
 
 def test_a_checker_that_fails_midway_gives_the_best_image(server, service):
     service.script = [says("1. no\n2. no"), says("1. yes\n2. no"), error(402, "no credit")]
-    loop = Loop()
+    loop = Loop(steps="")
     checklist = loop.graph.add("GraPEChecklist", text="A cup?\nA cat?", source="typed")
     loop.wire(loop.start, checker=hosted(server, loop.graph, service)[0], checklist=checklist[0])
     image, (report,) = loop.run(server)
