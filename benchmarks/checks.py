@@ -5,29 +5,33 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from PIL import Image
 
 from ..common.job import Job
-from ..common.mllm import Sampling
+from ..common.mllm import Answer, Question, Sampling, yes_or_no
 from ..common.pictures import to_pil, to_tensor
 from ..demo.graphs import DETR, SMOLVLM
 from ..demo.judge import ExactJudge, is_true
 from ..demo.lessons import scatter
 from ..demo.scenes import COLOURS, SHAPES, Thing, render
 from ..harness.server import import_host
+from ..planners.checks import witnesses
+from ..planners.checks.boxes import Boxes
 from ..planners.checks.check import Check
 from ..planners.checks.claims import KINDS
 from ..planners.checks.english import Noun, spelt
 from ..planners.checks.inspector import Inspector
 from .measuring import progress, table
 
-SCENES = 24
+SCENES = 12
 
 
 @dataclass(frozen=True)
@@ -86,38 +90,46 @@ def read_folder(folder: Path) -> list[Case]:
 
 
 class _Counted:
-    """With an identity of its own, so that it pays for what another has already asked."""
+    """Counts an inspector's visits. Below it answers are remembered, so no row waits for them twice."""
 
-    def __init__(self, witness: Any, visits: list[str], *methods: str) -> None:
-        self.grade = getattr(witness, "grade", "")
-        for name in methods:
-            setattr(self, name, self._counting(getattr(witness, name), visits))
-        self.identity = uuid.uuid4().hex
+    def __init__(self, mllm: Any, locator: Any) -> None:
+        self.mllm, self.locator, self.visits = mllm, locator, 0
 
-    @staticmethod
-    def _counting(method: Any, visits: list[str]) -> Any:
-        def counted(*given: Any) -> Any:
-            visits.append(method.__name__)
-            return method(*given)
+    def _answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
+        self.visits += 1
+        return list(map(witnesses.ask(self.mllm, image, questions, job), questions))
 
-        return counted
+    def _locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, Boxes]:
+        self.visits += 1
+        return witnesses.locate(self.locator, image, subjects, job)
+
+    def inspector(self, is_open: bool) -> Inspector:
+        def witness(of: Any, **methods: Any) -> Any:
+            return SimpleNamespace(
+                grade=getattr(of, "grade", ""), identity=uuid.uuid4().hex, **methods
+            )
+
+        asking = {"answer": self._answer} if is_open else {"look": partial(yes_or_no, self._answer)}
+        return Inspector(
+            witness(self.mllm, **asking),
+            self.locator and witness(self.locator, locate=self._locate),
+        )
 
 
 def measure(
     cases: Sequence[Case], mllm: Any, locator: Any, is_open: bool
 ) -> tuple[dict[str, float], float]:
     """Accuracy by kind, where a check that isn't failed counts as passed, and calls an image."""
-    visits, right = list[str](), defaultdict(list)
-    asked: Any = _Counted(mllm, visits, "answer" if is_open else "look")
-    boxed: Any = locator and _Counted(locator, visits, "locate")
+    counted, right = _Counted(mllm, locator), defaultdict(list)
+    inspector = counted.inspector(is_open)
     for case in progress(cases, "images"):
-        seen = Inspector(asked, boxed).inspect(
-            case.image, [Check(q) for q, _ in case.truths], Job()
-        )
+        seen = inspector.inspect(case.image, [Check(q) for q, _ in case.truths], Job())
         for finding, (_, truth) in zip(seen.findings, case.truths, strict=True):
             passes = finding.verdict != "failed" if is_open else (finding.as_written or 0) > 0.5
             right[finding.check.claim.kind].append(passes == truth)
-    return {kind: fmean(right[kind]) for kind in KINDS if kind in right}, len(visits) / len(cases)
+    return {kind: fmean(right[kind]) for kind in KINDS if kind in right}, counted.visits / len(
+        cases
+    )
 
 
 def _compare(
@@ -153,6 +165,6 @@ def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
     from ..planners.mllms.local import LocalMLLM
 
     rng, mllm = Random(seed), LocalMLLM(SMOLVLM, Sampling())
-    scenes = [_drawn(rng) for _ in range(SCENES * (4 if full else 1))]
+    scenes = [_drawn(rng) for _ in range(SCENES * (5 if full else 1))]
     drawn = _compare("Drawn shapes", scenes, mllm, {"the exact locator": ExactJudge()})
     return _compare(str(folder), labelled, mllm, {"DETR": Detector(DETR)}) if labelled else drawn
