@@ -14,6 +14,40 @@ _WORKING_SIZE = 384
 _FEATHER, _REACH = 0.012, 0.12
 # A difference along the seam that is larger than this is content, and not tint.
 _MOST_TINT = 0.08
+# One level of an 8-bit picture.
+_LEAST_DRIFT = 0.004
+
+
+def _is_tint(difference: Any) -> Any:
+    return np.abs(difference).max(-1) < _MOST_TINT
+
+
+def without_drift(source: Tensor, edited: Tensor) -> Tensor:
+    """An edit of one object, in its source's framing and colours, so that any box of the two meets."""
+    from .framing import blur, find_warp
+
+    def small(picture: Tensor) -> Any:
+        return shrink(picture, _WORKING_SIZE)[0].float().numpy()
+
+    if np.median(np.abs(small(source) - small(edited)).max(-1)) < _LEAST_DRIFT:
+        return edited
+    aligned, warp = torch.empty_like(edited), find_warp(source, edited)
+    for strip in strips(*source.shape[1:3]):
+        covered = strip.covered(warp, edited.device)
+        aligned[:, strip.rows] = blend(source[:, strip.rows], strip.of(edited, warp), covered)
+    before, after = (
+        blur(small(picture)[..., :3], 2).reshape(-1, 3) for picture in (source, aligned)
+    )
+    unedited = _is_tint(before - after - np.median(before - after, 0))
+    colours = np.c_[after, np.ones(len(after))][unedited]
+    # The ridge keeps colours that the picture lacks as they are.
+    ridge = np.diag([1, 1, 1, 1e-3]) * 2e-4 * (1 + len(colours))
+    change = np.linalg.solve(colours.T @ colours + ridge, colours.T @ (before - after)[unedited])
+    *gains, offset = torch.from_numpy(change).to(aligned)
+    for strip in strips(*source.shape[1:3]):
+        rows = aligned[:, strip.rows, :, :3]
+        rows.add_(rows @ torch.stack(gains) + offset).clamp_(0, 1)
+    return aligned
 
 
 def _membrane(difference: Any, inside: Any, distance: Any) -> Any:
@@ -21,7 +55,7 @@ def _membrane(difference: Any, inside: Any, distance: Any) -> Any:
     from scipy import ndimage
 
     reach = _REACH * max(inside.shape)
-    is_tint = np.abs(ndimage.uniform_filter(difference, (5, 5, 1))).max(-1) < _MOST_TINT
+    is_tint = _is_tint(ndimage.uniform_filter(difference, (5, 5, 1)))
     rim = ((distance <= 3) & ndimage.binary_dilation(~inside, iterations=3) & is_tint).astype(
         np.float32
     )

@@ -4,12 +4,23 @@ from comfy_api.latest import ComfyExtension, io
 from server import PromptServer
 
 from ..common.typed_keys import without_typed_keys
-from . import concepts, editing, locators, loop, mllms, passes, planning, sampling, scoring
+from . import (
+    concepts,
+    editing,
+    locators,
+    loop,
+    loop_end,
+    mllms,
+    passes,
+    planning,
+    sampling,
+    scoring,
+)
 
 NODES: list[type[io.ComfyNode]] = [
     planning.MLLMPlan,
     loop.PlanIterator,
-    loop.PlanIteratorEnd,
+    loop_end.PlanIteratorEnd,
     sampling.TwoStageSampler,
     mllms.Local,
     mllms.Api,

@@ -21,11 +21,12 @@ def finding(question, mllm, locator=None, **more):
     return Inspector(mllm, locator).inspect(IMAGE, [Check(question)], Job(), **more).findings[0]
 
 
-def test_a_count_is_asked_openly_and_says_what_was_seen():
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_a_count_is_asked_openly_and_says_what_was_seen(count):
     found = finding(
-        "Are there exactly three ducks?", Asked({"exactly": "yes", "How many ducks": "5"})
+        "Are there exactly three ducks?", Asked({"exactly": "yes", "How many ducks": str(count)})
     )
-    assert (found.verdict, found.seen) == ("failed", "5 ducks, 3 wanted")
+    assert (found.verdict, found.seen) == ("failed", f"{count} ducks, 3 wanted")
 
 
 @pytest.mark.parametrize(("grade", "verdict"), [("small", "met"), ("mllm", "unsure")])

@@ -10,9 +10,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from grape_moce.benchmarks.unchanged import textured
 from grape_moce.common.job import Job
 from grape_moce.common.pictures import to_pil
-from grape_moce.common.seams import paste_back
+from grape_moce.common.seams import paste_back, without_drift
 from grape_moce.demo import graphs, reader
 from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.lessons import scatter
@@ -136,6 +137,13 @@ def test_a_pasted_box_is_exact_and_leaves_no_step_in_a_tinted_picture():
     assert (result[100:150] == 0.5).all()
     assert result.diff().abs().max() < 0.005
     assert float(result[0]) == pytest.approx(0.55)
+
+
+def test_an_editors_shift_and_tint_are_taken_out_before_anything_is_put_back():
+    wanted = (source := textured(0, 384)).clone()
+    wanted[:, 100:160, 100:160] = 0.2
+    drifted = wanted.roll((2, 1), (1, 2)) * torch.tensor([1.05, 1, 0.95]) + 0.02
+    assert float((without_drift(source, drifted) - wanted).abs().mean()) < 0.003
 
 
 def test_the_region_is_where_the_step_should_act():

@@ -20,7 +20,8 @@ class Reliability:
     # Yes or no, by the kind of check.
     present: Rates = Rates(0.12, 0.12)
     absent: Rates = Rates(0.15, 0.15)
-    count: Rates = Rates(0.45, 0.15)
+    # Models agree with any plausible number, so a yes can't stand against their own open count.
+    count: Rates = Rates(0.6, 0.15)
     attribute: Rates = Rates(0.17, 0.12)
     position: Rates = Rates(0.2, 0.2)
     text: Rates = Rates(0.35, 0.1)

@@ -9,7 +9,7 @@ from ...common.alpha import on_plain_ground
 from ...common.compositing import whole_frame
 from ...common.job import Job
 from ...common.pictures import to_pil
-from ...common.seams import paste_back
+from ...common.seams import paste_back, without_drift
 from ...common.sheets import TILE
 from ..checks import witnesses
 from ..checks.claims import Claim
@@ -20,6 +20,9 @@ from .beliefs import Evidence
 from .comparing import Comparison, not_done
 from .matching import Step
 from .state import Action, Attempt, Checker, Run
+
+# Of the frame. The change to a larger subject, such as the sky, would be taken for drift.
+_MOST_OF_AN_OBJECT = 0.35
 
 
 def _inspector(run: Run, checker: Checker) -> Inspector:
@@ -54,7 +57,11 @@ def _put_back(
         return picture, []
     size = picture.shape[1], picture.shape[2]
     edits_own = regions.Area(area.outside).mask(*size)
-    return paste_back(run.picture(action.source), picture, area.mask(*size), edits_own), names
+    source = run.picture(action.source)
+    matched = without_drift(source, picture) if edits_own.mean() < _MOST_OF_AN_OBJECT else picture
+    if run.protect is not None:  # Taking out the drift has moved it.
+        matched = paste_back(source, matched, _protected(run, source))
+    return paste_back(source, matched, area.mask(*size), edits_own), names
 
 
 def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Job) -> Attempt:
