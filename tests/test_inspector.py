@@ -76,6 +76,13 @@ def test_absence_and_text_are_asked_without_leading_the_witness():
     assert (found.verdict, found.seen) == ("failed", 'it reads "OPNE"')
 
 
+def test_too_many_by_one_witness_and_too_few_by_the_other_is_unsure():
+    mllm = Asked({"How many": "2", "": "yes"})
+    assert (
+        finding("Are there exactly three ducks?", mllm, Boxed({"duck": row(4)})).verdict == "unsure"
+    )
+
+
 def test_at_least_is_met_by_more():
     assert (
         finding(

@@ -116,8 +116,17 @@ class Finding:
         agreeing = met_states(self.check.claim) == (self.chance > 0.5)
         return int(np.where(agreeing, self.posterior, 0).argmax())
 
+    @property
+    def is_straddled(self) -> bool:
+        """One witness counts too many and another too few, so there is no way to go."""
+        counts = [int(reading.said) for reading in self.readings if reading.said.isdigit()]
+        wanted = self.check.claim.counts
+        return bool(counts) and min(counts) < wanted[0] and max(counts) > wanted[-1]
+
     @cached_property
     def is_disputed(self) -> bool:
+        if self.is_straddled:
+            return True
         weights = [reading.weight(self.check.claim) for reading in self.readings]
         for_it, against = max(weights, default=0.0), -min(weights, default=0.0)
         weaker, stronger = sorted([for_it, against])

@@ -145,7 +145,8 @@ class Beliefs:
         """Witnesses that disagree are no reason to edit, until more of them or an edit settle it."""
         own = self.images[image]
         finding = own.findings[index]
-        is_open = own.parent is None and finding.verdict == "unsure" and len(finding.readings) <= 2
+        has_no_majority = len(finding.readings) <= 2 or finding.is_straddled
+        is_open = own.parent is None and finding.verdict == "unsure" and has_no_majority
         # What the inspector has failed stays failed, unless the image's relatives overturn that.
         bar = 0.8 if finding.verdict == "failed" else 0.5
         return bool(self.chances[image, index] < bar and not is_open)
