@@ -68,6 +68,21 @@ def test_coming_nearer_is_a_gain_and_the_words_follow_the_count(has_locator):
     assert told == ["Add two more circles, like the other", "Add one more circle, like the others"]
 
 
+def test_what_is_added_is_described_as_the_other_checks_want_it():
+    run = begin({0: CIRCLE}, f"{THREE}\nAre the circles red?")
+    assert run.pending.instruction == "Add two more red circles, like the other"
+
+
+def test_a_new_image_with_a_double_does_not_replace_the_original():
+    checker = Checker(
+        ExactJudge(), read_checklist("Is there a circle?", "a circle"), "best_of_n", 2
+    )
+    run = start(
+        Run(Plan("aligned"), 0, checker, True, locator=ExactJudge()), render({})[None], Job()
+    )
+    assert advance(run, render({0: CIRCLE, 1: CIRCLE})[None], Job()).chosen == 0
+
+
 def test_the_users_words_come_first_then_the_planners_and_then_ours():
     step = "Remove the two circles on the far right"
     bare = f"{THREE} | Make the number of circles exactly three"

@@ -1,9 +1,12 @@
 """Words an edit from what was seen: "Remove the rightmost duck"."""
 
+from collections.abc import Sequence
+
+from .check import Check
 from .english import Noun, indefinite, spelt
 from .findings import Finding
 
-# Past this many, a count of what to remove is no use to an editor.
+# Past this many, a number to add or remove is no use to an editor.
 _MOST_NAMED = 6
 
 
@@ -27,12 +30,28 @@ def change_of_count(finding: Finding, seen: int) -> int:
     return min(max(seen, counts[0]), counts[-1]) - seen
 
 
-def instruction_for(finding: Finding, seen: int | None = None, side: str = "right") -> str:
+def _described(subject: Noun, checks: Sequence[Check]) -> Noun:
+    """With the looks that other checks want of it: an editor may not copy the ones that it sees."""
+    looks = [
+        check.claim.value.removeprefix("made of ")
+        for check in checks
+        if check.claim.kind == "attribute"
+        and check.claim.subject
+        and check.claim.subject.key == subject.key
+    ]
+    return Noun(" ".join([*looks[:2], subject.text]))
+
+
+def instruction_for(
+    finding: Finding, checks: Sequence[Check], seen: int | None = None, side: str = "right"
+) -> str:
     """`seen` is a count that is known better than this finding alone knows it."""
     check, subject = finding.check, finding.check.claim.subject
     seen = finding.count if seen is None else seen
     if check.claim.kind == "count" and subject and seen is not None:
         change = change_of_count(finding, seen)
-        if 0 < abs(change) <= _MOST_NAMED or seen == 0:
-            return _more(subject, seen, change) if change > 0 else _fewer(subject, -change, side)
+        if change > 0 and (change <= _MOST_NAMED or seen == 0):
+            return _more(_described(subject, checks), seen, change)
+        if 0 < -change <= _MOST_NAMED:
+            return _fewer(subject, -change, side)
     return check.fix

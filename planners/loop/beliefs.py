@@ -34,7 +34,7 @@ class Evidence:
     change: int = 0
     # The checks whose subjects were put back.
     spared: frozenset[int] = frozenset()
-    # Things that the edit added, and that nobody asked for.
+    # Things that it has gained, and that nobody asked for.
     extras: tuple[str, ...] = ()
 
 

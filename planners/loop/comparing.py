@@ -34,6 +34,25 @@ def not_done(check: Check) -> Finding:
     return Finding(check, (Reading.of_yes("plan", check.claim, 0.0, Rates(0.01, 0.01)),))
 
 
+def singles(checks: Sequence[Check]) -> list[Noun]:
+    """Things of which one is wanted. A count that a check watches is that check's business."""
+    subjects = [(check.claim.kind, check.claim.subject) for check in checks if check.claim.subject]
+    counted = {noun.key for kind, noun in subjects if kind == "count"}
+    lone = (noun for kind, noun in subjects if kind == "present" and not noun.is_plural)
+    return [noun for noun in dict.fromkeys(lone) if noun.key not in counted]
+
+
+def doubled(
+    checks: Sequence[Check], original: Mapping[str, Boxes], drawn: Mapping[str, Boxes]
+) -> tuple[str, ...]:
+    """The extras of a new image: what it has several of, and the original had not."""
+    return tuple(
+        f"another {noun.one}"
+        for noun in singles(checks)
+        if len(drawn.get(noun.key, ())) > max(len(original.get(noun.key, ())), 1)
+    )
+
+
 @dataclass(frozen=True)
 class Comparison:
     before: Image.Image
@@ -141,20 +160,10 @@ class Comparison:
     def extras(
         self, target: Check, checks: Sequence[Check], located: Sequence[Mapping[str, Boxes]]
     ) -> tuple[str, ...]:
-        """`located` is for before and after. Counts that a check watches are that check's business."""
+        """`located` is for before and after."""
         before, after = located
-        counted = {
-            check.claim.subject.key
-            for check in checks
-            if check.claim.kind == "count" and check.claim.subject
-        }
-        singles = [
-            c.claim.subject
-            for c in checks
-            if c.claim.kind == "present" and c.claim.subject and not c.claim.subject.is_plural
-        ]
         found = []
-        for noun in dict.fromkeys(noun for noun in singles if noun.key not in counted):
+        for noun in singles(checks):
             is_suspect = (
                 noun == target.claim.subject
                 or len(self.changes) > 1

@@ -124,6 +124,8 @@ def _drawing_pays(beliefs: Beliefs, wrong: list[int], rates: States) -> bool:
     usual = np.array([drawn_right(check.claim) for check in beliefs.checks])
     right = (drawn.sum(0) + _FAITH_IN_DRAWING * usual) / (len(drawn) + _FAITH_IN_DRAWING)
     edits = _weights(beliefs) / rates
+    # The edit that adds a missing thing gives it its looks too.
+    wrong = [index for index in wrong if not set(beliefs.checks[index].needs) & set(wrong)]
     futures = np.random.default_rng(0).random((512, len(edits))) > right
     return bool(np.maximum(edits[wrong].sum() - futures @ edits, 0).mean() > 1)
 

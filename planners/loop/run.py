@@ -17,7 +17,7 @@ from ..checks.findings import Finding
 from ..checks.inspector import Inspector
 from . import regions, results, steering
 from .beliefs import Evidence
-from .comparing import Comparison, not_done
+from .comparing import Comparison, doubled, not_done
 from .matching import Step
 from .state import Action, Attempt, Checker, Run
 
@@ -37,7 +37,9 @@ def _drawn(run: Run, checker: Checker, picture: Tensor, job: Job) -> Attempt:
     seen = _inspector(run, checker).inspect(to_pil(picture)[0], checker.checklist.checks, job)
     # The plan's steps were written for the original, and say nothing of a new image.
     steps = [Finding(check) if run.pending else not_done(check) for check in run.step_checks]
-    evidence = Evidence((*seen.findings, *steps))
+    original = run.attempts[0].located if run.attempts else seen.located
+    extras = doubled(checker.checklist.checks, original, seen.located)
+    evidence = Evidence((*seen.findings, *steps), extras=extras)
     return replace(_attempt(picture, run.pending), evidence=evidence, located=seen.located)
 
 

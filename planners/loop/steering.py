@@ -78,7 +78,7 @@ def _edit(run: Run, checker: Checker, move: policy.Edit, job: Job) -> Run:
     given = check.fix if is_users or is_step else _planners_step(run, move, change)
     if given and move.misses < _TRIES_PER_WORDING:
         return run.then(given, move.source, move.target, change=change)
-    ours = instruction_for(finding, seen, "left" if move.misses % 2 else "right")
+    ours = instruction_for(finding, run.checks, seen, "left" if move.misses % 2 else "right")
     if move.misses >= _TRIES_PER_WORDING and not change:
         tried = [
             a.action.instruction
