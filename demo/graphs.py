@@ -8,7 +8,7 @@ from .scenes import SIZE
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
 DETR = "facebook/detr-resnet-50"
 SCENE = "a red circle, a blue square and a green triangle"
-COUNTED_SCENE = "three red circles, a blue square, a green triangle and no star"
+COUNTED_SCENE = "three red circles, a purple square, a green triangle and no star"
 BLIND_SPOT = "a triangle holding a red dot"
 
 

@@ -28,7 +28,7 @@ from grape_moce.planners.loop.run import advance, region, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
 from helpers import Loop, seen, values
-from witnesses import row
+from witnesses import Asked, row
 
 CIRCLE, SQUARE, STAR = Thing("red", "circle"), Thing("blue", "square"), Thing("green", "star")
 FIVE = {**dict.fromkeys(range(5), CIRCLE), 15: SQUARE}
@@ -180,6 +180,13 @@ def test_it_draws_again_when_editing_does_not_pay_and_names_what_is_left():
     assert told.count("regenerate") < len(told)
     assert (scene, report["chosen_step"]) == (stubborn, 0)
     assert "Still wrong: Is the circle to the left of the square?" in report["stopped_because"]
+
+
+def test_a_checker_that_contradicts_itself_is_not_acted_on():
+    checker = Checker(Asked({"How many": "3", "": "no"}), read_checklist(f"{THREE}\nIs it blue?"))
+    run = start(Run(Plan("aligned"), 0, checker), torch.zeros(1, 8, 8, 3), Job())
+    assert run.pending is None
+    assert "contradicts itself" in run.reason
 
 
 def test_a_flawless_picture_with_30_checks_is_seldom_edited():

@@ -6,6 +6,7 @@ Markov chain along that tree, so what is seen in one image is evidence about its
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb
 
 import numpy as np
@@ -156,3 +157,15 @@ class Beliefs:
             self.images[image].findings[index].verdict != "met" and self.chances[image, index] < 0.9
         )
         return is_doubted and not self.is_wrong(image, index)
+
+    @cached_property
+    def is_guessing(self) -> bool:
+        """Whether a lone MLLM has counted the very number that it then denied."""
+        for image in self.images:
+            for finding in image.findings:
+                said = {reading.witness: reading.said for reading in finding.readings}
+                if said.keys() == {"mllm", "mllm counting"}:
+                    is_wanted = int(said["mllm counting"]) in finding.check.claim.counts
+                    if is_wanted and said["mllm"] == "no":
+                        return True
+        return False

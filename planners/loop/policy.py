@@ -96,6 +96,8 @@ def _stands(beliefs: Beliefs, image: int) -> bool:
 
 
 def best(beliefs: Beliefs) -> int:
+    if beliefs.is_guessing:
+        return 0
     values = worth(beliefs)
     stands = [_stands(beliefs, image) for image in range(len(values))]
     winner = int(np.where(stands, values, -np.inf).argmax())
@@ -158,6 +160,8 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
             if len(settled) == len(indices)
             else "nothing is known to be wrong"
         )
+    if beliefs.is_guessing:
+        return Stop("the checker contradicts itself, so the original was kept. Connect a locator")
     if len(beliefs.images) >= options.budget:
         return Stop("the budget is spent")
     if options.policy == "best_of_n":
