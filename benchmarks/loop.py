@@ -23,7 +23,7 @@ from .simulation.methods import BUDGET, Case, Result, Setting
 from .simulation.witnesses import Errors
 from .world import World, checklist_for, random_prompt
 
-PROMPTS, MINIATURE_PROMPTS = 1500, 100
+PROMPTS, MINIATURE_PROMPTS = 3000, 100
 # Each baseline gets the setting that a user could have found best for it.
 METHODS: dict[str, list[Callable[[Case], Result]]] = {
     "base": [methods.base],
@@ -140,7 +140,7 @@ def run(seed: int, full: bool) -> dict[str, Any]:
     figures = compare("The assumed world", Setting(), prompt_seeds)
     if full:
         for title, setting in OTHER_SETTINGS.items():
-            compare(title, setting, prompt_seeds[:300])
+            compare(title, setting, prompt_seeds[:600])
         few = prompt_seeds[:MINIATURE_PROMPTS]
         outcomes = {
             p: [_miniature(p, s) for s in progress(few, p)]

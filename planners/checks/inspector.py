@@ -190,8 +190,11 @@ class _SecondLook:
         others = [q for check in self.checks if (q := questions.otherwise(check))]
         answer = self._ask(None, question, others)
         if question.form == "yes/no":
+            rates = max(
+                _REPHRASED, getattr(self.inspector.asked, finding.check.claim.kind), key=sum
+            )
             reading = Reading.of_yes(
-                "mllm again", finding.check.claim, chance_of_yes(answer), _REPHRASED
+                "mllm again", finding.check.claim, chance_of_yes(answer), rates
             )
         elif (count := count_of(answer)) is not None:
             is_there = 1.0 if count else 0.0

@@ -21,7 +21,7 @@ class Reliability:
     present: Rates = Rates(0.12, 0.12)
     absent: Rates = Rates(0.15, 0.15)
     # Models agree with any plausible number, so a yes can't stand against their own open count.
-    count: Rates = Rates(0.6, 0.15)
+    count: Rates = Rates(0.6, 0.06)
     attribute: Rates = Rates(0.17, 0.12)
     position: Rates = Rates(0.2, 0.2)
     text: Rates = Rates(0.35, 0.1)
@@ -38,10 +38,10 @@ class Reliability:
 
 _CHANCE, _NEVER = Rates(0.5, 0.5), Rates(0.01, 0.01)
 MLLM = Reliability()
-# As SmolVLM is on generated images: good for what is there, and at chance on a yes or no about
-# how many or where.
+# As SmolVLM is on generated images: good for what is there, at chance on a yes or no about
+# how many, and little better on where.
 SMALL_MLLM = Reliability(
-    absent=_CHANCE, count=_CHANCE, position=_CHANCE, text=_CHANCE, comparison=_CHANCE
+    absent=_CHANCE, count=_CHANCE, position=Rates(0.4, 0.38), text=_CHANCE, comparison=_CHANCE
 )
 DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
 EXACT = Reliability(**{rates.name: _NEVER for rates in fields(Reliability)} | {"counting": 0.99})  # type: ignore[arg-type]
