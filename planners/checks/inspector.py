@@ -21,6 +21,8 @@ _CORNERS = tuple(Box(x, y, x + 0.6, y + 0.6) for y in (0.0, 0.4) for x in (0.0, 
 _FIRM = 0.75
 # A crop that is more of the frame than this is the same look again.
 _MOST_OF_A_CROP = 0.7
+# A position that passes by less than this is asked the other way round too.
+_TOSS_UP = 0.55
 _CROP_MARGIN = 0.15
 # The same model, asked again in other words, mostly repeats itself.
 _REPHRASED = Rates(0.25, 0.25)
@@ -207,7 +209,8 @@ class _SecondLook:
         kind = finding.check.claim.kind
         if kind == "attribute" and finding.boxes:
             return self._on_crop(finding)
-        if finding.verdict != "failed":
+        is_toss_up = kind == "position" and finding.chance < _TOSS_UP and not finding.is_disputed
+        if finding.verdict != "failed" and not is_toss_up:
             return finding
         if kind == "present" and self._places():
             return self._search(finding)
