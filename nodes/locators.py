@@ -69,7 +69,10 @@ class LocatorFromSam3(Node):
     def run(cls, model: Any, clip: Any) -> io.NodeOutput:
         if not (detect := host_nodes.NODE_CLASS_MAPPINGS.get("SAM3_Detect")):
             raise ValueError("This ComfyUI has no SAM 3. Update it, or use Load Locator.")
-        for name, loaded in {"model": model.model.model_config, "clip": getattr(clip, "tokenizer", clip)}.items():
+        for name, loaded in {
+            "model": model.model.model_config,
+            "clip": getattr(clip, "tokenizer", clip),
+        }.items():
             if not (kind := type(loaded).__name__).startswith("SAM3"):
                 raise ValueError(
                     f"The {name} input is a {kind}. Connect that of a SAM 3 checkpoint."

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from grape_moce.common.markup import MAX_TEXT
-from grape_moce.common.mllm import Question, UnreadableError
+from grape_moce.common.mllm import Question, UnreadableError, count_of
 from grape_moce.planners import prompts
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.grading import read_grade
@@ -222,6 +222,7 @@ def test_an_answer_goes_to_its_own_question_or_is_refused(reply, expected):
 
 
 def test_open_answers_are_read():
+    assert count_of({read_replies("1. Several", [Question("Ducks?", "number")])[0]: 1}) is None
     asked = [Question("Ducks?", "number"), Question("Cats?", "number"), Question("Sign?", "words")]
     assert read_replies('1. There are five ducks.\n2. 12\n3. "No entry"', asked) == [
         "5",

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import MLLM, Answer, Question, chance_of_yes
+from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
 from . import questions, witnesses
 from .check import Check
 from .checklist import Checklist
@@ -46,13 +46,13 @@ def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dic
         for check, question in zip(checks, written, strict=True)
     ]
     answer = witnesses.ask(mllm, image, [*written, *soft], job)
-    chances, soft_chances = (
-        [
-            _expected(check, question, answer(question))
-            for check, question in zip(checks, asked, strict=True)
-        ]
-        for asked in (written, soft)
-    )
+    chances = [_expected(check, q, answer(q)) for check, q in zip(checks, written, strict=True)]
+    soft_chances = [
+        chance
+        if count_of(answer(question)) is None
+        else _expected(check, question, answer(question))
+        for check, question, chance in zip(checks, soft, chances, strict=True)
+    ]
     yes = [passed(chance) for chance in chances]
     return {
         "dsg": dsg(yes, [check.needs for check in checks]),

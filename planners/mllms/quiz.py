@@ -22,6 +22,8 @@ _BLIND = re.compile(
     r"|\bi can(?:no|')t (?:see|view) (?:\w+ )?(?:image|picture)",
     re.I,
 )
+# It saw them and gave no number. That is no evidence of a count, and the other answers stand.
+_UNCOUNTED = "some"
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "yes/no": {"type": "string", "enum": ["yes", "no"]},
     "number": {"type": "string", "enum": [*NUMBER_WORDS, "many"]},
@@ -42,6 +44,8 @@ def _number(text: str) -> str | None:
     named |= {"none": "0", "no": "0", "many": str(len(NUMBER_WORDS))}
     words = re.findall(r"[a-z]+|[0-9]{1,4}", text.lower())
     numbers = {str(int(word)) if word.isdigit() else named.get(word) for word in words} - {None}
+    if not numbers and {"yes", "several", "some", "few", "multiple"} & set(words):
+        return _UNCOUNTED
     return numbers.pop() if len(numbers) == 1 else None
 
 
