@@ -56,6 +56,10 @@ class GeneratingModel(model_base.BaseModel):
         extra = {"reference": conds.CONDRegular(references[-1])} if references else {}
         return {**super().extra_conds(**given), **extra}
 
+    def extra_conds_shapes(self, **given: Any) -> dict[str, Any]:
+        references = given.get("reference_latents")
+        return {"reference": references[-1].shape} if references else {}
+
 
 class TextEncoder:
     def tokenize(self, text: str, **unused: Any) -> str:
@@ -67,6 +71,9 @@ class TextEncoder:
 
 class Autoencoder:
     latent_channels = CHANNELS
+
+    def spacial_compression_encode(self) -> int:
+        return 8
 
     def encode(self, pictures: Tensor) -> Tensor:
         planes = functional.interpolate(pictures[..., :3].movedim(-1, 1), (SIZE, SIZE), mode="area")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -16,6 +16,8 @@ from .unchanged import keep_unchanged
 MAX_INSTRUCTION = 20_000
 # Timesteps evenly spaced from the last down to 0, which no stock scheduler gives.
 EVEN_TIMESTEPS = "even_timesteps"
+# A picture is stretched by at most this much to a size that the editor knows.
+_NEAR = 0.09
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Settings:
     # For a network whose positions were learned on one grid.
     square: bool = False
     multiple: int = 8
+    # The rows and columns that it was trained on, at the usual resolution, if it has such a list.
+    sizes: tuple[tuple[int, int], ...] = ()
 
     def overridden(self, **values: float) -> "Settings":
         """Zero stands for the editor's own."""
@@ -37,6 +41,13 @@ class Settings:
 
     def working_size(self, height: int, width: int) -> tuple[int, int]:
         """The picture's proportions at the editor's area."""
+        if self.sizes:
+            rows, columns = min(
+                self.sizes, key=lambda size: abs(size[1] / size[0] - width / height)
+            )
+            is_usual = math.isclose(rows * columns, self.resolution**2, rel_tol=_NEAR)
+            if is_usual and math.isclose(rows / columns, height / width, rel_tol=_NEAR):
+                return rows, columns
         stretch = 1.0 if self.square else math.sqrt(min(max(height / width, 1 / 8), 8))
         units = self.resolution / self.multiple
         rows, columns = max(1, round(units * stretch)), max(1, round(units / stretch))
@@ -65,6 +76,17 @@ class Editor(Protocol):
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
         """Edits RGB batches of one, at the working size, one after another."""
+
+
+def can_draw(editor: Editor) -> bool:
+    """One that can has `draw(prompt, seed, height, width, job)`."""
+    return bool(getattr(editor, "can_draw", False))
+
+
+def draw_image(editor: Any, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
+    """A new picture of those proportions, at the editor's own size."""
+    drawn: Tensor = editor.draw(prompt, seed, *editor.settings.working_size(height, width), job)
+    return drawn
 
 
 def edit_images(

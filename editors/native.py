@@ -29,6 +29,15 @@ def schedule(model: Any, settings: Settings) -> Tensor:
     return torch.as_tensor(samplers.KSampler(model, *choice).sigmas)
 
 
+def check_vae(model: Any, vae: Any) -> None:
+    needed = model.get_model_object("latent_format").latent_channels
+    if vae.latent_channels != needed:
+        raise ValueError(
+            f"The VAE makes {vae.latent_channels}-channel latents, but the editor needs "
+            f"{needed}. Connect the VAE of the editor's own model family."
+        )
+
+
 @dataclass
 class NativeEditor:
     model: Any
@@ -42,14 +51,9 @@ class NativeEditor:
             raise ValueError(
                 f"This model ({type(network.model_config).__name__}) takes no source image, so it "
                 "can't edit. Load one of the InstructPix2Pix family, such as AURORA or CosXL Edit. "
-                "Wire Qwen and FLUX editors into the loop with their stock nodes."
+                "For Qwen and FLUX editors, use Make Editor."
             )
-        needed = self.model.get_model_object("latent_format").latent_channels
-        if self.vae.latent_channels != needed:
-            raise ValueError(
-                f"The VAE makes {self.vae.latent_channels}-channel latents, but the editor needs "
-                f"{needed}. Connect the VAE of the editor's own model family."
-            )
+        check_vae(self.model, self.vae)
         needed = network.model_config.unet_config.get("context_dim")
         if needed and (found := self.no_text[0][0].shape[-1]) != needed:
             raise ValueError(

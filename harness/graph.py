@@ -1,15 +1,21 @@
 """Writes ComfyUI's API format as Python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from ..common.outputs import output_index
+
 
 @dataclass(frozen=True)
 class Node:
     id: str
+    kind: str = ""
+
+    def output(self, name: str) -> list[Any]:
+        return self[output_index(self.kind, name)]
 
     def __getitem__(self, output: int) -> list[Any]:
         return [self.id, output]
@@ -24,17 +30,21 @@ class Graph:
     stacked: list[str] = field(default_factory=list)
     # The same for subgraphs. In its group, a subgraph's title stands for it.
     subgraphs: dict[str, list[list[str]]] = field(default_factory=dict)
+    # For each subgraph, the widgets to show on its outside.
+    exposed: dict[str, Sequence[str]] = field(default_factory=dict)
 
     def group(self, title: str, below: bool = False) -> None:
         self.groups[title] = [[]]
-        self.stacked += [title] * below
+        if below:
+            self.stacked.append(title)
 
     def column(self) -> None:
         if self.groups:
             self.groups[next(reversed(self.groups))].append([])
 
     @contextmanager
-    def subgraph(self, title: str) -> Iterator[None]:
+    def subgraph(self, title: str, exposes: Sequence[str] = ()) -> Iterator[None]:
+        self.exposed[title] = exposes
         self.group(title)
         yield
         self.subgraphs[title] = self.groups.pop(title)
@@ -42,7 +52,8 @@ class Graph:
 
     def add(self, kind: str, title: str = "", /, **inputs: Any) -> Node:
         """A node given as an input stands for its first output."""
-        node = Node(next(str(n) for n in count(len(self.nodes) + 1) if str(n) not in self.nodes))
+        free_ids = (str(n) for n in count(len(self.nodes) + 1) if str(n) not in self.nodes)
+        node = Node(next(free_ids), kind)
         wired = {name: v[0] if isinstance(v, Node) else v for name, v in inputs.items()}
         self.nodes[node.id] = {"class_type": kind, "inputs": wired}
         if title:

@@ -7,10 +7,12 @@ from ..common.typed_keys import without_typed_keys
 from . import (
     concepts,
     editing,
+    fix,
     locators,
     loop,
     loop_end,
     mllms,
+    panel,
     passes,
     planning,
     sampling,
@@ -18,6 +20,7 @@ from . import (
 )
 
 NODES: list[type[io.ComfyNode]] = [
+    fix.FixImage,
     planning.MLLMPlan,
     loop.PlanIterator,
     loop_end.PlanIteratorEnd,
@@ -30,6 +33,7 @@ NODES: list[type[io.ComfyNode]] = [
     locators.LocatorFromMLLM,
     planning.MakeChecklist,
     planning.PlanFromText,
+    editing.MakeEditor,
     editing.InstructEdit,
     editing.KeepUnchanged,
     editing.LoadEditor,
@@ -52,4 +56,5 @@ class Extension(ComfyExtension):
         # Here, since older hosts call no on_load. Some programs run no server.
         if server := getattr(PromptServer, "instance", None):
             server.add_on_prompt_handler(without_typed_keys)
+            panel.add_routes(server.routes)
         return NODES

@@ -1,5 +1,6 @@
 """The part of a graph between Plan Iterator and its End node, and copies of it."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,11 +9,13 @@ from typing import Any
 from comfy_execution.graph_utils import GraphBuilder, is_link
 
 from ..common.prompt_syntax import as_plain_text
-from .graph import Graph, Link
+from .graph import Graph, Link, reachable
+from .signature import signature
 
 ITERATOR, END = "GraPEPlanIterator", "GraPEPlanIteratorEnd"
 # The End node's input for each kind of action.
 _RESULT_INPUTS = {"edit": "image", "regenerate": "regenerated"}
+_PICTURE_TYPES, _LARGE_TYPES = ("IMAGE", "MASK", "LATENT"), ("CONDITIONING", "GUIDER")
 
 
 class Output(IntEnum):
@@ -28,6 +31,17 @@ class Output(IntEnum):
 
 
 @dataclass(frozen=True)
+class Copy:
+    """A branch, as it was added for one step."""
+
+    result: Any
+    # Links, apart from the result's.
+    bulky: list[Any]
+    inputs: list[dict[str, Any]]
+    previews: list[str]
+
+
+@dataclass(frozen=True)
 class Branch:
     """The nodes to run for one kind of action, and the link that carries their image."""
 
@@ -37,6 +51,10 @@ class Branch:
     result: Link
     # The nodes that would take brackets in an instruction for emphasis.
     encoders: frozenset[str]
+    # The nodes that show or save something.
+    previews: tuple[str, ...]
+    # The outputs that are as large as a picture, of nodes that run at every step.
+    bulky: tuple[Link, ...]
 
     def reads(self, output: Output) -> bool:
         link = [self.iterator, output]
@@ -47,7 +65,7 @@ class Branch:
             if is_link(value)
         )
 
-    def copy(self, graph: GraphBuilder, given: Mapping[Output, Any]) -> Any:
+    def copy(self, graph: GraphBuilder, given: Mapping[Output, Any]) -> "Copy":
         """Adds the nodes to `graph`, with values in place of their links to the iterator."""
         copies = {
             original: graph.node(node["class_type"], str(number))
@@ -67,7 +85,15 @@ class Branch:
                 duplicate.set_input(
                     name, rewired(Link(*value), values) if is_link(value) else value
                 )
-        return rewired(self.result, given)
+        for node in {link.node for link in self.bulky}:
+            # Its outputs will be emptied, so no other node may find them in the host's cache.
+            copies[node].set_input("unlike_any_other", uuid.uuid4().hex)
+        return Copy(
+            result=rewired(self.result, given),
+            bulky=[rewired(link, given) for link in self.bulky if link != self.result],
+            inputs=[duplicate.inputs for duplicate in copies.values()],
+            previews=[copies[node].id for node in self.previews],
+        )
 
 
 class Body:
@@ -116,5 +142,30 @@ class Body:
                 {node: self.graph.prompt.get_display_node_id(node) for node in members},
                 results[kind],
                 frozenset(filter(self._is_encoder, members)),
+                tuple(node for node in members if node in self.previews),
+                self._bulky(results[kind]),
             )
         return branches
+
+    def _bulky(self, result: Link) -> tuple[Link, ...]:
+        graph = self.graph
+
+        def needs(node: str) -> list[str]:
+            links = graph.links(node).items()
+            return [link.node for name, link in links if not graph.is_lazy(node, name)]
+
+        sure_to_run = reachable([result.node], needs) & self.inside
+        pictures = {self.link(Output.IMAGE), self.link(Output.REGION)}
+        readers = (node for node in self.inside if pictures & set(graph.links(node).values()))
+        # Encoded words alone are left to the host, which may use them again.
+        from_picture = graph.downstream(*readers)
+        return tuple(
+            Link(node, output)
+            for node in sorted(sure_to_run)
+            for output, kind in enumerate(graph.output_types(node))
+            if kind in _PICTURE_TYPES or (kind in _LARGE_TYPES and node in from_picture)
+        )
+
+    def signature(self, branch: Branch) -> str:
+        shown = (Link(node, 0) for node in branch.previews)
+        return signature(self.graph, [branch.result, *shown], boundary=self.iterator)

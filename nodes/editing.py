@@ -11,17 +11,21 @@ from ..common.pictures import joined, masks_for
 from ..common.seeds import MAX_SEED
 from ..editors import unchanged
 from ..editors.editor import PUBLISHED, Editor, Settings, edit_images
+from ..editors.families import AUTO, FAMILIES, find_family
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
+from ..editors.reference import ReferenceEditor
 from . import host
 from .base import MENU, EditorSocket, Node
+from .graph import Graph
+from .signature import model_files
 
 _CATEGORY = f"{MENU}/editing"
 
 
 def _editor_output() -> list[io.Output]:
-    return [EditorSocket.Output(display_name="editor", tooltip="For Instruct Edit.")]
+    return [EditorSocket.Output(display_name="editor", tooltip="For Fix Image or Instruct Edit.")]
 
 
 def _edit_outputs() -> list[io.Output]:
@@ -61,7 +65,7 @@ class InstructEdit(Node):
             _CATEGORY,
             description="Applies one instruction to an image of any size.",
             inputs=[
-                EditorSocket.Input("editor", tooltip="From one of the three editor nodes."),
+                EditorSocket.Input("editor", tooltip="From Make Editor, or another editor node."),
                 io.Image.Input("image", tooltip="Each image of a batch is edited in turn."),
                 io.String.Input(
                     "instruction", multiline=True, tooltip="One change, such as: make the cup red."
@@ -239,6 +243,42 @@ class LoadDiffusersEditor(Node):
     @classmethod
     def run(cls, model: str) -> io.NodeOutput:
         return io.NodeOutput(PipelineEditor(_pipelines()[model], model))
+
+
+class MakeEditor(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        own = _settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own.")
+        return io.Schema(
+            "GraPEMakeEditor",
+            "Make Editor",
+            _CATEGORY,
+            description="Makes an editor of FLUX.2 Klein, Qwen-Image-Edit or Kontext, with its LoRAs.",
+            inputs=[
+                io.Model.Input("model", tooltip="From Load Diffusion Model, or a LoRA after it."),
+                io.Clip.Input("clip", tooltip="Its text encoder, from Load CLIP."),
+                io.Vae.Input("vae", tooltip="Its VAE, from Load VAE."),
+                io.Combo.Input(
+                    "family",
+                    [AUTO, *FAMILIES],
+                    optional=True,
+                    default=AUTO,
+                    tooltip="auto tells it from the model and its file's name.",
+                ),
+                *(spec for spec in own if spec.id != "image_guidance"),
+            ],
+            outputs=_editor_output(),
+        )
+
+    @classmethod
+    def run(cls, model: Any, clip: Any, vae: Any, family: str, **overrides: float) -> io.NodeOutput:
+        graph = Graph(host.running_prompt())
+        files, loras = model_files(graph, graph.links(host.running_node())["model"])
+        found = find_family(family, model.model, files, loras)
+        settings = found.settings.overridden(**overrides)
+        if found.architecture == "IP2P":
+            return io.NodeOutput(NativeEditor(model, clip, vae, settings))
+        return io.NodeOutput(ReferenceEditor(model, clip, vae, found, settings))
 
 
 class EditorFromModel(Node):

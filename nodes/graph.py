@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import nodes as host_nodes
+from comfy_api.internal import first_real_override
+from comfy_api.latest import io
 from comfy_execution.graph_utils import is_link
 
 
@@ -55,6 +57,17 @@ class Graph:
 
     def is_output(self, node: str) -> bool:
         return bool(getattr(self._class(node), "OUTPUT_NODE", False))
+
+    def watches_outside(self, node: str) -> bool:
+        """Whether its result can change though its inputs don't, as Load Image's can."""
+        kind = self._class(node)
+        if issubclass(kind, io.ComfyNode):
+            return first_real_override(kind, "fingerprint_inputs") is not None
+        return hasattr(kind, "IS_CHANGED")
+
+    def is_lazy(self, node: str, name: str) -> bool:
+        _, *options = self.sockets(node).get(name, ("*",))
+        return any(own.get("lazy") for own in options)
 
     def output_types(self, node: str) -> list[str]:
         return [str(kind) for kind in self._class(node).RETURN_TYPES]

@@ -3,18 +3,22 @@
 import html
 import logging
 import re
+import uuid
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import folder_paths
 from comfy import model_management
 from comfy.utils import ProgressBar
-from comfy_execution.progress import get_progress_state
+from comfy_execution.progress import NodeState, get_progress_state
 from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ..common.job import Job
+from ..planners.loop.kept import PictureStore
 from ..planners.mllms.profiles import holds_secrets
 
 _MAX_STATUS = 2000
@@ -42,23 +46,68 @@ def running_step() -> str:
     parent = prompt.get_parent_node_id(node)
     if parent is None or "progress" in prompt.get_node(node)["inputs"]:
         return ""
-    progress = prompt.get_node(parent)["inputs"].get("progress")
-    return str(progress.delivery.step) if hasattr(progress, "delivery") else ""
+    steps = getattr(prompt.get_node(parent)["inputs"].get("progress"), "steps", None)
+    return str(steps[-1].name) if steps else ""
+
+
+class _Queued(NamedTuple):
+    """The start of an item of the host's queue."""
+
+    number: float
+    prompt_id: str
+    prompt: dict[str, Any]
+    extra_data: dict[str, Any]
+    outputs: list[str]
+
+
+def _running_item(prompt_id: str) -> _Queued | None:
+    running = list(PromptServer.instance.prompt_queue.currently_running.values())
+    items = (_Queued(*item[: len(_Queued._fields)]) for item in running)
+    return next((item for item in items if item.prompt_id == prompt_id), None)
+
+
+def running_prompt_id() -> str:
+    return str(get_executing_context().prompt_id)
+
+
+def list_index() -> int:
+    """Which item of a list the node is running on."""
+    return int(get_executing_context().list_index or 0)
+
+
+def is_running(prompt_id: str) -> bool:
+    return _running_item(prompt_id) is not None
+
+
+def has_finished(node: str) -> bool:
+    state = get_progress_state().nodes.get(node)
+    return bool(state) and state["state"] == NodeState.Finished
 
 
 def requested_outputs() -> list[str]:
     """The output nodes that this run is for: the page can ask for some alone."""
-    for (
-        _,
-        prompt_id,
-        _,
-        _,
-        outputs,
-        *_,
-    ) in PromptServer.instance.prompt_queue.currently_running.values():
-        if prompt_id == get_executing_context().prompt_id:
-            return list(outputs)
-    return list(running_prompt().get_original_prompt())
+    item = _running_item(running_prompt_id())
+    return list(item.outputs if item else running_prompt().get_original_prompt())
+
+
+def running_workflow_id() -> str:
+    """The page's name for the workflow, or nothing for a prompt that came through the API."""
+    item = _running_item(running_prompt_id())
+    with suppress(LookupError, TypeError):
+        return str(item.extra_data["extra_pnginfo"]["workflow"]["id"]) if item else ""
+    return ""
+
+
+def tell_page(event: str, details: dict[str, Any]) -> None:
+    # With no client named, the host would tell every open page.
+    if (client := PromptServer.instance.client_id) is not None:
+        PromptServer.instance.send_sync(event, details, client)
+
+
+@cache
+def picture_store() -> PictureStore:
+    """The host empties its temp folder when it starts. Several servers may share one."""
+    return PictureStore(Path(folder_paths.get_temp_directory(), "grape_moce", uuid.uuid4().hex))
 
 
 def inert(text: str) -> str:
@@ -69,7 +118,7 @@ def inert(text: str) -> str:
 
 def show_failure(message: str) -> None:
     """Marks the running node as failed on the page, and lets the run go on to save what it has."""
-    server, node = PromptServer.instance, shown_node()
+    node = shown_node()
     failure = {
         "prompt_id": get_executing_context().prompt_id,
         "node_id": node,
@@ -82,8 +131,7 @@ def show_failure(message: str) -> None:
         },
     }
     logging.error(message)
-    if server.client_id is not None:
-        server.send_sync("execution_error", failure, server.client_id)
+    tell_page("execution_error", failure)
 
 
 def current_job() -> Job:

@@ -14,9 +14,9 @@ from ..common.pictures import masks_for
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.loop import policy
-from ..planners.loop.state import Checker
+from ..planners.loop.state import Checker, EditorState, Run
 from ..planners.plan import Plans
-from . import host, wiring
+from . import host, runs, wiring
 from .base import (
     MENU,
     ChecklistSocket,
@@ -40,6 +40,26 @@ class Opening:
     checker: Checker | None
     locator: Locator | None
     protect: Sequence[Tensor | None]
+
+    @property
+    def calls(self) -> tuple[tuple[int, int], ...]:
+        """What the plan and the checklist cost."""
+        return self.plans.calls + (self.checker.checklist.calls if self.checker else ())
+
+    def drafts(self, can_regenerate: bool, editor: EditorState) -> list[Run]:
+        plans = self.plans.for_batch(len(self.images))
+        return [
+            Run(
+                plan,
+                self.seed,
+                self.checker,
+                can_regenerate,
+                editor=editor,
+                locator=self.locator,
+                protect=protect,
+            )
+            for plan, protect in zip(plans, self.protect, strict=True)
+        ]
 
     @property
     def demand(self) -> wiring.Demand:
@@ -96,13 +116,8 @@ class PlanIterator(Node):
                     default="checked",
                     tooltip="With a checker. checked: edit, undo, retry and regenerate. best_of_n: only regenerate, and keep the best.",
                 ),
-                io.Int.Input(
-                    "budget",
-                    optional=True,
-                    default=8,
-                    min=1,
-                    max=policy.MAX_BUDGET,
-                    tooltip="With a checker: the most images for each input image, the original included.",
+                runs.budget_input(
+                    "With a checker: the most images for each input image, the original included."
                 ),
                 io.Float.Input(
                     "confidence",
@@ -120,11 +135,7 @@ class PlanIterator(Node):
                     tooltip="With a checker: let it reword failed edits and the prompt. Off uses fixed rules, which suits tiny models.",
                 ),
                 locator_input("It also lets the loop put back what an edit spoilt."),
-                io.Mask.Input(
-                    "protect",
-                    optional=True,
-                    tooltip="The white area stays exactly as it is, whatever the editor does.",
-                ),
+                runs.protect_input(),
             ],
             outputs=[
                 LoopSocket.Output(display_name="loop", tooltip="Connect to Plan Iterator End."),

@@ -4,45 +4,18 @@ Had the first pass run in place, the host's cache could not tell that a branch h
 to the End node since, and an idle branch's previews would run.
 """
 
-from collections import Counter
 from typing import Any
 
-import torch
 from comfy_api.latest import io
-from comfy_execution.graph_utils import ExecutionBlocker, GraphBuilder
-from comfy_execution.utils import get_executing_context
+from comfy_execution.graph_utils import GraphBuilder
 
-from ..common import seeds, sheets
-from ..common.job import FAILURES, usage
-from ..common.pictures import joined, to_tensor
-from ..planners.loop import history
-from ..planners.loop.state import Run
-from . import host, wiring
-from .base import (
-    AS_LINK,
-    MENU,
-    LoopSocket,
-    Node,
-    Scores,
-    ScoresSocket,
-    as_json,
-)
+from . import host, runs, wiring
+from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import END, ITERATOR, Body
-from .graph import Graph, Link
+from .graph import Graph
 from .loop import Opening
+from .panel import EVENT
 from .passes import Progress, Tally
-
-# How often each End node has been cut short. The count is part of its place in the host's cache.
-_failures: Counter[str] = Counter()
-# The End node's output.
-_ATTEMPTS = 3
-
-
-def _wants_attempts(graph: Graph, end: str) -> bool:
-    """Pictures that nothing can return to are let go, unless something reads them."""
-    return any(
-        Link(end, _ATTEMPTS) in graph.links(reader).values() for reader in graph.readers[end]
-    )
 
 
 class PlanIteratorEnd(Node):
@@ -65,25 +38,9 @@ class PlanIteratorEnd(Node):
                     extra_dict=AS_LINK,
                     tooltip="A new image, from a sampler of its own that takes the iterator's prompt and seed.",
                 ),
+                runs.choices_input(),
             ],
-            outputs=[
-                io.Image.Output(
-                    display_name="image", tooltip="The results, at the size they came in."
-                ),
-                io.Image.Output(display_name="history", tooltip="A captioned sheet of every step."),
-                io.String.Output(
-                    display_name="report",
-                    tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens.",
-                ),
-                io.Image.Output(
-                    display_name="attempts",
-                    tooltip="Every attempt at full size, each original first.",
-                ),
-                ScoresSocket.Output(
-                    display_name="scores",
-                    tooltip="With a checker, for each attempt: the share of checks that are met, from 0 to 1.",
-                ),
-            ],
+            outputs=runs.outputs(),
             enable_expand=True,
         )
 
@@ -93,22 +50,20 @@ class PlanIteratorEnd(Node):
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> str:
-        node = host.running_node()
-        return f"{_failures[node]} {_wants_attempts(Graph(host.running_prompt()), node)}"
+        return runs.cache_key()
 
     @classmethod
-    def run(cls, loop: Opening | Tally) -> io.NodeOutput:
+    def run(cls, loop: Opening | Tally, choices: str) -> io.NodeOutput:
         if isinstance(loop, Opening):
-            return cls.open(loop)
+            return cls.open(loop, choices)
         if isinstance(loop, Tally):
-            return cls.gather(loop)
+            return runs.finish(loop.runs, loop.calls, loop.panel, loop.wants_attempts)
         raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
 
     @classmethod
-    def open(cls, opening: Opening) -> io.NodeOutput:
+    def open(cls, opening: Opening, choices: str) -> io.NodeOutput:
         """Chains one pass for each image, and then this node again to gather them."""
-        end, checker, count = host.running_node(), opening.checker, len(opening.images)
-        wired = Graph(host.running_prompt())
+        end, wired = host.running_node(), Graph(host.running_prompt())
         body = Body(wired, wired.links(end)["loop"].node)
         if wired.kind(body.iterator) != ITERATOR:
             raise ValueError(
@@ -116,51 +71,18 @@ class PlanIteratorEnd(Node):
             )
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
         wiring.check_end(*as_wired, opening.demand)
-        branches, editor = body.branches(end), wiring.editor_state(*as_wired)
-        graph = GraphBuilder(f"{end}.{get_executing_context().list_index}.")
-        tally: Any = Tally(calls=opening.plans.calls + (checker.checklist.calls if checker else ()))
-        for index, plan in enumerate(opening.plans.for_batch(count)):
-            # Images that regenerate from one prompt must not all come out alike.
-            seed = seeds.derive(opening.seed, "image", index) if index else opening.seed
-            run = Run(
-                plan,
-                seed,
-                checker,
-                "regenerate" in branches,
-                editor=editor,
-                locator=opening.locator,
-                protect=opening.protect[index],
-                keeps_every_picture=_wants_attempts(wired, end),
-            )
-            label = f"Image {index + 1} of {count}. " if count > 1 else ""
-            progress = Progress(
-                run, opening.images[index : index + 1], branches, f"{graph.prefix}{index}.", label
-            )
+        branches = body.branches(end)
+        drafts = opening.drafts("regenerate" in branches, wiring.editor_state(*as_wired))
+        begun = runs.begin(drafts, opening.images, choices, wired, body.iterator)
+        signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
+        graph = GraphBuilder(f"{end}.{host.list_index()}.")
+        tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=opening.calls)
+        for index, run in enumerate(begun.runs):
+            original, prefix = opening.images[index : index + 1], f"{graph.prefix}{index}."
+            label = runs.label(index, len(drafts))
+            progress = Progress(run, original, branches, signatures, prefix, label)
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node(END, "end", loop=tally)
-        outputs = range(len(cls.define_schema().outputs))
-        return io.NodeOutput(*map(last.out, outputs), expand=graph.finalize())
-
-    @classmethod
-    def gather(cls, tally: Tally) -> io.NodeOutput:
-        images = torch.cat([run.picture(run.chosen) for run in tally.runs])
-        sheet = sheets.sheet([history.tiles(run) for run in tally.runs])
-        told = [history.report(run) for run in tally.runs]
-        failure = history.failure(tally.runs)
-        report = {"failed": bool(failure), "images": told, "mllm": usage(tally.calls)}
-        if failure:
-            _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
-            host.current_job().say(failure)
-            host.show_failure(failure)
-        ui = {FAILURES: [failure]} if failure else None
-        first, attempts = tally.runs[0], ExecutionBlocker(None)
-        if first.keeps_every_picture:
-            attempts = joined(
-                [run.picture(n) for run in tally.runs for n in range(len(run.attempts))]
-            )
-        scores = ExecutionBlocker(
-            "Connect a checker to Plan Iterator in order to use the scores output."
-        )
-        if first.checker:
-            scores = Scores(score for run in tally.runs for score in history.scores(run))
-        return io.NodeOutput(images, to_tensor(sheet), as_json(report), attempts, scores, ui=ui)
+        outputs = map(last.out, range(len(runs.outputs())))
+        # The host caches what this node shows, and not what the nodes that it adds do.
+        return io.NodeOutput(*outputs, expand=graph.finalize(), ui={EVENT: [begun.panel.id]})

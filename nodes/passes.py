@@ -1,39 +1,68 @@
 """The two internal nodes that the End node chains: one decides a step, one takes its result."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from comfy import model_management
 from comfy_api.latest import io
 from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
-from ..planners.loop import history
-from ..planners.loop.run import advance, region, source_of, start
+from ..common.job import Job
+from ..planners.loop import history, results
+from ..planners.loop.kept import digest_of
+from ..planners.loop.run import advance, region, source_of, start, step_key
 from ..planners.loop.state import Run
 from . import host
 from .base import AS_LINK, MENU, LoopSocket, Node
-from .body import Branch, Output
+from .body import Branch, Copy, Output
+from .panel import Panel
 
 _MISUSED = "This node is internal. Use Plan Iterator and Plan Iterator End."
 
 
 @dataclass(repr=False)
 class Delivery:
-    """A step's result travels in this, since the host skips a node whose input was blocked."""
+    """A value travels in this, since the host skips a node whose input was blocked."""
 
-    step: str = ""
+    # The very list in which the host's cache holds the value.
     values: list[Any] | None = None
 
-    def take(self) -> Any:
-        step, values, self.values = self.step, self.values, None
+
+@dataclass(frozen=True, repr=False)
+class Step:
+    """One run of a branch."""
+
+    name: str
+    key: Hashable
+    copy: Copy
+    result: Delivery
+    # Those of its large outputs that can be let go.
+    by_products: list[Delivery]
+
+    def picture(self) -> Tensor:
+        values = self.result.values
         if values is None:
             raise ValueError(
-                f"{step} gave no image: a node in the loop blocked it. Every step must send a "
+                f"{self.name} gave no image: a node in the loop blocked it. Every step must send a "
                 "picture to the End node. To skip a step, pass on the iterator's image."
             )
         if len(values) > 1:
-            raise ValueError(f"{step} gave a list. The loop needs one image.")
-        return values[0] if values else None
+            raise ValueError(f"{self.name} gave a list. The loop needs one image.")
+        return results.checked(values[0] if values else None, self.name)
+
+    def let_go(self) -> bool:
+        """The host would hold every step's pictures to the end. False while a preview needs them."""
+        if not all(map(host.has_finished, self.copy.previews)):
+            return False
+        for delivery in self.by_products:
+            if delivery.values:
+                delivery.values.clear()
+        self.result.values = None
+        for inputs in self.copy.inputs:
+            inputs |= {name: None for name, value in inputs.items() if isinstance(value, Tensor)}
+        return True
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,18 +71,78 @@ class Progress:
 
     run: Run
     original: Tensor
-    branches: dict[str, Branch]
+    # Both by the kind of action.
+    branches: Mapping[str, Branch]
+    signatures: Mapping[str, str]
     prefix: str
     label: str
-    delivery: Delivery = field(default_factory=Delivery)
+    # The steps that still hold their pictures, the latest last.
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def branch(self) -> Branch:
+        assert self.run.pending
+        return self.branches[self.run.pending.kind]
+
+    def region(self, job: Job) -> Tensor | None:
+        return region(self.run, job) if self.branch.reads(Output.REGION) else None
+
+    def key(self, job: Job) -> Hashable:
+        assert self.run.pending
+        mask = self.region(job)
+        where = None if mask is None else digest_of(mask)
+        return self.signatures[self.run.pending.kind], host.list_index(), step_key(self.run), where
 
 
 @dataclass(frozen=True, repr=False)
 class Tally:
     """The images that are done, and the language-model calls so far."""
 
+    panel: Panel
+    wants_attempts: bool
     runs: tuple[Run, ...] = ()
     calls: tuple[tuple[int, int], ...] = ()
+
+
+def _take_result(progress: Progress, job: Job) -> Run:
+    if not progress.run.pending:
+        return start(progress.run, progress.original, job)
+    step = progress.steps[-1]
+    picture = step.picture()
+    host.picture_store().keep_result(step.key, picture)
+    progress.steps[:] = [own for own in progress.steps if not own.let_go()]
+    return advance(progress.run, picture, job)
+
+
+def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
+    run, device = progress.run, model_management.intermediate_device()
+    assert run.pending
+    mask = progress.region(job)
+    return {
+        Output.LOOP: None,
+        Output.IMAGE: source_of(run).to(device),
+        Output.INSTRUCTION: run.pending.instruction,
+        Output.SEED: run.pending.seed,
+        Output.STEP: len(run.attempts),
+        Output.PROMPT: run.pending.prompt,
+        Output.REGION: None if mask is None else mask.to(device),
+    }
+
+
+def _add_step(graph: GraphBuilder, progress: Progress, job: Job) -> Any:
+    """Returns a link to wait on."""
+    branch = progress.branch
+    copy = branch.copy(graph, _iterator_outputs(progress, job))
+    result, others = Delivery(), [Delivery() for _ in copy.bulky]
+    done = graph.node("GraPEPlanResult", "result", delivery=result, image=copy.result).out(0)
+    for number, (delivery, link) in enumerate(zip(others, copy.bulky, strict=True)):
+        inputs = {"delivery": delivery, "image": link, "after": done}
+        done = graph.node("GraPEPlanResult", f"by-product{number}", **inputs).out(0)
+    by_products = [result, *others] if branch.result in branch.bulky else others
+    progress.steps.append(
+        Step(progress.run.step_name, progress.key(job), copy, result, by_products)
+    )
+    return done
 
 
 class Pass(Node):
@@ -81,32 +170,22 @@ class Pass(Node):
     def run(cls, progress: Progress, tally: Tally) -> io.NodeOutput:
         if not isinstance(progress, Progress):
             raise ValueError(_MISUSED)
-        job, run = host.current_job(), progress.run
-        if run.pending:
-            result = progress.delivery.take()
-            run = advance(run, result, job)
-        else:
-            run = start(run, progress.original, job)
+        job, store = host.current_job(), host.picture_store()
+        progress = replace(progress, run=_take_result(progress, job))
+        while progress.run.pending and (kept := store.result_of(progress.key(job))):
+            job.stop_if_cancelled()
+            progress = replace(progress, run=advance(progress.run, kept.load(), job))
+        run = progress.run
+        tally.panel.show(len(tally.runs), run)
         job.say(progress.label + history.status(run))
-        tally = replace(tally, calls=tally.calls + tuple(job.calls))
-        if not (action := run.pending):
-            return io.NodeOutput(replace(tally, runs=(*tally.runs, run)))
-        step, progress.delivery.step = len(run.attempts), run.step_name
-        branch = progress.branches[action.kind]
-        given = {
-            Output.LOOP: None,
-            Output.IMAGE: source_of(run),
-            Output.INSTRUCTION: action.instruction,
-            Output.SEED: action.seed,
-            Output.STEP: step,
-            Output.PROMPT: action.prompt,
-            Output.REGION: region(run, job) if branch.reads(Output.REGION) else None,
-        }
-        graph = GraphBuilder(f"{progress.prefix}{step}.")
-        image = branch.copy(graph, given)
-        taken = graph.node("GraPEPlanResult", "result", delivery=progress.delivery, image=image)
-        state = {"progress": replace(progress, run=run), "tally": tally}
-        following = graph.node("GraPEPlanPass", "next", image=taken.out(0), **state)
+        if not run.pending:
+            return io.NodeOutput(
+                replace(tally, runs=(*tally.runs, run), calls=(*tally.calls, *job.calls))
+            )
+        graph = GraphBuilder(f"{progress.prefix}{len(run.attempts)}.")
+        done = _add_step(graph, progress, job)
+        tally = replace(tally, calls=(*tally.calls, *job.calls))
+        following = graph.node("GraPEPlanPass", "next", progress=progress, tally=tally, image=done)
         return io.NodeOutput(following.out(0), expand=graph.finalize())
 
 
@@ -121,6 +200,9 @@ class Result(io.ComfyNode):
             inputs=[
                 LoopSocket.Input("delivery", tooltip="Where to leave the result."),
                 io.Image.Input("image", tooltip="The step's result."),
+                io.Image.Input(
+                    "after", optional=True, extra_dict=AS_LINK, tooltip="Another one to wait for."
+                ),
             ],
             outputs=[io.Image.Output(display_name="done", tooltip="For the next pass to wait on.")],
             is_input_list=True,
@@ -128,7 +210,9 @@ class Result(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, delivery: list[Delivery], image: list[Any]) -> io.NodeOutput:
+    def execute(
+        cls, delivery: list[Delivery], image: list[Any], after: Any = None
+    ) -> io.NodeOutput:
         if not isinstance(delivery[0], Delivery):
             raise ValueError(_MISUSED)
         delivery[0].values = image

@@ -49,8 +49,9 @@ def plan_freely(
 
 
 def _step(finding: Finding, checklist: Checklist) -> str:
-    is_users = checklist.is_typed and not finding.check.has_usual_fix
-    return finding.check.fix if is_users else instruction_for(finding, checklist.checks)
+    if checklist.has_users_fix(finding.check):
+        return finding.check.fix
+    return instruction_for(finding, checklist.checks)
 
 
 def plan_by_checklist(

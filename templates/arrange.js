@@ -1,21 +1,33 @@
 // Runs in ComfyUI's page: lays out an API graph in its groups, and returns it as a workflow.
-async ({ nodes, groups, stacked, subgraphs, note, seedControl, downloads }) => {
-  const WIDTH = 320, PICTURE = 420, GAP = 24, TITLE = LiteGraph.NODE_TITLE_HEIGHT;
+export async function arrange(given) {
+  const { app, LiteGraph } = globalThis;
+  const { nodes, groups, stacked, subgraphs, exposed, note, seedControl, downloads } = given;
+  // A template opens fitted to the window, so every pixel here costs legibility.
+  const WIDTH = 280, GAP = 12, TITLE = LiteGraph.NODE_TITLE_HEIGHT;
+  const SIZES = {
+    GraPEFixImage: [600, 960],
+    GraPEPlanIteratorEnd: [572, 620],
+    PrimitiveStringMultiline: [400, 150],
+    PreviewImage: [WIDTH, 320],
+    SaveImage: [WIDTH, 320],
+    LoadImage: [WIDTH, 340],
+  };
+  // These write their status under their widgets.
+  const TALKS =
+    /^(GraPE(Checklist|Plan|ScoreImage)|MoCE(Concepts|Sampler|AutoSampler)|PreviewAny)$/;
   await app.loadApiJson(nodes, "template");
   const graph = app.graph;
+  const hasSeedNode = graph.nodes.some((node) => node.title === "seed");
 
   function prepare(node) {
+    const ownsSeed = node.title === "seed" || !hasSeedNode;
     for (const widget of node.widgets ?? []) {
-      const ownsSeed = node.title === "seed" || !graph.nodes.some((n) => n.title === "seed");
       if (widget.name === "control_after_generate") widget.value = ownsSeed ? seedControl : "fixed";
       if (downloads[widget.value]) node.properties.models = [downloads[widget.value]];
     }
     const [width, height] = node.computeSize();
-    const showsPicture = /^(Preview|Save|Load)Image$/.test(node.type);
-    // Our nodes write their status under their widgets.
-    const talks = /^(GraPE(Checklist|Plan|PlanIteratorEnd|ScoreImage)|MoCE(Concepts|Sampler))$/;
-    const spare = talks.test(node.type) || /Multiline|PreviewAny/.test(node.type) ? 80 : 0;
-    node.setSize(showsPicture ? [PICTURE, PICTURE] : [Math.max(width, WIDTH), height + spare]);
+    const spare = TALKS.test(node.type) ? 60 : 0;
+    node.setSize(SIZES[node.type] ?? [Math.min(Math.max(width, WIDTH), 320), height + spare]);
   }
 
   // Returns the far corner.
@@ -34,35 +46,52 @@ async ({ nodes, groups, stacked, subgraphs, note, seedControl, downloads }) => {
     return [left + GAP, bottom + GAP];
   }
 
+  // One box on the subgraph's outside feeds every typed input of that name inside.
+  function expose(subgraph, name) {
+    const slots = subgraph.nodes.flatMap((node) =>
+      node.inputs.filter((slot) => slot.name === name && !slot.link).map((slot) => [slot, node])
+    );
+    const input = subgraph.addInput(name, String(slots[0][0].type));
+    for (const [slot, node] of slots) input.connect(slot, node);
+  }
+
   const packed = {};
-  const found = (columns) => columns.map((ids) => ids.map((id) => packed[id] ?? graph.getNodeById(id)));
+  const found = (columns) =>
+    columns.map((ids) => ids.map((id) => packed[id] ?? graph.getNodeById(id)));
   graph.nodes.forEach(prepare);
   for (const [title, columns] of Object.entries(subgraphs)) {
     place(found(columns), 0, 0);
     const { subgraph, node } = graph.convertToSubgraph(new Set(found(columns).flat()));
     subgraph.name = node.title = title;
-    prepare((packed[title] = node));
+    for (const name of exposed[title]) expose(subgraph, name);
     // A text input gets its box only when the workflow is next loaded.
-    node.setSize([WIDTH, 260]);
+    const boxes = node.inputs.filter((input) => input.type === "STRING").length;
+    node.setSize([WIDTH, node.computeSize()[1] + 30 * boxes]);
+    packed[title] = node;
   }
 
   const markdown = LiteGraph.createNode("MarkdownNote");
   graph.add(markdown);
   markdown.title = "Read me";
   markdown.widgets[0].value = note;
-  markdown.setSize([PICTURE, 460]);
-  let [right] = place([[markdown]], 0, 0);
+  markdown.setSize([400, 720]);
 
-  let [left, bottom] = [0, 0];
-  for (const [title, columns] of groups) {
+  let [left, right, bottom] = [0, -GAP, 0];
+  for (const [title, ids] of groups) {
+    const columns = found(ids);
+    if (title === groups[0][0]) columns[0].push(markdown);
     const top = stacked.includes(title) ? bottom + GAP : 0;
     if (!top) left = right + GAP;
-    const corner = place(found(columns), left, top + TITLE);
+    const corner = place(columns, left, top + TITLE);
     const group = new LiteGraph.LGraphGroup(title);
     graph.add(group);
     group.pos = [left, top];
     group.size = [corner[0] - left, corner[1] - top];
     [right, bottom] = [Math.max(right, corner[0]), corner[1]];
   }
-  return { ...graph.serialize(), extra: { ds: { scale: 0.7, offset: [120, 160] } } };
+  // Without an id, each opening is a workflow of its own, with its own panel.
+  const { id: _, ...workflow } = graph.serialize();
+  return JSON.parse(
+    JSON.stringify({ ...workflow, extra: { ds: { scale: 0.65, offset: [120, 160] } } }),
+  );
 }

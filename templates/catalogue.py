@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from ..demo import graphs as demo
 from ..harness.graph import Graph
 from . import graphs
-from .parts import DOWNLOADS, PIXEDIT
+from .files import DOWNLOADS, PIXEDIT
 
 _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile on MLLM (API)."
-_LOCAL = "It needs no key. The MLLM (Qwen3-VL-4B, 9 GB) downloads on first use."
-_NEWER = "FLUX.2 Klein needs a ComfyUI that has Klein among its own templates."
-_CHECKED = """Every new image is checked against a checklist made from your prompt. Harmful edits \
-are undone, and it regenerates when edits stop paying. `budget` on Plan Iterator caps the images. For \
-surer counts and positions, add Load Locator and wire it to Plan Iterator and MLLM Plan."""
+_LOCAL = "It needs no key, and fits an 8 GB card. These files need ComfyUI 0.33 or newer."
+_CHECKED = """A judge, a language model that can see, checks the picture against your prompt. What is \
+wrong gets edited, and an edit that does harm is undone. `budget` caps the pictures spent."""
+_PANEL = """The panel shows each attempt. From it you can stop, take another attempt, try more, or \
+correct a check. For surer counts and positions, add Load Locator."""
 _DEPARTURES = """**Where this departs from the paper**
 - The planner is the profile's default model, not GPT-4o.
 - Its system prompt and three text examples are ours. The paper has eight, with images.
@@ -39,18 +39,29 @@ class Template:
 TEMPLATES = {
     "grape_klein": Template(
         graphs.grape_klein,
-        f"## GraPE with FLUX.2 Klein\nType a prompt and run. {_CHECKED}\n\n{_LOCAL} The models "
-        f"take turns on the card; below 12 GB, choose the 2B MLLM. {_NEWER}",
+        f"## Draw, then fix\nType a prompt and run. {_CHECKED}\n\n{_PANEL}\n\n{_LOCAL}",
     ),
     "grape_qwen_edit": Template(
         graphs.grape_qwen,
-        f"## GraPE with Qwen-Image-Edit\nZ-Image draws, and the subgraph edits. {_CHECKED}\n\n{_KEY}",
+        f"## Fix with Qwen-Image-Edit\nZ-Image draws. {_CHECKED}\n\n{_PANEL}\n\n{_KEY}",
     ),
     "grape_fix_my_picture": Template(
         graphs.fix_my_picture,
-        "## Fix my own picture\nLoad a picture, and type what it should show. To give the edits "
-        "yourself, type them in Plan from Text and drag its `plan` to Plan Iterator. What isn't "
-        f"edited keeps its pixels and its full size.\n\n{_LOCAL} {_NEWER}",
+        "## Fix my own picture\nLoad a picture, and type what it should show. What isn't edited "
+        "keeps its pixels and its full size. To give edits yourself, type them in `steps`."
+        f"\n\n{_PANEL}\n\n{_LOCAL}",
+    ),
+    "grape_open_loop": Template(
+        graphs.open_loop,
+        "## The open loop\nFix Image, taken apart, for any other editor. Put yours in place of Edit "
+        "with Klein: give it Plan Iterator's `image`, `instruction` and `seed`, and wire its picture "
+        f"to Keep Unchanged.\n\n{_CHECKED}\n\n{_LOCAL}",
+    ),
+    "grape_inpaint": Template(
+        graphs.inpaint,
+        "## Inpaint what is wrong\nLoad a picture, and type what it should show. A locator, which "
+        "downloads on first use, finds each thing. Plan Iterator's `region` then masks where each "
+        f"step may paint. Any inpainting model can take Klein's place.\n\n{_LOCAL}",
     ),
     "grape_paper_pixedit": Template(
         graphs.grape_pixedit,
@@ -69,7 +80,7 @@ TEMPLATES = {
         graphs.moce_paper,
         "## The MoCE paper\nSDXL draws the concept that tends to vanish, and its refiner goes on "
         "with the whole prompt. A binary search finds the step at which to switch.\n\n"
-        f"{_LOCAL} To do without it, type both concepts, and delete it and the Score group. "
+        f"{_LOCAL} To do without the judge, type both concepts, and delete Load Judge and Score. "
         "The paper scores 64 images at each probe; raise `batch_size` to come closer.",
         "fixed",
     ),
@@ -82,7 +93,7 @@ TEMPLATES = {
     "moce_then_grape": Template(
         graphs.moce_then_grape,
         "## MoCE, then GraPE\nZ-Image draws in stages, so that no concept vanishes, and FLUX.2 "
-        f"Klein mends the rest. {_CHECKED}\n\n{_LOCAL} {_NEWER}",
+        f"Klein mends the rest. {_CHECKED}\n\n{_LOCAL}",
     ),
 }
 DEMOS = {

@@ -1,14 +1,14 @@
-"""The eight templates' graphs."""
+"""The templates' graphs."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ..harness.graph import Graph, Node
-from . import parts
+from . import files, parts
 from .parts import Model
 
 SCENE = "a green bench, a red bicycle and three yellow ducks beside a stone fountain"
-SUBGRAPH = "Qwen-Image-Edit"
+EXAMPLE = "a girl in a pink dress under a night sky with a full moon"
 
 
 def _begin(text: str) -> tuple[Graph, Node, Node]:
@@ -18,59 +18,129 @@ def _begin(text: str) -> tuple[Graph, Node, Node]:
     return graph, prompt, graph.add("PrimitiveInt", "seed", value=0)
 
 
-def _local(graph: Graph) -> Node:
-    return graph.add("GraPELocalMLLM", model="Qwen/Qwen3-VL-4B-Instruct")
+def _show(
+    graph: Graph, before: Node, after: Node, prefix: str = "grape", below: bool = False
+) -> Graph:
+    graph.group("Result", below)
+    graph.add("PreviewImage", "before", images=before)
+    if below:
+        graph.column()
+    graph.add("SaveImage", "after", images=after, filename_prefix=prefix)
+    return graph
 
 
-def _hosted(graph: Graph, title: str = "") -> Node:
-    return graph.add("GraPEApiMLLM", title, profile="openai", model="", temperature=0.0)
+def _fix(graph: Graph, **inputs: Any) -> Node:
+    graph.group("Fix")
+    return graph.add("GraPEFixImage", **inputs)
 
 
-def _checklist(graph: Graph, prompt: Node, mllm: Node) -> Node:
-    return graph.add("GraPEChecklist", text=prompt, source="mllm", mllm=mllm)
+def grape_klein() -> Graph:
+    graph, prompt, seed = _begin(SCENE)
+    graph.group("Models")
+    klein, mllm = parts.klein(graph), parts.judge(graph)
+    editor = parts.editor(graph, klein)
+    graph.group("Draw", below=True)
+    image = parts.klein_draw(graph, klein, prompt, seed)
+    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    return _show(graph, image, fixed)
 
 
-def _score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
-    judged = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
-    graph.column()
-    graph.add("PreviewImage", "answers", images=judged[6])
+def grape_qwen() -> Graph:
+    graph, prompt, seed = _begin(SCENE)
+    graph.group("Draw")
+    image = parts.z_image_draw(graph, parts.z_image(graph), prompt, seed)
+    graph.group("Judge", below=True)
+    mllm = parts.hosted(graph)
+    graph.group("Editor")
+    editor = parts.editor(graph, parts.qwen_edit(graph))
+    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    return _show(graph, image, fixed)
 
 
-def _result(graph: Graph, original: Node, loop: Node, **branches: Node) -> Node:
-    graph.group("Result")
-    end = graph.add("GraPEPlanIteratorEnd", loop=loop, **branches)
-    graph.add("PreviewImage", "history", images=end[1])
-    graph.column()
-    graph.add("PreviewImage", "before", images=original)
-    graph.add("SaveImage", "after", images=end, filename_prefix="grape")
-    return end
+def fix_my_picture() -> Graph:
+    graph, prompt, seed = _begin(EXAMPLE)
+    graph.group("Your picture")
+    image = graph.add("LoadImage", image="example.png")
+    graph.group("Models", below=True)
+    mllm, editor = parts.judge(graph), parts.editor(graph, parts.klein(graph))
+    fixed = _fix(
+        graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed, may_redraw=False
+    )
+    return _show(graph, image, fixed)
+
+
+def _checked_iterator(
+    graph: Graph, image: Node, prompt: Node, seed: Node, mllm: Node, **locator: Node
+) -> Node:
+    graph.group("Plan")
+    checklist = graph.add("GraPEChecklist", text=prompt, source="mllm", mllm=mllm)
+    asked = {"mllm": mllm, "style": "checklist", "checklist": checklist, **locator}
+    plan = graph.add("GraPEPlan", image=image, prompt=prompt, **asked)
+    checking = {"checker": mllm, "checklist": checklist, **locator}
+    return graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed, **checking)
+
+
+def _klein_step(graph: Graph, klein: Model, loop: Node, region: Any = None) -> Node:
+    image, instruction = loop.output("image"), loop.output("instruction")
+    edited = parts.klein_edit(graph, klein, image, instruction, loop.output("seed"), region)
+    return graph.add("GraPEKeepUnchanged", source=image, edited=edited, instruction=instruction)
+
+
+def _end(graph: Graph, loop: Node, **branches: Node) -> Node:
+    graph.group("End")
+    return graph.add("GraPEPlanIteratorEnd", loop=loop, **branches)
+
+
+def open_loop() -> Graph:
+    graph, prompt, seed = _begin(SCENE)
+    graph.group("Models")
+    klein, mllm = parts.klein(graph), parts.judge(graph)
+    graph.group("Draw", below=True)
+    image = parts.klein_draw(graph, klein, prompt, seed)
+    loop = _checked_iterator(graph, image, prompt, seed, mllm)
+    graph.group("Your editor")
+    edited = _klein_step(graph, klein, loop)
+    graph.group("Or draw again", below=True)
+    again = parts.klein_draw(graph, klein, loop.output("prompt"), loop.output("seed"), "Draw again")
+    return _show(graph, image, _end(graph, loop, image=edited, regenerated=again), below=True)
+
+
+def inpaint() -> Graph:
+    graph, prompt, seed = _begin(EXAMPLE)
+    graph.group("Your picture")
+    image = graph.add("LoadImage", image="example.png")
+    graph.group("Models", below=True)
+    klein, mllm = parts.klein(graph), parts.judge(graph)
+    locator = graph.add("GraPELoadLocator", model="IDEA-Research/grounding-dino-base")
+    loop = _checked_iterator(graph, image, prompt, seed, mllm, locator=locator)
+    graph.group("Inpaint the region")
+    edited = _klein_step(graph, klein, loop, loop.output("region"))
+    return _show(graph, image, _end(graph, loop, image=edited), below=True)
 
 
 def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
     graph, prompt, seed = _begin(SCENE)
-    sdxl = parts.checkpoint(graph, parts.SDXL)
-    editor = load_editor(graph, sdxl)
     graph.group("Generate")
-    image = parts.draw(graph, sdxl, parts.sdxl_sampling(graph, sdxl, prompt, seed, 50))
+    sdxl = parts.checkpoint(graph, files.SDXL)
+    image = parts.sdxl_draw(graph, sdxl, prompt, seed)
+    graph.group("Editor", below=True)
+    editor = load_editor(graph, sdxl)
     graph.group("Plan")
-    planner = _hosted(graph)
+    planner = parts.hosted(graph)
     plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=planner, style="object-centric")
-    graph.add("PreviewAny", "analysis", source=plan[3])
     graph.group("Edit, one step at a time")
     loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed)
-    step = {"image": loop[1], "instruction": loop[2], "seed": loop[3]}
+    step = {name: loop.output(name) for name in ("image", "instruction", "seed")}
     edited = graph.add("GraPEInstructEdit", editor=editor, **step, keep_unchanged=False)
-    end = _result(graph, image, loop, image=edited)
-    graph.group("Score (optional)", below=True)
-    judge = _hosted(graph, "judge")
-    _score(graph, end, judge, _checklist(graph, prompt, judge))
-    return graph
+    end = _end(graph, loop, image=edited)
+    parts.score(graph, end, prompt)
+    return _show(graph, image, end, below=True)
 
 
 def grape_pixedit() -> Graph:
     def load(graph: Graph, sdxl: Model) -> Node:
-        t5 = graph.add("CLIPLoader", clip_name=parts.T5, type="pixart")
-        return graph.add("GraPELoadEditor", model=parts.PIXEDIT, clip=t5, vae=sdxl.vae)
+        t5 = graph.add("CLIPLoader", clip_name=files.T5, type="pixart")
+        return graph.add("GraPELoadEditor", model=files.PIXEDIT, clip=t5, vae=sdxl.vae)
 
     return _grape_paper(load)
 
@@ -79,167 +149,70 @@ def grape_aurora() -> Graph:
     return _grape_paper(lambda g, _: g.add("GraPELoadDiffusersEditor", model="McGill-NLP/AURORA"))
 
 
-def _checked_loop(
-    graph: Graph,
-    start: dict[str, Node],
-    style: str,
-    edit: Callable[[Any, Any, Any], Node],
-    regenerate: Callable[[Any, Any], Node],
-) -> Graph:
-    """`start` has the first image, the prompt, the seed and the mllm."""
-    image, prompt, mllm = start["image"], start["prompt"], start["mllm"]
-    graph.group("Plan")
-    checklist = _checklist(graph, prompt, mllm)
-    asks = {"checklist": checklist} if style == "checklist" else {}
-    plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=mllm, style=style, **asks)
-    checking = {"checker": mllm, "checklist": checklist, "policy": "checked", "budget": 8}
-    loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=start["seed"], **checking)
-    graph.group("Edit")
-    edited = edit(loop[1], loop[2], loop[3])
-    kept = graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited, instruction=loop[2])
-    graph.group("Or regenerate", below=True)
-    end = _result(graph, image, loop, image=kept, regenerated=regenerate(loop[5], loop[3]))
-    graph.group("Score (optional)", below=True)
-    _score(graph, end, mllm, checklist)
-    return graph
-
-
-def grape_klein() -> Graph:
-    graph, prompt, seed = _begin(SCENE)
-    klein, mllm = parts.klein(graph), _local(graph)
-    graph.group("Generate")
-    image = parts.klein_draw(graph, klein, prompt, seed)
-    return _checked_loop(
-        graph,
-        {"image": image, "prompt": prompt, "seed": seed, "mllm": mllm},
-        "checklist",
-        lambda *step: parts.klein_edit(graph, klein, *step),
-        lambda *step: parts.klein_draw(graph, klein, *step),
-    )
-
-
-def grape_qwen() -> Graph:
-    graph, prompt, seed = _begin(SCENE)
-    z_image, mllm = parts.z_image(graph), _hosted(graph)
-
-    def draw(prompt: Any, seed: Any) -> Node:
-        return parts.draw(graph, z_image, parts.z_image_sampling(graph, z_image, prompt, seed))
-
-    def edit(*step: Any) -> Node:
-        with graph.subgraph(SUBGRAPH):
-            qwen = parts.qwen_editor(graph)
-            graph.column()
-            return parts.qwen_edit(graph, qwen, *step)
-
-    graph.group("Generate")
-    start = {"image": draw(prompt, seed), "prompt": prompt, "seed": seed, "mllm": mllm}
-    return _checked_loop(graph, start, "object-centric", edit, draw)
-
-
-def fix_my_picture() -> Graph:
-    graph, prompt, seed = _begin("a girl in a red dress under a night sky with a full moon")
-    image = graph.add("LoadImage", image="example.png")
-    graph.group("Models")
-    klein, mllm = parts.klein(graph), _local(graph)
-    graph.group("Plan the edits, or type them")
-    plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=mllm, style="checklist")
-    graph.add("GraPEPlanFromText", text="Make the dress red\nAdd a full moon", format="lines")
-    graph.group("Edit, one step at a time")
-    loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed)
-    scaling = {"upscale_method": "lanczos", "megapixels": 1.0, "resolution_steps": 1}
-    small = graph.add("ImageScaleToTotalPixels", image=loop[1], **scaling)
-    graph.column()
-    edited = parts.klein_edit(graph, klein, small, loop[2], loop[3])
-    _result(
-        graph,
-        image,
-        loop,
-        image=graph.add("GraPEKeepUnchanged", source=loop[1], edited=edited, instruction=loop[2]),
-    )
-    return graph
-
-
-def _staged(
-    graph: Graph, model: Model, sampling: dict[str, Any], **search: Any
-) -> tuple[Node, Node]:
-    graph.column()
-    sampler = graph.add("MoCESampler", **sampling, switch_step=5, vae=model.vae, **search)
-    return parts.decode(graph, model, sampler), sampler
-
-
-def _beside_plain(graph: Graph, model: Model, sampling: dict[str, Any], **search: Any) -> Node:
-    image, sampler = _staged(graph, model, sampling, **search)
-    graph.group("Plain, to compare")
-    plain = parts.decode(graph, model, graph.add("KSampler", **sampling))
-    graph.group("Result")
-    graph.add("PreviewImage", "probes", images=sampler[1])
-    graph.column()
-    graph.add("PreviewImage", "before", images=plain)
-    graph.add("SaveImage", "after", images=image, filename_prefix="moce")
-    graph.group("Score (optional)", below=True)
-    return image
-
-
 def moce_paper() -> Graph:
     graph, prompt, seed = _begin("a tea cup of iced coke")
-    sdxl, refiner = parts.checkpoint(graph, parts.SDXL), parts.checkpoint(graph, parts.REFINER)
     graph.group("Concepts")
-    mllm = _local(graph)
+    mllm = parts.judge(graph)
     concepts = graph.add("MoCEConcepts", prompt=prompt, mllm=mllm)
     scorer = graph.add("MoCELoadScorer", model="openai/clip-vit-base-patch32")
+    graph.group("Models")
+    with graph.subgraph("Load SDXL and its refiner"):
+        sdxl, refiner = parts.checkpoint(graph, files.SDXL), parts.checkpoint(graph, files.REFINER)
+    with graph.subgraph("Encode the stages", ("width", "height", "batch_size")):
+        sampling = parts.sdxl_sampling(graph, sdxl, prompt, seed, 40)
+        graph.column()
+        stages = {
+            "first": parts.encode(graph, sdxl, concepts.output("first_prompt"), "First concept"),
+            "second_positive": parts.encode(graph, refiner, prompt, "For the refiner"),
+            "second_negative": parts.encode(graph, refiner, "", "Negative for the refiner"),
+        }
+    with graph.subgraph("Plain, to compare"):
+        plain = parts.sample(graph, sdxl, sampling)
     graph.group("In two stages")
-    first = parts.encode(graph, sdxl, concepts[1], "First concept")
-    sampling = parts.sdxl_sampling(graph, sdxl, prompt, seed, 40)
-    second = {
-        "second_model": refiner.model,
-        "second_positive": parts.encode(graph, refiner, prompt, "For the refiner"),
-        "second_negative": parts.encode(graph, refiner, "", "Negative for the refiner"),
-    }
-    search = {"first": first, "search": "binary", "scorer": scorer, "concepts": concepts}
-    image = _beside_plain(graph, sdxl, sampling, **search, **second)
-    _score(graph, image, mllm, _checklist(graph, prompt, mllm))
-    return graph
+    search = {"search": "binary", "switch_step": 5, "scorer": scorer, "concepts": concepts}
+    sampler = graph.add(
+        "MoCESampler", **sampling, **stages, **search, vae=sdxl.vae, second_model=refiner.model
+    )
+    image = parts.decode(graph, sdxl, sampler)
+    graph.group("Probes")
+    graph.add("PreviewImage", "probes", images=sampler.output("probes"))
+    parts.score(graph, image, prompt, mllm)
+    return _show(graph, plain, image, "moce", below=True)
 
 
-def _fast_search(graph: Graph, model: Model, prompt: Node, mllm: Node) -> dict[str, Any]:
+def _z_image_in_stages(graph: Graph, z_image: Model, prompt: Node, seed: Node, mllm: Node) -> Node:
     graph.group("Concepts")
     concepts = graph.add("MoCEConcepts", prompt=prompt, mllm=mllm)
     scorer = graph.add("MoCEScorerFromMLLM", mllm=mllm)
+    with graph.subgraph("Encode the stages"):
+        sampling = parts.z_image_sampling(graph, z_image, prompt, seed)
+        first = parts.encode(graph, z_image, concepts.output("first_prompt"))
     graph.group("In stages")
-    first = parts.encode(graph, model, concepts[1], "First concept")
-    middle = parts.encode(graph, model, concepts[2], "First two concepts")
-    return {
-        "first": first,
-        "middle": middle,
-        "search": "fast",
-        "scorer": scorer,
-        "concepts": concepts,
-    }
+    search = {"search": "fast", "switch_step": 5, "scorer": scorer, "concepts": concepts}
+    return graph.add("MoCESampler", **sampling, **search, first=first, vae=z_image.vae)
 
 
 def moce_flow() -> Graph:
     graph, prompt, seed = _begin("tomato soup served in a crystal flower vase")
-    z_image, mllm = parts.z_image(graph), _local(graph)
-    search = _fast_search(graph, z_image, prompt, mllm)
-    sampling = parts.z_image_sampling(graph, z_image, prompt, seed)
-    image = _beside_plain(graph, z_image, sampling, **search)
-    _score(graph, image, mllm, _checklist(graph, prompt, mllm))
-    return graph
+    graph.group("Models")
+    z_image, mllm = parts.z_image(graph), parts.judge(graph)
+    graph.group("Plain, to compare", below=True)
+    plain = parts.z_image_draw(graph, z_image, prompt, seed)
+    sampler = _z_image_in_stages(graph, z_image, prompt, seed, mllm)
+    image = parts.decode(graph, z_image, sampler)
+    graph.group("Probes")
+    graph.add("PreviewImage", "probes", images=sampler.output("probes"))
+    parts.score(graph, image, prompt, mllm)
+    return _show(graph, plain, image, "moce", below=True)
 
 
 def moce_then_grape() -> Graph:
     graph, prompt, seed = _begin("a tea cup of iced coke on a blue book, beside two lemons")
-    z_image, mllm = parts.z_image(graph), _local(graph)
-    search = _fast_search(graph, z_image, prompt, mllm)
-
-    def draw(prompt: Any, seed: Any) -> Node:
-        sampling = parts.z_image_sampling(graph, z_image, prompt, seed)
-        return _staged(graph, z_image, sampling, **search)[0]
-
-    def edit(*step: Any) -> Node:
-        klein = parts.klein(graph)
-        graph.column()
-        return parts.klein_edit(graph, klein, *step)
-
-    start = {"image": draw(prompt, seed), "prompt": prompt, "seed": seed, "mllm": mllm}
-    return _checked_loop(graph, start, "checklist", edit, draw)
+    graph.group("Models")
+    z_image, mllm = parts.z_image(graph), parts.judge(graph)
+    editor = parts.editor(graph, parts.klein(graph))
+    image = parts.decode(graph, z_image, _z_image_in_stages(graph, z_image, prompt, seed, mllm))
+    fixed = _fix(
+        graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed, may_redraw=False
+    )
+    return _show(graph, image, fixed)

@@ -1,47 +1,14 @@
-"""The stock models that templates use, wired as ComfyUI's own templates wire them."""
+"""Stock models, wired as ComfyUI's own templates wire them. Most parts are subgraphs."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from ..harness.graph import Graph, Node
+from . import files
 
 SIDE = 1024
-_HUB = "https://huggingface.co"
-_Z_IMAGE = "Comfy-Org/z_image_turbo/resolve/main/split_files"
-_QWEN = "Comfy-Org/Qwen-Image_ComfyUI/resolve/main/split_files"
-_QWEN_EDIT = "Comfy-Org/Qwen-Image-Edit_ComfyUI/resolve/main/split_files"
-_LIGHTNING = "lightx2v/Qwen-Image-Lightning/resolve/main/Qwen-Image-Edit-2509"
-SDXL, REFINER = "sd_xl_base_1.0.safetensors", "sd_xl_refiner_1.0.safetensors"
-T5, PIXEDIT = "t5xxl_fp16.safetensors", "epoch_40_step_90041.pth"
-LIGHTNING = "Qwen-Image-Edit-2509-Lightning-4steps-V1.0-bf16.safetensors"
-_PLACES = {
-    "checkpoints": {
-        SDXL: "stabilityai/stable-diffusion-xl-base-1.0/resolve/main",
-        REFINER: "stabilityai/stable-diffusion-xl-refiner-1.0/resolve/main",
-    },
-    "diffusion_models": {
-        "flux-2-klein-4b-fp8.safetensors": "black-forest-labs/FLUX.2-klein-4b-fp8/resolve/main",
-        "z_image_turbo_bf16.safetensors": f"{_Z_IMAGE}/diffusion_models",
-        "qwen_image_edit_2509_fp8_e4m3fn.safetensors": f"{_QWEN_EDIT}/diffusion_models",
-    },
-    "text_encoders": {
-        T5: "comfyanonymous/flux_text_encoders/resolve/main",
-        "qwen_3_4b.safetensors": f"{_Z_IMAGE}/text_encoders",
-        "qwen_2.5_vl_7b_fp8_scaled.safetensors": f"{_QWEN}/text_encoders",
-    },
-    "vae": {
-        "flux2-vae.safetensors": "Comfy-Org/flux2-dev/resolve/main/split_files/vae",
-        "ae.safetensors": f"{_Z_IMAGE}/vae",
-        "qwen_image_vae.safetensors": f"{_QWEN}/vae",
-    },
-    "loras": {LIGHTNING: _LIGHTNING},
-}
-# In the form that makes the page offer a download.
-DOWNLOADS = {
-    name: {"name": name, "url": f"{_HUB}/{place}/{name}", "directory": directory}
-    for directory, files in _PLACES.items()
-    for name, place in files.items()
-}
+_FILES = ("unet_name", "clip_name", "vae_name")
+_SIZE = ("width", "height", "batch_size")
 
 
 @dataclass(frozen=True)
@@ -58,29 +25,60 @@ def checkpoint(graph: Graph, name: str) -> Model:
 
 def _split(graph: Graph, unet: str, clip: str, kind: str, vae: str) -> Model:
     return Model(
-        graph.add("UNETLoader", unet_name=f"{unet}.safetensors", weight_dtype="default"),
-        graph.add("CLIPLoader", clip_name=f"{clip}.safetensors", type=kind),
-        graph.add("VAELoader", vae_name=f"{vae}.safetensors"),
+        graph.add("UNETLoader", unet_name=unet, weight_dtype="default"),
+        graph.add("CLIPLoader", clip_name=clip, type=kind),
+        graph.add("VAELoader", vae_name=vae),
     )
 
 
 def klein(graph: Graph) -> Model:
-    return _split(graph, "flux-2-klein-4b-fp8", "qwen_3_4b", "flux2", "flux2-vae")
+    with graph.subgraph("Load Klein", _FILES):
+        return _split(graph, files.KLEIN, files.QWEN_3, "flux2", "flux2-vae.safetensors")
 
 
 def z_image(graph: Graph) -> Model:
-    files = _split(graph, "z_image_turbo_bf16", "qwen_3_4b", "lumina2", "ae")
-    shifted = graph.add("ModelSamplingAuraFlow", model=files.model, shift=3.0)
-    return Model(shifted, files.clip, files.vae)
+    with graph.subgraph("Load Z-Image", _FILES):
+        loaded = _split(graph, files.Z_IMAGE, files.QWEN_3, "lumina2", "ae.safetensors")
+        graph.column()
+        shifted = graph.add("ModelSamplingAuraFlow", model=loaded.model, shift=3.0)
+        return Model(shifted, loaded.clip, loaded.vae)
 
 
-def qwen_editor(graph: Graph) -> Model:
-    names = "qwen_image_edit_2509_fp8_e4m3fn", "qwen_2.5_vl_7b_fp8_scaled", "qwen_image"
-    files = _split(graph, *names, "qwen_image_vae")
-    model = graph.add(
-        "LoraLoaderModelOnly", model=files.model, lora_name=LIGHTNING, strength_model=1.0
-    )
-    return Model(graph.add("ModelSamplingAuraFlow", model=model, shift=3.0), files.clip, files.vae)
+def qwen_edit(graph: Graph) -> Model:
+    with graph.subgraph("Load Qwen-Image-Edit", (*_FILES, "lora_name")):
+        vae = "qwen_image_vae.safetensors"
+        loaded = _split(graph, files.QWEN_EDIT, files.QWEN_VL, "qwen_image", vae)
+        graph.column()
+        lora = {"lora_name": files.LIGHTNING, "strength_model": 1.0}
+        fast = graph.add("LoraLoaderModelOnly", model=loaded.model, **lora)
+        return Model(fast, loaded.clip, loaded.vae)
+
+
+def judge(graph: Graph) -> Node:
+    with graph.subgraph("Load Judge", ["clip_name"]):
+        # With a generator's type, the host would load it as that generator's text encoder.
+        clip = graph.add("CLIPLoader", clip_name=files.JUDGE, type="stable_diffusion")
+        graph.column()
+        return graph.add("GraPEClipMLLM", clip=clip)
+
+
+def hosted(graph: Graph, title: str = "") -> Node:
+    return graph.add("GraPEApiMLLM", title, profile="openai", model="", temperature=0.0)
+
+
+def editor(graph: Graph, model: Model) -> Node:
+    return graph.add("GraPEMakeEditor", model=model.model, clip=model.clip, vae=model.vae)
+
+
+def score(graph: Graph, image: Node, prompt: Node, mllm: Node | None = None) -> None:
+    """With no `mllm`, a hosted judge of its own."""
+    with graph.subgraph("Score (optional)"):
+        mllm = mllm or hosted(graph, "judge")
+        checklist = graph.add("GraPEChecklist", text=prompt, source="mllm", mllm=mllm)
+        graph.column()
+        judged = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
+        graph.column()
+        graph.add("PreviewImage", "answers", images=judged.output("sheet"))
 
 
 def encode(graph: Graph, model: Model, text: Any, title: str = "") -> Node:
@@ -108,55 +106,78 @@ def sdxl_sampling(graph: Graph, model: Model, prompt: Any, seed: Any, steps: int
     }
 
 
+def z_image_settings(model: Model, seed: Any) -> dict[str, Any]:
+    return _settings(model, seed, 8, 1.0, "res_multistep", "simple")
+
+
+def z_image_latent(graph: Graph) -> Node:
+    return graph.add("EmptySD3LatentImage", width=SIDE, height=SIDE, batch_size=1)
+
+
 def z_image_sampling(graph: Graph, model: Model, prompt: Any, seed: Any) -> dict[str, Any]:
+    positive = encode(graph, model, prompt)
     return {
-        **_settings(model, seed, 8, 1.0, "res_multistep", "simple"),
-        "positive": (positive := encode(graph, model, prompt)),
+        **z_image_settings(model, seed),
+        "positive": positive,
         "negative": graph.add("ConditioningZeroOut", conditioning=positive),
-        "latent_image": graph.add("EmptySD3LatentImage", width=SIDE, height=SIDE, batch_size=1),
+        "latent_image": z_image_latent(graph),
     }
 
 
-def draw(graph: Graph, model: Model, sampling: dict[str, Any]) -> Node:
+def sample(graph: Graph, model: Model, sampling: dict[str, Any]) -> Node:
     graph.column()
     return decode(graph, model, graph.add("KSampler", **sampling))
 
 
-def _klein_sample(graph: Graph, model: Model, text: Node, seed: Any, **size: Any) -> Node:
+def sdxl_draw(graph: Graph, model: Model, prompt: Any, seed: Any) -> Node:
+    with graph.subgraph("Draw with SDXL", _SIZE):
+        return sample(graph, model, sdxl_sampling(graph, model, prompt, seed, 50))
+
+
+def z_image_draw(graph: Graph, model: Model, prompt: Any, seed: Any) -> Node:
+    with graph.subgraph("Draw with Z-Image", _SIZE):
+        return sample(graph, model, z_image_sampling(graph, model, prompt, seed))
+
+
+def _klein_sample(
+    graph: Graph, model: Model, text: Node, latent: Node, seed: Any, **size: Any
+) -> Node:
     """The distilled model takes no negative."""
+    graph.column()
     inputs = {
         "guider": graph.add("BasicGuider", model=model.model, conditioning=text),
-        "latent_image": graph.add("EmptyFlux2LatentImage", **size, batch_size=1),
-    }
-    graph.column()
-    inputs |= {
         "noise": graph.add("RandomNoise", noise_seed=seed),
         "sampler": graph.add("KSamplerSelect", sampler_name="euler"),
         "sigmas": graph.add("Flux2Scheduler", steps=4, **size),
     }
-    return decode(graph, model, graph.add("SamplerCustomAdvanced", **inputs))
+    graph.column()
+    return decode(graph, model, graph.add("SamplerCustomAdvanced", **inputs, latent_image=latent))
 
 
-def klein_draw(graph: Graph, model: Model, prompt: Any, seed: Any) -> Node:
-    return _klein_sample(graph, model, encode(graph, model, prompt), seed, width=SIDE, height=SIDE)
+def klein_draw(
+    graph: Graph, model: Model, prompt: Any, seed: Any, title: str = "Draw with Klein"
+) -> Node:
+    with graph.subgraph(title, _SIZE):
+        size = {"width": SIDE, "height": SIDE}
+        empty = graph.add("EmptyFlux2LatentImage", **size, batch_size=1)
+        return _klein_sample(graph, model, encode(graph, model, prompt), empty, seed, **size)
 
 
-def klein_edit(graph: Graph, model: Model, image: Any, instruction: Any, seed: Any) -> Node:
-    size = graph.add("GetImageSize", image=image)
-    source = graph.add("VAEEncode", pixels=image, vae=model.vae)
-    text = graph.add(
-        "ReferenceLatent", conditioning=encode(graph, model, instruction), latent=source
-    )
-    return _klein_sample(graph, model, text, seed, width=size[0], height=size[1])
-
-
-def qwen_edit(graph: Graph, model: Model, image: Any, instruction: Any, seed: Any) -> Node:
-    seeing = {"clip": model.clip, "vae": model.vae, "image1": image}
-    positive = graph.add("TextEncodeQwenImageEditPlus", prompt=instruction, **seeing)
-    sampling = {
-        **_settings(model, seed, 4, 1.0, "euler", "simple"),
-        "positive": positive,
-        "negative": graph.add("ConditioningZeroOut", conditioning=positive),
-        "latent_image": graph.add("VAEEncode", pixels=image, vae=model.vae),
-    }
-    return draw(graph, model, sampling)
+def klein_edit(
+    graph: Graph, model: Model, image: Any, instruction: Any, seed: Any, region: Any = None
+) -> Node:
+    """With a `region`, only that is painted again."""
+    with graph.subgraph("Inpaint with Klein" if region else "Edit with Klein"):
+        scaling = {"upscale_method": "lanczos", "megapixels": 1.0, "resolution_steps": 1}
+        scaled = graph.add("ImageScaleToTotalPixels", image=image, **scaling)
+        measured = graph.add("GetImageSize", image=scaled)
+        size = {"width": measured.output("width"), "height": measured.output("height")}
+        source = graph.add("VAEEncode", pixels=scaled, vae=model.vae)
+        graph.column()
+        words = encode(graph, model, instruction)
+        text = graph.add("ReferenceLatent", conditioning=words, latent=source)
+        if region:
+            latent = graph.add("SetLatentNoiseMask", samples=source, mask=region)
+        else:
+            latent = graph.add("EmptyFlux2LatentImage", **size, batch_size=1)
+        return _klein_sample(graph, model, text, latent, seed, **size)

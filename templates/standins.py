@@ -10,8 +10,9 @@ from ..common.pictures import to_pil
 from ..demo import graphs
 from ..demo.lessons import BLIND_SPOTS, scatter
 from ..demo.scenes import SIZE, THINGS, Holder, caption, render
+from ..editors.families import OTHER
 from ..harness.graph import Graph
-from .parts import DOWNLOADS, PIXEDIT
+from .files import DOWNLOADS, PIXEDIT
 
 
 def placeholder_files(folder: Path) -> None:
@@ -37,6 +38,8 @@ def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
         "GraPELoadEditor": [editor[0]],
         "GraPELoadDiffusersEditor": [editor[0]],
         "GraPELocalMLLM": [reader[0]],
+        "GraPEClipMLLM": [reader[0]],
+        "GraPELoadLocator": [reader.output("locator")],
         "GraPEApiMLLM": [reader[0]],
         "MoCELoadScorer": [reader[1]],
         **{f"Empty{kind}LatentImage": [latent[0]] for kind in ("", "SD3", "Flux2")},
@@ -50,7 +53,8 @@ def miniature(template: Graph, seed: int, folder: Path) -> Graph:
     """`folder` is the server's, where a picture that lacks three of the objects is put."""
     graph, things = Graph(copy.deepcopy(template.nodes)), Random(seed).sample(THINGS, 7)
     to_pil(render(scatter(Random(seed), things[3:]))[None])[0].save(folder / "input/example.png")
-    has_loop = any(node["class_type"] == "GraPEPlanIterator" for node in graph.nodes.values())
+    kinds = {node["class_type"] for node in graph.nodes.values()}
+    has_loop = kinds & {"GraPEPlanIterator", "GraPEFixImage"}
     prompt = caption(things) if has_loop else str(Holder(*list(BLIND_SPOTS)[seed % 3]))
     links = dict(_replacements(graph))
     for node in graph.nodes.values():
@@ -59,6 +63,8 @@ def miniature(template: Graph, seed: int, folder: Path) -> Graph:
                 node["inputs"][name] = links.get((value[0], value[1]), value)
             elif name == "cfg":
                 node["inputs"][name] = 1.0
+        if node["class_type"] == "GraPEMakeEditor":
+            node["inputs"] |= {"family": OTHER, "steps": 6, "resolution": SIZE}
     graph.nodes[graph.titled("prompt")]["inputs"]["value"] = prompt
     graph.nodes[graph.titled("seed")]["inputs"]["value"] = seed
     return graph

@@ -22,6 +22,8 @@ class Checklist:
     left_out: tuple[str, ...] = field(default=(), compare=False)
     # The fixes are the user's own words.
     is_typed: bool = field(default=False, compare=False)
+    # The questions of which that is true in any case.
+    corrected: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (self.checks or self.left_out):  # A prompt may be all style.
@@ -39,6 +41,9 @@ class Checklist:
     @property
     def questions(self) -> list[str]:
         return [check.question for check in self.checks]
+
+    def has_users_fix(self, check: Check) -> bool:
+        return (self.is_typed or check.question in self.corrected) and not check.has_usual_fix
 
     def __str__(self) -> str:
         """The form that `read_checklist` reads."""

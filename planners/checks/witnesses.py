@@ -1,21 +1,17 @@
 """An MLLM and a locator as the inspector sees them: nothing is asked of them twice."""
 
-import hashlib
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from threading import Lock
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from PIL import Image
 
 from ...common.job import Job
+from ...common.memory import Memory, fingerprint
 from ...common.mllm import Answer, Question
 from .boxes import Box, Boxes, Locator
 
 # Images, at a few kilobytes of answers each.
-_MOST_REMEMBERED = 4096
-_remembered: OrderedDict[Hashable, Any] = OrderedDict()
-_remembering = Lock()
+_remembered: Memory[dict[Any, Any]] = Memory(16_384)
 
 
 def _once(
@@ -27,16 +23,11 @@ def _once(
     """A witness's `identity` changes with anything that could change its answers."""
     if not (identity := getattr(witness, "identity", "")):
         return dict(find(list(wanted)))
-    picture = identity, image.size, hashlib.sha256(image.tobytes()).digest()
-    with _remembering:
-        known = dict(_remembered.get(picture, {}))
+    picture = identity, fingerprint(image)
+    known = dict(_remembered.get(picture) or {})
     if missing := [item for item in wanted if item not in known]:
         known |= dict.fromkeys(missing) | dict(find(missing))
-    with _remembering:
-        _remembered[picture] = known
-        _remembered.move_to_end(picture)
-        while len(_remembered) > _MOST_REMEMBERED:
-            _remembered.popitem(last=False)
+    _remembered.put(picture, known)
     return known
 
 

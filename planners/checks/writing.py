@@ -1,11 +1,14 @@
 """Has an MLLM write the checklist for a prompt."""
 
+import logging
 from dataclasses import replace
 
 from ...common.job import Job
+from ...common.memory import written_once
 from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from .checklist import MOST_MADE, Checklist, most_important, read_checklist
+from .phrases import from_phrases
 from .prompt_text import triggers, without_tags
 
 _TEXT = {"type": "string"}
@@ -29,4 +32,21 @@ def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
 
     brief = Message("system", prompts.CHECKLIST.format(most=MOST_MADE))
     request = Message("user", f"Prompt: {without_tags(prompt) or prompt}", form=_FORM)
-    return ask(mllm.reply, [brief, request], read, job)
+    return written_once(
+        mllm, request.text + prompt, lambda: ask(mllm.reply, [brief, request], read, job)
+    )
+
+
+def writes_well(mllm: MLLM) -> bool:
+    """Small models answer questions, and can't be trusted to write any."""
+    return getattr(mllm, "grade", "mllm") == "mllm"
+
+
+def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+    """By the model if it can, and else by rule."""
+    if writes_well(mllm):
+        try:
+            return write_checklist(mllm, prompt, job)
+        except UnreadableError as error:
+            logging.warning("The checklist was made by rule. %s", error)
+    return from_phrases(prompt)

@@ -40,6 +40,16 @@ def scores(run: Run) -> list[float]:
     return checked + [0.0] * (len(run.attempts) - len(checked))
 
 
+def still_wrong(run: Run) -> list[str]:
+    checks = enumerate(run.checks if run.attempts else ())
+    return [check.question for index, check in checks if run.beliefs.is_wrong(run.chosen, index)]
+
+
+def unsure(run: Run) -> list[str]:
+    checks = enumerate(run.checks if run.attempts else ())
+    return [check.question for index, check in checks if run.beliefs.is_unsure(run.chosen, index)]
+
+
 def _attempt(run: Run, index: int) -> dict[str, Any]:
     attempt = run.attempts[index]
     row: dict[str, Any] = {"step": index, "action": "original", "kept": index in run.kept}
@@ -70,34 +80,39 @@ def report(run: Run) -> dict[str, Any]:
     }
     if not run.checker:
         return told
-    numbered = list(enumerate(check.question for check in run.checks))
     return told | {
         "scores": [round(score, 3) for score in scores(run)],
-        "still_wrong": [
-            text for index, text in numbered if run.beliefs.is_wrong(run.chosen, index)
-        ],
-        "unsure": [text for index, text in numbered if run.beliefs.is_unsure(run.chosen, index)],
+        "still_wrong": still_wrong(run),
+        "unsure": unsure(run),
         "plan_steps_with_no_check": matching.uncovered(run.plan, run.checker.checklist.checks),
         "plan_steps_not_tried": untried_steps(run),
     }
 
 
-def _caption(run: Run, attempt: Attempt) -> list[str]:
-    action = attempt.action
-    lines = [(action.instruction or action.prompt) if action else run.prompt]
+def remarks(run: Run, attempt: Attempt) -> list[str]:
+    """What there is to say of an attempt, apart from its findings."""
+    lines = []
     if attempt.is_unchanged:
         lines.append("The editor changed nothing.")
-    elif action and action.kind == "edit" and run.editor == "uninstructed":
+    elif attempt.action and attempt.action.kind == "edit" and run.editor == "uninstructed":
         lines.append("The instruction reached no editor.")
-    if evidence := attempt.evidence:
-        doubted = [str(finding) for finding in evidence.findings if finding.verdict != "met"]
-        lines += [f"It added {extra}." for extra in evidence.extras]
-        lines += [
-            f"{len(evidence.findings) - len(doubted)} of {len(evidence.findings)} checks pass",
-            *doubted,
-        ]
+    if attempt.evidence:
+        lines += [f"It added {extra}." for extra in attempt.evidence.extras]
     elif run.checker:
         lines += ["FAILED: the checker gave no answer", run.error]
+    return lines
+
+
+def _caption(run: Run, attempt: Attempt) -> list[str]:
+    action = attempt.action
+    lines = [
+        (action.instruction or action.prompt) if action else run.prompt,
+        *remarks(run, attempt),
+    ]
+    if attempt.evidence:
+        findings = attempt.evidence.findings
+        doubted = [str(finding) for finding in findings if finding.verdict != "met"]
+        lines += [f"{len(findings) - len(doubted)} of {len(findings)} checks pass", *doubted]
     return lines
 
 
@@ -107,9 +122,7 @@ def _tile(run: Run, index: int) -> sheets.Tile:
     if run.checker and attempt.action and attempt.action.source is not None:
         title += f" of {attempt.action.source}"
     if run.checker and index == run.chosen:
-        is_right = not run.error and not any(
-            run.beliefs.is_wrong(index, n) for n in range(len(run.checks))
-        )
+        is_right = not run.error and not still_wrong(run)
         title, frame = (
             (f"{title}: chosen", sheets.GOOD)
             if is_right

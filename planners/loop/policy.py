@@ -9,6 +9,7 @@ from .beliefs import EDIT_WORKS, Beliefs, drawn_right
 
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64
+BUDGET_SPENT = "the budget is spent"
 # The worth of an image is counted in checks.
 _WEIGHTS = {"must": 1.0, "nice": 0.3}
 # What each further object too many or too few costs: four ducks are a gain on five.
@@ -163,7 +164,7 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
     if beliefs.is_guessing:
         return Stop("the checker contradicts itself, so the original was kept. Connect a locator")
     if len(beliefs.images) >= options.budget:
-        return Stop("the budget is spent")
+        return Stop(BUDGET_SPENT)
     if options.policy == "best_of_n":
         return Regenerate()
     targets, rates = _worth_trying(options, beliefs, source, wrong), _success_rates(beliefs)

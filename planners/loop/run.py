@@ -1,5 +1,6 @@
 """Drives one image through the loop. Whoever holds the editor calls `start`, then `advance`."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import torch
@@ -18,6 +19,7 @@ from ..checks.inspector import Inspector
 from . import regions, results, steering
 from .beliefs import Evidence
 from .comparing import Comparison, doubled, not_done
+from .kept import KeptPicture, digest_of
 from .matching import Step
 from .state import Action, Attempt, Checker, Run
 
@@ -112,15 +114,13 @@ def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Jo
 
 
 def _with(run: Run, attempt: Attempt) -> Run:
-    if (action := attempt.action) and action.source is not None and attempt.picture is not None:
-        attempt = replace(
-            attempt, is_unchanged=torch.equal(attempt.picture, run.picture(action.source))
-        )
-    is_needed = run.checker or run.keeps_every_picture
-    earlier = (
-        run.attempts if is_needed else tuple(replace(past, picture=None) for past in run.attempts)
-    )
-    return replace(run, attempts=(*earlier, attempt))
+    picture, action = attempt.picture, attempt.action
+    assert isinstance(picture, Tensor)
+    if action and action.source is not None:
+        attempt = replace(attempt, is_unchanged=torch.equal(picture, run.picture(action.source)))
+    if run.store:
+        attempt = replace(attempt, picture=run.store.keep(picture))
+    return replace(run, attempts=(*run.attempts, attempt))
 
 
 def _record(run: Run, picture: Tensor, job: Job) -> Run:
@@ -160,7 +160,7 @@ def advance(run: Run, result: object, job: Job) -> Run:
     assert action
     image = results.checked(result, run.step_name)
     if action.source is None:
-        return _record(run, results.fit_new_image(run.picture(run.chosen), image), job)
+        return _record(run, results.fit_new_image(run.picture(run.best), image), job)
     source = run.picture(action.source)
     fitted = results.fit_edit(source, image, action.instruction)
     if run.protect is not None:
@@ -177,8 +177,17 @@ def source_of(run: Run) -> Tensor:
     """The picture that the pending action starts from, as an editor should see it."""
     assert run.pending
     return on_plain_ground(
-        run.picture(run.chosen if run.pending.source is None else run.pending.source)
+        run.picture(run.best if run.pending.source is None else run.pending.source)
     )
+
+
+def step_key(run: Run) -> Hashable:
+    """All that the pending action hands to an editor."""
+    assert run.pending
+    source = run.attempts[run.best if run.pending.source is None else run.pending.source].picture
+    action = run.pending
+    digest = source.digest if isinstance(source, KeptPicture) else digest_of(source)
+    return digest, action.kind, action.instruction, action.prompt, action.seed, len(run.attempts)
 
 
 def region(run: Run, job: Job) -> Tensor:

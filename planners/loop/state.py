@@ -16,6 +16,7 @@ from ..checks.checklist import Checklist
 from ..plan import Plan
 from . import policy
 from .beliefs import Beliefs, Evidence
+from .kept import KeptPicture, PictureStore
 from .matching import uncovered
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
@@ -49,8 +50,7 @@ class Action:
 @dataclass(frozen=True)
 class Attempt:
     thumbnail: Image.Image
-    # None once nothing can return to it.
-    picture: Tensor | None
+    picture: Tensor | KeptPicture
     action: Action | None = None
     evidence: Evidence | None = None
     # The editor gave back the very picture that it was given.
@@ -77,7 +77,12 @@ class Run:
     locator: Locator | None = None
     # (1, height, width), white where the original must stay.
     protect: Tensor | None = None
-    keeps_every_picture: bool = False
+    # Without one, the pictures stay in RAM.
+    store: PictureStore | None = None
+    # The user's choices: words in place of ours, the step to stop at, and the step to take.
+    rewordings: Mapping[str, str] = field(default_factory=dict)
+    last_step: int | None = None
+    taken: int | None = None
 
     @property
     def step_name(self) -> str:
@@ -106,8 +111,22 @@ class Run:
         return Beliefs([attempt.evidence for attempt in self.attempts if attempt.evidence])
 
     @cached_property
-    def chosen(self) -> int:
+    def best(self) -> int:
         return policy.best(self.beliefs) if self.checker else len(self.attempts) - 1
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether the attempt that the user wants as the result is there."""
+        judged = [attempt for attempt in self.attempts if attempt.evidence or not self.checker]
+        return self.taken is not None and self.taken < len(judged)
+
+    @property
+    def chosen(self) -> int:
+        return self.taken if self.taken is not None and self.is_taken else self.best
+
+    @property
+    def is_at_last_step(self) -> bool:
+        return self.last_step is not None and len(self.attempts) > self.last_step
 
     @property
     def kept(self) -> list[int]:
@@ -124,8 +143,7 @@ class Run:
 
     def picture(self, index: int) -> Tensor:
         picture = self.attempts[index].picture
-        assert picture is not None
-        return picture
+        return picture.load() if isinstance(picture, KeptPicture) else picture
 
     def then(
         self,
@@ -138,11 +156,19 @@ class Run:
         """An edit, or with no source a regeneration."""
         seed = seeds.derive(self.seed, len(self.attempts))
         kind: Literal["edit", "regenerate"] = "regenerate" if source is None else "edit"
-        action = Action(kind, seed, prompt or self.prompt, instruction, source, target, change)
+        words = self.rewordings.get(instruction) or instruction
+        action = Action(kind, seed, prompt or self.prompt, words, source, target, change)
         return replace(self, pending=action)
 
     def stop(self, reason: str) -> "Run":
-        return replace(self, pending=None, reason=reason)
+        stopped = replace(self, pending=None, reason=reason)
+        if self.is_taken:
+            return stopped.noting(f"Step {self.taken} is the result, as you chose.")
+        if self.taken is not None:
+            return stopped.noting(
+                f"You chose step {self.taken}, which this run lacks. It kept its best."
+            )
+        return stopped
 
     def noting(self, note: str) -> "Run":
         return replace(self, notes=(*self.notes, note))

@@ -11,6 +11,7 @@ from .state import Checker, Run
 
 NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
 UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
+STOPPED = "you stopped it"
 # Words get a second seed before they are given up.
 _TRIES_PER_WORDING = 2
 
@@ -26,6 +27,8 @@ def why_not_regenerate(run: Run) -> str:
 def follow_plan(run: Run) -> Run:
     """GraPE, algorithm 1."""
     done = len(run.attempts) - 1
+    if run.is_at_last_step and done < max(len(run.plan.steps), 1):
+        return run.stop(STOPPED)
     if run.plan.verdict == "regenerate":
         if obstacle := why_not_regenerate(run):
             return run.stop(f"the verdict is regenerate, but {obstacle}, so the image is unchanged")
@@ -73,7 +76,7 @@ def _edit(run: Run, checker: Checker, move: policy.Edit, job: Job) -> Run:
     check, finding = run.checks[move.target], run.beliefs.images[move.source].findings[move.target]
     seen = run.beliefs.count(move.source, move.target) if finding.count is not None else None
     change = 0 if seen is None else change_of_count(finding, seen)
-    is_users = checker.checklist.is_typed and not check.has_usual_fix
+    is_users = checker.checklist.has_users_fix(check)
     is_step = check in run.step_checks
     given = check.fix if is_users or is_step else _planners_step(run, move, change)
     if given and move.misses < _TRIES_PER_WORDING:
@@ -131,6 +134,8 @@ def follow_policy(run: Run, checker: Checker, job: Job) -> Run:
     move = policy.decide(options, run.beliefs)
     if isinstance(move, policy.Stop):
         return run.stop(_ending(run, move.reason))
+    if run.is_at_last_step:
+        return run.stop(_ending(run, STOPPED))
     if run.editor == "absent" and not options.can_regenerate:
         return run.stop(_ending(run, NO_EDITOR))
     if isinstance(move, policy.Edit):

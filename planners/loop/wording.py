@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
+from ...common.memory import fingerprint, written_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check
@@ -34,7 +36,10 @@ def reword(
 
     attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
     request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
-    return ask(mllm.reply, [Message("user", request, image, record_of(feedback=_TEXT))], read, job)
+    message = Message("user", request, image, record_of(feedback=_TEXT))
+    return written_once(
+        mllm, (request, fingerprint(image)), lambda: ask(mllm.reply, [message], read, job)
+    )
 
 
 def stress(prompt: str, failed: Sequence[Check]) -> str:
@@ -71,4 +76,5 @@ def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
         prompts.REWRITE.format(prompt=prompt, failed=questions),
         form=record_of(prompt=_TEXT),
     )
-    return ask(mllm.reply, [request], lambda reply: read_rewrite(reply, prompt), job)
+    read = partial(read_rewrite, original=prompt)
+    return written_once(mllm, request.text, lambda: ask(mllm.reply, [request], read, job))

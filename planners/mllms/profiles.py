@@ -24,7 +24,8 @@ class Profile:
     model: str = ""
     # If any are listed, workflows may use these alone.
     models: tuple[str, ...] = ()
-    max_calls: int = 200
+    # A batch of 26 that spends its whole budget, with second looks, makes about 1,200.
+    max_calls: int = 1500
     max_tokens: int = 8192
     concurrency: int = 4
     deadline: float = 120.0

@@ -1,0 +1,96 @@
+"""The server's side of the panel: the latest runs, and two routes that read them."""
+
+import asyncio
+import io
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+from comfy_execution.graph_utils import is_link
+
+from ..common.memory import Memory
+from ..common.pictures import to_pil
+from ..planners.loop.kept import KeptPicture
+from ..planners.loop.state import Run
+from ..planners.loop.view import view
+from . import host
+from .graph import Graph
+
+# The page's event, and the name under which a node's output holds its run's id.
+EVENT = "grape_moce_run"
+_LONGEST_SIDE = 1024
+_runs: Memory[dict[str, Any]] = Memory(64)
+
+
+def _typed_inputs(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
+    """Of the nodes that the page knows."""
+    original = graph.prompt.get_original_prompt()
+    return {
+        node: {name: value for name, value in graph.inputs(node).items() if not is_link(value)}
+        for node in nodes & original.keys()
+    }
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Holds no run itself: a run holds its models, which must be free to leave RAM."""
+
+    id: str
+    shown: dict[str, Any]
+
+    @classmethod
+    def open(cls, graph: Graph, start: str, runs: Sequence[Run], tags: Sequence[str]) -> "Panel":
+        """`start` is the node that takes the image and the budget."""
+        node, picture = host.shown_node(), graph.links(graph.original(start)).get("image")
+        shown = {
+            "node": node,
+            "start": graph.original(start),
+            "workflow": host.running_workflow_id(),
+            "prompt_id": host.running_prompt_id(),
+            # With these the page can run the very same again, though its seeds have moved on.
+            "inputs": _typed_inputs(graph, graph.upstream(node)),
+            "drawn_by": sorted(graph.upstream(picture.node)) if picture else [],
+            "images": [{"tag": tag, **view(run)} for run, tag in zip(runs, tags, strict=True)],
+        }
+        panel = cls(uuid.uuid4().hex, shown)
+        panel._announce()
+        return panel
+
+    def show(self, index: int, run: Run) -> None:
+        images = self.shown["images"]
+        images[index] = images[index] | view(run)
+        self._announce()
+
+    def _announce(self) -> None:
+        _runs.put(self.id, self.shown)
+        where = {name: self.shown[name] for name in ("workflow", "node")}
+        host.tell_page(EVENT, {"run": self.id, **where})
+
+
+async def _get_run(request: web.Request) -> web.Response:
+    if not (shown := _runs.get(request.match_info["run"])):
+        raise web.HTTPNotFound()
+    is_unfinished = not all(image["is_done"] for image in shown["images"])
+    is_running = is_unfinished and host.is_running(shown["prompt_id"])
+    return web.json_response({**shown, "is_running": is_running})
+
+
+def _as_jpeg(picture: KeptPicture) -> bytes:
+    (small,) = to_pil(picture.load(), _LONGEST_SIDE)
+    small.save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
+    return jpeg.getvalue()
+
+
+async def _get_picture(request: web.Request) -> web.Response:
+    if not (picture := host.picture_store().find(request.match_info["digest"])):
+        raise web.HTTPNotFound()
+    content = await asyncio.to_thread(_as_jpeg, picture)
+    never_changes = {"Cache-Control": "private, max-age=86400, immutable"}
+    return web.Response(body=content, content_type="image/jpeg", headers=never_changes)
+
+
+def add_routes(routes: web.RouteTableDef) -> None:
+    routes.get("/grape_moce/runs/{run:[0-9a-f]{32}}")(_get_run)
+    routes.get("/grape_moce/pictures/{digest:[0-9a-f]{64}}")(_get_picture)

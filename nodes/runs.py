@@ -1,0 +1,129 @@
+"""What Fix Image and the open loop share: how a batch's runs begin, and the outputs they end in."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from comfy import model_management
+from comfy_api.latest import io
+from comfy_execution.graph_utils import ExecutionBlocker
+from torch import Tensor
+
+from ..common import seeds, sheets
+from ..common.job import FAILURES, usage
+from ..common.pictures import joined, to_tensor
+from ..planners.loop import history, policy
+from ..planners.loop.choices import read_choices, tag_of, with_choices
+from ..planners.loop.kept import digest_of
+from ..planners.loop.state import Checker, Run
+from . import host
+from .base import Scores, ScoresSocket, as_json
+from .graph import Graph, Link
+from .panel import EVENT, Panel
+
+# How often each node has been cut short. The count is part of its place in the host's cache.
+_failures: Counter[str] = Counter()
+_ATTEMPTS_OUTPUT = 3
+
+
+class Begun(NamedTuple):
+    runs: list[Run]
+    panel: Panel
+
+
+def budget_input(tooltip: str) -> io.Input:
+    limits = {"min": 1, "max": policy.MAX_BUDGET}
+    return io.Int.Input("budget", optional=True, default=Checker.budget, **limits, tooltip=tooltip)
+
+
+def protect_input() -> io.Input:
+    tooltip = "The white area stays exactly as it is, whatever the editor does."
+    return io.Mask.Input("protect", optional=True, tooltip=tooltip)
+
+
+def choices_input() -> io.Input:
+    tooltip = "What you chose in the panel, as JSON. Clear it to undo all of that."
+    return io.String.Input("choices", optional=True, default="", tooltip=tooltip)
+
+
+def outputs() -> list[io.Output]:
+    return [
+        io.Image.Output(display_name="image", tooltip="The results, at the size they came in."),
+        io.Image.Output(display_name="history", tooltip="A captioned sheet of every step."),
+        io.String.Output(
+            display_name="report",
+            tooltip="JSON: each attempt, why the loop stopped, what is still wrong, calls and tokens.",
+        ),
+        io.Image.Output(
+            display_name="attempts", tooltip="Every attempt at full size, each original first."
+        ),
+        ScoresSocket.Output(
+            display_name="scores",
+            tooltip="With a checker, for each attempt: the share of checks that are met, from 0 to 1.",
+        ),
+    ]
+
+
+def wants_attempts() -> bool:
+    """They come back from the disk only for a node that reads them."""
+    graph, node = Graph(host.running_prompt()), host.running_node()
+    attempts = Link(node, _ATTEMPTS_OUTPUT)
+    return any(attempts in graph.links(reader).values() for reader in graph.readers[node])
+
+
+def cache_key() -> str:
+    """What the host's cache can't see from the running node's inputs."""
+    return f"{_failures[host.running_node()]} {wants_attempts()}"
+
+
+def begin(drafts: Sequence[Run], images: Tensor, choices: str, graph: Graph, start: str) -> Begun:
+    """One draft for each image, all with the typed seed. `start` is the node that takes the images."""
+    chosen, store = read_choices(choices), host.picture_store()
+    store.begin(host.current_job().run)
+    runs, tags = [], []
+    for index, draft in enumerate(drafts):
+        # Images that regenerate from one prompt must not all come out alike.
+        seed = seeds.derive(draft.seed, "image", index) if index else draft.seed
+        run = replace(draft, seed=seed, store=store)
+        tags.append(tag_of(run, digest_of(images[index : index + 1])))
+        runs.append(with_choices(run, chosen, index + 1, tags[-1]))
+    return Begun(runs, Panel.open(graph, start, runs, tags))
+
+
+def label(index: int, count: int) -> str:
+    return f"Image {index + 1} of {count}. " if count > 1 else ""
+
+
+def _announce_failure(failure: str) -> None:
+    _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
+    host.current_job().say(failure)
+    host.show_failure(failure)
+
+
+def finish(
+    runs: Sequence[Run], calls: Sequence[tuple[int, int]], panel: Panel, with_attempts: bool
+) -> io.NodeOutput:
+    device = model_management.intermediate_device()
+    images = torch.cat([run.picture(run.chosen) for run in runs]).to(device)
+    sheet = to_tensor(sheets.sheet([history.tiles(run) for run in runs])).to(device)
+    failure, ui = history.failure(runs), {EVENT: [panel.id]}
+    report = {
+        "failed": bool(failure),
+        "images": list(map(history.report, runs)),
+        "mllm": usage(calls),
+    }
+    if failure:
+        _announce_failure(failure)
+        ui[FAILURES] = [failure]
+    attempts = ExecutionBlocker(None)
+    if with_attempts:
+        every = [run.picture(step) for run in runs for step in range(len(run.attempts))]
+        attempts = joined(every).to(device)
+    scores = ExecutionBlocker(
+        "Connect a checker to Plan Iterator in order to use the scores output."
+    )
+    if runs[0].checker:
+        scores = Scores(score for run in runs for score in history.scores(run))
+    return io.NodeOutput(images, sheet, as_json(report), attempts, scores, ui=ui)

@@ -1,0 +1,69 @@
+// Puts a panel on Fix Image and on Plan Iterator End, and keeps each on its node's latest run.
+import { api } from "../../scripts/api.js";
+import { app } from "../../scripts/app.js";
+import { element } from "./elements.js";
+import { executionId, nodeAt } from "./graph.js";
+import { Panel } from "./panel.js";
+
+const { document } = globalThis;
+const NODES = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
+const RUN = "grape_moce_run";
+const REMEMBERED = "grape-moce.runs";
+// As many as the server keeps.
+const MOST_REMEMBERED = 64;
+const panels = new WeakMap();
+
+// Runs are remembered by the browser and not in the workflow, which a run must leave unmodified.
+const remembered = () => new Map(JSON.parse(localStorage.getItem(REMEMBERED) ?? "[]"));
+
+function remember(workflow, nodeId, runId) {
+  const runs = remembered();
+  runs.delete(`${workflow}/${nodeId}`);
+  runs.set(`${workflow}/${nodeId}`, runId);
+  localStorage.setItem(REMEMBERED, JSON.stringify([...runs].slice(-MOST_REMEMBERED)));
+}
+
+function follow(node) {
+  const runId = remembered().get(`${app.graph.id}/${executionId(node)}`);
+  if (runId) panels.get(node)?.load(runId);
+}
+
+function followAll(graph = app.graph) {
+  for (const node of graph.nodes) {
+    if (node.subgraph) followAll(node.subgraph);
+    else if (panels.has(node)) follow(node);
+  }
+}
+
+app.registerExtension({
+  name: "grape-moce.panel",
+
+  setup() {
+    const href = new URL("panel.css", import.meta.url).href;
+    document.head.append(element("link", { rel: "stylesheet", href }));
+    api.addEventListener(RUN, ({ detail }) => {
+      remember(detail.workflow, detail.node, detail.run);
+      const node = detail.workflow === app.graph.id && nodeAt(detail.node);
+      if (node) follow(node);
+    });
+    // The server knows that a run is over only once it has left the queue.
+    api.addEventListener("status", () => followAll());
+  },
+
+  nodeCreated(node) {
+    if (!NODES.includes(node.comfyClass)) return;
+    panels.set(node, new Panel(node));
+    const onExecuted = node.onExecuted;
+    // A cached node runs no loop, and only repeats what it showed.
+    node.onExecuted = function (output) {
+      onExecuted?.call(this, output);
+      if (!output?.[RUN]) return;
+      remember(app.graph.id, executionId(node), output[RUN].at(-1));
+      follow(node);
+    };
+  },
+
+  afterConfigureGraph() {
+    followAll();
+  },
+});

@@ -1,0 +1,43 @@
+// An attempt's picture: small in a row, or large against the one before it.
+import { api } from "../../scripts/api.js";
+import { block, element } from "./elements.js";
+
+export function picture(attempt, alt) {
+  const src = api.apiURL(`/grape_moce/pictures/${attempt.picture}`);
+  return element("img", { src, alt, draggable: false });
+}
+
+function boxes(attempt) {
+  const doubted = attempt.findings.filter((finding) => finding.verdict !== "met");
+  return doubted.flatMap((finding) => finding.boxes ?? []).map(([left, top, right, bottom]) => {
+    const outline = block("box");
+    outline.style.inset = [top, 1 - right, 1 - bottom, left].map((e) => `${100 * e}%`).join(" ");
+    return outline;
+  });
+}
+
+// `divider` holds how much of the earlier picture shows, from 0 to 100, and outlives this element.
+export function comparison(before, after, divider) {
+  const shown = picture(after, `Step ${after.step}. If it is missing, press Run.`);
+  const frame = block("frame", shown, boxes(after));
+  frame.style.setProperty("--shape", after.shape);
+  if (!before) return block("viewer", frame);
+  const slider = element("input", {
+    type: "range",
+    value: divider.value,
+    ariaLabel: "Before and after",
+  });
+  slider.oninput = () => frame.style.setProperty("--divider", `${divider.value = slider.value}%`);
+  slider.oninput();
+  const earlier = picture(before, "Before");
+  earlier.className = "before";
+  const name = before.step ? `step ${before.step}` : "original";
+  frame.append(
+    earlier,
+    block("divider"),
+    block("tag left", name),
+    block("tag right", `step ${after.step}`),
+    slider,
+  );
+  return block("viewer", frame);
+}

@@ -1,0 +1,115 @@
+"""The loop's pictures, on disk, and which step gave which.
+
+A loop is a function of its inputs, its witnesses' answers and its editor's pictures. With the last
+two kept, running it again costs nothing up to the point where it does something new.
+"""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Lock
+
+import torch
+from torch import Tensor
+
+from ...common.memory import Memory
+
+# About 600 pictures of one megapixel.
+MAX_BYTES = 8 * 10**9
+_MAX_STEPS = 20_000
+
+
+def digest_of(picture: Tensor) -> str:
+    content = hashlib.sha256(f"{picture.shape} {picture.dtype}".encode())
+    content.update(_as_bytes(picture))
+    return content.hexdigest()
+
+
+def _as_bytes(picture: Tensor) -> memoryview:
+    return picture.detach().cpu().contiguous().view(torch.uint8).numpy().data.cast("B")
+
+
+@dataclass(frozen=True)
+class KeptPicture:
+    file: Path
+    shape: torch.Size
+    dtype: torch.dtype
+
+    @property
+    def digest(self) -> str:
+        return self.file.name
+
+    @property
+    def size(self) -> int:
+        return self.shape.numel() * self.dtype.itemsize
+
+    def load(self) -> Tensor:
+        picture = torch.empty(self.shape, dtype=self.dtype)
+        with self.file.open("rb") as stream:
+            if stream.readinto(_as_bytes(picture)) != self.size:
+                raise OSError(f"{self.file} was cut short while the loop was using it.")
+        return picture
+
+
+class PictureStore:
+    """Past its limit the pictures used longest ago go, but never those of the run in progress."""
+
+    def __init__(self, folder: Path, limit: int = MAX_BYTES) -> None:
+        self._folder, self._limit, self._lock = folder, limit, Lock()
+        self._pictures: OrderedDict[str, KeptPicture] = OrderedDict()
+        self._steps: Memory[str] = Memory(_MAX_STEPS)
+        self._bytes = 0
+        self._run, self._in_use = "", set[str]()
+
+    def begin(self, run: str) -> None:
+        if run != self._run:
+            self._run, self._in_use = run, set()
+
+    def find(self, digest: str) -> KeptPicture | None:
+        with self._lock:
+            kept = self._pictures.get(digest)
+        return kept if kept and kept.file.exists() else None
+
+    def keep(self, picture: Tensor) -> KeptPicture:
+        digest = digest_of(picture)
+        kept = self.find(digest) or self._write(digest, picture)
+        self._use(kept)
+        return kept
+
+    def keep_result(self, step: Hashable, picture: Tensor) -> KeptPicture:
+        """`step` must hold everything that the picture depends on."""
+        kept = self.keep(picture)
+        self._steps.put(step, kept.digest)
+        return kept
+
+    def result_of(self, step: Hashable) -> KeptPicture | None:
+        if kept := self.find(self._steps.get(step) or ""):
+            self._use(kept)
+        return kept
+
+    def _write(self, digest: str, picture: Tensor) -> KeptPicture:
+        kept = KeptPicture(self._folder / digest, picture.shape, picture.dtype)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            kept.file.write_bytes(_as_bytes(picture))
+        except OSError as error:
+            kept.file.unlink(missing_ok=True)
+            raise OSError(
+                f"The loop can't keep its pictures in {self._folder} ({error.strerror}). Make room "
+                "there, or start ComfyUI with another --temp-directory."
+            ) from None
+        return kept
+
+    def _use(self, kept: KeptPicture) -> None:
+        with self._lock:
+            if kept.digest not in self._pictures:
+                self._bytes += kept.size
+            self._pictures[kept.digest] = kept
+            self._pictures.move_to_end(kept.digest)
+            self._in_use.add(kept.digest)
+            while self._bytes > self._limit and next(iter(self._pictures)) not in self._in_use:
+                _, oldest = self._pictures.popitem(last=False)
+                self._bytes -= oldest.size
+                oldest.file.unlink(missing_ok=True)

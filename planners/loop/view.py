@@ -1,0 +1,44 @@
+"""One picture's run as the panel shows it."""
+
+from typing import Any
+
+from . import history
+from .kept import KeptPicture
+from .policy import BUDGET_SPENT
+from .state import Run
+from .steering import STOPPED
+
+
+def _attempt(run: Run, index: int) -> dict[str, Any]:
+    attempt, action = run.attempts[index], run.attempts[index].action
+    return {
+        "step": index,
+        "picture": attempt.picture.digest if isinstance(attempt.picture, KeptPicture) else None,
+        "shape": attempt.thumbnail.width / attempt.thumbnail.height,
+        "is_judged": bool(attempt.evidence) or not run.checker,
+        "action": action.kind if action else "original",
+        "words": (action.instruction or action.prompt) if action else run.prompt,
+        "from_step": action.source if action else None,
+        "is_kept": index in run.kept,
+        "remarks": history.remarks(run, attempt),
+        "findings": [f.as_json() for f in attempt.evidence.findings] if attempt.evidence else [],
+    }
+
+
+def view(run: Run) -> dict[str, Any]:
+    is_done = bool(run.attempts) and not run.pending
+    checks = run.checker.checklist.checks if run.checker else ()
+    return {
+        "status": history.status(run) if run.attempts else "Waiting",
+        "is_done": is_done,
+        "has_failed": bool(run.error),
+        "is_out_of_budget": run.reason.startswith(BUDGET_SPENT),
+        "is_stopped": run.reason.startswith(STOPPED),
+        "budget": run.checker.budget if run.checker else None,
+        "chosen": run.chosen if run.attempts else None,
+        "is_taken": run.is_taken,
+        "still_wrong": history.still_wrong(run),
+        "unsure": history.unsure(run),
+        "questions": [check.question for check in checks],
+        "attempts": [_attempt(run, index) for index in range(len(run.attempts))],
+    }
