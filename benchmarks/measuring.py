@@ -39,17 +39,20 @@ def race(runners: Mapping[str, Callable[[int], Any]], rounds: int) -> dict[str, 
 
 
 class PeakMemory:
-    """The most that this process held inside the block, above what it held before."""
+    """The most that a process held inside the block, above what it held before."""
+
+    def __init__(self, pid: int | None = None) -> None:
+        self._process = psutil.Process(pid)
 
     def __enter__(self) -> "PeakMemory":
-        self.bytes, self._before, self._done = 0, psutil.Process().memory_info().rss, Event()
+        self.bytes, self._before, self._done = 0, self._process.memory_info().rss, Event()
         self._watcher = Thread(target=self._watch)
         self._watcher.start()
         return self
 
     def _watch(self) -> None:
         while not self._done.wait(0.001):
-            self.bytes = max(self.bytes, psutil.Process().memory_info().rss - self._before)
+            self.bytes = max(self.bytes, self._process.memory_info().rss - self._before)
 
     def __exit__(self, *failure: object) -> None:
         self._done.set()

@@ -43,9 +43,12 @@ class Trial:
         (folder / "prompts.txt").write_text("\n".join(self.prompts))
         (folder / "workflow.json").write_text(json.dumps(_workflow().nodes))
         self.folder, self.store = folder, Store(folder / "run")
-        self.command = [sys.executable, "-m", "grape_moce.evaluation", "run", "workflow.json"]
-        self.command += ["--prompts", "prompts.txt", "--output", "run"]
-        self.command += [f"--server={server.url}" for server in servers]
+        self.task = ["run", "workflow.json", "--prompts", "prompts.txt"]
+        self.options = ["--output", "run", *(f"--server={server.url}" for server in servers)]
+
+    @property
+    def command(self) -> list[str]:
+        return [sys.executable, "-m", "grape_moce.evaluation", *self.task, *self.options]
 
     def stored(self) -> int:
         file = self.store.journal.file

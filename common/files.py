@@ -3,7 +3,7 @@
 import io
 import os
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin
 
 # Tells from a file's content whether we wrote it.
 Signature = Callable[[Path], bool]
-_HEAD = 64_000
+# Our mark in a PNG comes after its colour profile.
+_HEAD = 4_000_000
 _PNG_AUTHOR = "Software", "grape-moce"
 
 
@@ -64,10 +65,11 @@ def write_file(file: Path, content: bytes | Iterable[bytes], is_ours: Signature)
         draft.unlink(missing_ok=True)
 
 
-def write_picture(file: Path, picture: Image.Image) -> Path:
+def write_picture(file: Path, picture: Image.Image, texts: Mapping[str, str] | None = None) -> Path:
     """As a PNG. If the name is somebody else's, it takes the next free number."""
     notes, is_ours = PngImagePlugin.PngInfo(), mentions_early("\0".join(_PNG_AUTHOR).encode())
-    notes.add_text(*_PNG_AUTHOR)
+    for name, text in [_PNG_AUTHOR, *(texts or {}).items()]:
+        notes.add_text(name, text)
     picture.save(png := io.BytesIO(), "PNG", pnginfo=notes)
     names = (file if n == 1 else file.with_stem(f"{file.stem}-{n}") for n in count(1))
     free = next(name for name in names if _may_write(name, is_ours))

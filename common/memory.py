@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from PIL import Image
 
+from .mllm import UnreadableError
+
 T = TypeVar("T")
 
 
@@ -50,3 +52,22 @@ def written_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
         written = write()
         _writings.put(key, written)
     return written
+
+
+class _Unreadable(str):
+    """Why a reply was no use. The error itself would keep its frames, and their models, alive."""
+
+
+def tried_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
+    """For writing that a rule can stand in for: a reply that was no use is not paid for again."""
+
+    def attempt() -> T | _Unreadable:
+        try:
+            return write()
+        except UnreadableError as error:
+            return _Unreadable(error)
+
+    outcome = written_once(mllm, ("tried", request), attempt)
+    if isinstance(outcome, _Unreadable):
+        raise UnreadableError(str(outcome))
+    return outcome

@@ -7,7 +7,7 @@ _NAMES = {
     "GraPEPlanIterator": "loop image instruction seed step prompt region",
     "GraPEPlan": "plan steps verdict analysis step_list",
     "GraPEScoreImage": "dsg dsg_independent fraction full_mark grade scores sheet report soft_tifa",
-    "MoCEConcepts": "concepts first_prompt middle_prompt",
+    "MoCEConcepts": "concepts first_prompt middle_prompt summary",
     "MoCESampler": "latent probes switch_step report",
     "MiniatureLoader": "MODEL CLIP VAE",
     "MiniatureReader": "mllm scorer locator",

@@ -1,4 +1,4 @@
-"""Sweeps prompts through a running ComfyUI, reports on them, and mines a model's blind spots."""
+"""Mends a folder of pictures, sweeps prompts through a running ComfyUI, reports on them, and mines a model's blind spots."""
 
 import argparse
 import sys
@@ -25,9 +25,11 @@ def _count(most: int) -> Callable[[str], int]:
     return read
 
 
-def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
+def _takes_a_workflow(
+    parser: argparse.ArgumentParser, flag: str = "workflow"
+) -> Callable[..., object]:
     add = parser.add_argument
-    add("workflow", type=Path, help="in API format, such as those in workflows/api")
+    add(flag, type=Path, help="in API format, such as those in workflows/api")
     add(
         "--server",
         action="append",
@@ -46,6 +48,14 @@ def _takes_a_workflow(parser: argparse.ArgumentParser) -> Callable[..., object]:
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser("grape-moce", description=__doc__)
     command = parser.add_subparsers(dest="command", required=True).add_parser
+
+    fix = command("fix", help="mend a folder of finished pictures; resumes")
+    fix.epilog = "Without --workflow, it uses the template grape_fix_my_picture."
+    add = _takes_a_workflow(fix, "--workflow")
+    add("folder", type=Path, metavar="FOLDER", help="the pictures, which are never changed")
+    add("--prompts", type=Path, metavar="FILE", help="a table with the columns file and prompt")
+    add("--output", type=Path, metavar="FOLDER", help="runs/fix-FOLDER unless given")
+    add("--after", default="after", metavar="NODE", help="title or id of the result's node")
 
     add = _takes_a_workflow(command("run", help="send each prompt through a workflow; resumes"))
     add("--prompts", type=Path, required=True, metavar="FILE", help="text, CSV, JSON or JSON Lines")

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 # Servers are on this machine or beside it, where a system proxy is only in the way.
 _OPENER = request.build_opener(request.ProxyHandler({}))
 _TIMEOUT = 120
+_BOUNDARY = uuid.uuid4().hex
 # What a proxy answers while the server behind it is busy or restarting. The 520s are Cloudflare's.
 _PASSING = {429, 502, 503, 504, *range(520, 531)}
 _PAUSES = (0.5, 1.0, 2.0, 4.0)
@@ -97,9 +98,12 @@ class Server:
                 return PromptError(scrubber([password, self._token()])(cause))
         return PromptError(f"{self.url}{path} answered {refused.code}.")
 
-    def _fetch_once(self, path: str, body: Json | None) -> bytes:
-        data = None if body is None else json.dumps(body).encode()
-        asked = request.Request(self.url + path, data, {"Content-Type": "application/json"})
+    def _fetch_once(self, path: str, body: Json | bytes | None) -> bytes:
+        if isinstance(body, bytes):
+            data, kind = body or None, f"multipart/form-data; boundary={_BOUNDARY}"
+        else:
+            data, kind = None if body is None else json.dumps(body).encode(), "application/json"
+        asked = request.Request(self.url + path, data, {"Content-Type": kind})
         if self._login:
             asked.add_unredirected_header("Authorization", f"Basic {self._token().reveal()}")
         try:
@@ -111,7 +115,10 @@ class Server:
             raise UnreachableError(f"{self.url} can't be reached ({cause}).") from None
 
     def fetch(
-        self, path: str, body: Json | None = None, arrived: Callable[[], bool] = lambda: False
+        self,
+        path: str,
+        body: Json | bytes | None = None,
+        arrived: Callable[[], bool] = lambda: False,
     ) -> bytes:
         """`arrived` tells whether a request got through, though a proxy lost its answer."""
         for pause in _PAUSES:
@@ -173,6 +180,16 @@ class Server:
 
     def run(self, graph: Json) -> Json:
         return self.wait(self.submit(graph))
+
+    def upload(self, name: str, content: bytes) -> str:
+        """Into the server's temp folder. `name` must be ours. Returns what Load Image calls it."""
+        fields = {'"type"': b"temp", '"overwrite"': b"true", f'"image"; filename="{name}"': content}
+        start = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name="
+        parts = (
+            f"{start}{field}\r\n\r\n".encode() + value + b"\r\n" for field, value in fields.items()
+        )
+        self.fetch("/upload/image", b"".join(parts) + f"--{_BOUNDARY}--\r\n".encode())
+        return f"{name} [temp]"
 
     def image(self, reference: Json) -> bytes:
         return self.fetch(f"/view?{parse.urlencode(reference)}")

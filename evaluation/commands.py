@@ -1,7 +1,8 @@
-"""What `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
+"""What `fix`, `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -9,13 +10,15 @@ from pathlib import Path
 from ..common.mllm import Sampling
 from ..planners.mllms.api import ApiMLLM
 from . import summary
+from .fixing import USUAL_WORKFLOW, Copies, FixingWorkflow
 from .mining import Mine
+from .originals import read_folder
 from .prompts import PromptFile, read_lines, read_prompt_file
 from .proposals import SEED_PATTERNS, Proposer
 from .report import write_report
 from .store import Journal, Store, open_store, prompt_of
 from .sweep import MAX_TASKS, sweep
-from .worker import tasks_for
+from .worker import Task, tasks_for
 from .workflow import Workflow, find_node, read_workflow
 
 _USUAL_SERVER = "http://127.0.0.1:8188"
@@ -42,20 +45,20 @@ def _node(graph: dict[str, object], name: str, flag: str) -> str:
 
 def _mention_ignored(file: PromptFile, name: str, workflow: Workflow) -> None:
     pictures = [column for column in file.ignored if set(column.split()) & _PICTURE_COLUMNS]
-    if pictures and workflow.loads_picture:
+    if pictures and workflow.loaders:
         raise ValueError(
             f"{name} has the column {pictures[0]}, but a sweep loads no pictures: every prompt would "
-            "get the one in the workflow's Load Image. Remove the column if that is what you want."
+            "get the one in the workflow's Load Image. Use `fix`, or remove the column."
         )
     if file.ignored:
         _say(f"These columns of {name} are ignored: {', '.join(file.ignored)[:300]}.")
 
 
-def _retire_dropped(file: PromptFile, store: Store) -> None:
-    numbers = {prompt_of(task.key): task.number for task in tasks_for(file.prompts, seeds=1)}
+def _retire_dropped(tasks: Iterable[Task], store: Store, where: str) -> None:
+    numbers = {prompt_of(task.key): task.number for task in tasks}
     store.set_current(numbers)
     if dropped := set(map(prompt_of, store.outcomes())) - set(numbers):
-        _say(f"{len(dropped)} earlier prompts are no longer in the file. Reports leave them out.")
+        _say(f"{len(dropped)} earlier {where}. Reports leave them out.")
 
 
 def run(given: Namespace) -> int:
@@ -77,11 +80,43 @@ def run(given: Namespace) -> int:
     tasks = list(tasks_for(prompts, given.seeds))
     folder = given.output or Path("runs", f"{given.workflow.stem}-{given.prompts.stem}")
     with open_store(folder, asdict(workflow)) as store:
-        _retire_dropped(file, store)
+        _retire_dropped(
+            tasks_for(file.prompts, seeds=1), store, "prompts are no longer in the file"
+        )
         failed = sweep(workflow, tasks, _servers(given), store)
     _say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
     _say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
     return int(failed > 0)
+
+
+def fix(given: Namespace) -> int:
+    graph = read_workflow(given.workflow or USUAL_WORKFLOW)
+    prompt, after = (
+        _node(graph, given.prompt_node, "--prompt-node"),
+        _node(graph, given.after, "--after"),
+    )
+    (loader,) = FixingWorkflow(graph, prompt, {"after": after}).loaders
+    workflow = FixingWorkflow(graph, prompt, {"before": loader, "after": after}, scores_steps=False)
+    output = given.output or Path("runs", f"fix-{given.folder.resolve().name}")
+    folder = read_folder(given.folder, output, given.prompts)
+    for name, cause in folder.skipped.items():
+        _say(f"Skipped {name}: {cause}.")
+    for name in folder.missing:
+        _say(f"The table names {name}, which is not in the folder.")
+    if not folder.tasks:
+        raise ValueError("No picture has a prompt and can be read.")
+    with open_store(output, asdict(workflow)) as store:
+        _retire_dropped(folder.tasks, store, "pictures or prompts have changed, or are gone")
+        store.set_skipped(folder.skipped)
+        copies = Copies(store, {task.key: task for task in folder.tasks})
+        failed = sweep(workflow, folder.tasks, _servers(given), store, copies.write)
+        copies.restore()
+        write_report([output], output / "report.html")
+    done, total = len(folder.tasks) - failed, len(folder.tasks) + len(folder.skipped)
+    _say(f"{done} of {total} pictures are in {output / 'fixed'}. Open {output / 'report.html'}.")
+    if failed:
+        _say("Run this again to retry those that failed.")
+    return 0 if done == total else 1
 
 
 def report(given: Namespace) -> int:

@@ -96,6 +96,19 @@ class Store:
         content = json.dumps({"current_prompts": numbers}).encode()
         write_file(self.folder / "current.json", content, starts_with(b'{"current_prompts"'))
 
+    def set_skipped(self, causes: Mapping[str, str]) -> None:
+        """By name, the pictures that were never tried."""
+        content = json.dumps({"skipped_pictures": causes}).encode()
+        write_file(self.folder / "skipped.json", content, starts_with(b'{"skipped_pictures"'))
+
+    def skipped(self) -> dict[str, str]:
+        file = self.folder / "skipped.json"
+        return (
+            dict(_read_object(file, "skipped_pictures")["skipped_pictures"])
+            if file.exists()
+            else {}
+        )
+
     def results(self) -> list[Json]:
         """The last record of each key, in the order of the prompts, for those still wanted."""
         latest = list({record["key"]: record for record in self.journal}.values())

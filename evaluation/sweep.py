@@ -1,12 +1,12 @@
 """Takes tasks through whichever servers are up, and stores each result as it arrives."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from tqdm import tqdm
 
-from .client import Server, UnreachableError
+from .client import Json, Server, UnreachableError
 from .pool import on_ray
 from .store import Store
 from .worker import Outcome, Task, Worker
@@ -51,8 +51,21 @@ def _outcomes(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outc
     )
 
 
-def sweep(workflow: Workflow, tasks: Sequence[Task], urls: Sequence[str], store: Store) -> int:
-    """Does what the store lacks, with earlier failures last. Returns how many failed."""
+def _named(record: Json) -> str:
+    return repr(record["name"]) if "name" in record else f"Prompt {record['number']}"
+
+
+def sweep(
+    workflow: Workflow,
+    tasks: Sequence[Task],
+    urls: Sequence[str],
+    store: Store,
+    deliver: Callable[[Json, Mapping[str, bytes]], None] = lambda record, pictures: None,
+) -> int:
+    """Does what the store lacks, with earlier failures last. Returns how many failed.
+
+    `deliver` gets each result before it is stored, so that a kill between the two loses neither.
+    """
     known, run_id = store.outcomes(), store.settings["id"]
     todo = sorted((t for t in tasks if not known.get(t.key)), key=lambda task: task.key in known)
     if not todo:
@@ -64,9 +77,10 @@ def sweep(workflow: Workflow, tasks: Sequence[Task], urls: Sequence[str], store:
     errors: list[str] = []
     with tqdm(total=len(tasks), initial=len(tasks) - len(todo), unit="run", leave=False) as bar:
         for outcome in _outcomes(workers, todo):
+            deliver(outcome.record, outcome.pictures)
             store.add(outcome.record, outcome.pictures)
             if error := outcome.record.get("error"):
-                bar.write(f"Prompt {outcome.record['number']} failed: {error!r}", sys.stderr)
+                bar.write(f"{_named(outcome.record)} failed: {error!r}", sys.stderr)
                 errors += [] if outcome.stranded else [error]
             bar.update(not outcome.stranded)
             if bar.n == len(errors) == _HOPELESS and len(set(errors)) == 1:

@@ -6,10 +6,21 @@ import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from .client import Json, PromptError, Server, UnreachableError, cut_short
 from .prompts import Prompt
 from .workflow import Workflow, tapped
+
+
+@dataclass(frozen=True)
+class Original:
+    """A finished picture to mend."""
+
+    file: Path
+    # Its path inside its folder.
+    name: str
+    has_alpha: bool
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,7 @@ class Task:
     prompt: Prompt
     # Added to every seed in the workflow.
     seed: int
+    original: Original | None = None
 
 
 def tasks_for(prompts: Iterable[Prompt], seeds: int, first_number: int = 1) -> Iterator[Task]:
@@ -37,6 +49,13 @@ class Outcome:
     pictures: dict[str, bytes] = field(default_factory=dict)
     # The server went away, so another may still do this task.
     stranded: bool = False
+
+
+def _read(original: Original) -> bytes:
+    try:
+        return original.file.read_bytes()
+    except OSError as error:
+        raise PromptError(f"{original.name} can't be read any more ({error.strerror}).") from None
 
 
 def _seconds(entry: Json) -> float:
@@ -61,7 +80,13 @@ class Worker:
     def _entry(self, task: Task) -> Json:
         own = self.prompt_id(task)
         if not self.server.has(own):
-            self.server.submit(self.workflow.fitted(task.prompt, task.seed), own)
+            graph = self.workflow.fitted(task.prompt, task.seed)
+            if original := task.original:
+                name = self.server.upload(
+                    f"grape-moce-{task.key}{original.file.suffix}", _read(original)
+                )
+                self.workflow.load(graph, name, original.has_alpha)
+            self.server.submit(graph, own)
         return self.server.wait(own)
 
     def _collect(self, task: Task, record: Json) -> Outcome:
@@ -87,6 +112,8 @@ class Worker:
             return None
         record = {"key": task.key, "number": task.number, "prompt": task.prompt.text}
         record |= {"seed": task.seed, "server": self.server.url}
+        if task.original:
+            record["name"] = task.original.name
         try:
             return self._collect(task, record)
         except (PromptError, UnreachableError) as error:

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.outputs import output_index
 from ..common.seeds import shifted
 from ..common.typed_keys import typed_keys
 from .client import Json
 from .prompts import Prompt
 from .tables import read_text
 
-_JUDGE, _END, _SAMPLER = "GraPEScoreImage", "GraPEPlanIteratorEnd", "MoCESampler"
-_REPORT_OUTPUT = {_JUDGE: 7, _END: 2, _SAMPLER: 3}
+_JUDGE, _END, _FIX = "GraPEScoreImage", "GraPEPlanIteratorEnd", "GraPEFixImage"
+# The nodes whose reports a result keeps, by the name that it keeps them under.
+_REPORTING = {"loop": (_END, _FIX), "sampler": ("MoCESampler",)}
 _TEXT_INPUTS = ("value", "text", "prompt", "string")
 _TAP = "sweep"
 
@@ -58,7 +60,20 @@ def _add(graph: Json, name: str, kind: str, /, **inputs: Any) -> str:
 
 
 def _tap_report(graph: Json, name: str, node_id: str) -> None:
-    _add(graph, name, "PreviewAny", source=[node_id, _REPORT_OUTPUT[graph[node_id]["class_type"]]])
+    report = output_index(graph[node_id]["class_type"], "report")
+    _add(graph, name, "PreviewAny", source=[node_id, report])
+
+
+def _fix_images_judge(graph: Json) -> Json:
+    """Score Image's inputs, for a workflow that has only Fix Image to judge by."""
+    fix = graph[_of_kind(graph, _FIX)[0]]["inputs"]
+    witnesses = {name: fix[name] for name in ("mllm", "locator") if name in fix}
+    is_typed = bool(str(fix.get("checks", "")).strip())
+    text, source = (fix["checks"], "typed") if is_typed else (fix.get("prompt"), "auto")
+    checklist = _add(
+        graph, "checklist", "GraPEChecklist", text=text, source=source, mllm=fix.get("mllm")
+    )
+    return {**witnesses, "checklist": [checklist, 0]}
 
 
 def _keep_from_cache(graph: Json) -> None:
@@ -80,7 +95,7 @@ def _seed_places(graph: Json) -> set[tuple[str, str]]:
     return places
 
 
-def _needed_by(graph: Json, nodes: Iterable[str]) -> Json:
+def needed_by(graph: Json, nodes: Iterable[str]) -> Json:
     kept, waiting = {}, list(nodes)
     while waiting:
         if (node_id := waiting.pop()) in graph and node_id not in kept:
@@ -112,15 +127,19 @@ class Workflow:
 
     def _making_the_result(self) -> Json:
         image = self._image("after")
-        return _needed_by(self.graph, image[:1] if isinstance(image, list) else [])
+        return needed_by(self.graph, image[:1] if isinstance(image, list) else [])
 
     @property
-    def loads_picture(self) -> bool:
-        return bool(_of_kind(self._making_the_result(), "LoadImage", "LoadImageOutput"))
+    def loaders(self) -> list[str]:
+        return _of_kind(self._making_the_result(), "LoadImage", "LoadImageOutput")
+
+    @property
+    def has_score_node(self) -> bool:
+        return bool(_of_kind(self.graph, _JUDGE))
 
     @property
     def has_judge(self) -> bool:
-        return bool(_of_kind(self.graph, _JUDGE))
+        return self.has_score_node or bool(_of_kind(self.graph, _FIX))
 
     @property
     def has_seed(self) -> bool:
@@ -138,7 +157,8 @@ class Workflow:
     def _judge(self, graph: Json, prompt: Prompt) -> Json:
         """One judge's inputs serve every image. The file's questions go to it alone."""
         judges = [graph[node_id]["inputs"] for node_id in _of_kind(graph, _JUDGE)]
-        chosen = dict(max(judges, key=lambda own: own.get("image") == self._image("after")))
+        of_result = [own for own in judges if own.get("image") == self._image("after")]
+        chosen = dict((of_result or judges or [_fix_images_judge(graph)])[0])
         if prompt.questions:
             typed = json.dumps([{"question": q.text, "needs": q.needs} for q in prompt.questions])
             checklist = _add(graph, "questions", "GraPEChecklist", text=typed, source="typed")
@@ -148,7 +168,7 @@ class Workflow:
     def _tap_scores(self, graph: Json, prompt: Prompt) -> None:
         judge, own = self._judge(graph, prompt), _of_kind(graph, _JUDGE)
         images = {f"score {stage}": self._image(stage) for stage in self.stages}
-        for end in _of_kind(graph, _END)[: self.scores_steps and not self.bare]:
+        for end in _of_kind(graph, _END)[:1] if self.scores_steps and not self.bare else []:
             branches = {"image", "regenerated"} & set(graph[end]["inputs"])
             images |= {f"step {name}": graph[end]["inputs"][name] for name in sorted(branches)}
         for name, image in images.items():
@@ -166,12 +186,23 @@ class Workflow:
             _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
         if self.has_judge:
             self._tap_scores(graph, prompt)
-        for name, kind in [] if self.bare else [("loop", _END), ("sampler", _SAMPLER)]:
-            for number, node_id in enumerate(_of_kind(graph, kind)):
+        for name, kinds in () if self.bare else _REPORTING.items():
+            for number, node_id in enumerate(_of_kind(graph, *kinds)):
                 _tap_report(graph, f"{name} {number}", node_id)
         _keep_from_cache(graph)
         taps = [node_id for node_id in graph if node_id.startswith(_TAP)]
-        return _needed_by(graph, taps) if self.bare else graph
+        return needed_by(graph, taps) if self.bare else graph
+
+    def load(self, graph: Json, picture: str, has_alpha: bool) -> None:
+        """Puts an uploaded picture into a fitted graph."""
+        (loader,) = self.loaders
+        graph[loader] = {"class_type": "LoadImage", "inputs": {"image": picture}}
+        if has_alpha:  # Load Image gives it apart.
+            image, mask = ([loader, output_index("LoadImage", name)] for name in ("IMAGE", "MASK"))
+            readers = [node["inputs"] for node in graph.values()]
+            joined = [_add(graph, "alpha", "JoinImageWithAlpha", image=image, alpha=mask), 0]
+            for inputs in readers:
+                inputs |= {name: joined for name, value in inputs.items() if value == image}
 
 
 def tapped(entry: Json, name: str) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from ..editors.editor import Editor, can_draw, draw_image, edit_images
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, writes_well
-from ..planners.loop import batch, history, results
+from ..planners.loop import batch, results
 from ..planners.loop.kept import PictureStore
 from ..planners.loop.run import source_of, step_key
 from ..planners.loop.state import Checker, Run
@@ -165,11 +165,7 @@ class FixImage(Node):
         drafts = [Run(plan, seed, checker, redraws, locator=locator, protect=m) for m in masks]
         begun = runs.begin(drafts, image, choices, graph, node)
 
-        def show(index: int, run: Run) -> None:
-            begun.panel.show(index, run)
-            job.say(runs.label(index, len(image)) + history.status(run))
-
         editors_own = signature(graph, [graph.links(node)["editor"]]), host.list_index()
         performer = _Performer(editor, editors_own, host.picture_store(), job)
-        done = batch.mend(begun.runs, image.split(1), performer.perform, show, job)
+        done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
         return runs.finish(done, job.calls, begun.panel, runs.wants_attempts())

@@ -79,7 +79,7 @@ class PlanIteratorEnd(Node):
         tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=opening.calls)
         for index, run in enumerate(begun.runs):
             original, prefix = opening.images[index : index + 1], f"{graph.prefix}{index}."
-            label = runs.label(index, len(drafts))
+            label = f"Image {index + 1} of {len(drafts)}. " if len(drafts) > 1 else ""
             progress = Progress(run, original, branches, signatures, prefix, label)
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node(END, "end", loop=tally)

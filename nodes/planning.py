@@ -16,7 +16,7 @@ from ..planners import styles
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.phrases import from_phrases
-from ..planners.checks.writing import write_checklist
+from ..planners.checks.writing import best_checklist, write_checklist
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
@@ -59,8 +59,8 @@ class MakeChecklist(Node):
                 ),
                 io.Combo.Input(
                     "source",
-                    ["mllm", "phrases", "typed"],
-                    tooltip="mllm: a model writes the questions. phrases: an English prompt is split by rule. typed: you write them.",
+                    ["mllm", "phrases", "typed", "auto"],
+                    tooltip="Who writes the questions. mllm: a model. phrases: a rule, for English. typed: you. auto: the model, if able.",
                 ),
                 MLLMSocket.Input(
                     "mllm", optional=True, tooltip="Writes the questions, for the mllm source."
@@ -87,7 +87,9 @@ class MakeChecklist(Node):
         job = host.current_job()
         if source == "typed":
             checklist = read_checklist(text)
-        elif source == "phrases":
+        elif source == "auto" and mllm:
+            checklist = best_checklist(mllm, checked_prompt(text), job)
+        elif source in ("phrases", "auto"):
             checklist = from_phrases(checked_prompt(text))
         elif mllm:
             checklist = write_checklist(mllm, checked_prompt(text), job)

@@ -92,10 +92,6 @@ def begin(drafts: Sequence[Run], images: Tensor, choices: str, graph: Graph, sta
     return Begun(runs, Panel.open(graph, start, runs, tags))
 
 
-def label(index: int, count: int) -> str:
-    return f"Image {index + 1} of {count}. " if count > 1 else ""
-
-
 def _announce_failure(failure: str) -> None:
     _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
     host.current_job().say(failure)

@@ -12,7 +12,7 @@ _SETTINGS = {
     "Comfy.TutorialCompleted": True,
     "Comfy.Minimap.Visible": False,
     "Comfy.Graph.CanvasInfo": False,
-    "LiteGraph.Canvas.MinFontSizeForLOD": 0,
+    "Comfy.NodeSearchBoxImpl.FollowCursor": False,
 }
 
 
@@ -28,13 +28,16 @@ def blank_page(width: int = 1920, height: int = 1080) -> Iterator[Page]:
         yield page
 
 
+def wait_until_ready(page: Page) -> None:
+    page.wait_for_function(
+        "!!(window.app?.graph && window.LiteGraph?.registered_node_types.KSampler)", timeout=120_000
+    )
+
+
 @contextmanager
 def comfy_page(server: Server, width: int = 1920, height: int = 1080) -> Iterator[Page]:
     server.fetch("/settings", _SETTINGS)
     with blank_page(width, height) as page:
         page.goto(server.url)
-        page.wait_for_function(
-            "!!(window.app?.graph && window.LiteGraph?.registered_node_types.KSampler)",
-            timeout=120_000,
-        )
+        wait_until_ready(page)
         yield page

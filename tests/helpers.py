@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from grape_moce.demo import graphs
 from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import PromptError
 from grape_moce.harness.graph import Graph
@@ -72,7 +73,7 @@ def cancel(server, graph, link, once):
     """Cancels a prompt when `once` holds, and checks that it ends as cancelled."""
     graph.add("Inspect", value=link, nonce=fresh())
     prompt_id = server.submit(graph.nodes)
-    until(once)
+    until(once, 300)
     server.fetch("/interrupt", {})
     with pytest.raises(PromptError, match="cancelled"):
         server.wait(prompt_id)
@@ -94,6 +95,50 @@ def hosted(server, graph, service, **settings):
     profile = {"base_url": service.url, "key_env": "TEST_KEY", "model": "m", **settings}
     write_profiles(server, **{(name := fresh()): profile})
     return graph.add("GraPEApiMLLM", profile=name, model="")
+
+
+def add_from_search(page, title, x):
+    """As a user does: a double click on the canvas, the name, and Enter."""
+    count = page.evaluate("app.graph.nodes.length")
+    page.mouse.dblclick(x, 150)
+    page.get_by_role("dialog").get_by_role("combobox").first.fill(title)
+    page.get_by_role("option").filter(has_text=title).first.wait_for()
+    page.wait_for_timeout(400)
+    page.keyboard.press("Enter")
+    page.wait_for_function("count => app.graph.nodes.length > count", arg=count)
+
+
+class Fix:
+    """Fix Image, or the open loop that stands for it, on a drawn scene with the exact reader."""
+
+    def __init__(self, scene, prompt, batch=1, mends=True, is_open=False, pause=0.0, **inputs):
+        self.graph = graph = Graph()
+        self.edits, self.draws, self.reader = fresh(), fresh(), graph.add("MiniatureReader")
+        self.seed = graph.add("PrimitiveInt", value=1)
+        self.image = graph.add("Scene", text=scene, batch=batch, seed=self.seed, label=self.draws)
+        inner = {"editor": graphs.editor(graph)} if mends else {}
+        self.editor = graph.add("WatchedEditor", label=self.edits, pause=pause, **inner)
+        given = {"image": self.image, "seed": 5, **inputs}
+        if not is_open:
+            parts = {"prompt": prompt, "mllm": self.reader, "editor": self.editor}
+            self.start = self.end = graph.add("GraPEFixImage", **parts, **given)
+            return
+        checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
+        plan = graph.add("GraPEPlanFromText", text="", format="lines")
+        checking = {"checker": self.reader, "checklist": checklist, "replan": False}
+        self.start = graph.add("GraPEPlanIterator", plan=plan, **checking, **given)
+        step = {name: self.start.output(name) for name in ("image", "instruction", "seed")}
+        edited = graph.add("GraPEInstructEdit", editor=self.editor, keep_unchanged=True, **step)
+        self.end = graph.add("GraPEPlanIteratorEnd", loop=self.start, image=edited)
+
+    def wire(self, node, **inputs):
+        self.graph.nodes[node.id]["inputs"].update(inputs)
+        return self
+
+    def run(self, server):
+        graph = Graph(dict(self.graph.nodes))
+        got = values(server, graph, image=self.end, report=self.end.output("report"))
+        return got["image"], json.loads(got["report"])["images"]
 
 
 class Loop:

@@ -6,6 +6,7 @@ import sys
 import pytest
 import tomllib
 
+from grape_moce.common.outputs import OUTPUTS
 from grape_moce.harness.server import ROOT
 from grape_moce.templates import help
 from helpers import DATA
@@ -53,9 +54,22 @@ def test_every_socket_has_a_tooltip_and_every_node_a_current_help_page(server, n
         assert server.fetch(f"/extensions/grape-moce/docs/{file.name}").decode() == text
 
 
-def test_the_menu_opens_on_the_four_main_nodes(nodes):
+def test_the_menu_opens_on_the_main_nodes(nodes):
     first = {name for name, node in nodes.items() if node["category"] == "grape-moce"}
-    assert first == {"GraPEPlan", "GraPEPlanIterator", "GraPEPlanIteratorEnd", "MoCESampler"}
+    assert first == {
+        "GraPEFixImage",
+        "GraPEPlan",
+        "GraPEPlanIterator",
+        "GraPEPlanIteratorEnd",
+        "MoCESampler",
+    }
+
+
+def test_the_names_of_outputs_are_the_servers(server):
+    every = server.get("/object_info")
+    assert {
+        kind: every[kind]["output_name"][: len(own)] for kind, own in OUTPUTS.items()
+    } == OUTPUTS
 
 
 def test_both_lists_of_dependencies_agree_and_pin_nothing():

@@ -1,9 +1,11 @@
+import gzip
 import json
 import os
 import re
 from itertools import combinations
 
 import pytest
+from playwright.sync_api import expect
 
 from grape_moce.evaluation.client import PromptError
 from grape_moce.evaluation.prompts import Prompt
@@ -11,12 +13,15 @@ from grape_moce.evaluation.workflow import Workflow, find_node
 from grape_moce.harness.graph import Graph
 from grape_moce.harness.server import ROOT
 from grape_moce.templates import standins
+from grape_moce.templates.blueprints import DESCRIPTIONS
 from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES
-from helpers import Loop, fresh, hosted, seen, until, value
+from helpers import DATA, Loop, add_from_search, fresh, hosted, seen, until, value
 from service import error, says
 
 EVERY = {**TEMPLATES, **DEMOS}
+RELEASED = """grape_klein grape_qwen_edit grape_fix_my_picture grape_paper_pixedit grape_paper_aurora
+    moce_paper_sdxl moce_z_image moce_then_grape""".split()
 BOXES = """() => app.graph.nodes.map((node) => ({
     title: node.title, box: [...node.getBounding()], isKnown: !node.has_errors && !!node.constructor.title,
 }))"""
@@ -27,6 +32,9 @@ SET_SEED = """(limit) => {
         box.value = Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number.MAX_SAFE_INTEGER, box.options[limit]));
     }
 }"""
+# Below this, the page draws no text.
+READABLE_ZOOM = 0.58
+MOST_NODES = {"grape_klein": 9}
 QUICK = {"steps": 12, "budget": 3}
 
 
@@ -34,7 +42,7 @@ QUICK = {"steps": 12, "budget": 3}
 def page(server):
     standins.placeholder_files(server.folder)
     standins.miniature(TEMPLATES["grape_fix_my_picture"].build(), 0, server.folder)
-    with comfy_page(server, 2560, 1300) as opened:
+    with comfy_page(server, 1600, 950) as opened:
         yield opened
 
 
@@ -74,16 +82,24 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
     exported = page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)")
     # A node inside a subgraph has that subgraph's id before its own.
     flat = json.loads(re.sub(r'"\d+:(\d+)"', r'"\1"', json.dumps(exported)))
-    assert (flat != exported) == (name == "grape_qwen_edit")
+    if name in TEMPLATES:
+        assert len([n for n in nodes if n["title"] != "Read me"]) <= MOST_NODES.get(name, 14)
     assert flat.keys() == source.keys()
     for node_id, node in source.items():
         shown = {"resolution_steps": 1, **flat[node_id]["inputs"]}  # Older hosts lack that one.
         wanted = defaults(server, node["class_type"]) | node["inputs"]
         assert {key: shown[key] for key in wanted} == wanted
+    page.wait_for_timeout(500)
     if folder := os.environ.get("SCREENSHOTS"):
-        page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
-        page.wait_for_timeout(1200)
         page.screenshot(path=f"{folder}/{name}.png")
+    if name in TEMPLATES:
+        assert page.evaluate("app.canvas.ds.scale") >= READABLE_ZOOM
+        prompt = source[EVERY[name].build().titled("prompt")]["inputs"]["value"]
+        boxes = (
+            box for box in page.locator("textarea:visible").all() if box.input_value() == prompt
+        )
+        for words in (page.locator(".comfy-markdown h2:visible"), next(boxes)):
+            expect(words).to_be_in_viewport(ratio=0.99)
     assert json.loads(server.fetch("/validate", exported)) == {}
 
 
@@ -152,11 +168,12 @@ def first_seed(graph):
     ("name", "kinds", "cause"),
     [
         ("grape_paper_aurora", ["GraPEInstructEdit"], None),
-        ("grape_klein", ["GraPEKeepUnchanged"], "never reaches Plan Iterator End"),
-        ("grape_klein", ["GraPEPlanIteratorEnd"], "has no End node, or it is bypassed"),
-        ("grape_fix_my_picture", ["ReferenceLatent"], "isn't made from the image output"),
-        ("grape_fix_my_picture", ["ImageScaleToTotalPixels"], None),
-        ("grape_fix_my_picture", ["SamplerCustomAdvanced"], "isn't made from the image output"),
+        ("grape_klein", ["GraPEFixImage"], None),
+        ("grape_open_loop", ["GraPEKeepUnchanged"], "never reaches Plan Iterator End"),
+        ("grape_open_loop", ["GraPEPlanIteratorEnd"], "has no End node, or it is bypassed"),
+        ("grape_open_loop", ["ReferenceLatent"], "isn't made from the image output"),
+        ("grape_inpaint", ["ImageScaleToTotalPixels"], None),
+        ("grape_open_loop", ["SamplerCustomAdvanced"], "isn't made from the image output"),
     ],
 )
 def test_a_node_bypassed_in_the_page_gives_a_picture_or_names_the_fix(
@@ -164,7 +181,9 @@ def test_a_node_bypassed_in_the_page_gives_a_picture_or_names_the_fix(
 ):
     open_template(page, name)
     page.evaluate(
-        "kinds => app.graph.nodes.forEach((n) => kinds.includes(n.type) && (n.mode = 4))", kinds
+        """kinds => [app.graph, ...app.graph.subgraphs.values()].flatMap((graph) => graph.nodes)
+            .forEach((node) => kinds.includes(node.type) && (node.mode = 4))""",
+        kinds,
     )
     if cause:
         with pytest.raises(PromptError, match=cause):
@@ -204,22 +223,52 @@ def test_it_runs_on_small_models_and_improves_the_picture(server, name):
     assert after > before
 
 
+def released(name):
+    return json.loads(gzip.decompress((DATA / "released-templates.json.gz").read_bytes()))[name]
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_workflow_saved_from_a_released_template_opens_and_runs(page, press_run, name):
+    page.evaluate(
+        "workflow => app.loadGraphData(workflow).then(() => {})", released(name)["workflow"]
+    )
+    page.keyboard.press("Escape")
+    graph, outputs = press_run()
+    assert outputs[graph.titled("after")]["images"]
+
+
 def test_a_moce_search_can_be_the_regenerating_branch(server):
-    graph = standins.miniature(TEMPLATES["moce_then_grape"].build(), 0, server.folder)
+    graph = standins.miniature(Graph(released("moce_then_grape")["api"]), 0, server.folder)
     found = {node["class_type"]: node_id for node_id, node in graph.nodes.items()}
     graph.nodes[graph.titled("prompt")]["inputs"]["value"] = "a star holding a green dot"
-    graph.nodes[found["GraPEPlanIterator"]]["inputs"] |= {
-        "policy": "best_of_n",
-        "budget": 3,
-        "confidence": 1.0,
-    }
+    only_draws = {"policy": "best_of_n", "budget": 3, "confidence": 1.0}
+    graph.nodes[found["GraPEPlanIterator"]]["inputs"] |= only_draws
     (report,) = json.loads(value(server, graph, [found["GraPEPlanIteratorEnd"], 2]))["images"]
-    assert [attempt["action"] for attempt in report["attempts"]] == [
-        "original",
-        "regenerate",
-        "regenerate",
+    actions = [attempt["action"] for attempt in report["attempts"]]
+    assert (actions, report["still_wrong"]) == (["original", "regenerate", "regenerate"], [])
+
+
+def test_blueprints_from_the_node_search_wire_into_a_workflow_that_draws(server, page):
+    listed = {entry["name"] for entry in server.get("/global_subgraphs").values()}
+    assert listed >= DESCRIPTIONS.keys()
+    page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
+    page.wait_for_function("app.graph.nodes.length === 0")
+    for place, title in enumerate(["Load Klein", "Draw with Klein", "Preview Image"]):
+        add_from_search(page, title, 300 + 420 * place)
+    exported = page.evaluate(
+        """async () => {
+            const [models, draw, preview] = app.graph.nodes;
+            models.outputs.forEach((output, slot) => models.connectByType(slot, draw, output.type));
+            draw.connect(0, preview, 0);
+            draw.widgets.find((widget) => widget.name === "width").value = 512;
+            return (await app.graphToPrompt()).output;
+        }"""
+    )
+    assert json.loads(server.fetch("/validate", exported)) == {}
+    assert [node["inputs"]["width"] for node in exported.values() if "width" in node["inputs"]] == [
+        512,
+        512,
     ]
-    assert report["still_wrong"] == []
 
 
 @pytest.mark.parametrize(

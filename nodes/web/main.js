@@ -11,20 +11,26 @@ const RUN = "grape_moce_run";
 const REMEMBERED = "grape-moce.runs";
 // As many as the server keeps.
 const MOST_REMEMBERED = 64;
+// A workflow that was opened from its API form has this until it is next loaded.
+const NO_ID = "00000000-0000-0000-0000-000000000000";
 const panels = new WeakMap();
 
 // Runs are remembered by the browser and not in the workflow, which a run must leave unmodified.
 const remembered = () => new Map(JSON.parse(localStorage.getItem(REMEMBERED) ?? "[]"));
 
+const workflowPath = () => app.extensionManager.workflow.activeWorkflow?.path;
+
 function remember(workflow, nodeId, runId) {
   const runs = remembered();
-  runs.delete(`${workflow}/${nodeId}`);
-  runs.set(`${workflow}/${nodeId}`, runId);
+  const key = `${workflow === NO_ID ? workflowPath() : workflow}/${nodeId}`;
+  runs.delete(key);
+  runs.set(key, runId);
   localStorage.setItem(REMEMBERED, JSON.stringify([...runs].slice(-MOST_REMEMBERED)));
 }
 
 function follow(node) {
-  const runId = remembered().get(`${app.graph.id}/${executionId(node)}`);
+  const [runs, nodeId] = [remembered(), executionId(node)];
+  const runId = runs.get(`${app.graph.id}/${nodeId}`) ?? runs.get(`${workflowPath()}/${nodeId}`);
   if (runId) panels.get(node)?.load(runId);
 }
 
@@ -64,6 +70,7 @@ app.registerExtension({
   },
 
   afterConfigureGraph() {
-    followAll();
+    // The page names its active workflow only after this.
+    setTimeout(followAll, 200);
   },
 });

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from ...common.job import Job
-from ...common.memory import written_once
+from ...common.memory import tried_once, written_once
 from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from .checklist import MOST_MADE, Checklist, most_important, read_checklist
@@ -46,7 +46,7 @@ def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """By the model if it can, and else by rule."""
     if writes_well(mllm):
         try:
-            return write_checklist(mllm, prompt, job)
+            return tried_once(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
         except UnreadableError as error:
             logging.warning("The checklist was made by rule. %s", error)
     return from_phrases(prompt)

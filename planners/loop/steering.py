@@ -18,7 +18,7 @@ _TRIES_PER_WORDING = 2
 
 def why_not_regenerate(run: Run) -> str:
     if not run.can_regenerate:
-        return "nothing is connected to the End node's regenerated input"
+        return "nothing is connected that may draw a new image (see regenerated on the End node, or may_redraw)"
     if run.protect is not None:
         return "a new image could not keep the protected area"
     return "" if run.prompt else "neither the plan nor the checklist has a prompt"

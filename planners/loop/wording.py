@@ -8,7 +8,7 @@ from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
-from ...common.memory import fingerprint, written_once
+from ...common.memory import fingerprint, tried_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check
@@ -37,7 +37,7 @@ def reword(
     attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
     request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
     message = Message("user", request, image, record_of(feedback=_TEXT))
-    return written_once(
+    return tried_once(
         mllm, (request, fingerprint(image)), lambda: ask(mllm.reply, [message], read, job)
     )
 
@@ -77,4 +77,4 @@ def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
         form=record_of(prompt=_TEXT),
     )
     read = partial(read_rewrite, original=prompt)
-    return written_once(mllm, request.text, lambda: ask(mllm.reply, [request], read, job))
+    return tried_once(mllm, request.text, lambda: ask(mllm.reply, [request], read, job))

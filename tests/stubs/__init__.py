@@ -6,6 +6,8 @@ import os
 import sys
 import time
 from collections import defaultdict
+from dataclasses import dataclass
+from random import Random
 
 import execution
 import torch
@@ -18,6 +20,9 @@ from . import tiny
 
 sys.path.append(os.environ["GRAPE_MOCE_LINKS"])
 from grape_moce.benchmarks.world import World
+from grape_moce.demo.lessons import scatter
+from grape_moce.demo.scenes import Thing, render
+from grape_moce.editors.editor import Settings
 
 NODE_CLASS_MAPPINGS = {}
 SEEN = defaultdict(list)
@@ -131,6 +136,48 @@ def world_generate(text, seed):
 @node("IMAGE", image="IMAGE", instruction="STRING", text="STRING", seed="INT")
 def world_edit(image, instruction, text, seed):
     return World().edit(image, instruction, text, seed)
+
+
+@node("IMAGE", text="STRING", batch="INT", seed="INT", label="STRING")
+def scene(text, batch=1, seed=0, label=""):
+    """Draws just the coloured shapes that are named, in other places for each seed."""
+    SEEN[label].append(seed)
+    things = [Thing(*name.split()) for name in text.split(", ")]
+    return torch.stack([render(scatter(Random(seed + n), things)) for n in range(batch)])
+
+
+@dataclass
+class Watched:
+    """Tells of each finished edit. With no editor inside, it only scribbles in a corner."""
+
+    inner: object
+    label: str
+    pause: float
+    fails_at: int
+
+    @property
+    def settings(self):
+        return self.inner.settings if self.inner else Settings(1, resolution=96)
+
+    def edit(self, images, instruction, seed, settings, job):
+        for image in images:
+            time.sleep(self.pause)
+            job.stop_if_cancelled()
+            if len(SEEN[self.label]) + 1 == self.fails_at and not SEEN[f"{self.label} failed"]:
+                SEEN[f"{self.label} failed"].append(True)
+                raise RuntimeError("out of memory")
+            if self.inner:
+                (image,) = self.inner.edit([image], instruction, seed, settings, job)
+            else:
+                image = image.clone()
+                image[:, :4, :4] = seed % 1009 / 2018
+            SEEN[self.label].append([instruction, seed])
+            yield image
+
+
+@node("GRAPE_EDITOR", label="STRING", editor="GRAPE_EDITOR", pause="FLOAT", fails_at="INT")
+def watched_editor(label, editor=None, pause=0.0, fails_at=0):
+    return Watched(editor, label, pause, fails_at)
 
 
 @node("GRAPE_MLLM")

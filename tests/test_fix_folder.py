@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+from random import Random
+
+import psutil
+import pytest
+from PIL import ExifTags, Image, PngImagePlugin
+
+from grape_moce.benchmarks.folder import Trial
+from grape_moce.common.pictures import to_pil, to_tensor
+from grape_moce.demo import graphs, reader
+from grape_moce.demo.lessons import scatter
+from grape_moce.demo.scenes import Thing, render
+from grape_moce.evaluation.originals import read_folder
+from grape_moce.evaluation.store import Store
+from grape_moce.templates import standins
+from grape_moce.templates.catalogue import TEMPLATES
+from helpers import command
+
+PROMPT = "a red circle and a green star"
+A1111 = f"{PROMPT}\nNegative prompt: blurry\nSteps: 20, Sampler: Euler"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in/deeper").mkdir(parents=True)
+
+
+def save(name, mode="RGB", exif=None, **texts):
+    notes = PngImagePlugin.PngInfo()
+    for key, text in texts.items():
+        notes.add_text(key, text)
+    (picture,) = to_pil(render(scatter(Random(0), [Thing("red", "circle")]))[None])
+    picture.convert(mode).save(f"in/{name}", pnginfo=notes, quality=98, exif=exif or Image.Exif())
+
+
+def found(table=None):
+    folder = read_folder(Path("in"), Path("out"), table)
+    return {task.original.name: task.prompt.text for task in folder.tasks}, folder.skipped
+
+
+@pytest.mark.parametrize("name", [n for n in TEMPLATES if n.startswith("grape") or "z_image" in n])
+def test_the_prompt_is_found_in_a_picture_that_any_template_saved(name):
+    graph = TEMPLATES[name].build()
+    graph.nodes[graph.titled("prompt")]["inputs"]["value"] = PROMPT
+    save("a.png", prompt=json.dumps(graph.nodes))
+    assert found() == ({"a.png": PROMPT}, {})
+
+
+def test_every_source_gives_its_prompt_and_every_other_picture_is_named():
+    exif = Image.Exif()
+    comment = b"UNICODE\0" + A1111.encode("utf-16-be")
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.UserComment: comment}
+    save("a1111.jpg", exif=exif)
+    save("a1111.png", parameters=A1111)
+    save("deeper/Beside.PNG", parameters="overruled")
+    Path("in/deeper/beside.TXT").write_text(f"\ufeff{PROMPT}\r\n")
+    save("bare.png")
+    save("damaged.png", prompt="{")
+    twice = graphs.grape()
+    graphs.draw(twice, twice.add("MiniatureLoader", model="generator"), "another", 0)
+    save("two.png", prompt=json.dumps(twice.nodes))
+    Path("in/torn.png").write_bytes(Path("in/bare.png").read_bytes()[:150])
+    prompts, skipped = found()
+    assert prompts == dict.fromkeys(["a1111.jpg", "a1111.png", "deeper/Beside.PNG"], PROMPT)
+    causes = {
+        "bare.png": "no prompt",
+        "damaged.png": "damaged",
+        "torn.png": "can't be read",
+        "two.png": "several prompts",
+    }
+    assert skipped.keys() == causes.keys()
+    assert all(cause in skipped[name] for name, cause in causes.items())
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "file,prompt\na.png,{0}\ndeeper/b.png,{0}",
+        "My pictures\n\nPrompt;File Name\n{0};A.PNG\n;\n{0};deeper\\b.png\n",
+        "image\tcaption\na\t{0}\n./b.png\t{0}",
+    ],
+)
+def test_a_table_as_people_save_it(table):
+    save("a.png", parameters="overruled"), save("deeper/b.png")
+    Path("in/Prompts.csv").write_text(table.format(PROMPT))
+    assert found() == ({"a.png": PROMPT, "deeper/b.png": PROMPT}, {})
+
+
+def test_the_template_mends_a_folder_and_resumes(server, capsys):
+    Path("small.json").write_text(
+        json.dumps(
+            standins.miniature(TEMPLATES["grape_fix_my_picture"].build(), 0, server.folder).nodes
+        )
+    )
+    standins.placeholder_files(server.folder)
+    (
+        save("a.png", parameters=A1111),
+        save("deeper/a.png", "RGBA", parameters=A1111),
+        save("bare.jpg"),
+    )
+    arguments = "fix", "in", "--workflow=small.json", "--output=in/out", f"--server={server.url}"
+    assert command(*arguments) == 1
+    assert "Skipped bare.jpg: it has no prompt" in capsys.readouterr().out
+    with Image.open("in/out/fixed/deeper/a.png") as mended:
+        assert (mended.mode, reader.verdicts(to_tensor(mended)[0], PROMPT)) == (
+            "RGBA",
+            [True, True],
+        )
+    assert "deeper/a.png" in Path("in/out/report.html").read_text()
+    Path("in/bare.txt").write_text(PROMPT)
+    Path("in/out/fixed/a.png").unlink()
+    assert command(*arguments) == 0
+    assert (
+        len(list(Store(Path("in/out")).journal))
+        == len(list(Path("in/out/fixed").rglob("*.png")))
+        == 3
+    )
+    assert "where results go" in command("fix", "in/out/fixed", *arguments[2:])
+
+
+def test_killed_twice_it_loses_and_repeats_nothing(server, tmp_path):
+    trial = Trial(tmp_path / "trial", [server], 0, 16)
+    trial.run((3, psutil.Popen.kill))
+    trial.run((8, psutil.Popen.kill))
+    trial.run()
+    assert trial.tally() == {"lost": 0, "duplicated": 0, "originals_changed": 0}

@@ -1,0 +1,193 @@
+import json
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+from grape_moce.harness.graph import Graph
+from grape_moce.templates.browser import comfy_page, wait_until_ready
+from helpers import Fix, add_from_search, fresh, seen, until
+
+expect.set_options(timeout=20_000)
+WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
+HOSTILE = "Add a <img src=x onerror=alert(1)> star"
+
+
+@pytest.fixture(scope="module")
+def page(server):
+    with comfy_page(server, 1600, 950) as opened:
+        opened.on("dialog", lambda dialog: dialog.accept())
+        yield opened
+
+
+def focus(page, node_id):
+    page.evaluate(
+        """(id) => {
+            const node = app.graph.getNodeById(id);
+            node.pos = [6000, 0];
+            node.setSize([620, node.type === "GraPEFixImage" ? 1000 : 700]);
+            Object.assign(app.canvas.ds, { scale: 0.8, offset: [-5700, 120] });
+            app.canvas.setDirty(true, true);
+        }""",
+        node_id,
+    )
+
+
+def load(page, fix):
+    """Its first picture is drawn from a seed that changes at every press of Run."""
+    fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
+    fix.graph.add("PreviewImage", images=fix.end)
+    page.evaluate("graph => app.loadApiJson(graph, 'panel')", fix.graph.nodes)
+    page.evaluate(
+        """(id) => {
+            const [value, control] = app.graph.getNodeById(id).widgets;
+            control.value = "increment";
+        }""",
+        fix.seed.id,
+    )
+    focus(page, fix.end.id)
+    return label
+
+
+def reload(page, fix):
+    page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.checkState()")
+    page.wait_for_timeout(1200)  # The page saves its draft a moment after a change.
+    page.reload()
+    wait_until_ready(page)
+    page.wait_for_function("id => !!app.graph.getNodeById(id)", arg=fix.end.id)
+    focus(page, fix.end.id)
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.wait_for_timeout(500)
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+def test_fix_image_from_the_node_search_mends_a_plain_workflow(server, page):
+    fix = Fix("red circle, red circle, blue square", "")
+    del fix.graph.nodes[fix.end.id]
+    shown = fix.graph.add("PreviewImage", images=fix.image)
+    page.evaluate("graph => app.loadApiJson(graph, 'plain')", fix.graph.nodes)
+    page.evaluate("Object.assign(app.canvas.ds, { scale: 0.8, offset: [0, 3000] })")
+    add_from_search(page, "Fix Image", 700)
+    node_id = page.evaluate(
+        """([sources, shown]) => {
+            const node = app.graph.nodes.find((node) => node.type === "GraPEFixImage");
+            for (const [name, id] of Object.entries(sources)) app.graph.getNodeById(id).connect(0, node, name);
+            node.connect(0, app.graph.getNodeById(shown), 0);
+            return node.id;
+        }""",
+        [{"image": fix.image.id, "mllm": fix.reader.id, "editor": fix.editor.id}, shown.id],
+    )
+    focus(page, node_id)
+    page.get_by_placeholder("prompt", exact=True).fill("three red circles and a blue square")
+    page.get_by_test_id("queue-button").click()
+    panel = page.locator(".grape-moce-panel")
+    expect(panel.locator(".status.good")).to_contain_text("every check is met")
+    expect(panel.locator(".attempts .result")).not_to_have_text("0 result")
+    assert (
+        panel.locator(".viewer img").first.evaluate("i => i.decode().then(() => i.naturalWidth)")
+        == 96
+    )
+    screenshot(page, "panel-mended")
+
+
+@pytest.mark.parametrize("is_open", [False, True], ids=["Fix Image", "the End node"])
+def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page, is_open):
+    fix = Fix(
+        "red circle",
+        "a red circle and a green star",
+        mends=False,
+        is_open=is_open,
+        pause=1.0,
+        budget=6,
+    )
+    results, panel = load(page, fix), page.locator(".grape-moce-panel")
+    attempts, status = panel.locator(".attempts button"), panel.locator(".status").first
+
+    def press(name, then):
+        before = len(seen(server, results))
+        panel.get_by_role("button", name=name).click()
+        until(lambda: len(seen(server, results)) > before)
+        expect(status).to_contain_text(then)
+        reload(page, fix)
+        expect(status).to_contain_text(then)
+
+    page.get_by_test_id("queue-button").click()
+    expect(attempts).to_have_count(2)
+    press("Stop and keep the best", "you stopped it")
+    assert attempts.count() < 6
+    press("Try more", "the budget is spent")
+    expect(attempts).to_have_count(6)
+    press("Try more", "the budget is spent")
+    expect(attempts).to_have_count(8)
+    assert (page.evaluate(WIDGET, [fix.start.id, "budget"]), len(seen(server, fix.edits))) == (8, 7)
+
+    attempts.nth(2).click()
+    press("Take this one", "Step 2 is the result")
+    first, taken = seen(server, results)[0], seen(server, results)[-1]
+    assert taken != first
+    saved = Graph(page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)"))
+    saved.nodes[fix.editor.id]["inputs"] |= {"label": fresh(), "pause": 0.0}
+    saved.add("Inspect", value=fix.end, nonce=(again := fresh()))
+    server.run(saved.nodes)
+    assert seen(server, again) == [taken]
+
+    page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 0 }", fix.editor.id)
+    attempts.nth(1).click()
+    panel.get_by_role("button", name="Correct: Add a green star").click()
+    panel.get_by_label("Correction").fill(HOSTILE)
+    press("Apply", "the budget is spent")
+    attempts.nth(1).click()
+    expect(panel.locator(".words")).to_contain_text(HOSTILE)
+    assert panel.locator("img[src=x]").count() == 0
+
+    panel.get_by_role("button", name="Correct: Is there a star?").click()
+    panel.get_by_label("Correction").fill("Is there a red circle?")
+    press("Apply", "Done")
+    assert json.loads(page.evaluate(WIDGET, [fix.end.id, "choices"]))["checks"] == {
+        "Is there a star?": "Is there a red circle?"
+    }
+    assert seen(server, fix.draws) == [1]
+
+
+def test_it_outlasts_a_tab_switch_and_a_cached_run_and_will_not_redraw(server, page):
+    fix = Fix("red circle", "a green star", mends=False, budget=2)
+    load(page, fix)
+    attempts = page.locator(".grape-moce-panel:visible .attempts button")
+    queue = "async () => app.api.queuePrompt(0, await app.graphToPrompt())"
+    page.evaluate(queue)
+    expect(attempts).to_have_count(2)
+    page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
+    expect(attempts).to_have_count(0)
+    page.evaluate("app.extensionManager.command.execute('Workspace.PreviousOpenedWorkflow')")
+    expect(attempts).to_have_count(2)
+    page.evaluate("localStorage.removeItem('grape-moce.runs')")
+    reload(page, fix)
+    expect(attempts).to_have_count(0)
+    page.evaluate(queue)
+    expect(attempts).to_have_count(2)
+    assert len(seen(server, fix.edits)) == 1
+    page.evaluate(
+        "id => { app.graph.getNodeById(id).widgets[0].value = 'blue star' }", fix.image.id
+    )
+    page.get_by_role("button", name="Try more").click()
+    expect(page.get_by_role("alert").filter(has_text="has changed since this run")).to_be_visible()
+
+
+def test_a_batch_shows_as_it_comes_in(server, page):
+    prompt = "four red circles, a blue square, a green star, a purple triangle and a moon"
+    fix = Fix("red circle, yellow square", prompt, batch=4, pause=0.15)
+    load(page, fix.wire(fix.start, locator=fix.reader.output("locator")))
+    panel = page.locator(".grape-moce-panel:visible")
+    page.get_by_test_id("queue-button").click()
+    panel.get_by_role("button", name="Image 4").click()
+    expect(panel.locator(".attempts button").nth(3)).to_be_visible()
+    expect(panel.get_by_role("button", name="Stop and keep the best")).to_be_visible()
+    screenshot(page, "panel-running")
+    expect(panel.locator(".status").first).to_contain_text("Done")
+    expect(panel.locator(".attempts button")).to_have_count(8)
+    page.evaluate("app.extensionManager.setting.set('Comfy.ColorPalette', 'light')")
+    screenshot(page, "panel-light")
+    page.evaluate("app.extensionManager.setting.set('Comfy.ColorPalette', 'dark')")
