@@ -5,7 +5,7 @@ import importlib
 import json
 from pathlib import Path
 
-NAMES = ("overhead", "edit", "unchanged", "checks", "loop", "moce", "sweep", "folder")
+NAMES = ("overhead", "edit", "unchanged", "checks", "loop", "moce", "sweep", "folder", "card")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("dev.py bench", description=__doc__)

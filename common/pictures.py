@@ -58,7 +58,7 @@ def resize(images: Tensor, height: int, width: int) -> Tensor:
         return images
     planes = images.movedim(-1, 1).float()
     scaled = functional.interpolate(planes, (height, width), mode="bicubic", antialias=True)
-    return scaled.movedim(1, -1).clamp_(0, 1)
+    return scaled.movedim(1, -1).clamp_(0, 1).to(images.dtype)
 
 
 def shrink(images: Tensor, longest: int) -> Tensor:
@@ -69,7 +69,7 @@ def shrink(images: Tensor, longest: int) -> Tensor:
 
 def to_pil(images: Tensor, longest: int = 1024) -> list[Image.Image]:
     """RGB copies, at a size that suits a vision model or a sheet."""
-    small = (shrink(rgb(on_plain_ground(image[None])), longest)[0] for image in images)
+    small = (shrink(rgb(on_plain_ground(image[None])).float(), longest)[0] for image in images)
     return [Image.fromarray((i.clamp(0, 1) * 255).round().byte().cpu().numpy()) for i in small]
 
 

@@ -154,6 +154,6 @@ class ExactJudge:
         return torch.tensor(
             [
                 [min((reader.likeness(i, c) for c in cs), default=0.0) for cs in wanted]
-                for i in images
+                for i in images.cpu().float()
             ]
         )

@@ -69,6 +69,12 @@ class TextEncoder:
         return [[language.encode(tokens)[None], {}]]
 
 
+def _as_intermediate(tensor: Tensor) -> Tensor:
+    """Where, and in what precision, the host's own VAEs leave their results."""
+    dtype = getattr(model_management, "intermediate_dtype", lambda: torch.float32)()
+    return tensor.to(model_management.intermediate_device(), dtype)
+
+
 class Autoencoder:
     latent_channels = CHANNELS
 
@@ -77,10 +83,10 @@ class Autoencoder:
 
     def encode(self, pictures: Tensor) -> Tensor:
         planes = functional.interpolate(pictures[..., :3].movedim(-1, 1), (SIZE, SIZE), mode="area")
-        return network.to_latent(planes.movedim(1, -1))
+        return _as_intermediate(network.to_latent(planes.movedim(1, -1)))
 
     def decode(self, latent: Tensor) -> Tensor:
-        return network.to_pictures(latent.cpu())
+        return _as_intermediate(network.to_pictures(latent.float()))
 
 
 def load(name: str) -> tuple[Any, TextEncoder, Autoencoder]:

@@ -1,7 +1,7 @@
 """What an instruction editor is, and how any picture is fitted to one."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, runtime_checkable
 
@@ -76,6 +76,12 @@ class Editor(Protocol):
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
         """Edits RGB batches of one, at the working size, one after another."""
+
+
+def foresee(editor: Editor, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+    """Tells an editor that can use it what it may be asked next, the likeliest first."""
+    if hasattr(editor, "foresee"):
+        editor.foresee([instruction.strip() for instruction in instructions], prompts)
 
 
 def can_draw(editor: Editor) -> bool:

@@ -1,6 +1,6 @@
 """InstructPix2Pix's two-scale guidance, on ComfyUI's own networks and samplers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from ..common import seeds
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
 from .editor import EVEN_TIMESTEPS, Settings
+from .texts import Texts
 
 Conditioning = list[list[Any]]
 
@@ -65,6 +66,13 @@ class NativeEditor:
     def no_text(self) -> Conditioning:
         return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize("")))
 
+    @cached_property
+    def texts(self) -> Texts[tuple[Conditioning, Conditioning]]:
+        return Texts(self.clip, self.encode)
+
+    def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+        self.texts.upcoming = instructions
+
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
         """The instruction, and the empty text that it is guided away from."""
         tokens = self.clip.tokenize(as_plain_text(instruction))
@@ -99,7 +107,7 @@ class NativeEditor:
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
-        texts = self.encode(instruction)
+        texts = self.texts.encoded(instruction)
         for image in images:
             job.stop_if_cancelled()
             source = self.vae.encode(image)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from torch import Tensor
 from ..common.extras import require
 from ..common.job import Job
 from ..common.pictures import to_pil, to_tensor
-from ..common.residency import GIB, Resident, preferred_dtype
+from ..common.residency import GIB, Resident, let_stream, preferred_dtype
 from .editor import Settings, published_settings
 
 HUB_EDITORS = (
@@ -22,6 +23,7 @@ HUB_EDITORS = (
 )
 # These take an image too, but as a starting point or a guide: not as something to change.
 _OTHER_USES = re.compile("Img2Img|Inpaint|Fill|Control|Adapter|Upscale|Video|Variation")
+_DISTILLED_STEPS = 4
 
 
 def _editing_class(diffusers: Any, index: dict[str, Any]) -> Any:
@@ -36,6 +38,11 @@ def _editing_class(diffusers: Any, index: dict[str, Any]) -> Any:
     return kind
 
 
+def _pinned_to(kind: Any, device: torch.device) -> Any:
+    fixed = property(lambda pipeline: device)
+    return type(kind.__name__, (kind,), {"device": fixed, "_execution_device": fixed})
+
+
 class PipelineEditor:
     def __init__(self, source: str, name: str) -> None:
         diffusers = require("diffusers", "Load Diffusers Editor")
@@ -47,17 +54,43 @@ class PipelineEditor:
             source, torch_dtype=preferred_dtype(device), **unfiltered
         )
         self.pipeline.set_progress_bar_config(disable=True)
-        networks = [c for c in self.pipeline.components.values() if isinstance(c, torch.nn.Module)]
-        self.resident = Resident(networks, device, model_management.unet_offload_device())
+        self._residents: list[Resident] = []
+        self._running: int | None = None
+        self._job = Job()
+        # diffusers would read its device off a network, which may be resting.
+        self.pipeline.__class__ = _pinned_to(type(self.pipeline), device)
+        for network in self.pipeline.components.values():
+            if isinstance(network, torch.nn.Module):
+                self._manage(network, device)
         self.parameters = inspect.signature(self.pipeline.__call__).parameters
         # Where guidance_scale is a distilled model's input, true_cfg_scale is the real thing.
         defaults = {key: parameter.default for key, parameter in self.parameters.items()}
         self.guidance = "guidance_scale" if defaults.get("guidance_scale") else "true_cfg_scale"
-        if type(self.pipeline).__name__ == "StableDiffusionInstructPix2PixPipeline":
+        if index.get("is_distilled"):  # Its class's defaults are those of the base model.
+            self.settings = Settings(_DISTILLED_STEPS, 1.0, resolution=1024, multiple=32)
+        elif type(self.pipeline).__name__ == "StableDiffusionInstructPix2PixPipeline":
             self.settings = published_settings(name)
         else:
             steps, guidance = defaults.get("num_inference_steps"), defaults.get(self.guidance)
             self.settings = Settings(steps or 50, guidance or 1.0, resolution=1024, multiple=32)
+
+    def _manage(self, network: torch.nn.Module, device: torch.device) -> None:
+        """Each network comes to the card when its turn comes."""
+        let_stream(network)
+        resident = Resident([network], device, model_management.unet_offload_device())
+        # A strong reference would be a cycle, which keeps gigabytes until the next collection.
+        editor = weakref.proxy(self)
+        self._residents.append(resident)
+        number = len(self._residents) - 1
+        # A VAE is entered through its halves.
+        for part in (network, *network.children()):
+            part.register_forward_pre_hook(lambda *_: editor.before_pass(number))
+
+    def before_pass(self, number: int) -> None:
+        self._job.stop_if_cancelled()  # Some pipelines take no callback.
+        if self._running != number:
+            self._residents[number].load(2 * GIB)
+            self._running = number
 
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
@@ -72,7 +105,7 @@ class PipelineEditor:
 
         for image in images:
             job.stop_if_cancelled()
-            self.resident.load(2 * GIB)
+            self._running, self._job = None, job
             _, height, width, _ = image.shape
             offered = {
                 "num_inference_steps": settings.steps,

@@ -1,7 +1,7 @@
 """Editors that take the picture as a reference latent: FLUX.2, Qwen-Image-Edit and Kontext."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import latent_preview
@@ -12,14 +12,11 @@ from torch import Tensor
 
 from ..common import seeds
 from ..common.job import Job
-from ..common.memory import Memory
 from ..common.prompt_syntax import as_plain_text
 from .editor import Settings
 from .families import FLUX2_SCHEDULE, Family
 from .native import Conditioning, check_vae, schedule
-
-# Encoded texts, at up to 16 MB each.
-MAX_TEXTS = 48
+from .texts import Texts
 
 
 def _as_its_template_has_it(model: Any, family: Family) -> Any:
@@ -43,7 +40,6 @@ class ReferenceEditor:
     vae: Any
     family: Family
     settings: Settings
-    _texts: Memory[Conditioning] = field(default_factory=lambda: Memory(MAX_TEXTS), repr=False)
 
     def __post_init__(self) -> None:
         probe = {"reference_latents": [torch.zeros(1, self.vae.latent_channels, 16, 16)]}
@@ -52,16 +48,17 @@ class ReferenceEditor:
             raise ValueError(f"This model ({kind}) takes no reference latent, so it can't edit.")
         check_vae(self.model, self.vae)
         self.model = _as_its_template_has_it(self.model, self.family)
+        self.texts = Texts(self.clip, self._encode)
 
     @property
     def can_draw(self) -> bool:
         return self.family.can_draw
 
-    def _encoded(self, text: str) -> Conditioning:
-        if (encoded := self._texts.get(text)) is None:
-            encoded = self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text))
-            self._texts.put(text, encoded)
-        return encoded
+    def _encode(self, text: str) -> Conditioning:
+        return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text)))
+
+    def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+        self.texts.upcoming = [*map(as_plain_text, instructions), *prompts]
 
     def _encoded_with(self, text: str, image: Tensor) -> Conditioning:
         from comfy_extras.nodes_qwen import TextEncodeQwenImageEditPlus
@@ -121,7 +118,7 @@ class ReferenceEditor:
                 texts = [self._encoded_with(text, image) for text in words]
                 latent = self.vae.encode(image)
             else:
-                texts = list(map(self._encoded, words))
+                texts = list(map(self.texts.encoded, words))
                 source = self.vae.encode(image)
                 reference = {"reference_latents": [source]}
                 texts = [
@@ -134,7 +131,7 @@ class ReferenceEditor:
 
     def draw(self, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
         job.stop_if_cancelled()
-        texts = list(map(self._encoded, self._words(prompt, self.settings)))
+        texts = list(map(self.texts.encoded, self._words(prompt, self.settings)))
         scale = self.vae.spacial_compression_encode()
         latent = torch.zeros(1, self.vae.latent_channels, height // scale, width // scale)
         latent = sample.fix_empty_latent_channels(self.model, latent)

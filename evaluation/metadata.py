@@ -37,7 +37,9 @@ def _words(graph: Json, value: Any, visited: set[str]) -> Iterator[str]:
 def _from_graph(graph: Json) -> str:
     """Of the first sampler: later ones, such as a face detailer, have prompts for a part."""
     samplers = {
-        node for node, own in graph.items() if "latent_image" in own["inputs"] or own["class_type"] in _OURS
+        node
+        for node, own in graph.items()
+        if "latent_image" in own["inputs"] or own["class_type"] in _OURS
     }
     prompts = set()
     for node in samplers:

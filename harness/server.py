@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,20 +68,11 @@ def serve(
     for name, pack in packs.items():
         _link(folder / "custom_nodes" / name, pack)
     port = free_port()
-    command = [
-        sys.executable,
-        "main.py",
-        "--port",
-        str(port),
-        "--base-directory",
-        str(folder.resolve()),
-    ]
-    command += ["--disable-api-nodes", "--database-url", "sqlite:///:memory:"]
-    command += [
-        "--use-pytorch-cross-attention",
-        *["--cpu"] * (not torch.cuda.is_available()),
-        *flags,
-    ]
+    command = [sys.executable, "main.py", f"--port={port}", f"--base-directory={folder.resolve()}"]
+    command += ["--disable-api-nodes", "--database-url=sqlite:///:memory:"]
+    command += ["--use-pytorch-cross-attention", *flags]
+    if not torch.cuda.is_available():
+        command.append("--cpu")
     # The pack must load as it does for users: from its folder, and not from our search path.
     inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONSAFEPATH")}
     with (folder / "server.log").open("wb") as log:
@@ -105,3 +96,22 @@ def serve(
     finally:
         process.kill()
         process.wait()
+
+
+def has_todays_models() -> bool:
+    """Whether the host has Klein's text encoder and Qwen3-VL."""
+    return (host_folder() / "comfy" / "text_encoders" / "qwen3vl.py").exists()
+
+
+def serve_with_card(
+    folder: Path,
+    networks: str = "",
+    packs: Mapping[str, Path] = PACKS,
+    variables: Mapping[str, str] | None = None,
+) -> AbstractContextManager[LocalServer]:
+    """On the emulated card. `networks` is `narrow` or `full`, for small files of today's models."""
+    from .card.building import library
+
+    library()
+    own = {**(variables or {}), "CARD_NETWORKS": networks}
+    return serve(folder, {**packs, "card": ROOT / "harness" / "card"}, ["--cpu"], own)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..common.job import Job
 from ..common.pictures import to_pil
-from ..common.residency import Resident, auxiliary_devices, preferred_dtype
+from ..common.residency import Resident, auxiliary_devices, judges_dtype
 
 
 class Calibration(NamedTuple):
@@ -45,7 +45,7 @@ class EmbeddingScorer:
             raise ValueError(f"This is a '{self.family}' model. Choose a CLIP or SigLIP model.")
         self.threshold, self.tolerance = threshold, tolerance
         device, offload = auxiliary_devices()
-        dtype = preferred_dtype(device)
+        dtype = judges_dtype(device)
         self.model = AutoModel.from_pretrained(source, torch_dtype=dtype, trust_remote_code=False)
         self.processor = AutoProcessor.from_pretrained(source, trust_remote_code=False)
         self.resident = Resident([self.model], device, offload)

@@ -22,6 +22,11 @@ def schedule(model: Any, steps: int, sampler_name: str, scheduler: str, denoise:
     return torch.as_tensor(stock.sigmas)
 
 
+def _intermediate_dtype() -> Any:
+    """Older hosts have only float32."""
+    return getattr(model_management, "intermediate_dtype", lambda: torch.float32)()
+
+
 def default_sketch_steps(steps: int) -> int:
     return max(2, round(steps / 8))
 
@@ -114,7 +119,7 @@ class Easel:
             drawn = run_staged(None)
         if not sketch:
             self.calls_per_picture = guider.requests
-        samples: Tensor = drawn.to(model_management.intermediate_device())
+        samples: Tensor = drawn.to(model_management.intermediate_device(), _intermediate_dtype())
         return samples
 
 

@@ -10,11 +10,11 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import masks_for
 from ..common.seeds import MAX_SEED
-from ..editors.editor import Editor, can_draw, draw_image, edit_images
+from ..editors.editor import Editor, can_draw, draw_image, edit_images, foresee
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, writes_well
-from ..planners.loop import batch, results
+from ..planners.loop import batch, foresight, results
 from ..planners.loop.kept import PictureStore
 from ..planners.loop.run import source_of, step_key
 from ..planners.loop.state import Checker, Run
@@ -53,6 +53,7 @@ class _Performer:
         return edited
 
     def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
+        foresee(self.editor, *foresight.likely_words(waiting))
         loaders = []
         for run in waiting:
             step = self.signature, step_key(run)
@@ -168,4 +169,4 @@ class FixImage(Node):
         editors_own = signature(graph, [graph.links(node)["editor"]]), host.list_index()
         performer = _Performer(editor, editors_own, host.picture_store(), job)
         done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
-        return runs.finish(done, job.calls, begun.panel, runs.wants_attempts())
+        return runs.finish(done, job.calls, runs.wants_attempts())

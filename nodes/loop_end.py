@@ -14,7 +14,6 @@ from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import END, ITERATOR, Body
 from .graph import Graph
 from .loop import Opening
-from .panel import EVENT
 from .passes import Progress, Tally
 
 
@@ -57,7 +56,7 @@ class PlanIteratorEnd(Node):
         if isinstance(loop, Opening):
             return cls.open(loop, choices)
         if isinstance(loop, Tally):
-            return runs.finish(loop.runs, loop.calls, loop.panel, loop.wants_attempts)
+            return runs.finish(loop.runs, loop.calls, loop.wants_attempts)
         raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
 
     @classmethod
@@ -84,5 +83,4 @@ class PlanIteratorEnd(Node):
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node(END, "end", loop=tally)
         outputs = map(last.out, range(len(runs.outputs())))
-        # The host caches what this node shows, and not what the nodes that it adds do.
-        return io.NodeOutput(*outputs, expand=graph.finalize(), ui={EVENT: [begun.panel.id]})
+        return io.NodeOutput(*outputs, expand=graph.finalize())

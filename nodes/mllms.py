@@ -1,5 +1,6 @@
 """Three sources of a multimodal language model."""
 
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -9,12 +10,17 @@ from ..common.mllm import Sampling
 from ..common.seeds import MAX_SEED
 from ..planners.mllms.api import ApiMLLM, check_model_name
 from ..planners.mllms.from_clip import ClipMLLM
-from ..planners.mllms.local import HUB_MODELS, LocalMLLM
+from ..planners.mllms.local import HUB_MODELS, LocalMLLM, Network, loaded_network
 from ..planners.mllms.profiles import BUILT_IN, find_profile, profile_names
 from . import host
 from .base import MENU, MLLMSocket, Node
+from .graph import Graph
+from .signature import signature
 
 _CATEGORY = f"{MENU}/planning"
+# By MLLM (Local) node: its settings, and the weights that it will want again after they changed.
+_last_settings: dict[str, dict[str, Any]] = {}
+_awaiting_run: dict[str, Network | None] = {}
 
 
 def _sampling_inputs(max_tokens: int = 1024) -> list[io.Input]:
@@ -78,8 +84,19 @@ class Local(Node):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, model: str | None = None, **sampling: Any) -> str:
+        """The host asks this just before it drops a changed node's output, and so its weights."""
+        node, source = host.running_node(), _local_models().get(model or "")
+        if source and _last_settings.get(node, sampling) != sampling:
+            _awaiting_run[node] = loaded_network(source)
+        _last_settings[node] = sampling
+        return ""
+
+    @classmethod
     def run(cls, model: str, **sampling: Any) -> io.NodeOutput:
-        return io.NodeOutput(LocalMLLM(_local_models()[model], Sampling(**sampling)))
+        mllm = LocalMLLM(_local_models()[model], Sampling(**sampling))
+        _awaiting_run.pop(host.running_node(), None)
+        return io.NodeOutput(mllm)
 
 
 def _profile_names() -> list[str]:
@@ -155,10 +172,11 @@ class FromClip(Node):
             "GraPEClipMLLM",
             "MLLM (from CLIP)",
             _CATEGORY,
-            description="Plans with a vision-language model that Load CLIP has loaded.",
+            description="Judges and plans with a vision-language model from Load CLIP, which may be quantised.",
             inputs=[
                 io.Clip.Input(
-                    "clip", tooltip="One that the stock Generate Text node can show an image to."
+                    "clip",
+                    tooltip="From Load CLIP: Qwen3-VL, or another that Generate Text can show an image to.",
                 ),
                 *_sampling_inputs(),
             ],
@@ -167,4 +185,10 @@ class FromClip(Node):
 
     @classmethod
     def run(cls, clip: Any, **sampling: Any) -> io.NodeOutput:
-        return io.NodeOutput(ClipMLLM(clip, Sampling(**sampling)))
+        graph = Graph(host.running_prompt())
+        source = signature(graph, [graph.links(host.running_node())["clip"]])
+        mllm = ClipMLLM(clip, Sampling(**sampling), f"{source} {host.list_index()}")
+        if mllm.shortfall:
+            logging.warning(mllm.shortfall)
+            host.current_job().say(mllm.shortfall)
+        return io.NodeOutput(mllm)

@@ -1,7 +1,9 @@
 """The server's side of the panel: the latest runs, and two routes that read them."""
 
 import asyncio
+import hashlib
 import io
+import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,10 +20,29 @@ from ..planners.loop.view import view
 from . import host
 from .graph import Graph
 
-# The page's event, and the name under which a node's output holds its run's id.
-EVENT = "grape_moce_run"
+_EVENT = "grape_moce_run"
 _LONGEST_SIDE = 1024
 _runs: Memory[dict[str, Any]] = Memory(64)
+# The latest run of each graph.
+_run_ids: Memory[str] = Memory(64)
+
+
+def _as_typed(graph: Graph, node: str) -> bytes:
+    described = [(own, graph.kind(own), graph.inputs(own)) for own in sorted(graph.upstream(node))]
+    return hashlib.sha256(
+        json.dumps([node, described], sort_keys=True, default=id).encode()
+    ).digest()
+
+
+def _announce(run_id: str, node: str) -> None:
+    host.tell_page(_EVENT, {"run": run_id, "node": node, "workflow": host.running_workflow_id()})
+
+
+def announce_earlier_run() -> None:
+    """Before the host decides whether to run the node: from its cache, it would say nothing."""
+    node = host.running_node()
+    if run_id := _run_ids.get(_as_typed(Graph(host.running_prompt()), node)):
+        _announce(run_id, node)
 
 
 def _typed_inputs(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
@@ -47,7 +68,6 @@ class Panel:
         shown = {
             "node": node,
             "start": graph.original(start),
-            "workflow": host.running_workflow_id(),
             "prompt_id": host.running_prompt_id(),
             # With these the page can run the very same again, though its seeds have moved on.
             "inputs": _typed_inputs(graph, graph.upstream(node)),
@@ -55,18 +75,18 @@ class Panel:
             "images": [{"tag": tag, **view(run)} for run, tag in zip(runs, tags, strict=True)],
         }
         panel = cls(uuid.uuid4().hex, shown)
-        panel._announce()
+        _run_ids.put(_as_typed(graph, node), panel.id)
+        panel._publish()
         return panel
 
     def show(self, index: int, run: Run) -> None:
         images = self.shown["images"]
         images[index] = images[index] | view(run)
-        self._announce()
+        self._publish()
 
-    def _announce(self) -> None:
+    def _publish(self) -> None:
         _runs.put(self.id, self.shown)
-        where = {name: self.shown[name] for name in ("workflow", "node")}
-        host.tell_page(EVENT, {"run": self.id, **where})
+        _announce(self.id, self.shown["node"])
 
 
 async def _get_run(request: web.Request) -> web.Response:

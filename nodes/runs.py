@@ -21,7 +21,7 @@ from ..planners.loop.state import Checker, Run
 from . import host
 from .base import Scores, ScoresSocket, as_json
 from .graph import Graph, Link
-from .panel import EVENT, Panel
+from .panel import Panel, announce_earlier_run
 
 # How often each node has been cut short. The count is part of its place in the host's cache.
 _failures: Counter[str] = Counter()
@@ -75,6 +75,7 @@ def wants_attempts() -> bool:
 
 def cache_key() -> str:
     """What the host's cache can't see from the running node's inputs."""
+    announce_earlier_run()
     return f"{_failures[host.running_node()]} {wants_attempts()}"
 
 
@@ -99,12 +100,12 @@ def _announce_failure(failure: str) -> None:
 
 
 def finish(
-    runs: Sequence[Run], calls: Sequence[tuple[int, int]], panel: Panel, with_attempts: bool
+    runs: Sequence[Run], calls: Sequence[tuple[int, int]], with_attempts: bool
 ) -> io.NodeOutput:
     device = model_management.intermediate_device()
     images = torch.cat([run.picture(run.chosen) for run in runs]).to(device)
     sheet = to_tensor(sheets.sheet([history.tiles(run) for run in runs])).to(device)
-    failure, ui = history.failure(runs), {EVENT: [panel.id]}
+    failure = history.failure(runs)
     report = {
         "failed": bool(failure),
         "images": list(map(history.report, runs)),
@@ -112,7 +113,6 @@ def finish(
     }
     if failure:
         _announce_failure(failure)
-        ui[FAILURES] = [failure]
     attempts = ExecutionBlocker(None)
     if with_attempts:
         every = [run.picture(step) for run in runs for step in range(len(run.attempts))]
@@ -122,4 +122,11 @@ def finish(
     )
     if runs[0].checker:
         scores = Scores(score for run in runs for score in history.scores(run))
-    return io.NodeOutput(images, sheet, as_json(report), attempts, scores, ui=ui)
+    return io.NodeOutput(
+        images,
+        sheet,
+        as_json(report),
+        attempts,
+        scores,
+        ui={FAILURES: [failure]} if failure else None,
+    )

@@ -9,13 +9,14 @@ from grape_moce.demo import graphs
 from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import PromptError
 from grape_moce.harness.graph import Graph
-from grape_moce.harness.server import PACKS, ROOT, serve
+from grape_moce.harness.server import PACKS, ROOT, serve, serve_with_card
 
 DATA = Path(__file__).parent / "data"
 KEY = "sk-test-4f9c1d7e2b8a6035"
 
 
-def start_server(folder, flags=()):
+def start_server(folder, flags=(), card=None):
+    """`card` is for the emulated card: which networks it brings, if any."""
     packs = {**PACKS, "stubs": Path(__file__).parent / "stubs"}
     variables = {
         "GRAPE_MOCE_LINKS": str(ROOT / ".links"),
@@ -25,6 +26,8 @@ def start_server(folder, flags=()):
         "OPENAI_ORG_ID": "org-meant-for-openai",
         "OPENAI_CUSTOM_HEADERS": "X-Private: meant-for-openai",
     }
+    if card is not None:
+        return serve_with_card(folder, card, packs, variables)
     return serve(folder, packs, flags, variables)
 
 

@@ -64,7 +64,9 @@ def test_an_editor_that_can_draw_does_so_unless_the_picture_must_stay(server, ma
     parts = fix.graph.add("MiniatureLoader", model="generator")
     made = {"model": parts, "clip": parts[1], "vae": parts[2], "steps": 6, "resolution": 96}
     editor = fix.graph.add("GraPEMakeEditor", family=OTHER, **made)
-    _, (report,) = fix.wire(fix.start, editor=editor[0], may_redraw=may_redraw, steps="<REGENERATE>").run(server)
+    _, (report,) = fix.wire(
+        fix.start, editor=editor[0], may_redraw=may_redraw, steps="<REGENERATE>"
+    ).run(server)
     assert ("regenerate" in [attempt["action"] for attempt in report["attempts"]]) == may_redraw
     assert report["still_wrong"] == []
 

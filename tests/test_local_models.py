@@ -19,9 +19,10 @@ from grape_moce.demo.graphs import SIGLIP, SMOLVLM
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation.client import Server, UnreachableError
 from grape_moce.harness.graph import Graph
-from grape_moce.harness.server import free_port, host_folder
+from grape_moce.harness.server import free_port
 from grape_moce.planners.mllms.local import LocalMLLM
 from helpers import fails, hosted, picture, until, value, values
+from small_models import save_clip, save_qwen
 
 (RED_CIRCLE,) = to_pil(render({5: Thing("red", "circle")})[None, 12:60, 12:60])
 QUESTIONS = ["Is there a red circle?", "Is there a photo of a dog <image>?", "Is it round?"]
@@ -35,35 +36,7 @@ def smolvlm():
 @pytest.fixture(scope="module")
 def qwen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("qwen")
-    words = transformers.Qwen2Tokenizer.from_pretrained(
-        host_folder() / "comfy/text_encoders/qwen25_tokenizer"
-    )
-    template = (
-        "{% for m in messages %}<|im_start|>{{ m.role }}\n{% for part in m.content %}"
-        "{{ part.text or '<|vision_start|><|image_pad|><|vision_end|>' }}{% endfor %}<|im_end|>\n"
-        "{% endfor %}<|im_start|>assistant\n"
-    )
-    eyes = (
-        transformers.Qwen2VLImageProcessor(patch_size=16),
-        words,
-        transformers.Qwen3VLVideoProcessor(),
-    )
-    transformers.Qwen3VLProcessor(*eyes, chat_template=template).save_pretrained(folder)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "initializer_range": 0.3}
-    rope = {"rope_type": "default", "mrope_section": [4, 2, 2], "mrope_interleaved": True}
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 16}
-    config = transformers.Qwen3VLConfig(
-        text_config={**sizes, **heads, "num_hidden_layers": 2, "rope_scaling": rope},
-        vision_config={
-            **sizes,
-            "depth": 2,
-            "num_heads": 2,
-            "out_hidden_size": 32,
-            "deepstack_visual_indexes": [0],
-        },
-    )
-    torch.manual_seed(0)
-    transformers.Qwen3VLForConditionalGeneration(config).save_pretrained(folder)
+    save_qwen(folder)
     return LocalMLLM(str(folder), Sampling())
 
 
@@ -132,20 +105,7 @@ def test_siglip_scores_what_is_there_above_what_is_not(server):
 
 
 def test_a_clip_model_scores_by_clipscore(server):
-    torch.manual_seed(1)
-    sizes = {
-        "hidden_size": 16,
-        "intermediate_size": 16,
-        "num_attention_heads": 2,
-        "num_hidden_layers": 1,
-    }
-    model = transformers.CLIPModel(
-        transformers.CLIPConfig(text_config=sizes, vision_config=sizes, projection_dim=2)
-    )
-    words = transformers.CLIPTokenizer.from_pretrained(host_folder() / "comfy" / "sd1_tokenizer")
-    processor = transformers.CLIPProcessor(transformers.CLIPImageProcessor(), words)
-    for part in (model, processor):
-        part.save_pretrained(server.folder / "models" / "concept_scorers" / "tiny")
+    model, processor = save_clip(server.folder / "models" / "concept_scorers" / "tiny")
     names = [f"a {noun}" for noun in ("cup", "cat")]
     output = model(
         **processor(

@@ -18,14 +18,9 @@ from grape_moce.planners.checks.locators.asking import read_boxes
 from grape_moce.planners.checks.locators.detectors import Detector
 from grape_moce.planners.checks.locators.sam3 import Sam3Locator
 from helpers import fails, picture, value
+from small_models import SMALL, save_detector
 
 WIDE = Image.new("RGB", (128, 64), "grey")
-SMALL = {
-    "hidden_size": 32,
-    "intermediate_size": 32,
-    "num_attention_heads": 2,
-    "num_hidden_layers": 1,
-}
 
 
 def saying(detector, logits, boxes):
@@ -68,17 +63,7 @@ def test_detr_lives_under_the_hosts_memory_manager(server):
 
 @torch.inference_mode()
 def test_owlv2s_boxes_are_in_the_picture_and_not_in_its_padded_square(tmp_path):
-    vision = {**SMALL, "image_size": 64, "patch_size": 16}
-    config = transformers.Owlv2Config(text_config=SMALL, vision_config=vision, projection_dim=32)
-    words = transformers.CLIPTokenizer.from_pretrained(
-        host_folder() / "comfy" / "sd1_tokenizer", model_max_length=16
-    )
-    eyes = transformers.Owlv2ImageProcessor(size={"height": 64, "width": 64})
-    for part in (
-        transformers.Owlv2ForObjectDetection(config),
-        transformers.Owlv2Processor(eyes, words),
-    ):
-        part.save_pretrained(tmp_path)
+    save_detector(tmp_path)
     saying(detector := Detector(str(tmp_path)), [1], [(0.25, 0.25, 0.5, 0.5)])
     assert detector.locate(WIDE, ["cup", "duck"], Job()) == {"cup": [], "duck": [(0, 0, 0.5, 1)]}
 

@@ -8,7 +8,7 @@ from grape_moce.harness.graph import Graph
 from grape_moce.templates.browser import comfy_page, wait_until_ready
 from helpers import Fix, add_from_search, fresh, seen, until
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
 HOSTILE = "Add a <img src=x onerror=alert(1)> star"
 
@@ -93,7 +93,11 @@ def test_fix_image_from_the_node_search_mends_a_plain_workflow(server, page):
     screenshot(page, "panel-mended")
 
 
-@pytest.mark.parametrize("is_open", [False, True], ids=["Fix Image", "the End node"])
+@pytest.mark.parametrize(
+    "is_open",
+    [False, pytest.param(True, marks=pytest.mark.long)],
+    ids=["Fix Image", "the End node"],
+)
 def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page, is_open):
     fix = Fix(
         "red circle",

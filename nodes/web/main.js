@@ -7,6 +7,8 @@ import { Panel } from "./panel.js";
 
 const { document } = globalThis;
 const NODES = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
+// When the node is made taller, the room goes to the panel.
+const BOX_HEIGHTS = { prompt: 100, checks: 64, steps: 64 };
 const RUN = "grape_moce_run";
 const REMEMBERED = "grape-moce.runs";
 // As many as the server keeps.
@@ -59,14 +61,9 @@ app.registerExtension({
   nodeCreated(node) {
     if (!NODES.includes(node.comfyClass)) return;
     panels.set(node, new Panel(node));
-    const onExecuted = node.onExecuted;
-    // A cached node runs no loop, and only repeats what it showed.
-    node.onExecuted = function (output) {
-      onExecuted?.call(this, output);
-      if (!output?.[RUN]) return;
-      remember(app.graph.id, executionId(node), output[RUN].at(-1));
-      follow(node);
-    };
+    for (const widget of node.widgets.filter(({ name }) => name in BOX_HEIGHTS)) {
+      widget.options.getMaxHeight = () => BOX_HEIGHTS[widget.name];
+    }
   },
 
   afterConfigureGraph() {

@@ -28,7 +28,7 @@ export class Panel {
   imageIndex = 0;
   // Null follows the run.
   step = null;
-  divider = { value: 50 };
+  divider = { value: 0 };
   isTyping = false;
   problem = "";
   latestRequest = 0;

@@ -31,11 +31,11 @@ export function comparison(before, after, divider) {
   slider.oninput();
   const earlier = picture(before, "Before");
   earlier.className = "before";
-  const name = before.step ? `step ${before.step}` : "original";
+  const name = before.step ? `step ${before.step}` : "the original";
   frame.append(
     earlier,
     block("divider"),
-    block("tag left", name),
+    block("tag left", `drag → for ${name}`),
     block("tag right", `step ${after.step}`),
     slider,
   );

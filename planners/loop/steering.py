@@ -83,11 +83,10 @@ def _edit(run: Run, checker: Checker, move: policy.Edit, job: Job) -> Run:
         return run.then(given, move.source, move.target, change=change)
     ours = instruction_for(finding, run.checks, seen, "left" if move.misses % 2 else "right")
     if move.misses >= _TRIES_PER_WORDING and not change:
-        tried = [
-            a.action.instruction
-            for a in run.attempts
-            if a.action and a.action.target == move.target
-        ]
+        actions = (attempt.action for attempt in run.attempts if attempt.action)
+        tried = [action.instruction for action in actions if action.target == move.target]
+        if move.misses % _TRIES_PER_WORDING and not run.words_by_rule:
+            return run.then(tried[-1], move.source, move.target)
         (image,) = to_pil(run.picture(move.source))
         run, ours = _worded(
             run,

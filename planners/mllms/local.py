@@ -1,29 +1,20 @@
 """Any transformers vision-language model, under ComfyUI's memory manager."""
 
 import inspect
-import re
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 from PIL import Image
 from torch import Tensor
 
+from ...common import residency
+from ...common.extras import require
 from ...common.job import Job
-from ...common.mllm import (
-    NUMBER_WORDS,
-    Answer,
-    Answerer,
-    Message,
-    PlannerError,
-    Question,
-    Sampling,
-    cut_off,
-    yes_or_no,
-)
-from ...common.residency import GIB, Resident, auxiliary_devices, preferred_dtype
-from ..prompts import QUESTIONS
+from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
+from .answering import PLACEHOLDER, Answering, NextLogits
 
 HUB_MODELS = (
     "Qwen/Qwen3-VL-4B-Instruct",
@@ -35,11 +26,12 @@ HUB_MODELS = (
 SHARES_IMAGE_PASS = ("idefics3", "qwen3_vl")
 # Parameters. Below this, a model can't compare, count to order or tell left from right.
 _SMALL = 1e9
-_LONGEST_WORDS = 48
-_PLACEHOLDER = "\ue000"
+# These overflow in float16.
+_NEED_RANGE = ("gemma", "paligemma")
 
 
-def _load(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
+def _load(source: str, device: torch.device) -> tuple[Any, Any, torch.dtype]:
+    """The model, its processor, and the precision to compute in."""
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -54,39 +46,66 @@ def _load(source: str, dtype: torch.dtype) -> tuple[Any, Any]:
     # Tiles multiply the cost by 17 and help with small print, which is not our question.
     if hasattr(processor.image_processor, "do_image_splitting"):
         processor.image_processor.do_image_splitting = False
+    if getattr(config, "quantization_config", None):
+        require("accelerate", "A quantised model")
+    needs_range = config.model_type.startswith(_NEED_RANGE)
+    dtype = residency.preferred_dtype(device) if needs_range else residency.judges_dtype(device)
+    if needs_range and dtype == torch.float16:
+        dtype = torch.float32
+    # In float32 a large model's weights would double, so they stay as the file has them.
+    stored = "auto" if dtype == torch.float32 else dtype
     loader = transformers.AutoModelForImageTextToText
-    return loader.from_pretrained(source, torch_dtype=dtype, trust_remote_code=False), processor
+    model = loader.from_pretrained(source, torch_dtype=stored, trust_remote_code=False)
+    residency.let_stream(model)
+    if dtype == torch.float32:
+        is_small = model.num_parameters() < _SMALL
+        residency.convert(
+            list(model.modules()) if is_small else residency.fixed_layers(model), dtype
+        )
+    return model, processor, dtype
+
+
+def _version(source: str) -> str:
+    files = sorted(Path(source).glob("*")) if Path(source).is_dir() else []
+    return repr((source, [(file.name, file.stat().st_mtime_ns) for file in files]))
+
+
+class Network:
+    """One copy serves every node that names the model, whatever its seed."""
+
+    def __init__(self, source: str) -> None:
+        device, offload = residency.auxiliary_devices()
+        self.model, self.processor, self.dtype = _load(source, device)
+        self.resident = residency.Resident([self.model], device, offload)
+        self.answering = Answering(self.processor.tokenizer)
+
+
+_networks: WeakValueDictionary[str, Network] = WeakValueDictionary()
+
+
+def loaded_network(source: str) -> Network | None:
+    return _networks.get(_version(source))
 
 
 class LocalMLLM:
     concurrency = 1
 
     def __init__(self, source: str, sampling: Sampling) -> None:
-        device, offload = auxiliary_devices()
-        self.source, self.sampling = source, sampling
-        self.model, self.processor = _load(source, preferred_dtype(device))
-        self.resident = Resident([self.model], device, offload)
+        self.source, self.sampling, self.identity = source, sampling, _version(source)
+        self.network = _networks[self.identity] = loaded_network(source) or Network(source)
+        self.model, self.processor = self.network.model, self.network.processor
+        self.resident, self.tokenizer = self.network.resident, self.processor.tokenizer
         self.shares_image_pass = self.model.config.model_type in SHARES_IMAGE_PASS
-        self.tokenizer = self.processor.tokenizer
-        self.identity = uuid.uuid4().hex
         self.grade = "small" if self.model.num_parameters() < _SMALL else "mllm"
-        self.options = {
-            "yes/no": {word: self._spellings(word) for word in ("yes", "no")},
-            "number": {
-                str(n): self._spellings(word, str(n)) for n, word in enumerate(NUMBER_WORDS)
-            },
-        }
-        self.options["number"]["0"] += self._spellings("none", "no")
-        added = self.tokenizer.added_tokens_decoder.values()
-        controls = [re.escape(token.content) for token in added if token.special]
-        self.control_tokens = re.compile("|".join([*controls, _PLACEHOLDER]))
 
     def __repr__(self) -> str:
         return f"LocalMLLM({self.source!r}, {self.sampling})"
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
         temperature, limit = self.sampling.temperature, self.sampling.max_tokens
-        plain = [Message(m.role, self._plain(m.text), m.image) for m in conversation]
+        plain = [
+            Message(m.role, self.network.answering.plain(m.text), m.image) for m in conversation
+        ]
         inputs = self._encode(self._render(plain), [m.image for m in plain if m.image])
         start = inputs["input_ids"].shape[1]
 
@@ -114,43 +133,11 @@ class LocalMLLM:
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()
-        head, tail = self._render([Message("user", _PLACEHOLDER, image)]).split(_PLACEHOLDER)
+        head, tail = self._render([Message("user", PLACEHOLDER, image)]).split(PLACEHOLDER)
         prepare = self._after_image if self.shares_image_pass else self._from_scratch
-        next_logits, answers = prepare(head, image, job), list[Answer]()
-        for question in questions:
-            job.stop_if_cancelled()
-            job.progress(len(answers) + 1, len(questions))
-            text = QUESTIONS[question.form].format(question=self._plain(question.text)) + tail
-            if question.form == "words":
-                answers.append({self._words(next_logits, text, job): 1.0})
-            else:
-                answers.append(self._choice(next_logits, text, question.form))
-        return answers
+        return self.network.answering.answers(prepare(head, image, job), questions, tail, job)
 
-    def _choice(self, next_logits: Callable[[str], Tensor], text: str, form: str) -> Answer:
-        """The probability of each answer as the first token."""
-        chances = next_logits(text).cpu().double().softmax(0)
-        if chances.isnan().any():
-            raise PlannerError("The model's numbers overflowed. Start ComfyUI with --force-fp32.")
-        answer = {said: float(chances[ids].sum()) for said, ids in self.options[form].items()}
-        first = self.tokenizer.decode(chances.argmax())
-        if form == "number" and first.strip() in ("1", "2"):  # Or the start of 12.
-            longer = first.strip() + self.tokenizer.decode(next_logits(text + first).argmax())
-            if longer.isdigit():
-                answer[longer], answer[first.strip()] = answer[first.strip()], 0.0
-        return answer
-
-    def _words(self, next_logits: Callable[[str], Tensor], text: str, job: Job) -> str:
-        written: list[int] = []
-        while len(written) < _LONGEST_WORDS:
-            job.stop_if_cancelled()
-            token = int(next_logits(text + self.tokenizer.decode(written)).argmax())
-            if self.control_tokens.fullmatch(self.tokenizer.decode(token)):
-                break
-            written.append(token)
-        return str(self.tokenizer.decode(written)).strip()
-
-    def _from_scratch(self, head: str, image: Image.Image, job: Job) -> Callable[[str], Tensor]:
+    def _from_scratch(self, head: str, image: Image.Image, job: Job) -> NextLogits:
         def next_logits(text: str) -> Tensor:
             inputs = self._encode(head + text, [image])
             job.calls.append((inputs["input_ids"].shape[1], 1))
@@ -158,7 +145,7 @@ class LocalMLLM:
 
         return next_logits
 
-    def _after_image(self, head: str, image: Image.Image, job: Job) -> Callable[[str], Tensor]:
+    def _after_image(self, head: str, image: Image.Image, job: Job) -> NextLogits:
         """Runs the image once, and each question on top of its key-value cache."""
         inputs = self._encode(head, [image])
         start = inputs["input_ids"].shape[1]
@@ -180,25 +167,14 @@ class LocalMLLM:
 
         return next_logits
 
-    def _spellings(self, *words: str) -> list[int]:
-        """The single tokens that spell any of them."""
-        forms = {
-            space + form for space in ("", " ") for word in words for form in (word, word.title())
-        }
-        encodings = [
-            self.tokenizer.encode(form, add_special_tokens=False) for form in sorted(forms)
-        ]
-        return sorted({ids[0] for ids in encodings if len(ids) == 1})
-
-    def _plain(self, text: str) -> str:
-        """A prompt that mentions <image> must not be taken for one."""
-        return self.control_tokens.sub(" ", text)
-
     def _render(self, conversation: Sequence[Message]) -> str:
         messages = [
             {
                 "role": m.role,
-                "content": [{"type": "image"}] * bool(m.image) + [{"type": "text", "text": m.text}],
+                "content": [
+                    *([{"type": "image"}] if m.image else []),
+                    {"type": "text", "text": m.text},
+                ],
             }
             for m in conversation
         ]
@@ -207,12 +183,12 @@ class LocalMLLM:
         return str(self.processor.apply_chat_template(messages, **options))
 
     def _encode(self, text: str, images: list[Image.Image]) -> Any:
-        self.resident.load(2 * GIB)
-        has_start = text.startswith(self.tokenizer.bos_token or _PLACEHOLDER)
+        self.resident.load(2 * residency.GIB)
+        has_start = text.startswith(self.tokenizer.bos_token or PLACEHOLDER)
         inputs = self.processor(
             text=[text],
             images=[images] if images else None,
             add_special_tokens=not has_start,
             return_tensors="pt",
         )
-        return inputs.to(self.resident.device, self.model.dtype)
+        return inputs.to(self.resident.device, self.network.dtype)

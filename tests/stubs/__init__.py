@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from random import Random
+from unittest.mock import patch
 
 import execution
 import torch
@@ -20,6 +21,9 @@ from . import tiny
 
 sys.path.append(os.environ["GRAPE_MOCE_LINKS"])
 from grape_moce.benchmarks.world import World
+from grape_moce.common.job import Job
+from grape_moce.common.mllm import Question
+from grape_moce.common.pictures import to_pil, to_tensor
 from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.editors.editor import Settings
@@ -73,10 +77,12 @@ def node(*outputs, **inputs):
 def summary(thing):
     if not isinstance(thing, torch.Tensor):
         return repr(thing)
+    place = {"device": thing.device.type, "dtype": str(thing.dtype)}
+    thing = thing.cpu().float()
     hashes = [hashlib.sha256(row.contiguous().numpy().tobytes()).hexdigest() for row in thing]
     means = [round(float(row[..., :3].mean()), 3) for row in thing]
     last = round(float(thing[..., -1].mean()), 3)
-    return {"shape": thing.shape, "hashes": hashes, "means": means, "last_channel": last}
+    return {"shape": thing.shape, "hashes": hashes, "means": means, "last_channel": last, **place}
 
 
 @node(value="*", nonce="STRING")
@@ -178,6 +184,48 @@ class Watched:
 @node("GRAPE_EDITOR", label="STRING", editor="GRAPE_EDITOR", pause="FLOAT", fails_at="INT")
 def watched_editor(label, editor=None, pause=0.0, fails_at=0):
     return Watched(editor, label, pause, fails_at)
+
+
+@node("FLOAT", one="*", other="*")
+def distance(one, other):
+    one, other = (own["samples"] if isinstance(own, dict) else own for own in (one, other))
+    return float((one.cpu().float() - other.cpu().float()).abs().max())
+
+
+@node("STRING", mllm="GRAPE_MLLM", image="IMAGE")
+def both_ways(mllm, image):
+    """MLLM (from CLIP)'s answers, beside the host's own first token for each whole question."""
+    encoder = getattr(mllm.clip.cond_stage_model, mllm.clip.cond_stage_model.clip)
+    network, passes, logits = encoder.transformer, [], []
+    asked = [Question("Is it red?"), Question("Is there a <|image_pad|> very small dog?")]
+    asked += [
+        Question("How many cats are there?", "number"),
+        Question("What does it say?", "words"),
+    ]
+    (picture,) = to_pil(image)
+    with network.visual.register_forward_hook(lambda *_: passes.append(1)):
+        ours = mllm.answer(picture, asked, Job())
+    whole = []
+    with patch.object(
+        network, "sample_token", lambda own, *a, **k: logits.append(own) or own.argmax(-1, True)
+    ):
+        for question in asked[:2]:
+            text = f"{question.text.replace('<|image_pad|>', ' ')} Answer yes or no."
+            mllm.clip.generate(mllm.clip.tokenize(text, image=to_tensor(picture)), False, 1)
+            chances = logits[-1][0].cpu().double().softmax(0)
+            options = mllm._logits.answering.options["yes/no"]
+            whole.append({word: float(chances[ids].sum()) for word, ids in options.items()})
+    return json.dumps({"ours": ours, "whole": whole, "image_passes": len(passes)})
+
+
+@node("STRING", mllm="GRAPE_MLLM")
+def probe(mllm):
+    """Where a local judge's weights are after it has answered, and which copy they are."""
+    (picture,) = to_pil(render({5: Thing("red", "circle")})[None])
+    yes = mllm.look(picture, ["Is it red?"], Job())("Is it red?")
+    devices = sorted({weight.device.type for weight in mllm.model.parameters()})
+    network = vars(mllm.network).setdefault("mark", time.time())
+    return json.dumps({"yes": yes, "devices": devices, "network": network})
 
 
 @node("GRAPE_MLLM")

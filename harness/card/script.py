@@ -1,0 +1,114 @@
+"""What a judge says in the card's benchmark, since a random network has nothing to say."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from types import SimpleNamespace
+from typing import Any
+
+from PIL import Image
+from torch import Tensor
+
+_CHECKLIST = """\
+1. Is there a bench? | Add a green bench
+2. Is the bench green? | Make the bench green | needs 1
+3. Is there a bicycle? | Add a red bicycle
+4. Is the bicycle red? | Make the bicycle red | needs 3
+5. Are there ducks? | Add three yellow ducks
+6. Are there exactly three ducks? | Show exactly three ducks | needs 5
+7. Are the ducks yellow? | Make the ducks yellow | needs 5
+8. Is there a fountain? | Add a stone fountain
+9. Is the fountain made of stone? | Make the fountain out of stone | needs 8"""
+_MOCE_CHECKLIST = (
+    "1. Is there a vase?\n2. Is there soup?\n3. Is the soup in the vase? | | needs 1, 2"
+)
+_DUCKS_WANTED = 3
+
+
+@dataclass
+class Story:
+    """The picture's faults. In a story that `mends`, each edit mends one."""
+
+    mends: bool
+    ducks: int = 6
+    # A question that holds one of these words gets a no.
+    faults: list[str] = field(
+        default_factory=lambda: ["bicycle", "green", "yellow", "stone", "vase"]
+    )
+    instructions: list[str] = field(default_factory=list)
+    rewordings: Iterator[int] = field(default_factory=count)
+
+    def edit(self, instruction: str) -> None:
+        self.instructions.append(instruction)
+        if self.mends and instruction.startswith("Remove"):
+            self.ducks -= 1
+        elif self.mends:
+            self.faults = [word for word in self.faults if word not in instruction]
+
+    def answer(self, question: Any) -> dict[str, float]:
+        is_wrong = any(word in question.text for word in [*self.faults, "side by side"])
+        if question.form == "number":
+            return {str(self.ducks if "duck" in question.text else 0 if is_wrong else 1): 1.0}
+        is_wrong |= "exactly three" in question.text and self.ducks != _DUCKS_WANTED
+        return {"yes": 0.02, "no": 0.98} if is_wrong else {"yes": 0.98, "no": 0.02}
+
+    def reply(self, conversation: Sequence[Any]) -> str:
+        fields = conversation[-1].form["properties"]
+        if "checks" in fields:
+            return _CHECKLIST if re.search("duck|lemon", conversation[-1].text) else _MOCE_CHECKLIST
+        if "staged" in fields:
+            return json.dumps({"staged": True, "first": "a vase", "second": "soup"})
+        # Words that nothing could have foreseen.
+        return json.dumps(
+            dict.fromkeys(fields, f"Paint it anew, in manner {next(self.rewordings)}")
+        )
+
+
+@dataclass
+class ScriptedJudge:
+    """The real judge, if there is one, does its work, and the story gives the answer."""
+
+    story: Story
+    real: Any
+    identity: str
+    concurrency = 1
+
+    def reply(self, conversation: Sequence[Any], job: Any) -> str:
+        if self.real:
+            brief = replace(self.real, sampling=replace(self.real.sampling, max_tokens=2))
+            with suppress(RuntimeError):  # It is cut off.
+                brief.reply(conversation, job)
+        return self.story.reply(conversation)
+
+    def answer(
+        self, image: Image.Image, questions: Sequence[Any], job: Any
+    ) -> list[dict[str, float]]:
+        if self.real:
+            self.real.answer(image.resize((64, 64)), questions, job)
+        return list(map(self.story.answer, questions))
+
+    def look(self, image: Image.Image, questions: Sequence[str], job: Any) -> Any:
+        asked = [SimpleNamespace(text=text, form="yes/no") for text in questions]
+        chances = (answer["yes"] for answer in self.answer(image, asked, job))
+        return dict(zip(questions, chances, strict=True)).__getitem__
+
+
+@dataclass
+class ScriptedEditor:
+    story: Story
+    real: Any
+
+    def __post_init__(self) -> None:
+        self.settings, self.foresee, self.draw = (
+            self.real.settings,
+            self.real.foresee,
+            self.real.draw,
+        )
+        self.can_draw = not self.story.mends
+
+    def edit(self, images: Iterable[Tensor], instruction: str, *more: Any) -> Iterator[Tensor]:
+        self.story.edit(instruction)
+        yield from self.real.edit(images, instruction, *more)

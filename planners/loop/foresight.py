@@ -1,0 +1,50 @@
+"""The words that runs are likely to need, so that an editor can encode them all in one visit."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from ..checks.repairs import change_of_count, instruction_for
+from . import wording
+from .state import Run
+
+# Guesses for each edit that is left. A wrong one costs a pass of the text encoder.
+_GUESSES_PER_EDIT = 2
+
+
+def _for_count(run: Run, index: int) -> Iterator[str]:
+    """An editor often adds or removes fewer than it was asked to."""
+    finding, seen = run.beliefs.images[run.best].findings[index], run.beliefs.count(run.best, index)
+    change = change_of_count(finding, seen)
+    for count in range(seen, seen + change, 1 if change > 0 else -1):
+        yield instruction_for(finding, run.checks, count)
+    yield instruction_for(finding, run.checks, seen, "left")
+
+
+def _for_check(run: Run, index: int) -> list[str]:
+    """The likeliest first."""
+    assert run.checker
+    finding = run.beliefs.images[run.best].findings[index]
+    check = finding.check
+    if run.checker.checklist.has_users_fix(check) or finding.count is None:
+        return [check.fix, *([wording.insist(check.fix)] if run.words_by_rule else [])]
+    return list(_for_count(run, index))
+
+
+def _guesses(run: Run) -> list[str]:
+    if not run.checker:
+        return list(run.plan.steps[len(run.attempts) :])
+    indices = range(len(run.checks))
+    wrong = [index for index in indices if run.beliefs.is_wrong(run.best, index)]
+    ranks = zip_longest(*(_for_check(run, index) for index in wrong))
+    guesses = dict.fromkeys([*run.plan.steps, *(text for rank in ranks for text in rank if text)])
+    edits_left = run.checker.budget - len(run.attempts)
+    return [run.rewordings.get(text) or text for text in guesses][: _GUESSES_PER_EDIT * edits_left]
+
+
+def likely_words(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
+    """Instructions, and prompts for drawing again. Those that are pending come first."""
+    actions = [run.pending for run in waiting if run.pending]
+    pending = [action.instruction for action in actions if action.kind == "edit"]
+    guessed = (text for rank in zip_longest(*map(_guesses, waiting)) for text in rank if text)
+    prompts = [action.prompt for action in actions if action.kind == "regenerate"]
+    return list(dict.fromkeys([*pending, *guessed])), list(dict.fromkeys(prompts))
