@@ -29,7 +29,7 @@ def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
             staging.draw_searching(easel, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
         else:
             easel.draw([(0,)])
-    shelves = easel.guider.warehouse.shelves.values() if easel.guider.warehouse else ()
+    shelves = easel.warehouse.shelves.values() if easel.warehouse else ()
     stored = sum(prediction.nbytes for shelf in shelves for prediction in shelf)
     return peak.bytes / _MIB, stored / _MIB
 

@@ -25,7 +25,8 @@ from ..moce import embedding, sampling, staging
 from ..moce.concepts import Concept, Concepts
 from ..moce.guider import StagedGuider
 from ..moce.scoring import AskingScorer, measure, strengths
-from ..moce.search import USUAL_SPAN, Switch
+from ..moce.search import USUAL_SPAN
+from ..moce.space import Switch
 from ..planners.mllms.local import LocalMLLM
 from .measuring import chance_from
 
@@ -65,12 +66,18 @@ class Case:
     seed: int
 
     @property
+    def generator(self) -> tuple[Any, Any, Any]:
+        return _generator()
+
+    @property
     def concepts(self) -> Concepts:
         names = [f"a {self.wanted.shape}", f"a {self.wanted.dot} dot", "a moon"]
         return Concepts(str(self.wanted), tuple(map(Concept, names[: 2 + self.wanted.moon])))
 
-    def easel(self, sketch_steps: int = 0, steps: int = STEPS, batch: int = 1) -> sampling.Easel:
-        (model, clip, _), concepts = _generator(), self.concepts
+    def easel(
+        self, sketch_steps: int = 0, steps: int = STEPS, batch: int = 1
+    ) -> sampling.StagedSampler:
+        (model, clip, _), concepts = self.generator, self.concepts
         early = [concepts.first_prompt, concepts.middle_prompt][: len(concepts.ordered) - 1]
         *stages, whole, empty = map(
             clip.encode_from_tokens_scheduled, [*early, concepts.prompt, ""]
@@ -78,13 +85,18 @@ class Case:
         guider = StagedGuider(model, stages, whole, empty, cfg=1.0)
         latent = {"samples": torch.zeros(batch, models.CHANNELS, SIZE // 8, SIZE // 8)}
         sigmas = sampling.schedule(model, steps, "euler", "simple", 1.0)
-        return sampling.Easel(guider, latent, self.seed, "euler", sigmas, sketch_steps)
+        return sampling.StagedSampler(guider, latent, self.seed, "euler", sigmas, sketch_steps)
+
+    @property
+    def vae(self) -> Any:
+        _, _, vae = self.generator
+        return vae
 
     def judge(self, scorer: Any) -> staging.Judge:
-        return staging.Judge(_generator()[2], scorer, self.concepts)
+        return staging.Judge(self.vae, scorer, self.concepts)
 
     def is_met_by(self, samples: Tensor) -> float:
-        (picture,) = _generator()[2].decode(samples)
+        (picture,) = self.vae.decode(samples)
         return float(all(reader.verdicts(picture, str(self.wanted))))
 
 

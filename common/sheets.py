@@ -7,7 +7,9 @@ from functools import cache
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 TILE, MARGIN, LINE = 256, 12, 18
-COLUMNS, MAX_TILES, MAX_LINES = 6, 288, 14
+MAX_TILES = 288
+# Room for 64 checks. Past it, a caption says what it left out.
+_MOST_LINES, _LONGEST_PARAGRAPH = 200, 600
 INK, PAPER, FAINT = "#1f2328", "#f3f4f6", "#c9ced6"
 GOOD, DOUBTFUL, BAD = "#1a7f37", "#9a5b00", "#c62828"
 SERIES = ("#0969da", "#d4660a", "#1a7f37", "#8250df")
@@ -23,45 +25,77 @@ class Tile:
     frame: str = FAINT
 
 
+@dataclass(frozen=True)
+class Style:
+    columns: int
+    font_size: int
+
+    @property
+    def line(self) -> int:
+        return round(1.4 * self.font_size)
+
+
+USUAL = Style(columns=6, font_size=13)
+# Still legible in a preview node some 500 px wide.
+LARGE = Style(columns=3, font_size=22)
+
+
 @cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def _font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     for name in _WIDE_FONTS:
         try:
-            return ImageFont.truetype(name, 13)
+            return ImageFont.truetype(name, size)
         except OSError:
             continue
-    return ImageFont.load_default(13)
+    return ImageFont.load_default(size)
 
 
 @cache
-def _advance(character: str) -> float:
-    return _font().getlength(character)
+def _advance(character: str, size: int) -> float:
+    return _font(size).getlength(character)
 
 
-def _wrap(text: str) -> list[str]:
+def _wrap(text: str, width: int, size: int) -> list[str]:
     rows = []
     for paragraph in text.splitlines():
         row = ""
-        for character in paragraph[:600]:
-            if sum(map(_advance, row + character)) > TILE:
+        is_long = len(paragraph) > _LONGEST_PARAGRAPH
+        for character in f"{paragraph[:_LONGEST_PARAGRAPH]} (cut here)" if is_long else paragraph:
+            if sum(_advance(own, size) for own in row + character) > width:
                 full, _, rest = row.rpartition(" ") if " " in row else (row, "", "")
                 rows.append(full)
                 row = rest
             row += character
         rows.append(row)
-    return rows if len(rows) <= MAX_LINES else [*rows[: MAX_LINES - 1], "..."]
+    if len(rows) > _MOST_LINES:
+        return [*rows[:_MOST_LINES], f"and {len(rows) - _MOST_LINES} more lines, in the report"]
+    return rows
 
 
-def _card(tile: Tile) -> Image.Image:
-    picture, caption = ImageOps.contain(tile.picture, (TILE, TILE)), _wrap(tile.caption)
-    card = Image.new("RGB", (TILE, picture.height + LINE * (1 + len(caption)) + 8), PAPER)
-    card.paste(picture, (0, LINE + 2))
+def _card(tile: Tile, style: Style) -> Image.Image:
+    picture, font = ImageOps.contain(tile.picture, (TILE, TILE)), _font(style.font_size)
+    caption, top = _wrap(tile.caption, TILE, style.font_size), style.line + 2
+    card = Image.new("RGB", (TILE, picture.height + style.line * (1 + len(caption)) + 8), PAPER)
+    card.paste(picture, (0, top))
     draw = ImageDraw.Draw(card)
-    draw.rectangle((0, LINE + 2, picture.width - 1, LINE + picture.height + 1), None, tile.frame, 2)
-    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, _font())
+    frame = 0, top, picture.width - 1, top + picture.height - 1
+    draw.rectangle(frame, None, tile.frame, style.font_size // 5)
+    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, font)
     for index, row in enumerate(caption, 1):
-        draw.text((0, picture.height + 6 + LINE * index), row, INK, _font())
+        draw.text((0, picture.height + 6 + style.line * index), row, INK, font)
     return card
+
+
+def headline(text: str, colour: str) -> Image.Image:
+    """A sentence across the top of a large sheet."""
+    style, width = Style(LARGE.columns, 28), LARGE.columns * (TILE + MARGIN)
+    rows = _wrap(text, width - MARGIN, style.font_size)
+    strip = Image.new("RGB", (width, style.line * len(rows)), PAPER)
+    for index, row in enumerate(rows):
+        ImageDraw.Draw(strip).text(
+            (MARGIN, style.line * index), row, colour, _font(style.font_size)
+        )
+    return strip
 
 
 def banner(text: str, width: int) -> Image.Image:
@@ -84,14 +118,20 @@ def stack(rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
     return page
 
 
-def sheet(groups: Sequence[Sequence[Tile]]) -> Image.Image:
-    """Each group starts a row. Past MAX_TILES in all, a group keeps its two ends."""
+def sheet(groups: Sequence[Sequence[Tile]], style: Style = USUAL) -> Image.Image:
+    """Each group starts a row. Past MAX_TILES in all, a group keeps its two ends, and says so."""
     share = max(2, MAX_TILES // len(groups))
     rows = []
     for group in groups:
         shown = group if len(group) <= share else [*group[: share - 1], group[-1]]
-        cards = [_card(tile) for tile in shown]
-        rows += [cards[start : start + COLUMNS] for start in range(0, len(cards), COLUMNS)]
+        cards = [_card(tile, style) for tile in shown]
+        rows += [
+            cards[start : start + style.columns] for start in range(0, len(cards), style.columns)
+        ]
+        if len(shown) < len(group):
+            rows.append(
+                [banner(f"{len(group) - len(shown)} more are in the report only.", 2 * TILE)]
+            )
     return stack(rows)
 
 

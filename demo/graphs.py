@@ -10,6 +10,7 @@ DETR = "facebook/detr-resnet-50"
 SCENE = "a red circle, a blue square and a green triangle"
 COUNTED_SCENE = "three red circles, a purple square, a green triangle and no star"
 BLIND_SPOT = "a triangle holding a red dot"
+_UNGUIDED = {"cfg": 1.0, "sampler_name": "euler", "scheduler": "simple", "denoise": 1.0}
 
 
 def sampling(
@@ -23,10 +24,7 @@ def sampling(
         "latent_image": graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=count),
         "seed": seed,
         "steps": steps,
-        "cfg": 1.0,
-        "sampler_name": "euler",
-        "scheduler": "simple",
-        "denoise": 1.0,
+        **_UNGUIDED,
     }
 
 
@@ -144,6 +142,29 @@ def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
     graph.group("Score")
     checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
     score(graph, image, graph.add("MiniatureReader"), checklist)
+    return graph
+
+
+def rescue(text: str = BLIND_SPOT, seed: int = 0, steps: int = 8, count: int = 1) -> Graph:
+    """MoCE with only a prompt to type."""
+    graph = Graph()
+    graph.group("Models")
+    prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    generator, judge = graph.add("MiniatureLoader", model="generator"), graph.add("MiniatureReader")
+    clip, vae = generator.output("CLIP"), generator.output("VAE")
+    latent = graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=count)
+    graph.group("In stages")
+    given = {"model": generator, "clip": clip, "vae": vae, "mllm": judge, "prompt": prompt}
+    sampler = graph.add(
+        "MoCEAutoSampler", **given, latent_image=latent, seed=seed, steps=steps, **_UNGUIDED
+    )
+    plain = graph.add("VAEDecode", samples=sampler.output("plain"), vae=vae)
+    image = graph.add("VAEDecode", samples=sampler, vae=vae)
+    graph.group("Result")
+    graph.add("PreviewImage", "probes", images=sampler.output("probes"))
+    graph.column()
+    graph.add("PreviewImage", "before", images=plain)
+    graph.add("SaveImage", "after", images=image, filename_prefix="moce")
     return graph
 
 

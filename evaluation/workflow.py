@@ -17,8 +17,9 @@ from .prompts import Prompt
 from .tables import read_text
 
 _JUDGE, _END, _FIX = "GraPEScoreImage", "GraPEPlanIteratorEnd", "GraPEFixImage"
+_AUTO = "MoCEAutoSampler"
 # The nodes whose reports a result keeps, by the name that it keeps them under.
-_REPORTING = {"loop": (_END, _FIX), "sampler": ("MoCESampler",)}
+_REPORTING = {"loop": (_END, _FIX), "sampler": ("MoCESampler", _AUTO)}
 _TEXT_INPUTS = ("value", "text", "prompt", "string")
 _TAP = "sweep"
 
@@ -64,9 +65,9 @@ def _tap_report(graph: Json, name: str, node_id: str) -> None:
     _add(graph, name, "PreviewAny", source=[node_id, report])
 
 
-def _fix_images_judge(graph: Json) -> Json:
-    """Score Image's inputs, for a workflow that has only Fix Image to judge by."""
-    fix = graph[_of_kind(graph, _FIX)[0]]["inputs"]
+def _borrowed_judge(graph: Json) -> Json:
+    """Score Image's inputs, for a workflow whose only judge is that of Fix Image or a sampler."""
+    fix = graph[[*_of_kind(graph, _FIX), *_of_kind(graph, _AUTO)][0]]["inputs"]
     witnesses = {name: fix[name] for name in ("mllm", "locator") if name in fix}
     is_typed = bool(str(fix.get("checks", "")).strip())
     text, source = (fix["checks"], "typed") if is_typed else (fix.get("prompt"), "auto")
@@ -139,7 +140,7 @@ class Workflow:
 
     @property
     def has_judge(self) -> bool:
-        return self.has_score_node or bool(_of_kind(self.graph, _FIX))
+        return self.has_score_node or bool(_of_kind(self.graph, _FIX, _AUTO))
 
     @property
     def has_seed(self) -> bool:
@@ -158,7 +159,7 @@ class Workflow:
         """One judge's inputs serve every image. The file's questions go to it alone."""
         judges = [graph[node_id]["inputs"] for node_id in _of_kind(graph, _JUDGE)]
         of_result = [own for own in judges if own.get("image") == self._image("after")]
-        chosen = dict((of_result or judges or [_fix_images_judge(graph)])[0])
+        chosen = dict((of_result or judges or [_borrowed_judge(graph)])[0])
         if prompt.questions:
             typed = json.dumps([{"question": q.text, "needs": q.needs} for q in prompt.questions])
             checklist = _add(graph, "questions", "GraPEChecklist", text=typed, source="typed")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..common import markup
@@ -51,6 +51,13 @@ class Concepts:
     intruder: str = ""
     stand_in: str = ""
     staged: bool = True
+    # The prompt's style, viewpoint and trigger words, as they go before and after a subject.
+    setting: tuple[str, str] = ("", "")
+    warning: str = ""
+
+    def _in_setting(self, subject: str) -> str:
+        before, after = self.setting
+        return f"{before}{subject}{after}"
 
     @property
     def names(self) -> list[str]:
@@ -58,23 +65,33 @@ class Concepts:
 
     @property
     def first_prompt(self) -> str:
-        return (self.stand_in or self.names[0]) if self.staged else self.prompt
+        return self._in_setting(self.stand_in or self.names[0]) if self.staged else self.prompt
 
     @property
     def middle_prompt(self) -> str:
         """Everything but the third concept."""
-        return " with ".join(self.names[:2]) if len(self.ordered) > 2 else self.prompt
+        has_third = len(self.ordered) > 2
+        return self._in_setting(" with ".join(self.names[:2])) if has_third else self.prompt
 
     def __str__(self) -> str:
         pairs = zip(ORDINALS, self.ordered, strict=False)
         rows = [f"{place}: {c.name}. {c.description}".strip() for place, c in pairs]
         asides = {"intruder": self.intruder, "stand-in": self.stand_in}
         rows += [f"{label}: {text}" for label, text in asides.items() if text]
-        return "\n".join(rows if self.staged else [*rows, "This prompt needs no stages."])
+        ending = "" if self.staged else "This prompt needs no stages."
+        return "\n".join(filter(None, [self.warning, *rows, ending]))
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower())) - {"a", "an", "the"}
+    return set(re.findall(r"\w+", text.lower())) - {"a", "an", "the", "some", "of", "with"}
+
+
+def strangers(prompt: str, names: Iterable[str]) -> list[str]:
+    """Those with a word that the prompt lacks, as when the prompt has changed since they were typed."""
+    text = prompt.casefold()
+    return [
+        name for name in names if any(word.removesuffix("s") not in text for word in _words(name))
+    ]
 
 
 def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:

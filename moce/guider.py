@@ -9,7 +9,7 @@ import torch
 from comfy import sampler_helpers, samplers
 from torch import Tensor
 
-from .search import Switch
+from .space import Switch
 from .warehouse import Warehouse
 
 Options = dict[str, Any]
@@ -34,6 +34,28 @@ class SecondModel:
     options: Options
 
 
+@dataclass(frozen=True)
+class Request:
+    """How one draw is staged."""
+
+    # One switch for each row of the batch, or one for them all.
+    switches: Sequence[Switch]
+    halts_at_switch: bool = False
+    # As a search's candidate, no switch means plain sampling: by this model, not the second.
+    zero_is_plain: bool = False
+    warehouse: Warehouse | None = None
+    second: SecondModel | None = None
+
+
+def check_switch(switch: Switch, steps: int) -> None:
+    for name, step in zip(("switch_step", "third_step"), switch, strict=False):
+        if 0 < steps <= step:
+            raise ValueError(
+                f"{name} is {step}, but there are only {steps} steps, so the whole prompt would "
+                f"never be drawn. Lower {name}."
+            )
+
+
 class StagedGuider(samplers.CFGGuider):
     def __init__(
         self, model: Any, early: Sequence[Any], positive: Any, negative: Any, cfg: float
@@ -45,47 +67,95 @@ class StagedGuider(samplers.CFGGuider):
         for name, conditioning in zip(self.stages, early, strict=False):
             marked = [[text, {"prompt_type": "positive", **rest}] for text, rest in conditioning]
             self.inner_set_conds({name: marked})
-        # One switch for each row of the batch, or one for them all.
-        self.switches: Sequence[Switch] = [(0,) * len(early)]
-        self.warehouse: Warehouse | None = None
-        self.second: SecondModel | None = None
-        self.halts_at_switch = False
-        # As a search's candidate, no switch means plain sampling: by this model, not the second.
-        self.zero_is_plain = False
-        # Predictions that samplers asked for, and those that the model really made.
-        self.requests = self.calls = 0
+        self.request = Request([(0,) * len(early)])
+        # The predictions that the sampler asked for in the last draw, and the model's calls in all.
+        self.predictions = self.calls = 0
+
+    @property
+    def switches(self) -> Sequence[Switch]:
+        return self.request.switches
+
+    @switches.setter
+    def switches(self, switches: Sequence[Switch]) -> None:
+        self.request = Request(switches)
 
     def sample(
         self, noise: Any, latent: Any, sampler: Any, sigmas: Tensor, *a: Any, **k: Any
     ) -> Any:
-        edges = [torch.inf, *(_SLACK * sigmas[1:-1]).tolist(), -torch.inf]
-        self.edges = [[edges[min(step, len(edges) - 1)] for step in s] for s in self.switches]
-        self.loaded = self
+        for switch in self.switches:
+            check_switch(switch, len(sigmas) - 1)
+        # For each step, the sigma at or below which it has begun.
+        self._starts = [torch.inf, *(_SLACK * sigmas[1:]).tolist()]
+        self._loaded, self._has_halted, self.predictions = self, False, 0
         return super().sample(noise, latent, sampler, sigmas, *a, **k)
+
+    def inner_sample(
+        self,
+        noise: Any,
+        latent: Any,
+        device: Any,
+        sampler: Any,
+        sigmas: Any,
+        mask: Any,
+        callback: Any,
+        quiet: Any,
+        seed: Any,
+        **more: Any,
+    ) -> Any:
+        """The host shares areas among the conditionings that it readies together, so each stage is readied alone."""
+        early = {name: self.conds.pop(name) for name in self.stages[:-1]}
+        self.inner_model.latent_shapes = more.get("latent_shapes")
+        start = (
+            self.inner_model.process_latent_in(latent) if torch.count_nonzero(latent) else latent
+        )
+        self._early = [
+            samplers.process_conds(
+                self.inner_model,
+                noise,
+                {"positive": own, "negative": [part.copy() for part in self.conds["negative"]]},
+                device,
+                start,
+                mask,
+                seed,
+                **more,
+            )
+            for own in early.values()
+        ]
+        try:
+            return super().inner_sample(
+                noise, latent, device, sampler, sigmas, mask, callback, quiet, seed, **more
+            )
+        finally:
+            self.conds |= early  # For the host to clean up their ControlNets.
+
+    def _stage(self, switch: Switch, sigma: float) -> int:
+        """The plain stage comes after the last, whose conditioning it shares."""
+        if self.request.zero_is_plain and not any(switch):
+            return len(self.stages)
+        return len([step for step in switch if sigma <= self._starts[step]])
 
     def predict_noise(
         self, x: Tensor, timestep: Tensor, model_options: Options, seed: Any = None
     ) -> Any:
-        sigma = float(timestep.max())
-        # The plain stage comes after the last, whose conditioning it shares.
-        stage_of_row = [
-            sum(sigma <= edge for edge in edges) + (self.zero_is_plain and not any(switch))
-            for edges, switch in zip(self.edges, self.switches, strict=True)
-        ]
-        if self.halts_at_switch and min(stage_of_row) >= len(self.stages) - 1:
-            self.halts_at_switch = False
+        sigma, last = float(timestep.max()), len(self.stages) - 1
+        stages = [self._stage(switch, sigma) for switch in self.switches]
+        if self.request.halts_at_switch and not self._has_halted and min(stages) >= last:
+            self._has_halted = True
             raise SwitchReached(x, timestep[:1])
-        self.requests += 1
-        stage_of_row *= len(x) // len(stage_of_row)
+        self.predictions += 1
+        stage_of_row = stages * (len(x) // len(stages))
 
-        def predict_rows(request: Options) -> list[Tensor]:
-            guided = request["conds"][1] is not None
+        def predict_rows(given: Options) -> list[Tensor]:
+            _, negative = given["conds"]
             merged: list[Tensor] = []
-            for stage in sorted(set(stage_of_row)):
+            for stage in sorted(set(stages)):
                 rows = [row for row, own in enumerate(stage_of_row) if own == stage]
-                predict = partial(self._predict, stage, x, timestep, guided, model_options)
-                if self.warehouse and stage < len(self.stages) - 1:
-                    predictions = self.warehouse.fetch((stage, sigma), x, rows, predict)
+                predict = partial(
+                    self._predict, stage, x, timestep, negative is not None, model_options
+                )
+                warehouse = self.request.warehouse
+                if warehouse and (stage < last or warehouse.keeps_last_stage):
+                    predictions = warehouse.fetch((stage, sigma), x, rows, predict)
                 else:
                     predictions = predict()
                 for whole, part in zip(merged, predictions, strict=False):
@@ -93,43 +163,46 @@ class StagedGuider(samplers.CFGGuider):
                 merged = merged or list(predictions)
             return merged
 
-        guider, conds, options = self._cast(max(stage_of_row), model_options)
+        guider, conds, options = self._drawer(max(stages), model_options)
         options = {**options, _BATCH_FUNCTION: predict_rows}
         return samplers.sampling_function(
-            guider.inner_model, x, timestep, conds[1], conds[0], self.cfg, options, seed
+            guider.inner_model,
+            x,
+            timestep,
+            conds["negative"],
+            conds["positive"],
+            self.cfg,
+            options,
+            seed,
         )
 
-    def _cast(self, stage: int, options: Options) -> tuple[Any, list[Any], Options]:
-        """Who draws a stage: the guider, its two conditionings and its options."""
-        guider = self
-        if self.second and stage == len(self.stages) - 1:
-            guider, own = self.second.guider, self.second.options
-            # CFG++ samplers add a hook of their own, after the model's.
-            added = options.get(_POST_CFG, [])[len(self.model_options.get(_POST_CFG, [])) :]
-            unoptimised = {k: v for k, v in options.items() if k == "disable_cfg1_optimization"}
-            options = {**own, **unoptimised, _POST_CFG: [*own.get(_POST_CFG, []), *added]}
+    def _drawer(self, stage: int, options: Options) -> tuple[Any, dict[str, Any], Options]:
+        """Who draws a stage: the guider, its conditionings and its options."""
+        second = self.request.second
+        if stage < len(self._early):
+            return self, self._early[stage], options
+        if not second or stage > len(self._early):
+            return self, self.conds, options
+        # CFG++ samplers add a hook of their own, after the model's.
+        added = options.get(_POST_CFG, [])[len(self.model_options.get(_POST_CFG, [])) :]
+        unoptimised = {k: v for k, v in options.items() if k == "disable_cfg1_optimization"}
+        hooks = [*second.options.get(_POST_CFG, []), *added]
         return (
-            guider,
-            [guider.conds[self.stages[: stage + 1][-1]], guider.conds["negative"]],
-            options,
+            second.guider,
+            second.guider.conds,
+            {**second.options, **unoptimised, _POST_CFG: hooks},
         )
 
     def _predict(self, stage: int, x: Tensor, sigma: Tensor, guided: bool, options: Options) -> Any:
-        guider, conds, options = self._cast(stage, options)
-        if guider is not self.loaded:  # Either model may have pushed the other off the card.
+        guider, conds, options = self._drawer(stage, options)
+        if guider is not self._loaded:  # Either model may have pushed the other off the card.
             patcher = guider.model_patcher
-            sampler_helpers.prepare_sampling(patcher, x.shape, guider.conds, guider.model_options)
+            sampler_helpers.prepare_sampling(patcher, x.shape, conds, guider.model_options)
             patcher.pre_run()
-            self.loaded = guider
+            self._loaded = guider
         self.calls += 1
-        model, conds = guider.inner_model, [conds[0], conds[1] if guided else None]
+        model, pair = guider.inner_model, [conds["positive"], conds["negative"] if guided else None]
         if custom := options.get(_BATCH_FUNCTION):
-            request = {"conds": conds, "input": x, "sigma": sigma, "model": model}
-            return custom({**request, "model_options": options})
-        return samplers.calc_cond_batch(model, conds, x, sigma, options)
-
-
-def can_replay(model: Any) -> bool:
-    """Self-attention guidance reads what the forward pass left behind, so that pass must run."""
-    options = model.model_options
-    return not (options.get(_POST_CFG) and options["transformer_options"].get("patches_replace"))
+            given = {"conds": pair, "input": x, "sigma": sigma, "model": model}
+            return custom({**given, "model_options": options})
+        return samplers.calc_cond_batch(model, pair, x, sigma, options)

@@ -7,39 +7,69 @@ from PIL import Image
 
 from ..common import sheets
 from .explore import Track
-from .search import Probe, Space, Switch
+from .space import Space
+from .verdicts import Kind, Verdict, label
 
-_MAX_PLOTS = 4
-
-
-def label(switch: Switch) -> str:
-    return f"switch at {' and '.join(map(str, switch))}" if any(switch) else "plain"
-
-
-def describe(probe: Probe, names: Sequence[str]) -> str:
-    return "\n".join(f"{s:.3f}  {name}" for s, name in zip(probe.scores, names, strict=True))
+_COLOURS: dict[Kind, str] = {
+    "needed no help": sheets.SERIES[0],
+    "rescued": sheets.GOOD,
+    "failed": sheets.BAD,
+    "unjudged": sheets.DOUBTFUL,
+}
 
 
-def _tiles(track: Track, space: Space, names: Sequence[str]) -> list[sheets.Tile]:
+def describe(scores: Sequence[float], names: Sequence[str]) -> str:
+    return "\n".join(f"{score:.2f} {name}" for score, name in zip(scores, names, strict=False))
+
+
+def _probe_tiles(
+    track: Track, space: Space, verdict: Verdict, names: Sequence[str]
+) -> list[sheets.Tile]:
+    """A finished picture takes its sketch's place."""
+    latest = {
+        probe.switch: (probe, small)
+        for probe, small in zip(track.probes, track.thumbnails, strict=True)
+    }
     tiles = []
-    for probe, thumbnail in zip(track.probes, track.thumbnails, strict=True):
-        won = probe == track.winner(space)
-        title = label(probe.switch) + (", sketch" if probe.sketch else ", chosen" if won else "")
-        frame = sheets.GOOD if won else sheets.FAINT
-        tiles.append(sheets.Tile(thumbnail, title, describe(probe, names), frame))
+    for switch, (probe, thumbnail) in sorted(latest.items()):
+        if probe == track.winner(space):
+            title, frame = f"{label(switch)}: result", _COLOURS[verdict.kind]
+        else:
+            title, frame = label(switch) + (", sketch" if probe.sketch else ""), sheets.FAINT
+        tiles.append(sheets.Tile(thumbnail, title, describe(probe.scores, names), frame))
     return tiles
 
 
-def _plot(track: Track, space: Space, names: Sequence[str]) -> Image.Image:
-    latest = {probe.switch[0]: probe.scores for probe in track.probes}
-    series = {name: [(k, s[i]) for k, s in latest.items()] for i, name in enumerate(names)}
-    return sheets.plot(series, "switch step", space.threshold)
+def _result_tile(number: int, verdict: Verdict, names: Sequence[str]) -> sheets.Tile:
+    picture = verdict.thumbnail or Image.new("RGB", (sheets.TILE, 8), sheets.PAPER)
+    caption = f"{verdict.sentence}\n{describe(verdict.scores, names)}".strip()
+    return sheets.Tile(picture, f"{number}. {verdict.kind}", caption, _COLOURS[verdict.kind])
 
 
-def probe_sheet(tracks: Sequence[Track], space: Space, names: Sequence[str]) -> Image.Image:
-    probes = sheets.sheet([_tiles(track, space, names) for track in tracks])
-    plots = [_plot(track, space, names) for track in tracks[:_MAX_PLOTS]]
-    return sheets.stack([[probes], *(plots[i : i + 2] for i in range(0, len(plots), 2))])
+def _under(warning: str, *parts: Image.Image) -> Image.Image:
+    heading = [sheets.headline(warning, sheets.DOUBTFUL)] if warning else []
+    return sheets.stack([[part] for part in (*heading, *parts)])
+
+
+def results_sheet(each: Sequence[Verdict], names: Sequence[str], warning: str = "") -> Image.Image:
+    tiles = [_result_tile(number, verdict, names) for number, verdict in enumerate(each, 1)]
+    return _under(warning, sheets.sheet([tiles], sheets.LARGE))
+
+
+def probe_sheet(
+    tracks: Sequence[Track],
+    space: Space,
+    each: Sequence[Verdict],
+    names: Sequence[str],
+    warning: str,
+) -> Image.Image:
+    """For a batch, each image's result: all their probes would be too small to read."""
+    if len(each) > 1:
+        aside = sheets.headline("The report output lists every probe.", sheets.INK)
+        return _under("", results_sheet(each, names, warning), aside)
+    (track,), (verdict,) = tracks, each
+    probes = sheets.sheet([_probe_tiles(track, space, verdict, names)], sheets.LARGE)
+    return _under(warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes)
 
 
 def summary(track: Track, space: Space) -> dict[str, Any]:
@@ -55,4 +85,14 @@ def summary(track: Track, space: Space) -> dict[str, Any]:
             }
             for probe in track.probes
         ],
+    }
+
+
+def as_json(verdict: Verdict) -> dict[str, Any]:
+    scores = [round(score, 4) for score in verdict.scores]
+    return {
+        "verdict": verdict.kind,
+        "sentence": verdict.sentence,
+        "chosen": verdict.switch,
+        "S": scores,
     }

@@ -1,19 +1,24 @@
 """Draws a latent as KSampler would, under a staged guider."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import latent_preview
 import torch
 from comfy import model_management, model_sampling, sample, samplers
-from comfy.k_diffusion.sampling import sample_euler
 from torch import Tensor
 
 from ..common import seeds
-from .guider import SecondModel, StagedGuider, SwitchReached
-from .search import Switch
+from ..released import forwarding
+from . import sketching
+from .guider import Request, SecondModel, StagedGuider
+from .patches import can_mix_stages, can_replay
+from .space import MOST_SHORT_STEPS, Switch
+from .warehouse import Warehouse
 
+__getattr__ = forwarding(__name__)
+_PLAIN_SKETCH_STEPS = 2
 _LATENT_HINTS = ("downscale_ratio_spacial", "downscale_ratio_temporal")
 
 
@@ -47,22 +52,8 @@ def second_guider(model: Any, second_model: Any, positive: Any, negative: Any) -
     return guider
 
 
-def _sketching(sampler: Any, tail: int) -> Any:
-    """The user's sampler up to the switch, then a few long Euler steps."""
-
-    def sketch(model: Any, x: Tensor, sigmas: Tensor, **arguments: Any) -> Any:
-        try:
-            return sampler.sampler_function(model, x, sigmas, **arguments, **sampler.extra_options)
-        except SwitchReached as reached:
-            rest = torch.cat([reached.sigma, sigmas[sigmas < reached.sigma * 0.9999]])
-            picks = torch.linspace(0, len(rest) - 1, min(tail + 1, len(rest))).round().long()
-            return sample_euler(model, reached.x, rest[picks], **arguments)
-
-    return samplers.KSAMPLER(sketch, inpaint_options=sampler.inpaint_options)
-
-
 @dataclass
-class _Meanwhile(samplers.Sampler):
+class _InsideGuider(samplers.Sampler):
     """Borrows a stock guider's set-up and clean-up, and does other work between them."""
 
     work: Callable[[SecondModel], Tensor]
@@ -74,7 +65,7 @@ class _Meanwhile(samplers.Sampler):
 
 
 @dataclass
-class Easel:
+class StagedSampler:
     """Everything that stays the same from probe to probe."""
 
     guider: StagedGuider
@@ -82,45 +73,92 @@ class Easel:
     seed: int
     sampler_name: str
     sigmas: Tensor
+    # Zero for the usual number.
     sketch_steps: int = 0
     second: Any = None
+    # Finishes the plain picture while the model is on the card for its sketch.
+    wants_plain: bool = False
 
     def __post_init__(self) -> None:
         hints = {name: self.latent[name] for name in _LATENT_HINTS if name in self.latent}
         model, samples = self.guider.model_patcher, self.latent["samples"]
         self.start = sample.fix_empty_latent_channels(model, samples, **hints)
         self.steps = max(len(self.sigmas) - 1, 0)
-        self.sketch_steps = self.sketch_steps or default_sketch_steps(self.steps)
+        self.plain: Switch = (0,) * (len(self.guider.stages) - 1)
         # What one whole picture costs: a second-order sampler calls the model twice a step.
         self.calls_per_picture = 0
+        self.warehouse: Warehouse | None = None
+        self._is_searching = False
+        self._plain_samples: Tensor | None = None
+
+    def begin_search(self, keeps_last_stage: bool) -> None:
+        self._is_searching = True
+        if all(map(can_replay, filter(None, [self.guider, self.second]))):
+            self.warehouse = Warehouse(keeps_last_stage)
 
     def draw(self, switches: Sequence[Switch], sketch: bool = False) -> Tensor:
-        guider, sampler = self.guider, samplers.sampler_object(self.sampler_name)
-        guider.switches, guider.halts_at_switch, guider.requests = switches, sketch, 0
-        sampler = _sketching(sampler, self.sketch_steps) if sketch else sampler
+        """With a switch for each row of the batch, or one for them all."""
+        distinct = list(dict.fromkeys(switches))
+        if distinct == [self.plain] and self.wants_plain:
+            if self._plain_samples is None:
+                self._plain_samples = self._draw(distinct, sketch=False)
+            if not sketch:
+                return self._plain_samples
+        if len(distinct) == 1 or can_mix_stages(self.guider):
+            return self._draw(switches, sketch)
+        whole = {switch: self._draw([switch], sketch) for switch in distinct}
+        return torch.stack([whole[switch][row] for row, switch in enumerate(switches)])
+
+    def _predicted_at(self, switch: Switch) -> int:
+        # A first prediction, from noise alone, is only the blur of all that the prompt could give.
+        usual = 1 if any(switch) else _PLAIN_SKETCH_STEPS
+        return min(switch[-1] + (self.sketch_steps or usual), self.steps) - 1
+
+    def _draw(self, switches: Sequence[Switch], sketch: bool) -> Tensor:
+        sampler, is_short = (
+            samplers.sampler_object(self.sampler_name),
+            self.steps <= MOST_SHORT_STEPS,
+        )
+        if sketch and is_short:
+            each = list(switches) * (len(self.start) // len(switches))
+            sampler = sketching.by_prediction(sampler, list(map(self._predicted_at, each)))
+        elif sketch:
+            sampler = sketching.by_long_steps(
+                sampler, self.sketch_steps or default_sketch_steps(self.steps)
+            )
+        request = Request(
+            switches,
+            halts_at_switch=sketch and not is_short,
+            zero_is_plain=self._is_searching and self.second is not None,
+            warehouse=self.warehouse,
+        )
+        drawn = self._sample(request, sampler)
+        if not sketch:
+            self.calls_per_picture = self.guider.predictions
+        return drawn.to(model_management.intermediate_device(), _intermediate_dtype())
+
+    def _sample(self, request: Request, sampler: Any) -> Tensor:
         # Made afresh, because this also seeds the global generator that some samplers draw from.
         noise = sample.prepare_noise(self.start, self.seed, self.latent.get("batch_index"))
-        mask = self.latent.get("noise_mask")
 
         def run(guider: Any, sampler: Any, preview: Any = None) -> Any:
-            sigmas = self.sigmas.clone()
-            seed = seeds.for_sampler(self.seed)
-            return guider.sample(noise, self.start, sampler, sigmas, mask, preview, True, seed)
+            mask, seed = self.latent.get("noise_mask"), seeds.for_sampler(self.seed)
+            return guider.sample(
+                noise, self.start, sampler, self.sigmas.clone(), mask, preview, True, seed
+            )
 
-        def run_staged(second: SecondModel | None) -> Any:
-            guider.second = second
-            preview = latent_preview.prepare_callback(guider.model_patcher, self.steps)
-            return run(guider, sampler, preview)
+        def run_staged(second: SecondModel | None) -> Tensor:
+            self.guider.request = replace(request, second=second)
+            preview = latent_preview.prepare_callback(self.guider.model_patcher, self.steps)
+            drawn: Tensor = run(self.guider, sampler, preview)
+            return drawn
 
-        if self.second and self.steps:
-            run(self.second, meanwhile := _Meanwhile(run_staged))
-            drawn = meanwhile.result
-        else:
-            drawn = run_staged(None)
-        if not sketch:
-            self.calls_per_picture = guider.requests
-        samples: Tensor = drawn.to(model_management.intermediate_device(), _intermediate_dtype())
-        return samples
+        if not (self.second and self.steps):
+            return run_staged(None)
+        inside = _InsideGuider(run_staged)
+        run(self.second, inside)
+        drawn: Tensor = inside.result
+        return drawn
 
 
 def as_latent(original: dict[str, Any], samples: Tensor) -> dict[str, Any]:

@@ -52,6 +52,8 @@ class AskingScorer:
 
 def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
     """Scores by image, concept and wording: the concept's name, then its description."""
+    if hasattr(scorer, "inspect"):  # It knows the concepts' checks, and needs no wording.
+        return torch.as_tensor(scorer.inspect(images, concepts, job))[..., None]
     # A description helps an embedding model. Asked as a question, it only invites a loose yes.
     asks = scorer.gives_probabilities
     wordings = [(c.name, c.name if asks else c.description or c.name) for c in concepts.ordered]

@@ -1,75 +1,23 @@
 """Which switch to try next, as pure functions of the probes so far."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
-# The step at which each later stage begins. All zeros is plain sampling.
-Switch = tuple[int, ...]
+from .short import short_round
+from .space import NONE_PASSED, PASSED, Move, Probe, Space, Stop, Switch, latest_probes
 
 # The first switch lies between these shares of the steps, in the authors' search.
 USUAL_SPAN = 0.025, 0.475
+# With few steps a shape can be settled later than that.
+WIDE_SPAN = 0.025, 0.65
 # Released schedules for large models switch between 4% and 18% of the steps.
 _FIRST_GUESS = 0.15
 _SKETCHES_PER_SWITCH = 5
 _MAX_FINISHED = 2
-_LOPSIDED = 2 / 3
-
-
-@dataclass(frozen=True)
-class Move:
-    switch: Switch
-    # A sketch jumps from the switch to a picture in a few steps. It can't be the result.
-    sketch: bool = False
-
-
-@dataclass(frozen=True)
-class Stop:
-    reason: str
-
-
-@dataclass(frozen=True)
-class Probe:
-    switch: Switch
-    sketch: bool
-    scores: tuple[float, ...]
-
-    @property
-    def weakest(self) -> int:
-        return self.scores.index(min(self.scores))
-
-
-@dataclass(frozen=True)
-class Space:
-    steps: int
-    earliest: int
-    latest: int
-    threshold: float | None
-    tolerance: float
-    switches: int = 1
-    # A similarity's threshold is rough, where a probability's means what it says.
-    scores_are_probabilities: bool = False
-
-    def passes(self, scores: Iterable[float]) -> bool:
-        return self.threshold is not None and min(scores) > self.threshold
-
-    def convinces(self, scores: Sequence[float]) -> bool:
-        """One similarity far below another is the mark of a blind spot, whatever the threshold."""
-        is_even = self.scores_are_probabilities or min(scores) > _LOPSIDED * max(scores)
-        return is_even and self.passes(scores)
-
-    def best(self, probes: Iterable[Probe]) -> Probe:
-        """The highest lowest score. Plain sampling wins a near tie."""
-
-        def merit(probe: Probe) -> tuple[bool, float]:
-            bonus = 0.0 if any(probe.switch) else self.tolerance
-            return self.passes(probe.scores), min(probe.scores) + bonus
-
-        return max(probes, key=merit)
-
+# The place of the third concept's score.
+_THIRD = 2
 
 Search = Callable[[Space, Sequence[Probe]], Move | Stop]
-PASSED = Stop("every concept is above the threshold")
 
 
 def _bisect(space: Space, low: int, high: int, seen: Mapping[int, Sequence[float]]) -> int | Stop:
@@ -115,7 +63,7 @@ def _widest_gap(tried: Iterable[int], low: int, high: int) -> int:
 def _next_first(space: Space, probes: Sequence[Probe]) -> int:
     """Doubles the step until the first concept holds, then bisects."""
     staged = [probe for probe in probes if probe.switch[0]]
-    high = min((p.switch[0] for p in staged if p.weakest), default=None)
+    high = min((p.switch[0] for p in staged if p.holds_first), default=None)
     low = max((p.switch[0] for p in staged if not high or p.switch[0] < high), default=0)
     step = (low + high) // 2 if high else max(2 * low, round(_FIRST_GUESS * space.steps))
     step = min(max(step, space.earliest), space.latest)
@@ -125,36 +73,48 @@ def _next_first(space: Space, probes: Sequence[Probe]) -> int:
 
 def _next_pair(space: Space, probes: Sequence[Probe]) -> Switch:
     """Keeps a first switch that holds, and bisects the second between the other two concepts."""
-    held = [p.switch[0] for p in probes if p.switch[0] and p.weakest]
-    lost = [p.switch[0] for p in probes if not p.weakest]
+    held = [p.switch[0] for p in probes if p.switch[0] and p.holds_first]
+    lost = [p.switch[0] for p in probes if not p.holds_first]
     first = min((step for step in held if step not in lost), default=_next_first(space, probes))
     same = [probe for probe in probes if probe.switch[0] == first]
-    high = min((p.switch[1] for p in same if p.weakest == 2), default=space.steps)
+    high = min((p.switch[1] for p in same if p.weakest == _THIRD), default=space.steps)
     low = max((p.switch[1] for p in same if p.switch[1] < high), default=first)
     step, tried = (low + high) // 2, [probe.switch[1] for probe in same]
     return first, _widest_gap(tried, first, space.steps - 1) if step in tried else step
 
 
-def fast(space: Space, probes: Sequence[Probe]) -> Move | Stop:
-    """Sketches plain sampling, then switches from early to late, and finishes only a winner."""
+def _long(space: Space, probes: Sequence[Probe]) -> Move | Stop:
     if not probes:
-        return Move((0,) * space.switches, sketch=True)
+        return Move(space.plain, sketch=True)
     finished = [probe for probe in probes if not probe.sketch]
     if any(space.passes(probe.scores) for probe in finished):
         return PASSED
-    # A finished picture overrules its own sketch.
-    known = list({probe.switch: probe for probe in probes}.values())
+    if len(finished) >= _MAX_FINISHED:
+        return NONE_PASSED
+    known = list(latest_probes(probes).values())
     leader = space.best(known)
-    if len(finished) < _MAX_FINISHED:
-        switch = _next_pair(space, known) if space.switches > 1 else (_next_first(space, known),)
-        spent = len(known) > _SKETCHES_PER_SWITCH * space.switches
-        if not (space.convinces(leader.scores) or spent or any(p.switch == switch for p in known)):
-            return Move(switch, sketch=True)
-        # With no pass in sight, a second full picture is worth drawing only if it is the plain one.
-        worthwhile = space.passes(leader.scores) or not finished or not any(leader.switch)
-        if leader.sketch and worthwhile:
-            return Move(leader.switch)
-    return Stop("no probe had every concept above the threshold, so the best one was kept")
+    switch = _next_pair(space, known) if space.switches > 1 else (_next_first(space, known),)
+    is_spent = len(known) > _SKETCHES_PER_SWITCH * space.switches
+    is_new = all(probe.switch != switch for probe in known)
+    if is_new and not is_spent and not space.convinces(leader.scores):
+        return Move(switch, sketch=True)
+    # With no pass in sight, a second full picture is worth drawing only if it is the plain one.
+    is_worthwhile = space.passes(leader.scores) or not finished or leader.is_plain
+    return Move(leader.switch) if leader.sketch and is_worthwhile else NONE_PASSED
+
+
+def fast(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+    """Sketches plain sampling, then switches from early to late, and finishes only a winner."""
+    moves = next_round("fast", space, probes)
+    return moves if isinstance(moves, Stop) else moves[0]
 
 
 SEARCHES: dict[str, Search] = {"binary": binary, "fast": fast}
+
+
+def next_round(search: str, space: Space, probes: Sequence[Probe]) -> list[Move] | Stop:
+    """The moves to draw before the judge comes back: all sketches, or one finished picture."""
+    if search == "fast" and space.is_short:
+        return short_round(space, probes)
+    move = _long(space, probes) if search == "fast" else SEARCHES[search](space, probes)
+    return move if isinstance(move, Stop) else [move]

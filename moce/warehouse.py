@@ -10,7 +10,9 @@ from torch import Tensor
 class Warehouse:
     """Holds predictions before guidance, by their exact input, so that any sampler can replay."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_last_stage: bool = False) -> None:
+        # For sketches that are the start of their finished pictures.
+        self.keeps_last_stage = keeps_last_stage
         self.shelves: dict[Hashable, list[Tensor]] = {}
 
     def fetch(

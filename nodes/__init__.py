@@ -5,6 +5,7 @@ from server import PromptServer
 
 from ..common.typed_keys import without_typed_keys
 from . import (
+    auto_sampler,
     concepts,
     editing,
     fix,
@@ -21,6 +22,7 @@ from . import (
 
 NODES: list[type[io.ComfyNode]] = [
     fix.FixImage,
+    auto_sampler.AutoSampler,
     planning.MLLMPlan,
     loop.PlanIterator,
     loop_end.PlanIteratorEnd,

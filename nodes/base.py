@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from comfy import model_management
 from comfy_api.latest import io
+from PIL import Image
 from torch import Tensor
 
 from ..common.mllm import MLLM
-from ..common.pictures import check_images
+from ..common.pictures import check_images, to_tensor
 from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor
 from ..moce.concepts import Concepts
@@ -110,6 +112,11 @@ class Node(io.ComfyNode):
 def locator_input(use: str) -> io.Input:
     tooltip = f"From Load Locator. A second witness, for counts and positions above all. {use}"
     return LocatorSocket.Input("locator", optional=True, tooltip=tooltip)
+
+
+def as_image(sheet: Image.Image) -> Tensor:
+    """On the device where stock nodes leave theirs."""
+    return to_tensor(sheet).to(model_management.intermediate_device())
 
 
 def as_json(data: Any) -> str:

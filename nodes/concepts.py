@@ -1,13 +1,18 @@
 """MoCE's concepts, and the scorers that look for them."""
 
+from dataclasses import replace
+
 from comfy_api.latest import io
 
 from ..common.mllm import MLLM, checked_prompt
-from ..moce.concepts import find_concepts
+from ..moce.concepts import ORDINALS, find_concepts, strangers
 from ..moce.embedding import HUB_SCORERS, EmbeddingScorer, calibration
 from ..moce.scoring import AskingScorer
+from ..planners.checks.boxes import Locator
+from ..planners.checks.inspector import Inspector
 from . import host
-from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket
+from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket, locator_input
+from .concept_checks import InspectingScorer, in_setting, stale_warning
 
 _CATEGORY = f"{MENU}/concepts"
 _TYPED = {
@@ -53,7 +58,8 @@ class FindConcepts(Node):
                     tooltip="For the Two-Stage Sampler and Concept Balance.",
                 ),
                 io.String.Output(
-                    display_name="first_prompt", tooltip="Encode it for the sampler's first input."
+                    display_name="first_prompt",
+                    tooltip="The first concept in the prompt's style. Encode it for the sampler's first input.",
                 ),
                 io.String.Output(
                     display_name="middle_prompt",
@@ -66,7 +72,9 @@ class FindConcepts(Node):
     @classmethod
     def run(cls, prompt: str, mllm: MLLM | None, **typed: str) -> io.NodeOutput:
         job = host.current_job()
-        found = find_concepts(checked_prompt(prompt), typed, mllm, job)
+        found = in_setting(find_concepts(checked_prompt(prompt), typed, mllm, job))
+        if stale := strangers(prompt, (typed[place] for place in ORDINALS)):
+            found = replace(found, warning=stale_warning(stale, "Change or clear what you typed."))
         job.say(str(found))
         return io.NodeOutput(found, found.first_prompt, found.middle_prompt, str(found))
 
@@ -137,10 +145,21 @@ class ScorerFromMLLM(Node):
                     step=0.01,
                     tooltip="A search stops when every concept is likelier than this.",
                 ),
+                io.Boolean.Input(
+                    "inspect",
+                    optional=True,
+                    default=False,
+                    tooltip="Also checks each concept's count, looks and place, as the prompt has them.",
+                ),
+                locator_input("It turns inspect on."),
             ],
             outputs=_scorer_output(),
         )
 
     @classmethod
-    def run(cls, mllm: MLLM, threshold: float) -> io.NodeOutput:
+    def run(
+        cls, mllm: MLLM, threshold: float, inspect: bool, locator: Locator | None
+    ) -> io.NodeOutput:
+        if inspect or locator:
+            return io.NodeOutput(InspectingScorer(Inspector(mllm, locator), threshold))
         return io.NodeOutput(AskingScorer(mllm, threshold))

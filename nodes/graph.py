@@ -9,6 +9,8 @@ from comfy_api.internal import first_real_override
 from comfy_api.latest import io
 from comfy_execution.graph_utils import is_link
 
+from ..common.outputs import output_index
+
 
 class Link(NamedTuple):
     node: str
@@ -51,6 +53,10 @@ class Graph:
 
     def downstream(self, *nodes: str) -> set[str]:
         return reachable(nodes, lambda node: self.readers[node])
+
+    def is_read(self, node: str, output: str) -> bool:
+        link = Link(node, output_index(self.kind(node), output))
+        return any(link in self.links(reader).values() for reader in self.readers[node])
 
     def _class(self, node: str) -> Any:
         return host_nodes.NODE_CLASS_MAPPINGS[self.kind(node)]

@@ -13,19 +13,18 @@ from torch import Tensor
 
 from ..common import seeds, sheets
 from ..common.job import FAILURES, usage
-from ..common.pictures import joined, to_tensor
+from ..common.pictures import joined
 from ..planners.loop import history, policy
 from ..planners.loop.choices import read_choices, tag_of, with_choices
 from ..planners.loop.kept import digest_of
 from ..planners.loop.state import Checker, Run
 from . import host
-from .base import Scores, ScoresSocket, as_json
-from .graph import Graph, Link
+from .base import Scores, ScoresSocket, as_image, as_json
+from .graph import Graph
 from .panel import Panel, announce_earlier_run
 
 # How often each node has been cut short. The count is part of its place in the host's cache.
 _failures: Counter[str] = Counter()
-_ATTEMPTS_OUTPUT = 3
 
 
 class Begun(NamedTuple):
@@ -68,9 +67,7 @@ def outputs() -> list[io.Output]:
 
 def wants_attempts() -> bool:
     """They come back from the disk only for a node that reads them."""
-    graph, node = Graph(host.running_prompt()), host.running_node()
-    attempts = Link(node, _ATTEMPTS_OUTPUT)
-    return any(attempts in graph.links(reader).values() for reader in graph.readers[node])
+    return Graph(host.running_prompt()).is_read(host.running_node(), "attempts")
 
 
 def cache_key() -> str:
@@ -104,7 +101,7 @@ def finish(
 ) -> io.NodeOutput:
     device = model_management.intermediate_device()
     images = torch.cat([run.picture(run.chosen) for run in runs]).to(device)
-    sheet = to_tensor(sheets.sheet([history.tiles(run) for run in runs])).to(device)
+    sheet = as_image(sheets.sheet([history.tiles(run) for run in runs]))
     failure = history.failure(runs)
     report = {
         "failed": bool(failure),

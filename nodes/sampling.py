@@ -1,32 +1,19 @@
 """MoCE's sampler, and its guider."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from comfy import samplers
 from comfy_api.latest import io
 
-from ..common.pictures import to_tensor
-from ..common.seeds import MAX_SEED
-from ..moce import report, sampling, staging
+from ..moce import sampling, staging
+from ..moce.concepts import Concepts
 from ..moce.guider import StagedGuider
-from ..moce.search import USUAL_SPAN, Switch
-from . import host
-from .base import MENU, ConceptsSocket, Node, ScorerSocket, as_json
-
-MAX_STEPS = 10000
-_SECOND = ("second_model", "second_positive", "second_negative")
-
-
-def _cfg() -> io.Input:
-    return io.Float.Input(
-        "cfg",
-        default=8.0,
-        min=0.0,
-        max=100.0,
-        step=0.1,
-        round=0.01,
-        tooltip="The guidance scale, in every stage.",
-    )
+from ..moce.scoring import Scorer
+from ..moce.search import USUAL_SPAN
+from ..moce.space import Switch
+from . import host, ksampler
+from .base import MENU, ConceptsSocket, Node, ScorerSocket
+from .ksampler import MAX_STEPS, KSampling
 
 
 def _prompts() -> list[io.Input]:
@@ -64,60 +51,76 @@ def _third_stage() -> list[io.Input]:
     ]
 
 
-def _guider(given: dict[str, Any], has_middle: bool) -> StagedGuider:
-    early = [given["first"], given["middle"]][: 1 + has_middle]
-    return StagedGuider(given["model"], early, given["positive"], given["negative"], given["cfg"])
+@dataclass(frozen=True)
+class _Stages:
+    """The inputs that the sampler and the guider share."""
+
+    first: Any
+    middle: Any
+    positive: Any
+    negative: Any
+    switch_step: int
+    third_step: int
+
+    def guider(self, model: Any, cfg: float, uses_middle: bool = True) -> StagedGuider:
+        early = (
+            [self.first, self.middle] if uses_middle and self.middle is not None else [self.first]
+        )
+        return StagedGuider(model, early, self.positive, self.negative, cfg)
+
+    @property
+    def fixed_switch(self) -> Switch:
+        if self.middle is None:
+            return (self.switch_step,)
+        if self.third_step < self.switch_step:
+            raise ValueError(
+                f"third_step ({self.third_step}) comes before switch_step ({self.switch_step}). Raise it."
+            )
+        return self.switch_step, self.third_step
 
 
-def _fixed_switch(given: dict[str, Any]) -> Switch:
-    first, third = given["switch_step"], given["third_step"]
-    if given["middle"] is not None and third < first:
-        raise ValueError(f"third_step ({third}) comes before switch_step ({first}). Raise it.")
-    return (first,) if given["middle"] is None else (first, third)
+def _missing(**inputs: Any) -> list[str]:
+    return [name for name, value in inputs.items() if value is None]
 
 
-def _easel(given: dict[str, Any], has_middle: bool) -> sampling.Easel:
-    model, sigmas, second = given["model"], given["sigmas"], [given[name] for name in _SECOND]
-    if missing := [name for name in _SECOND if given[name] is None and any(second)]:
+def _second_guider(model: Any, second_model: Any, positive: Any, negative: Any) -> Any:
+    missing = _missing(
+        second_model=second_model, second_positive=positive, second_negative=negative
+    )
+    if len(missing) in (1, 2):
         raise ValueError(
             f"The three second_ inputs come as a set. Connect {' and '.join(missing)}."
         )
-    if sigmas is None:
-        choice = (given[name] for name in ("steps", "sampler_name", "scheduler", "denoise"))
-        sigmas = sampling.schedule(model, *choice)
-    return sampling.Easel(
-        _guider(given, has_middle),
-        given["latent_image"],
-        given["seed"],
-        given["sampler_name"],
-        sigmas,
-        given["sketch_steps"],
-        sampling.second_guider(model, *second) if any(second) else None,
-    )
+    return None if missing else sampling.second_guider(model, second_model, positive, negative)
 
 
-def _search(given: dict[str, Any]) -> staging.Outcome:
-    if missing := [name for name in ("vae", "scorer", "concepts") if given[name] is None]:
+def _judge(vae: Any, scorer: Scorer | None, concepts: Concepts | None) -> staging.Judge:
+    if vae is None or scorer is None or concepts is None:
+        missing = ", ".join(_missing(vae=vae, scorer=scorer, concepts=concepts))
         raise ValueError(
-            f"A search must see and score its probes. Connect {', '.join(missing)}, or set search "
-            "to off."
+            f"A search must see and score its probes. Connect {missing}, or set search to off."
         )
-    span, concepts = (given["earliest"], given["latest"]), given["concepts"]
-    if span[0] > span[1]:
-        raise ValueError(f"earliest ({span[0]}) is after latest ({span[1]}). Swap them.")
-    if given["latent_image"]["samples"].is_nested:
+    return staging.Judge(vae, scorer, concepts)
+
+
+def _search(
+    sampler: sampling.StagedSampler,
+    search: str,
+    span: tuple[float, float],
+    per_image: bool,
+    judge: staging.Judge,
+) -> staging.Outcome:
+    if sampler.start.is_nested:
         raise ValueError("A search can't score a latent with sound. Set search to off.")
-    has_middle = given["middle"] is not None and len(concepts.ordered) > 2
-    easel = _easel(given, has_middle)
-    easel.guider.zero_is_plain = easel.second is not None
-    if not concepts.staged or easel.steps < 2:
-        reason = (
-            "there are too few steps to switch" if concepts.staged else "the prompt needs no stages"
-        )
-        return staging.draw_fixed(easel, (0,) * (1 + has_middle), reason, given["vae"])
-    judge = staging.Judge(given["vae"], given["scorer"], concepts)
-    job = host.current_job()
-    return staging.draw_searching(easel, given["search"], span, given["per_image"], judge, job)
+    if judge.concepts.staged and sampler.steps > 1:
+        return staging.draw_searching(sampler, search, span, per_image, judge, host.current_job())
+    sampler.begin_search(keeps_last_stage=False)
+    reason = (
+        "there are too few steps to switch"
+        if judge.concepts.staged
+        else "the prompt needs no stages"
+    )
+    return staging.draw_fixed(sampler, sampler.plain, reason, judge.vae)
 
 
 class TwoStageSampler(Node):
@@ -132,32 +135,9 @@ class TwoStageSampler(Node):
                 io.Model.Input(
                     "model", tooltip="Draws every stage, unless second_model is connected."
                 ),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="The noise, which every probe shares.",
-                ),
-                io.Int.Input("steps", default=20, min=1, max=MAX_STEPS, tooltip="Steps in all."),
-                _cfg(),
-                io.Combo.Input(
-                    "sampler_name", samplers.KSampler.SAMPLERS, tooltip="As in KSampler."
-                ),
-                io.Combo.Input(
-                    "scheduler", samplers.KSampler.SCHEDULERS, tooltip="As in KSampler."
-                ),
+                *ksampler.settings_inputs(),
                 *_prompts(),
-                io.Latent.Input("latent_image", tooltip="The latent to denoise, with any mask."),
-                io.Float.Input(
-                    "denoise",
-                    default=1.0,
-                    min=0.0,
-                    max=1.0,
-                    step=0.01,
-                    tooltip="Below 1 keeps part of the latent, as in KSampler.",
-                ),
+                *ksampler.latent_inputs(),
                 _first(),
                 io.Combo.Input(
                     "search",
@@ -177,9 +157,7 @@ class TwoStageSampler(Node):
                     optional=True,
                     tooltip="What the scorer looks for. A search needs it.",
                 ),
-                io.Sigmas.Input(
-                    "sigmas", optional=True, tooltip="Replaces steps, scheduler and denoise."
-                ),
+                ksampler.sigmas_input(),
                 io.Model.Input(
                     "second_model",
                     optional=True,
@@ -195,24 +173,7 @@ class TwoStageSampler(Node):
                     optional=True,
                     tooltip="The negative, encoded for second_model.",
                 ),
-                io.Float.Input(
-                    "earliest",
-                    optional=True,
-                    default=USUAL_SPAN[0],
-                    min=0.0,
-                    max=1.0,
-                    step=0.005,
-                    tooltip="The earliest switch to try, as a share of the steps.",
-                ),
-                io.Float.Input(
-                    "latest",
-                    optional=True,
-                    default=USUAL_SPAN[1],
-                    min=0.0,
-                    max=1.0,
-                    step=0.005,
-                    tooltip="The latest switch to try. Raise it if the first concept is still lost there.",
-                ),
+                *ksampler.span_inputs(USUAL_SPAN),
                 io.Boolean.Input(
                     "per_image",
                     optional=True,
@@ -225,38 +186,47 @@ class TwoStageSampler(Node):
                     default=0,
                     min=0,
                     max=100,
-                    tooltip="For the fast search: steps from the switch to a sketch. 0 means an eighth of all steps.",
+                    tooltip="For the fast search: steps from the switch to a sketch. 0 means one, or an eighth of a long schedule.",
                 ),
                 *_third_stage(),
             ],
-            outputs=[
-                io.Latent.Output(display_name="latent", tooltip="The denoised latent."),
-                io.Image.Output(
-                    display_name="probes",
-                    tooltip="A sheet of each probe with its scores, and a plot of the scores.",
-                ),
-                io.Int.Output(
-                    display_name="switch_step",
-                    tooltip="The chosen step (of the first image). 0 is plain sampling.",
-                ),
-                io.String.Output(
-                    display_name="report",
-                    tooltip="JSON: each probe, why the search stopped, and model calls beside a plain run's.",
-                ),
-            ],
+            outputs=ksampler.outputs(),
         )
 
     @classmethod
-    def run(cls, **given: Any) -> io.NodeOutput:
-        if given["search"] == "off":
-            easel = _easel(given, given["middle"] is not None)
-            outcome = staging.draw_fixed(easel, _fixed_switch(given), "search is off", given["vae"])
+    def run(
+        cls,
+        first: Any,
+        middle: Any,
+        positive: Any,
+        negative: Any,
+        switch_step: int,
+        third_step: int,
+        search: str,
+        vae: Any,
+        scorer: Scorer | None,
+        concepts: Concepts | None,
+        second_model: Any,
+        second_positive: Any,
+        second_negative: Any,
+        earliest: float,
+        latest: float,
+        per_image: bool,
+        sketch_steps: int,
+        **as_ksampler: Any,
+    ) -> io.NodeOutput:
+        settings = KSampling(**as_ksampler)
+        stages = _Stages(first, middle, positive, negative, switch_step, third_step)
+        second = _second_guider(settings.model, second_model, second_positive, second_negative)
+        if search == "off":
+            sampler = settings.sampler(stages.guider(settings.model, settings.cfg), second=second)
+            outcome = staging.draw_fixed(sampler, stages.fixed_switch, "search is off", vae)
         else:
-            outcome = _search(given)
-        host.current_job().say("Chosen: " + ", ".join(map(report.label, outcome.switches)))
-        latent = sampling.as_latent(given["latent_image"], outcome.samples)
-        step = outcome.switches[0][0]
-        return io.NodeOutput(latent, to_tensor(outcome.sheet), step, as_json(outcome.report))
+            judge, span = _judge(vae, scorer, concepts), ksampler.checked_span(earliest, latest)
+            guider = stages.guider(settings.model, settings.cfg, len(judge.concepts.ordered) > 2)
+            sampler = settings.sampler(guider, second=second, sketch_steps=sketch_steps)
+            outcome = _search(sampler, search, span, per_image, judge)
+        return io.NodeOutput(*settings.results(outcome))
 
 
 class Guider(Node):
@@ -271,7 +241,7 @@ class Guider(Node):
                 io.Model.Input("model", tooltip="Draws every stage."),
                 _first(),
                 *_prompts(),
-                _cfg(),
+                ksampler.cfg_input(),
                 _switch_step("How many of the sampler's steps use first."),
                 *_third_stage(),
             ],
@@ -279,7 +249,8 @@ class Guider(Node):
         )
 
     @classmethod
-    def run(cls, **given: Any) -> io.NodeOutput:
-        guider = _guider(given, given["middle"] is not None)
-        guider.switches = [_fixed_switch(given)]
+    def run(cls, model: Any, cfg: float, **inputs: Any) -> io.NodeOutput:
+        stages = _Stages(**inputs)
+        guider = stages.guider(model, cfg)
+        guider.switches = [stages.fixed_switch]
         return io.NodeOutput(guider)

@@ -13,7 +13,7 @@ from ..common import sheets
 from ..common.batches import for_each_image
 from ..common.job import Job, usage
 from ..common.mllm import MLLM
-from ..common.pictures import MAX_BATCH, to_pil, to_tensor
+from ..common.pictures import MAX_BATCH, to_pil
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer, measure, strengths
 from ..planners import grading
@@ -33,6 +33,7 @@ from .base import (
     ScorerSocket,
     Scores,
     ScoresSocket,
+    as_image,
     as_json,
     locator_input,
 )
@@ -171,7 +172,7 @@ class ScoreImage(Node):
         each, inspections = zip(*for_each_image(mllm, pictures, purpose, judge, job), strict=True)
         pooled = _pooled(each)
         job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
-        sheet = to_tensor(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
+        sheet = as_image(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
         report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
         figures = [
             pooled[name] for name in ("dsg", "dsg_independent", "fraction", "full_mark", "grade")

@@ -29,6 +29,8 @@ MOVED = {
     "planners.transport": ["planners.mllms.transport"],
     "planners.wording": ["planners.loop.wording", "planners.loop.matching"],
 }
+# The names that have changed, in a module that has stayed.
+RENAMED = {"moce.sampling": {"Easel": "StagedSampler"}}
 
 
 def forwarding(module: str) -> Callable[[str], Any]:
@@ -37,7 +39,10 @@ def forwarding(module: str) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         # `from package import module` asks for an attribute first, perhaps in mid-import.
         if not name.startswith("__") and not _is_submodule(module, name):
-            for place in MOVED[module.removeprefix(f"{_PACKAGE}.")]:
+            released = module.removeprefix(f"{_PACKAGE}.")
+            if new_name := RENAMED.get(released, {}).get(name):
+                return getattr(sys.modules[module], new_name)
+            for place in MOVED.get(released, ()):
                 if hasattr(home := import_module(f"{_PACKAGE}.{place}"), name):
                     return getattr(home, name)
         raise AttributeError(f"module {module!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ export async function arrange(given) {
   // A template opens fitted to the window, so every pixel here costs legibility.
   const WIDTH = 280, GAP = 12, TITLE = LiteGraph.NODE_TITLE_HEIGHT;
   const SIZES = {
+    probes: [572, 620],
     GraPEFixImage: [600, 960],
     GraPEPlanIteratorEnd: [572, 620],
     PrimitiveStringMultiline: [400, 150],
@@ -27,7 +28,10 @@ export async function arrange(given) {
     }
     const [width, height] = node.computeSize();
     const spare = TALKS.test(node.type) ? 60 : 0;
-    node.setSize(SIZES[node.type] ?? [Math.min(Math.max(width, WIDTH), 320), height + spare]);
+    node.setSize(
+      SIZES[node.title] ?? SIZES[node.type] ??
+        [Math.min(Math.max(width, WIDTH), 320), height + spare],
+    );
   }
 
   // Returns the far corner.

@@ -86,9 +86,10 @@ TEMPLATES = {
     ),
     "moce_z_image": Template(
         graphs.moce_flow,
-        "## MoCE on Z-Image Turbo\nThe fast search sketches a few switch steps, and finishes only "
-        "the best. Plain sampling is one of the candidates. If the first concept is still lost, "
-        f"raise `latest`.\n\n{_LOCAL}",
+        "## Rescue a concept that vanishes\nType a prompt and run. If the plain picture loses one of "
+        "its things, that thing is drawn alone for the first few steps. A judge, a language model "
+        "that can see, picks the step at which to switch to the whole prompt. `probes` shows what "
+        f"was tried.\n\n{_LOCAL}",
     ),
     "moce_then_grape": Template(
         graphs.moce_then_grape,
@@ -103,9 +104,9 @@ DEMOS = {
         "their counts and colours (red, green, blue, yellow, purple, black).",
     ),
     "moce_miniature": Template(
-        demo.moce,
+        demo.rescue,
         "## MoCE on miniature models\nThe blind spots are a triangle holding a red dot, a star "
-        "holding a green dot and a square holding a blue dot. Change the concepts with the prompt.",
+        "holding a green dot and a square holding a blue dot.",
         "fixed",
     ),
 }

@@ -181,28 +181,25 @@ def moce_paper() -> Graph:
 
 
 def _z_image_in_stages(graph: Graph, z_image: Model, prompt: Node, seed: Node, mllm: Node) -> Node:
-    graph.group("Concepts")
-    concepts = graph.add("MoCEConcepts", prompt=prompt, mllm=mllm)
-    scorer = graph.add("MoCEScorerFromMLLM", mllm=mllm)
-    with graph.subgraph("Encode the stages"):
-        sampling = parts.z_image_sampling(graph, z_image, prompt, seed)
-        first = parts.encode(graph, z_image, concepts.output("first_prompt"))
+    latent = parts.z_image_latent(graph)
     graph.group("In stages")
-    search = {"search": "fast", "switch_step": 5, "scorer": scorer, "concepts": concepts}
-    return graph.add("MoCESampler", **sampling, **search, first=first, vae=z_image.vae)
+    given = {"clip": z_image.clip, "vae": z_image.vae, "mllm": mllm, "prompt": prompt}
+    return graph.add(
+        "MoCEAutoSampler", **parts.z_image_settings(z_image, seed), **given, latent_image=latent
+    )
 
 
 def moce_flow() -> Graph:
     graph, prompt, seed = _begin("tomato soup served in a crystal flower vase")
     graph.group("Models")
     z_image, mllm = parts.z_image(graph), parts.judge(graph)
-    graph.group("Plain, to compare", below=True)
-    plain = parts.z_image_draw(graph, z_image, prompt, seed)
     sampler = _z_image_in_stages(graph, z_image, prompt, seed, mllm)
     image = parts.decode(graph, z_image, sampler)
+    plain = graph.add(
+        "VAEDecode", "Plain, to compare", samples=sampler.output("plain"), vae=z_image.vae
+    )
     graph.group("Probes")
     graph.add("PreviewImage", "probes", images=sampler.output("probes"))
-    parts.score(graph, image, prompt, mllm)
     return _show(graph, plain, image, "moce", below=True)
 
 

@@ -154,7 +154,14 @@ def test_moce_and_its_scorers(card, rig):
     best = rig.add(
         "GraPEPickBest", image=image, scores=balance.output("scores"), count=1, latent=found["fast"]
     )
-    assert_placed_alike(card, rig, image, best=best, **found)
+    parts = {
+        "clip": generator.output("CLIP"),
+        "vae": generator.output("VAE"),
+        "mllm": rig.add("MiniatureReader"),
+    }
+    settings = {name: own for name, own in sampling.items() if name not in ("positive", "negative")}
+    auto = rig.add("MoCEAutoSampler", **settings, **parts, prompt=graphs.BLIND_SPOT)
+    assert_placed_alike(card, rig, image, best=best, auto=auto, plain=auto.output("plain"), **found)
     value(card, rig, stitched(rig, found["fast"].output("probes"), image))
 
 

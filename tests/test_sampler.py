@@ -1,11 +1,19 @@
 import json
+import runpy
+from types import SimpleNamespace
 
 import pytest
+import torch
 from comfy.samplers import KSampler
+from comfy_extras.nodes_pag import PerturbedAttentionGuidance
 
 from grape_moce.demo import graphs
 from grape_moce.harness.graph import Graph
-from helpers import fails, fresh, picture, seen, value, values
+from grape_moce.moce.guider import StagedGuider
+from grape_moce.moce.sampling import StagedSampler, schedule
+from helpers import DATA, fails, fresh, picture, seen, value, values
+
+tiny = SimpleNamespace(**runpy.run_path(DATA.parent / "stubs" / "tiny.py"))
 
 
 class Bench:
@@ -103,11 +111,8 @@ def test_a_controlnet_acts_on_both_stages(server):
 def test_the_switch_is_a_count_of_steps(server):
     bench = Bench()
     assert bench.same(server, bench.staged(switch_step=0), bench.plain())
-    assert bench.same(
-        server, bench.staged(switch_step=8), bench.plain(positive=bench.text("first"))
-    )
-    drawn = values(server, bench.graph, **{f"k{k}": bench.staged(switch_step=k) for k in range(9)})
-    assert len(set(map(repr, drawn.values()))) == 9
+    drawn = values(server, bench.graph, **{f"k{k}": bench.staged(switch_step=k) for k in range(8)})
+    assert len(set(map(repr, drawn.values()))) == 8
 
 
 @pytest.mark.parametrize(
@@ -206,3 +211,100 @@ def test_a_blind_spot_is_rescued_with_a_step_for_each_image(server, search):
     assert search == "binary" or len({tuple(own["chosen"]) for own in searches}) > 1
     graph, _ = miniature(search="off", switch_step=0)
     assert value(server, graph, score) <= 0.25
+
+
+def with_area(bench, text):
+    whole, part = bench.text(text), bench.text("a corner")
+    place = {"width": 0.5, "height": 0.5, "x": 0.0, "y": 0.0, "strength": 1.0}
+    area = bench.graph.add("ConditioningSetAreaPercentage", conditioning=part, **place)
+    return bench.graph.add("ConditioningCombine", conditioning_1=whole, conditioning_2=area)
+
+
+def test_an_area_acts_in_its_own_stage_alone(server):
+    bench = Bench()
+    assert bench.same(
+        server, bench.staged(first=with_area(bench, "first"), switch_step=0), bench.plain()
+    )
+    regional = with_area(bench, "whole")
+    assert bench.same(
+        server, bench.staged(first=regional, positive=regional), bench.plain(positive=regional)
+    )
+    assert not bench.same(server, bench.staged(first=with_area(bench, "first")), bench.staged())
+
+
+PATCHES = {
+    "EasyCache": lambda b: {
+        "model": b.graph.add(
+            "EasyCache",
+            model=b.model,
+            reuse_threshold=3.0,
+            start_percent=0.1,
+            end_percent=1.0,
+            verbose=False,
+        )
+    },
+    "random numbers": lambda b: {"model": b.graph.add("NoisyPatch", model=b.model)},
+    "keyframes": lambda b: {"first": b.graph.add("Keyframed", conditioning=b.text("first"))},
+}
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_under_a_patch_with_state_a_probe_is_the_fixed_run(server, patch):
+    bench = Bench(steps=20)
+    patched = PATCHES[patch](bench)
+    report = json.loads(value(server, bench.graph, bench.searching(**patched).output("report")))
+    *_, last = (probe["switch"][0] for probe in report["searches"][0]["probes"])
+    fixed = bench.graph.add(
+        "VAEDecode", samples=bench.staged(switch_step=last, **patched), vae=bench.model[2]
+    )
+    assert seen(server, bench.looks)[-1]["hashes"] == value(server, bench.graph, fixed)["hashes"]
+
+
+def test_with_pag_each_image_is_guided_at_its_own_stage():
+    def drawn(*switches):
+        model = tiny.model("eps", 16, 0, lambda timestep: None)
+        (guided,) = PerturbedAttentionGuidance.execute(model, 3.0).args
+        first, whole, empty = (
+            tiny.TextEncoder(16).encode_from_tokens_scheduled(n) for n in range(3)
+        )
+        guider, sigmas = (
+            StagedGuider(guided, [first], whole, empty, 3.0),
+            schedule(model, 8, "euler", "normal", 1.0),
+        )
+        return StagedSampler(guider, {"samples": torch.zeros(2, 4, 8, 8)}, 0, "euler", sigmas).draw(
+            switches
+        )
+
+    with torch.inference_mode():
+        assert torch.equal(drawn((6,), (1,)), torch.stack([drawn((6,))[0], drawn((1,))[1]]))
+
+
+def test_a_switch_past_the_end_is_an_error_only_where_it_is_used(server):
+    for change, name in [
+        ({"switch_step": 8}, "switch_step is 8"),
+        ({"middle": True}, "third_step is 10"),
+    ]:
+        bench = Bench()
+        inputs = {key: bench.text("m") if own is True else own for key, own in change.items()}
+        fails(server, bench.graph, bench.staged(**inputs), f"{name}, but there are only 8 steps")
+    bench = Bench()
+    assert bench.same(server, bench.staged(third_step=99), bench.staged())
+    assert value(server, bench.graph, bench.searching(switch_step=99, middle=bench.text("m")))
+
+
+@pytest.mark.parametrize(
+    "name", ["euler", "euler_ancestral", "res_multistep", "heun", "dpmpp_2m_sde", "uni_pc"]
+)
+def test_a_short_search_that_never_passes_costs_under_two_and_a_quarter_and_says_so(server, name):
+    bench = Bench(sampler_name=name)
+    found = bench.searching("fast", latest=0.65)
+    got = values(
+        server, bench.graph, report=found.output("report"), verdict=found.output("verdict")
+    )
+    report = json.loads(got["report"])
+    assert len(seen(server, bench.calls)) <= 2.25 * report["plain_model_calls"]
+    assert (report["images"][0]["verdict"], "✗ No step kept a:" in got["verdict"]) == (
+        "failed",
+        True,
+    )
+    assert bench.same(server, found, bench.plain())

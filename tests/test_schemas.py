@@ -62,6 +62,7 @@ def test_the_menu_opens_on_the_main_nodes(nodes):
         "GraPEPlanIterator",
         "GraPEPlanIteratorEnd",
         "MoCESampler",
+        "MoCEAutoSampler",
     }
 
 

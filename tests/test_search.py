@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts, find_concepts
 from grape_moce.moce.scoring import measure, strengths
-from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast
+from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast, next_round
+from grape_moce.planners.checks.setting import setting_of
 
 SPACE = Space(40, 1, 19, threshold=0.72, tolerance=0.01)
 
@@ -138,3 +139,44 @@ def test_a_models_ways_of_saying_nothing_and_a_wanted_intruder_are_dropped():
 
 def test_a_prompt_may_need_no_stages():
     assert find_concepts("a cat", {}, Saying('{"staged": false}'), Job()).first_prompt == "a cat"
+
+
+@pytest.mark.parametrize(("threshold", "as_paper"), [(0.5, False), (0.5, True), (None, False)])
+def test_probes_are_compared_on_all_their_concepts(threshold, as_paper):
+    plain, staged = Probe((0, 0), False, (0.0, 0.0, 1.0)), Probe((2, 4), False, (1.0, 0.0, 1.0))
+    assert (
+        Space(8, 1, 5, threshold, 0.01, 2, ranks_as_paper=as_paper).best([plain, staged]) == staged
+    )
+
+
+@given(st.integers(1, 5), st.integers(0, 2))
+def test_on_eight_steps_any_window_is_found_in_three_visits_of_the_judge(low, width):
+    space, scores, probes, rounds = Space(8, 1, 5, 0.5, 0.01), window(low, low + width), [], 0
+    while isinstance(moves := next_round("fast", space, probes), list):
+        probes += [Probe(move.switch, move.sketch, scores(move)) for move in moves]
+        rounds += 1
+    assert (rounds, probes[-1].sketch, space.passes(probes[-1].scores)) == (3, False, True)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "first"),
+    [
+        ("soup in a vase", "a vase"),
+        (
+            "ohwx, watercolor painting of soup in a vase, seen from above",
+            "ohwx, watercolor painting of a vase, seen from above",
+        ),
+        (
+            "Soup in a vase on a table. (soft light:1.2), 35mm, <lora:ink:0.8>",
+            "a vase, (soft light:1.2), 35mm, <lora:ink:0.8>",
+        ),
+        (
+            "masterpiece, soup in a p3rs0n vase in the style of Monet",
+            "masterpiece, a vase, p3rs0n, in the style of Monet",
+        ),
+        ("一个花瓶里的汤，电影风格", "a vase, 电影风格"),
+    ],
+)
+def test_the_first_stage_keeps_style_viewpoint_and_trigger_words(prompt, first):
+    concepts = Concepts(prompt, (Concept("a vase"), Concept("soup")), setting=setting_of(prompt))
+    assert concepts.first_prompt == first

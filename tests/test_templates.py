@@ -1,12 +1,16 @@
 import gzip
+import io
 import json
 import os
 import re
 from itertools import combinations
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
+from grape_moce.common.pictures import to_tensor
+from grape_moce.demo import reader
 from grape_moce.evaluation.client import PromptError
 from grape_moce.evaluation.prompts import Prompt
 from grape_moce.evaluation.workflow import Workflow, find_node
@@ -106,15 +110,19 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
 @pytest.fixture
 def press_run(server, page):
     """Presses the page's own button. On its way, the request gets small models for large ones."""
-    sent = []
+    sent, kept = [], []
 
     def shrink(route):
         body = route.request.post_data_json
         graph = Graph(body["prompt"])
         if not any(node["class_type"] == "MiniatureLoader" for node in graph.nodes.values()):
-            seed = dict(graph.nodes[graph.titled("seed")]["inputs"])
+            typed = {
+                graph.titled(title): dict(graph.nodes[graph.titled(title)]["inputs"])
+                for title in kept
+            }
             graph = standins.miniature(graph, 2, server.folder)
-            graph.nodes[graph.titled("seed")]["inputs"] = seed
+            for node_id, inputs in typed.items():
+                graph.nodes[node_id]["inputs"] = inputs
         for node in graph.nodes.values():
             inputs = node["inputs"]
             inputs |= {
@@ -125,7 +133,8 @@ def press_run(server, page):
         sent.append(graph)
         route.continue_(post_data=json.dumps({**body, "prompt": graph.nodes}))
 
-    def press():
+    def press(keeps_prompt=False):
+        kept[:] = ["seed", "prompt"] if keeps_prompt else ["seed"]
         with page.expect_response(
             lambda r: r.request.method == "POST" and r.url.endswith("/prompt")
         ) as got:
@@ -221,6 +230,27 @@ def test_it_runs_on_small_models_and_improves_the_picture(server, name):
     server.run(graph.nodes)
     before, after = (seen(server, label)[0] for label in labels)
     assert after > before
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY if name.startswith("moce")])
+def test_changing_only_the_prompt_rescues_another_blind_spot_and_spares_a_right_picture(
+    server, page, press_run, name
+):
+    open_template(page, name)
+    for prompt in ("a star holding a green dot", "a circle holding a black dot"):
+        page.evaluate(
+            "text => { app.graph.nodes.find((n) => n.title === 'prompt').widgets[0].value = text }",
+            prompt,
+        )
+        page.evaluate(
+            "app.graph.nodes.forEach((n) => n.title === 'seed' && (n.widgets[0].value = 0))"
+        )
+        graph, outputs = press_run(keeps_prompt=True)
+        content = server.image(outputs[graph.titled("after")]["images"][0])
+        assert reader.verdicts(to_tensor(Image.open(io.BytesIO(content)))[0], prompt) == [
+            True,
+            True,
+        ]
 
 
 def released(name):

@@ -17,8 +17,10 @@ from .prompt_text import triggers, without_tags
 from .style_words import CHINESE_STYLE
 
 _CLAUSE_END = re.compile(r"[,;:.!?\n，。；：、！—–]| - ")
-_CREDIT = re.compile(
+# Whose work it is to look like, and where it is seen from.
+CREDIT = re.compile(
     r"\b(?:in the style of|style of|(?:art|painted|drawn|directed|inspired) by|(?:shot|trending) on)\b.*|^\s*by\b.*"
+    r"|\b(?:(?:seen|viewed|shot|photographed) from\b.*|from (?:above|below|behind|the side)\s*$)"
 )
 _NOT_ENGLISH = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
 _PEOPLE = words("man woman girl boy person child lady guy character narrator")
@@ -229,7 +231,7 @@ def _is_foreign(clause: str) -> bool:
 
 def from_phrases(prompt: str) -> Checklist:
     parts = markup.split_outside_quotes(_CLAUSE_END, without_tags(prompt))
-    texts = [text for part in parts if (text := _CREDIT.sub("", part).strip())]
+    texts = [text for part in parts if (text := CREDIT.sub("", part).strip())]
     clauses = [_with_places_as_links(mentions(text)) for text in texts if not _is_foreign(text)]
     # Prose has verbs and adjectives that look like things. A list of tags has only things.
     is_prose = sum(not m.is_bare for clause in clauses for m in clause) > _FEW
@@ -248,5 +250,6 @@ def from_phrases(prompt: str) -> Checklist:
         for check, rank in zip(writer.checks, writer.ranks, strict=True)
     ]
     checks, dropped = most_important(weighted, writer.ranks)
-    skipped = dict.fromkeys([*writer.skipped, *triggers(prompt)])
+    credits = (credit[0].strip() for part in parts if (credit := CREDIT.search(part)))
+    skipped = dict.fromkeys([*writer.skipped, *credits, *triggers(prompt)])
     return Checklist(checks, prompt, left_out=(*dropped, *skipped))

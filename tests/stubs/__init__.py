@@ -13,7 +13,7 @@ from unittest.mock import patch
 import execution
 import torch
 from aiohttp import web
-from comfy import model_management
+from comfy import hooks, model_management
 from comfy_execution.graph_utils import ExecutionBlocker
 from server import PromptServer
 
@@ -226,6 +226,30 @@ def probe(mllm):
     devices = sorted({weight.device.type for weight in mllm.model.parameters()})
     network = vars(mllm.network).setdefault("mark", time.time())
     return json.dumps({"yes": yes, "devices": devices, "network": network})
+
+
+@node("MODEL", model="MODEL")
+def noisy_patch(model):
+    """Draws from the global generator at every pass."""
+    patched = model.clone()
+    patched.set_model_output_block_patch(lambda h, skip, options: (h + torch.randn_like(h), skip))
+    return patched
+
+
+@node("CONDITIONING", conditioning="CONDITIONING")
+def keyframed(conditioning):
+    """A hook whose keyframes last for a number of steps."""
+    hook = hooks.WeightHook(strength_model=1.0)
+    hook.weights, hook.need_weight_init = (
+        {"diffusion_model.out.2.bias": ("diff", (torch.ones(4),))},
+        False,
+    )
+    frames, group = hooks.HookKeyframeGroup(), hooks.HookGroup()
+    for start, strength in ((0.0, 1.0), (0.1, 0.0)):
+        frames.add(hooks.HookKeyframe(strength, start, guarantee_steps=3))
+    group.add(hook)
+    group.set_keyframes_on_hooks(frames)
+    return hooks.set_hooks_for_conditioning(conditioning, group)
 
 
 @node("GRAPE_MLLM")

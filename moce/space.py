@@ -1,0 +1,108 @@
+"""What a search moves in: switches, probes, and how probes compare."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+# The step at which each later stage begins. All zeros is plain sampling.
+Switch = tuple[int, ...]
+
+# Up to this many steps there are few places to switch, and one prediction is a good picture.
+MOST_SHORT_STEPS = 12
+# A similarity that is less than this share of another is the mark of a blind spot.
+_LOPSIDED = 2 / 3
+# Of the threshold. Among probes that all fail, a staged one must be this much nearer to passing.
+_CLEAR_LEAD = 0.25
+
+
+@dataclass(frozen=True)
+class Move:
+    switch: Switch
+    # A sketch gets from the switch to a picture in a step or a few. It can't be the result.
+    sketch: bool = False
+
+
+@dataclass(frozen=True)
+class Stop:
+    reason: str
+
+
+PASSED = Stop("every concept is above the threshold")
+NONE_PASSED = Stop("no probe had every concept above the threshold, so the best one was kept")
+
+
+@dataclass(frozen=True)
+class Probe:
+    switch: Switch
+    sketch: bool
+    # One for each concept, in the order in which they are drawn.
+    scores: tuple[float, ...]
+
+    @property
+    def is_plain(self) -> bool:
+        return not any(self.switch)
+
+    @property
+    def weakest(self) -> int:
+        return self.scores.index(min(self.scores))
+
+    @property
+    def holds_first(self) -> bool:
+        return self.weakest != 0
+
+
+@dataclass(frozen=True)
+class Space:
+    steps: int
+    earliest: int
+    latest: int
+    threshold: float | None
+    tolerance: float
+    switches: int = 1
+    # A similarity's threshold is rough, where a probability's means what it says.
+    scores_are_probabilities: bool = False
+    # The paper ranks probes by their lowest score, before anything else.
+    ranks_as_paper: bool = False
+
+    @property
+    def is_short(self) -> bool:
+        return self.steps <= MOST_SHORT_STEPS
+
+    @property
+    def plain(self) -> Switch:
+        return (0,) * self.switches
+
+    def kept(self, scores: Iterable[float]) -> int:
+        """How many of the concepts are there."""
+        return len([s for s in scores if self.threshold is not None and s > self.threshold])
+
+    def passes(self, scores: Sequence[float]) -> bool:
+        return self.kept(scores) == len(scores)
+
+    def convinces(self, scores: Sequence[float]) -> bool:
+        is_even = self.scores_are_probabilities or min(scores) > _LOPSIDED * max(scores)
+        return is_even and self.passes(scores)
+
+    def _lowest(self, probe: Probe) -> float:
+        """With a head start for plain sampling, which is what the user would have had."""
+        if not probe.is_plain:
+            return min(probe.scores)
+        lead = 0.0 if self.passes(probe.scores) else _CLEAR_LEAD * (self.threshold or 0.0)
+        return min(probe.scores) + max(lead, self.tolerance)
+
+    def best(self, probes: Iterable[Probe]) -> Probe:
+        """The most concepts, then the highest lowest score, and in a near tie a far higher sum."""
+        rivals = list(probes)
+        if not self.ranks_as_paper:
+            most = max(self.kept(probe.scores) for probe in rivals)
+            rivals = [probe for probe in rivals if self.kept(probe.scores) == most]
+        leader = max(rivals, key=self._lowest)
+        tied = [p for p in rivals if min(p.scores) >= min(leader.scores) - self.tolerance / 2]
+        fullest = max(tied, key=lambda probe: sum(probe.scores))
+        # Without a threshold, only the sum shows that one has a concept more.
+        has_more = sum(fullest.scores) - sum(leader.scores) > max(leader.scores) / 2
+        return fullest if has_more else leader
+
+
+def latest_probes(probes: Iterable[Probe]) -> dict[Switch, Probe]:
+    """A finished picture overrules its own sketch."""
+    return {probe.switch: probe for probe in probes}

@@ -1,0 +1,122 @@
+"""Where MoCE's concepts meet the checks of a prompt."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from ..common.batches import for_each_image
+from ..common.job import Job
+from ..common.memory import tried_once
+from ..common.mllm import MLLM, UnreadableError
+from ..common.pictures import to_pil
+from ..moce.concepts import ORDINALS, Concept, Concepts, find_concepts, strangers
+from ..moce.scoring import AskingScorer
+from ..planners.checks.check import Check
+from ..planners.checks.checklist import Checklist
+from ..planners.checks.english import Noun, singular
+from ..planners.checks.inspector import Inspector
+from ..planners.checks.setting import setting_of
+from ..planners.checks.writing import best_checklist
+
+# Of two things so placed, the second is the larger shape, which sampling settles first.
+_HOLDS = ("in", "inside", "on", "on top of")
+
+
+def in_setting(concepts: Concepts) -> Concepts:
+    return replace(concepts, setting=setting_of(concepts.prompt, concepts.names))
+
+
+def stale_warning(stale: Sequence[str], remedy: str) -> str:
+    return f"Warning: the prompt doesn't mention {' or '.join(repr(name[:80]) for name in stale)}. {remedy}"
+
+
+def _by_rule(checklist: Checklist) -> tuple[Concept, ...]:
+    claims = [check.claim for check in checklist.checks]
+    holders = {
+        c.other.key for c in claims if c.kind == "position" and c.other and c.value in _HOLDS
+    }
+    things = [claim for claim in claims if claim.kind == "present" and claim.subject]
+    things.sort(key=lambda claim: not (claim.subject and claim.subject.key in holders))
+    return tuple(Concept(claim.value) for claim in things)[: len(ORDINALS)]
+
+
+def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Concepts:
+    """What is typed comes first, if it is in the prompt. A model fills in the rest, or else a rule."""
+    stale = strangers(prompt, typed)
+    given = {} if stale else dict(zip(ORDINALS, typed, strict=False))
+    found = Concepts(prompt, tuple(map(Concept, given.values())))
+    if len(given) < 2 and getattr(mllm, "grade", "") != "small":
+        with suppress(UnreadableError):
+            request = "concepts", prompt, *given.values()
+            found = tried_once(mllm, request, lambda: find_concepts(prompt, given, mllm, job))
+    if len(found.ordered) < 2:
+        named = tuple(map(Concept, given.values()))
+        others = [
+            own
+            for own in _by_rule(best_checklist(mllm, prompt, job))
+            if _owner(Noun(own.name), named) is None
+        ]
+        found = Concepts(prompt, (*named, *others)[: len(ORDINALS)] or (Concept(prompt),))
+    warning = stale_warning(stale, "The typed concepts were not used.") if stale else ""
+    # Whether it needs stages is for a look at the plain picture to say, and not for a guess.
+    return in_setting(replace(found, staged=True, warning=warning))
+
+
+def _owner(noun: Noun, concepts: Sequence[Concept]) -> int | None:
+    for place, concept in enumerate(concepts):
+        if noun.head in map(singular, concept.name.lower().split()):
+            return place
+    return None
+
+
+def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[Check, int | None]]:
+    """Each check with the concept that it counts for. A relation counts for the later of its two."""
+    owned: list[tuple[Check, int | None]] = []
+    for check in checklist.checks:
+        owners = [_owner(noun, concepts.ordered) for noun in check.claim.nouns]
+        known = [owner for owner in owners if owner is not None]
+        counts = check.weight == "must" and known and len(known) == len(owners)
+        owned.append((check, max(known) if counts else None))
+    seen = {owner for check, owner in owned if check.claim.kind in ("present", "count")}
+    for place, name in enumerate(concepts.names):
+        if place not in seen:
+            owned.append((Check(f"Does the image show {name.rstrip('.')}?"), place))
+    if concepts.intruder:
+        bare = concepts.intruder.removeprefix("a ").removeprefix("an ").removeprefix("the ")
+        owned.append((Check(f"Is there no {bare}?"), 0))
+    return owned
+
+
+@dataclass(frozen=True)
+class InspectingScorer:
+    """A concept scores the chance of its least likely check: there, as many, as described, in its place."""
+
+    inspector: Inspector
+    threshold: float = AskingScorer.threshold
+    tolerance: float = AskingScorer.tolerance
+    gives_probabilities = True
+
+    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
+        return AskingScorer(self.inspector.mllm).match(images, texts, job)
+
+    def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
+        """Scores by image and concept."""
+        mllm = self.inspector.mllm
+        owned = _checks_by_concept(best_checklist(mllm, concepts.prompt, job), concepts)
+        checks = [check for check, _ in owned]
+
+        def score(image: Image.Image, job: Job) -> list[float]:
+            scores = [1.0] * len(concepts.ordered)
+            findings = self.inspector.inspect(image, checks, job).findings
+            for (_, owner), finding in zip(owned, findings, strict=True):
+                # What is unsure is no reason to change the picture.
+                if owner is not None and finding.verdict in ("met", "failed"):
+                    scores[owner] = min(scores[owner], finding.chance)
+            return scores
+
+        purpose = repr((owned, self.inspector.locator))
+        return torch.tensor(for_each_image(mllm, to_pil(images), purpose, score, job))
