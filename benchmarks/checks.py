@@ -26,9 +26,9 @@ from ..harness.server import import_host
 from ..planners.checks import witnesses
 from ..planners.checks.boxes import Boxes
 from ..planners.checks.check import Check
-from ..planners.checks.claims import KINDS
 from ..planners.checks.english import Noun, spelt
 from ..planners.checks.inspector import Inspector
+from ..planners.checks.kinds import KINDS
 from .measuring import progress, table
 
 SCENES = 12

@@ -2,11 +2,12 @@
 
 import base64
 import io
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 from PIL import Image, ImageDraw
@@ -14,38 +15,53 @@ from PIL import Image, ImageDraw
 from ..common import sheets
 from ..common.files import claim, mentions_early, write_file
 from ..planners.checks.boxes import Box
-from . import summary
+from ..planners.checks.kinds import KINDS
+from . import changes, summary
+from .changes import Change, Pairing, Picture
 from .client import Json
+from .intervals import Estimate
 from .store import Store
 from .tables import table_signature, write_table
 
-MAX_SHOWN, MAX_OF_A_BATCH, THUMBNAIL = 1000, 4, 256
+# Of each list. The page says so where it cuts one.
+MAX_SHOWN = 1000
+THUMBNAIL = 256
 _IS_OUR_PAGE = mentions_early(b": grape-moce report</title>")
 _FIRST_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
-_FIGURES = [f"{stage}_{measure}" for stage in summary.STAGES for measure in _FIRST_MEASURES]
 # Programs read these by place, so new columns go at the end.
 _HEADER = [
-    "run",
-    "number",
-    "prompt",
-    "seed",
-    *_FIGURES,
-    "seconds",
-    "error",
-    "before_soft_tifa",
-    "after_soft_tifa",
+    *("run", "number", "prompt", "seed"),
+    *(f"{stage}_{measure}" for stage in summary.STAGES for measure in _FIRST_MEASURES),
+    *(
+        "seconds",
+        "error",
+        "before_soft_tifa",
+        "after_soft_tifa",
+        "picture",
+        "better",
+        "same",
+        "worse",
+    ),
 ]
 
 
+class Search(NamedTuple):
+    record: Json
+    report: Json
+    search: Json
+    # The verdicts on its images. Older runs have none.
+    images: Sequence[Json]
+
+
 @dataclass(frozen=True)
-class Run:
+class Sweep:
     name: str
     store: Store
     results: list[Json]
     failures: list[Json]
 
     @classmethod
-    def read(cls, folder: Path, name: str) -> "Run":
+    def read(cls, folder: Path, name: str) -> "Sweep":
         store = Store(folder)
         records = store.results() if store.settings else []
         failures = [record for record in records if "error" in record]
@@ -61,6 +77,36 @@ class Run:
             summary.steps_per_plan,
         )
         return {measure.__name__: measure(self.results) for measure in (*measures, summary.cost)}
+
+    @cached_property
+    def skipped(self) -> dict[str, str]:
+        return self.store.skipped()
+
+    @cached_property
+    def pictures(self) -> list[Picture]:
+        return [picture for record in self.results for picture in changes.pictures(record)]
+
+    @cached_property
+    def tally(self) -> dict[Change, tuple[int, Estimate]]:
+        return changes.tally(self.pictures)
+
+    @cached_property
+    def searches(self) -> list[Search]:
+        found = []
+        for record, report in (
+            (record, own) for record in self.results for own in record["samplers"]
+        ):
+            searches, images = report["searches"], report.get("images", [])
+            for place, search in enumerate(searches):
+                found.append(
+                    Search(
+                        record,
+                        report,
+                        search,
+                        images[place : place + 1] if searches[1:] else images,
+                    )
+                )
+        return found
 
     def thumbnail(self, name: str, findings: Sequence[Json] = ()) -> str:
         if not (file := self.store.picture(name)).is_file():
@@ -87,35 +133,57 @@ class Run:
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
 
-def _rows(runs: Sequence[Run]) -> Iterator[list[Any]]:
-    for run in runs:
-        for record in [*run.results, *run.failures]:
-            scores = [record.get(stage, {}).get("score") or {} for stage in summary.STAGES]
-            figures = [score.get(measure) for score in scores for measure in _FIRST_MEASURES]
-            ending = (
-                record.get("seconds"),
-                record.get("error"),
-                *(s.get("soft_tifa") for s in scores),
-            )
-            yield [run.name, record["number"], record["prompt"], record["seed"], *figures, *ending]
+def _measure(record: Json, stage: str, measure: str) -> float | None:
+    """A grade that nobody asked for is 0 in older runs."""
+    score = record.get(stage, {}).get("score")
+    is_measured = score and (measure != "grade" or all("grade" in own for own in score["images"]))
+    return score.get(measure) if is_measured else None
 
 
-def write_report(folders: Sequence[Path], page: Path) -> list[Run]:
+def _row(run: Sweep, record: Json) -> list[Any]:
+    cells = {name: record.get(name) for name in ("number", "prompt", "seed", "seconds", "error")}
+    cells |= {"run": run.name, "picture": record.get("name")}
+    for stage in summary.STAGES:
+        cells |= {
+            f"{stage}_{measure}": _measure(record, stage, measure) for measure in summary.MEASURES
+        }
+    counts = Counter(own.change for own in ([] if "error" in record else changes.pictures(record)))
+    if counts.total() > counts["unmeasured"]:
+        cells |= {change: counts[change] for change in changes.CHANGES}
+    return [cells.get(name) for name in _HEADER]
+
+
+def _page(runs: Sequence[Sweep]) -> Iterator[str]:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("page"))
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    first, *others = runs
+    wrong = {kind for run in runs for picture in run.pictures for kind in picture.wrong_kinds}
+    return templates.get_template("report.html").generate(
+        runs=runs,
+        comparisons=[
+            (first, other, Pairing.of(first.pictures, other.pictures)) for other in others
+        ],
+        wrong_kinds=[kind for kind in KINDS if kind in wrong],
+        filters=[*changes.CHANGES, "failed", *(f"wrong-{kind}" for kind in KINDS)],
+        meanings=KINDS,
+        max_shown=MAX_SHOWN,
+        summary=summary,
+        changes=changes,
+    )
+
+
+def write_report(folders: Sequence[Path], page: Path) -> list[Sweep]:
     table = page.with_suffix(".csv")
     claim(page, _IS_OUR_PAGE)
     claim(table, table_signature(_HEADER))
     names = [folder.resolve().name for folder in folders]
-    runs = list(
-        map(Run.read, folders, names if len(set(names)) == len(names) else map(str, folders))
+    if len(set(names)) < len(names):
+        names = list(map(str, folders))
+    runs = list(map(Sweep.read, folders, names))
+    write_file(page, (part.encode(errors="replace") for part in _page(runs)), _IS_OUR_PAGE)
+    write_table(
+        table, _HEADER, (_row(run, record) for run in runs for record in run.results + run.failures)
     )
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    limits = {"max_shown": MAX_SHOWN, "max_of_a_batch": MAX_OF_A_BATCH}
-    stream = templates.get_template("report.html").stream(runs=runs, summary=summary, **limits)
-    write_file(page, (part.encode(errors="replace") for part in stream), _IS_OUR_PAGE)
-    write_table(table, _HEADER, _rows(runs))
     return runs

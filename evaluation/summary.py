@@ -1,11 +1,11 @@
 """The figures of a run. Prompts are the unit of every interval, since their seeds err together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from math import ceil
 from statistics import fmean
 
-from ..planners.checks.claims import KINDS, parse
+from ..planners.checks.kinds import KINDS, parse
 from .client import Json
 from .intervals import Estimate, estimate, gain
 from .store import prompt_of
@@ -18,6 +18,14 @@ MEASURES = {
     "full_mark": "ConceptMix full mark",
     "soft_tifa": "Soft-TIFA",
     "grade": "Planner's grade",
+}
+MEANINGS = {
+    "dsg": "Davidsonian Scene Graph: the share of checks passed, where a check fails with one that it needs.",
+    "dsg_independent": "The share of checks passed, each on its own.",
+    "fraction": "The share of all prompts' checks passed, pooled.",
+    "full_mark": "The share of pictures that pass every check.",
+    "soft_tifa": "GenEval2's score: the geometric mean of the judge's probabilities for the right answers.",
+    "grade": "The judge's own mark, from 1 to 100.",
 }
 _IMAGES_FOR_A_LEVEL = 20
 
@@ -88,7 +96,7 @@ def by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
             stage: [own[stage][kind] for own in prompts if kind in own[stage]] for stage in STAGES
         }
         if values["after"]:
-            table[str(kind)] = {stage: estimate(own) for stage, own in values.items() if own}
+            table[kind] = {stage: estimate(own) for stage, own in values.items() if own}
             if len(values["before"]) == len(values["after"]):
                 table[kind]["gain"] = gain(values["before"], values["after"])
     return table
@@ -148,19 +156,37 @@ def _judgements(result: Json) -> list[Json | None]:
     return [*(result.get(stage, {}).get("score") for stage in STAGES), *result["steps"]]
 
 
-_COSTS: dict[str, Callable[[Json], float]] = {
-    "Seconds": lambda r: r["seconds"],
-    "Edits and regenerations": lambda r: sum(len(i["attempts"]) - 1 for i in looped(r)),
-    "Sampler calls over a plain run's": lambda r: sum(
-        s["model_calls"] / max(s["plain_model_calls"], 1) for s in r["samplers"]
-    ),
-    "Planner calls": lambda r: _usage(r["loops"] + r["samplers"], "calls"),
-    "Planner tokens": lambda r: _usage(r["loops"] + r["samplers"], "input_tokens", "output_tokens"),
-    "Judge calls": lambda r: _usage(_judgements(r), "calls"),
-    "Judge tokens": lambda r: _usage(_judgements(r), "input_tokens", "output_tokens"),
+def _costs(result: Json) -> dict[str, float]:
+    """Those that it has a record of."""
+    costs = {"Seconds": result["seconds"]}
+    if result["loops"]:
+        costs["Edits and regenerations"] = sum(len(own["attempts"]) - 1 for own in looped(result))
+    if result["samplers"]:
+        ratios = (
+            own["model_calls"] / max(own["plain_model_calls"], 1) for own in result["samplers"]
+        )
+        costs["Sampler calls over a plain run's"] = sum(ratios)
+    reports = {"Planner": result["loops"] + result["samplers"], "Judge": _judgements(result)}
+    for role, own in reports.items():
+        if any(own):
+            costs[f"{role} calls"] = _usage(own, "calls")
+            costs[f"{role} tokens"] = _usage(own, "input_tokens", "output_tokens")
+    return costs
+
+
+COST_MEANINGS = {
+    "Seconds": "on the server, scoring included",
+    "Edits and regenerations": "pictures made after the first",
+    "Sampler calls over a plain run's": "1 is the cost of KSampler",
+    "Planner calls": "requests to the model that guides the work",
+    "Planner tokens": "the pieces of text and picture that a service bills",
+    "Judge calls": "requests made only for this report's scores",
+    "Judge tokens": "",
 }
 
 
-def cost(results: Sequence[Json]) -> dict[str, float]:
+def cost(results: Sequence[Json]) -> dict[str, float | None]:
     """Means for one prompt and seed."""
-    return {name: fmean(map(of, results)) if results else 0.0 for name, of in _COSTS.items()}
+    each = list(map(_costs, results))
+    known = {name: [own[name] for own in each if name in own] for name in COST_MEANINGS}
+    return {name: fmean(values) if values else None for name, values in known.items()}

@@ -67,6 +67,11 @@ class StagedGuider(samplers.CFGGuider):
         for name, conditioning in zip(self.stages, early, strict=False):
             marked = [[text, {"prompt_type": "positive", **rest}] for text, rest in conditioning]
             self.inner_set_conds({name: marked})
+            # Caches such as EasyCache know a conditioning by this, and fail on one that comes late.
+            for own, whole in zip(
+                self.original_conds[name], self.original_conds["positive"], strict=False
+            ):
+                own["uuid"] = whole["uuid"]
         self.request = Request([(0,) * len(early)])
         # The predictions that the sampler asked for in the last draw, and the model's calls in all.
         self.predictions = self.calls = 0

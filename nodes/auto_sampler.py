@@ -54,6 +54,8 @@ def _wants_plain() -> bool:
 
 
 class AutoSampler(Node):
+    aliases = ("missing concept", "fix")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

@@ -74,6 +74,13 @@ class Node(io.ComfyNode):
     """ComfyUI validates only widgets typed into the original graph: not links, nor loop copies."""
 
     run: ClassVar[Callable[..., io.NodeOutput]]
+    # Other words that people search for it by.
+    aliases: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def GET_NODE_INFO_V1(cls) -> dict[str, Any]:
+        """An older host's schema has no place for aliases."""
+        return {**super().GET_NODE_INFO_V1(), "search_aliases": list(cls.aliases)}
 
     @classmethod
     def validate_inputs(cls, seed: int | None = None) -> bool | str:

@@ -22,7 +22,6 @@ from ..planners.checks.inspector import Inspector
 from ..planners.checks.setting import setting_of
 from ..planners.checks.writing import best_checklist
 
-# Of two things so placed, the second is the larger shape, which sampling settles first.
 _HOLDS = ("in", "inside", "on", "on top of")
 
 
@@ -35,13 +34,13 @@ def stale_warning(stale: Sequence[str], remedy: str) -> str:
 
 
 def _by_rule(checklist: Checklist) -> tuple[Concept, ...]:
-    claims = [check.claim for check in checklist.checks]
-    holders = {
-        c.other.key for c in claims if c.kind == "position" and c.other and c.value in _HOLDS
-    }
-    things = [claim for claim in claims if claim.kind == "present" and claim.subject]
-    things.sort(key=lambda claim: not (claim.subject and claim.subject.key in holders))
-    return tuple(Concept(claim.value) for claim in things)[: len(ORDINALS)]
+    """A thing that holds another is the larger shape, which sampling settles first."""
+    things = [check.claim.value for check in checklist.checks if check.claim.kind == "present"]
+    text = " ".join(checklist.prompt.lower().split())
+    holders = [
+        thing for thing in things if any(f" {word} {thing.lower()}" in text for word in _HOLDS)
+    ]
+    return tuple(map(Concept, dict.fromkeys([*holders, *things])))[: len(ORDINALS)]
 
 
 def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Concepts:

@@ -246,6 +246,8 @@ class LoadDiffusersEditor(Node):
 
 
 class MakeEditor(Node):
+    aliases = ("klein", "kontext", "qwen edit")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         own = _settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own.")

@@ -86,6 +86,8 @@ def _plan(prompt: str, steps: str) -> Plan:
 
 
 class FixImage(Node):
+    aliases = ("count", "loop", "repair", "mend")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

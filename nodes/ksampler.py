@@ -133,7 +133,7 @@ class KSampling:
     def results(self, outcome: Outcome) -> tuple[Any, ...]:
         """In the order of `outputs`. The node shows the verdict too."""
         host.current_job().say(outcome.sentence)
-        (step, *_), *_ = outcome.switches
+        step = next(iter(outcome.switches[0]), 0)
         return (
             self.latent(outcome.samples),
             as_image(outcome.sheet),

@@ -28,6 +28,8 @@ def _detectors() -> dict[str, str]:
 
 
 class LoadLocator(Node):
+    aliases = ("count", "detector")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

@@ -81,6 +81,8 @@ def _own_body() -> Body:
 
 
 class PlanIterator(Node):
+    aliases = ("loop", "fix")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         schema = io.Schema(

@@ -18,6 +18,8 @@ from .passes import Progress, Tally
 
 
 class PlanIteratorEnd(Node):
+    aliases = ("loop end",)
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

@@ -65,6 +65,8 @@ def _local_models() -> dict[str, str]:
 
 
 class Local(Node):
+    aliases = ("judge", "vlm")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -107,6 +109,8 @@ def _profile_names() -> list[str]:
 
 
 class Api(Node):
+    aliases = ("judge", "vlm")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
@@ -166,6 +170,8 @@ class Api(Node):
 
 
 class FromClip(Node):
+    aliases = ("judge", "vlm")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

@@ -44,6 +44,8 @@ def _shown(plans: Plans, job: Job) -> tuple[Plans, str, str]:
 
 
 class MakeChecklist(Node):
+    aliases = ("count", "questions")
+
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(

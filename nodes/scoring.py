@@ -81,7 +81,7 @@ class ScoreImage(Node):
             "GraPEScoreImage",
             "Score Image",
             _CATEGORY,
-            description="Measures how well images match a checklist, as DSG, ConceptMix and GenEval2 do.",
+            description="Scores how many of a checklist's questions each image passes, as published benchmarks do.",
             inputs=[
                 io.Image.Input("image", tooltip="The images to judge."),
                 MLLMSocket.Input(
@@ -173,7 +173,14 @@ class ScoreImage(Node):
         pooled = _pooled(each)
         job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
         sheet = as_image(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
-        report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
+        report = as_json(
+            {
+                **pooled,
+                **({} if grade else {"grade": None}),
+                "images": each,
+                "mllm": usage(job.calls),
+            }
+        )
         figures = [
             pooled[name] for name in ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
         ]

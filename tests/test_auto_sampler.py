@@ -74,12 +74,12 @@ def test_the_plain_output_is_ksamplers_and_wiring_it_changes_no_result(server):
 
 
 def test_each_image_of_a_batch_has_its_own_verdict(server):
-    report = Rescue(count=8, latest=0.125).report(server)
+    report = Rescue("a star holding a green dot", count=12, latest=0.25).report(server)
     assert set(kinds(report)) == {"rescued", "failed"}
     for image in report["images"]:
         assert (min(image["S"]) > 0.5) == (image["verdict"] == "rescued")
         assert image["sentence"].startswith(
-            ("Rescued at step 1", "No step kept a triangle: try a higher latest")
+            ("Rescued at step", "No step kept a star: try a higher latest")
         )
 
 

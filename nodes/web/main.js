@@ -9,6 +9,7 @@ const { document } = globalThis;
 const NODES = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
 // When the node is made taller, the room goes to the panel.
 const BOX_HEIGHTS = { prompt: 100, checks: 64, steps: 64 };
+const FIRST_WITH_ALIASES = 38;
 const RUN = "grape_moce_run";
 const REMEMBERED = "grape-moce.runs";
 // As many as the server keeps.
@@ -56,6 +57,16 @@ app.registerExtension({
     });
     // The server knows that a run is over only once it has left the queue.
     api.addEventListener("status", () => followAll());
+  },
+
+  // An older page searches only the names.
+  beforeRegisterNodeDef(_, definition) {
+    const [major, minor] = globalThis.__COMFYUI_FRONTEND_VERSION__.split(".").map(Number);
+    const isOurs = definition.category?.startsWith("grape-moce") &&
+      definition.search_aliases?.length;
+    if (isOurs && major === 1 && minor < FIRST_WITH_ALIASES) {
+      definition.display_name += ` (${definition.search_aliases.slice(0, 2).join(", ")})`;
+    }
   },
 
   nodeCreated(node) {

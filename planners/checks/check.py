@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .claims import Claim, parse
+from .claims import Claim
+from .kinds import KINDS, parse
 
 Weight = Literal["must", "nice"]
-_TOWARDS = {"on": "onto"}
 
 
 @dataclass(frozen=True)
@@ -27,22 +27,10 @@ class Check:
     @property
     def requirement(self) -> str:
         """The check as something to ask a generator for."""
-        claim = self.claim
-        thing = claim.subject.text if claim.subject else "image"
-        match claim.kind:
-            case "present":
-                return claim.value
-            case "absent":
-                return f"no {thing}"
-            case "count":
-                assert claim.subject
-                return f"{claim.amount} {claim.subject.counted(claim.count)}"
-            case "attribute" | "position":
-                return f"the {thing} {claim.place}"
-            case "text":
-                return f'the {thing} saying "{claim.value}"'
-        verb, _, rest = (bare := self.question.rstrip("?？؟ ")).partition(" ")
-        return rest if verb.lower() in ("is", "are") else bare
+        bare = self.question.rstrip("?？؟ ")
+        verb, _, rest = bare.partition(" ")
+        as_asked = rest if verb.lower() in ("is", "are") else bare
+        return KINDS[self.claim.kind].requirement(self.claim) or as_asked
 
     @property
     def has_usual_fix(self) -> bool:
@@ -53,23 +41,5 @@ class Check:
     @property
     def usual_fix(self) -> str:
         """For when nothing is known of the image but that it fails."""
-        claim = self.claim
-        thing = claim.subject.text if claim.subject else ""
-        match claim.kind:
-            case "present":
-                return f"Add {claim.value[0].lower()}{claim.value[1:]}"
-            case "absent":
-                return f"Remove the {thing}"
-            case "count":
-                return f"Show {self.requirement}"
-            case "attribute":
-                return f"Make the {thing} {claim.value.replace('made of', 'out of').removeprefix('made ')}"
-            case "position":
-                start, _, rest = claim.place.partition(" ")
-                towards = _TOWARDS.get(start, start) if claim.other else "to"
-                return f"Move the {thing} {towards} {rest}"
-            case "text" if thing:
-                return f'Make the {thing} say "{claim.value}"'
-            case "text":
-                return f'Write the text "{claim.value}"'
-        return f"Edit the image so this is true: {self.question}"
+        fix = KINDS[self.claim.kind].fix(self.claim)
+        return fix or f"Edit the image so this is true: {self.question}"

@@ -79,9 +79,8 @@ class Reading:
 class Finding:
     check: Check
     readings: tuple[Reading, ...] = ()
-    # Of the subject, and of what it is related to. None where no locator could say.
+    # Of the subject. None where no locator could say.
     boxes: Boxes | None = None
-    other_boxes: Boxes | None = None
     # What the text was read as.
     text: str | None = None
     # The probability of yes to the question just as it is written.

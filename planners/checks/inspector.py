@@ -100,7 +100,7 @@ class Inspector:
         claim, written, finding = check.claim, questions.as_written(check), Finding(check)
         readings = []
         if written.form == "yes/no":
-            yes, rates = chance_of_yes(answer(written)), getattr(self.asked, claim.kind)
+            yes, rates = chance_of_yes(answer(written)), self.asked.of_kind(claim.kind)
             finding = replace(finding, as_written=yes)
             # Asked both ways whether a thing is absent, a model is still one witness.
             if rates.is_telling and not (is_open and claim.kind == "absent"):
@@ -133,7 +133,7 @@ class Inspector:
         ):
             reading = Reading.of_yes("locator", claim, float(holds), self.boxed.position)
         readings = (*finding.readings, reading) if reading else finding.readings
-        return replace(finding, readings=readings, boxes=boxes, other_boxes=others)
+        return replace(finding, readings=readings, boxes=boxes)
 
 
 @dataclass
@@ -192,9 +192,7 @@ class _SecondLook:
         others = [q for check in self.checks if (q := questions.otherwise(check))]
         answer = self._ask(None, question, others)
         if question.form == "yes/no":
-            rates = max(
-                _REPHRASED, getattr(self.inspector.asked, finding.check.claim.kind), key=sum
-            )
+            rates = max(_REPHRASED, self.inspector.asked.of_kind(finding.check.claim.kind), key=sum)
             reading = Reading.of_yes(
                 "mllm again", finding.check.claim, chance_of_yes(answer), rates
             )

@@ -11,7 +11,7 @@ from ...common import markup
 from ...common.mllm import UnreadableError
 from ..plan import MAX_INSTRUCTION, MAX_STEPS
 from .check import Check
-from .claims import parse
+from .kinds import parse
 
 _SEPARATOR = re.compile(
     r"\||\t|->|=>|→|(?<=[?？؟])\s?(?:[;,–—]|- )|(?=\((?:needs|depends on|nice)\b)", re.I

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from .kinds import KINDS
+
 
 class Rates(NamedTuple):
     false_yes: float
@@ -34,6 +36,10 @@ class Reliability:
     comparison: Rates = Rates(0.2, 0.2)
     # The share of open counts that are exactly right.
     counting: float = 0.75
+
+    def of_kind(self, kind: str) -> Rates:
+        rates: Rates = getattr(self, KINDS[kind].rates)
+        return rates
 
 
 _CHANCE, _NEVER = Rates(0.5, 0.5), Rates(0.01, 0.01)

@@ -89,8 +89,10 @@ def mends(text: str, check: Check) -> bool:
             return has_value and (
                 (step.verb == "change" and is_about) or _names(step.brings, claim.subject)
             )
-    places = step.verb == "move" or (step.verb == "add" and step.acts_on[:1] == ("the",))
-    return places and any(noun.head in step.acts_on for noun in claim.nouns)
+        case "position":
+            places = step.verb == "move" or (step.verb == "add" and step.acts_on[:1] == ("the",))
+            return places and any(noun.head in step.acts_on for noun in claim.nouns)
+    return is_about and set(_stems(claim.value)) <= step.stems
 
 
 def steps_for(steps: Sequence[str], check: Check) -> list[str]:
