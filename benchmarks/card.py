@@ -57,7 +57,7 @@ def _put_between(graph: Graph, kind: str, wrapper: str, is_kept: bool = True) ->
         readers, link = [node["inputs"] for node in graph.nodes.values()], [node_id, 0]
         wrapped = graph.add(wrapper, **({"real": link} if is_kept else {}))
         for inputs in readers:
-            inputs |= {name: wrapped[0] for name, value in inputs.items() if value == link}
+            inputs |= {name: wrapped.first for name, value in inputs.items() if value == link}
 
 
 def _graph(case: Case, seed: int) -> Json:

@@ -24,12 +24,12 @@ def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
     case, scorer = Case(BLIND[0], 0), SoftReader(threshold=None)
     search(case, scorer, "fast")
     with PeakMemory() as peak:
-        easel = case.easel(steps=steps, batch=batch)
+        sampler = case.sampler(steps=steps, batch=batch)
         if searches:
-            staging.draw_searching(easel, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
+            staging.draw_searching(sampler, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
         else:
-            easel.draw([(0,)])
-    shelves = easel.warehouse.shelves.values() if easel.warehouse else ()
+            sampler.draw([(0,)])
+    shelves = sampler.warehouse.shelves.values() if sampler.warehouse else ()
     stored = sum(prediction.nbytes for shelf in shelves for prediction in shelf)
     return peak.bytes / _MIB, stored / _MIB
 

@@ -41,7 +41,7 @@ class Trial:
 
 def fast(case: Case, steps: int, scorer: Any = _SCORER, sketch_steps: int = 0) -> Result:
     outcome = staging.draw_searching(
-        case.easel(sketch_steps, steps), "fast", WIDE_SPAN, False, case.judge(scorer), Job()
+        case.sampler(sketch_steps, steps), "fast", WIDE_SPAN, False, case.judge(scorer), Job()
     )
     return Result(
         case.is_met_by(outcome.samples),
@@ -61,7 +61,7 @@ def _pick(case: Case, drawn: Sequence[Tensor]) -> float:
 
 
 def _trial(case: Case, steps: int) -> Trial:
-    sampler = case.easel(steps=steps)
+    sampler = case.sampler(steps=steps)
     sampler.begin_search(keeps_last_stage=False)
     drawn = [sampler.draw([(step,) * len(sampler.plain)]) for step in range(steps)]
     return Trial(fast(case, steps), list(map(case.is_met_by, drawn)), _pick(case, drawn))
@@ -71,7 +71,7 @@ def _best_of_n(case: Case, budget: float) -> float:
     """Rounds the budget up, in the baseline's favour."""
     numbers = [case.seed, *(seeds.derive(case.seed, n) for n in range(1, math.ceil(budget)))]
     return _pick(
-        case, [replace(case, seed=number).easel(steps=STEPS).draw([(0,)]) for number in numbers]
+        case, [replace(case, seed=number).sampler(steps=STEPS).draw([(0,)]) for number in numbers]
     )
 
 

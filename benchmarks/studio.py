@@ -72,9 +72,11 @@ class Case:
     @property
     def concepts(self) -> Concepts:
         names = [f"a {self.wanted.shape}", f"a {self.wanted.dot} dot", "a moon"]
-        return Concepts(str(self.wanted), tuple(map(Concept, names[: 2 + self.wanted.moon])))
+        return Concepts(
+            str(self.wanted), tuple(map(Concept, names if self.wanted.moon else names[:2]))
+        )
 
-    def easel(
+    def sampler(
         self, sketch_steps: int = 0, steps: int = STEPS, batch: int = 1
     ) -> sampling.StagedSampler:
         (model, clip, _), concepts = self.generator, self.concepts
@@ -86,6 +88,8 @@ class Case:
         latent = {"samples": torch.zeros(batch, models.CHANNELS, SIZE // 8, SIZE // 8)}
         sigmas = sampling.schedule(model, steps, "euler", "simple", 1.0)
         return sampling.StagedSampler(guider, latent, self.seed, "euler", sigmas, sketch_steps)
+
+    easel = sampler  # As it was released.
 
     @property
     def vae(self) -> Any:
@@ -117,11 +121,13 @@ class Result:
 
 
 def search(case: Case, scorer: Any, name: str, sketch_steps: int = 0) -> Result:
-    started, easel = perf_counter(), case.easel(sketch_steps)
+    started, sampler = perf_counter(), case.sampler(sketch_steps)
     if name == "plain":
-        outcome = staging.draw_fixed(easel, easel.guider.switches[0], name)
+        outcome = staging.draw_fixed(sampler, sampler.guider.switches[0], name)
     else:
-        outcome = staging.draw_searching(easel, name, USUAL_SPAN, False, case.judge(scorer), Job())
+        outcome = staging.draw_searching(
+            sampler, name, USUAL_SPAN, False, case.judge(scorer), Job()
+        )
     told, seconds = outcome.report, perf_counter() - started
     tried = [probe["switch"] for probe in told["searches"][0]["probes"]]
     cost = told["model_calls"] / told["plain_model_calls"]
@@ -132,7 +138,7 @@ def best_of_n(case: Case, scorer: Any, budget: float) -> Result:
     """Rounds the budget up, in the baseline's favour."""
     started, judge = perf_counter(), case.judge(scorer)
     numbers = [case.seed, *(seeds.derive(case.seed, n) for n in range(1, math.ceil(budget)))]
-    drawn = [Case(case.wanted, number).easel().draw([(0,)]) for number in numbers]
+    drawn = [Case(case.wanted, number).sampler().draw([(0,)]) for number in numbers]
 
     def merit(samples: Tensor) -> float:
         return min(strengths(measure(scorer, judge.vae.decode(samples), case.concepts, Job())))
@@ -145,16 +151,16 @@ def at_fixed_step(cases: Sequence[Case], step: int) -> list[Result]:
     started, wins = perf_counter(), dict[Case, float]()
     for wanted in {case.wanted for case in cases}:
         alike = [case for case in cases if case.wanted == wanted]
-        easel = alike[0].easel()
-        easel.guider.switches = [(step,)]
-        noise = torch.cat([sample.prepare_noise(easel.start, case.seed) for case in alike])
+        sampler = alike[0].sampler()
+        sampler.guider.switches = [(step,)]
+        noise = torch.cat([sample.prepare_noise(sampler.start, case.seed) for case in alike])
         euler = samplers.sampler_object("euler")
-        drawn = easel.guider.sample(noise, 0 * noise, euler, easel.sigmas, disable_pbar=True)
+        drawn = sampler.guider.sample(noise, 0 * noise, euler, sampler.sigmas, disable_pbar=True)
         wins |= {case: case.is_met_by(s) for case, s in zip(alike, drawn.split(1), strict=True)}
     return [Result(wins[case], seconds=(perf_counter() - started) / len(cases)) for case in cases]
 
 
 def sketch_agrees(case: Case, sketch_steps: int) -> bool:
     """At a random step of the usual span, whether a sketch and its finished picture read alike."""
-    easel, step = case.easel(sketch_steps), Random(case.seed).randrange(STEPS // 2)
-    return case.is_met_by(easel.draw([(step,)], True)) == case.is_met_by(easel.draw([(step,)]))
+    sampler, step = case.sampler(sketch_steps), Random(case.seed).randrange(STEPS // 2)
+    return case.is_met_by(sampler.draw([(step,)], True)) == case.is_met_by(sampler.draw([(step,)]))

@@ -1,18 +1,21 @@
-"""Captioned contact sheets and line plots."""
+"""Captioned contact sheets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from ..released import forwarding
+
+__getattr__ = forwarding(__name__)
 TILE, MARGIN, LINE = 256, 12, 18
 MAX_TILES = 288
 # Room for 64 checks. Past it, a caption says what it left out.
 _MOST_LINES, _LONGEST_PARAGRAPH = 200, 600
 INK, PAPER, FAINT = "#1f2328", "#f3f4f6", "#c9ced6"
 GOOD, DOUBTFUL, BAD = "#1a7f37", "#9a5b00", "#c62828"
-SERIES = ("#0969da", "#d4660a", "#1a7f37", "#8250df")
+NEUTRAL = "#0969da"
 # Pillow's own font is Latin only. These come with Windows, macOS and Linux desktops.
 _WIDE_FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "DejaVuSans.ttf")
 
@@ -41,7 +44,7 @@ LARGE = Style(columns=3, font_size=22)
 
 
 @cache
-def _font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     for name in _WIDE_FONTS:
         try:
             return ImageFont.truetype(name, size)
@@ -52,7 +55,7 @@ def _font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.Ima
 
 @cache
 def _advance(character: str, size: int) -> float:
-    return _font(size).getlength(character)
+    return font(size).getlength(character)
 
 
 def _wrap(text: str, width: int, size: int) -> list[str]:
@@ -73,16 +76,16 @@ def _wrap(text: str, width: int, size: int) -> list[str]:
 
 
 def _card(tile: Tile, style: Style) -> Image.Image:
-    picture, font = ImageOps.contain(tile.picture, (TILE, TILE)), _font(style.font_size)
+    picture, letters = ImageOps.contain(tile.picture, (TILE, TILE)), font(style.font_size)
     caption, top = _wrap(tile.caption, TILE, style.font_size), style.line + 2
     card = Image.new("RGB", (TILE, picture.height + style.line * (1 + len(caption)) + 8), PAPER)
     card.paste(picture, (0, top))
     draw = ImageDraw.Draw(card)
     frame = 0, top, picture.width - 1, top + picture.height - 1
     draw.rectangle(frame, None, tile.frame, style.font_size // 5)
-    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, font)
+    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, letters)
     for index, row in enumerate(caption, 1):
-        draw.text((0, picture.height + 6 + style.line * index), row, INK, font)
+        draw.text((0, picture.height + 6 + style.line * index), row, INK, letters)
     return card
 
 
@@ -92,15 +95,13 @@ def headline(text: str, colour: str) -> Image.Image:
     rows = _wrap(text, width - MARGIN, style.font_size)
     strip = Image.new("RGB", (width, style.line * len(rows)), PAPER)
     for index, row in enumerate(rows):
-        ImageDraw.Draw(strip).text(
-            (MARGIN, style.line * index), row, colour, _font(style.font_size)
-        )
+        ImageDraw.Draw(strip).text((MARGIN, style.line * index), row, colour, font(style.font_size))
     return strip
 
 
 def banner(text: str, width: int) -> Image.Image:
     strip = Image.new("RGB", (width, LINE), PAPER)
-    ImageDraw.Draw(strip).text((MARGIN, 0), " ".join(text.split()), INK, _font())
+    ImageDraw.Draw(strip).text((MARGIN, 0), " ".join(text.split()), INK, font())
     return strip
 
 
@@ -133,39 +134,3 @@ def sheet(groups: Sequence[Sequence[Tile]], style: Style = USUAL) -> Image.Image
                 [banner(f"{len(group) - len(shown)} more are in the report only.", 2 * TILE)]
             )
     return stack(rows)
-
-
-def plot(
-    series: Mapping[str, Sequence[tuple[float, float]]],
-    x_label: str,
-    threshold: float | None = None,
-) -> Image.Image:
-    """Lines with a mark at each point, over whole-number x."""
-    left, top, right, bottom = 52, 16 + LINE * len(series), 2 * TILE, 330
-    xs = sorted({x for points in series.values() for x, _ in points})
-    ys = [y for points in series.values() for _, y in points]
-    ys += [] if threshold is None else [threshold]
-    low, span = min(ys), (max(ys) - min(ys)) or 1.0
-
-    def at(x: float, y: float) -> tuple[float, float]:
-        across = (x - xs[0] + 0.5) / (xs[-1] - xs[0] + 1)
-        return left + across * (right - left), bottom - 8 - (y - low) / span * (bottom - top - 8)
-
-    page = Image.new("RGB", (right + MARGIN, bottom + 44), "white")
-    draw = ImageDraw.Draw(page)
-    for y in (low + span * i / 4 for i in range(5)):
-        draw.line((left, at(0, y)[1], right, at(0, y)[1]), FAINT)
-        draw.text((left - 6, at(0, y)[1]), f"{y:.2f}", INK, _font(), "rm")
-    for x in xs:
-        draw.text((at(x, low)[0], bottom + 4), f"{x:g}", INK, _font(), "ma")
-    draw.text(((left + right) / 2, bottom + 22), x_label, INK, _font(), "ma")
-    if threshold is not None:
-        draw.line((left, at(0, threshold)[1], right, at(0, threshold)[1]), INK)
-        draw.text((right, at(0, threshold)[1] - 2), "threshold", INK, _font(), "rd")
-    for index, (name, points) in enumerate(series.items()):
-        colour, marks = SERIES[index % len(SERIES)], [at(*point) for point in sorted(points)]
-        draw.line(marks, colour, 2)
-        for x, y in marks:
-            draw.ellipse((x - 4, y - 4, x + 4, y + 4), colour)
-        draw.text((left, 6 + LINE * index), " ".join(name[:70].split()), colour, _font())
-    return page

@@ -19,8 +19,8 @@ def sampling(
     """KSampler's inputs. Without guidance the generator makes enough mistakes to be worth fixing."""
     return {
         "model": generator,
-        "positive": graph.add("CLIPTextEncode", clip=generator[1], text=text),
-        "negative": graph.add("CLIPTextEncode", clip=generator[1], text=""),
+        "positive": graph.add("CLIPTextEncode", clip=generator.output("CLIP"), text=text),
+        "negative": graph.add("CLIPTextEncode", clip=generator.output("CLIP"), text=""),
         "latent_image": graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=count),
         "seed": seed,
         "steps": steps,
@@ -31,7 +31,9 @@ def sampling(
 def draw(graph: Graph, generator: Node, text: Any, seed: Any, count: int = 1) -> Node:
     inputs = sampling(graph, generator, text, seed, 10, count)
     graph.column()
-    return graph.add("VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator[2])
+    return graph.add(
+        "VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator.output("VAE")
+    )
 
 
 def editor(graph: Graph) -> Node:
@@ -40,8 +42,8 @@ def editor(graph: Graph) -> Node:
     return graph.add(
         "GraPEEditorFromModel",
         model=parts,
-        clip=parts[1],
-        vae=parts[2],
+        clip=parts.output("CLIP"),
+        vae=parts.output("VAE"),
         sampler="euler",
         scheduler="simple",
         **settings,
@@ -50,11 +52,28 @@ def editor(graph: Graph) -> Node:
 
 def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
     judged = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
-    graph.add("PreviewImage", "answers", images=judged[6])
+    graph.add("PreviewImage", "answers", images=judged.output("sheet"))
+
+
+def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
+    """Fix Image, with the exact reader as both witnesses."""
+    graph = Graph()
+    graph.group("Draw")
+    prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    image = draw(graph, graph.add("MiniatureLoader", model="generator"), prompt, seed, count)
+    graph.group("Judge and editor")
+    reader = graph.add("MiniatureReader")
+    parts = {"mllm": reader, "locator": reader.output("locator"), "editor": editor(graph)}
+    graph.group("Fix")
+    fixed = graph.add("GraPEFixImage", image=image, prompt=prompt, seed=seed, **parts)
+    graph.group("Result")
+    graph.add("PreviewImage", "before", images=image)
+    graph.add("SaveImage", "after", images=fixed, filename_prefix="grape")
+    return graph
 
 
 def mend(text: str = COUNTED_SCENE, seed: int = 0) -> Graph:
-    """The exact reader is both witnesses: SmolVLM can't tell these shapes well enough to help."""
+    """The open loop. The exact reader is both witnesses: SmolVLM can't tell these shapes well enough to help."""
     return grape(text, seed, exact=True, by_phrases=True)
 
 
@@ -68,7 +87,7 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False, by_phrases: boo
 
     graph.group("Plan")
     mllm = graph.add("MiniatureReader") if exact else graph.add("GraPELocalMLLM", model=SMOLVLM)
-    witnesses = {"checker": mllm, **({"locator": mllm[2]} if exact else {})}
+    witnesses = {"checker": mllm, **({"locator": mllm.output("locator")} if exact else {})}
     if by_phrases:
         checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
     else:
@@ -91,16 +110,20 @@ def grape(text: str = SCENE, seed: int = 0, exact: bool = False, by_phrases: boo
     )
     graph.column()
     edit = graph.add(
-        "GraPEInstructEdit", editor=editor(graph), image=loop[1], instruction=loop[2], seed=loop[3]
+        "GraPEInstructEdit",
+        editor=editor(graph),
+        image=loop.output("image"),
+        instruction=loop.output("instruction"),
+        seed=loop.output("seed"),
     )
 
     graph.group("Or regenerate", below=True)
-    again = draw(graph, generator, loop[5], loop[3])
+    again = draw(graph, generator, loop.output("prompt"), loop.output("seed"))
 
     graph.group("Result")
     end = graph.add("GraPEPlanIteratorEnd", loop=loop, image=edit, regenerated=again)
     graph.add("SaveImage", "after", images=end, filename_prefix="grape")
-    graph.add("PreviewImage", "history", images=end[1])
+    graph.add("PreviewImage", "history", images=end.output("history"))
     graph.column()
     score(graph, end, graph.add("MiniatureReader"), checklist)
     return graph
@@ -112,15 +135,23 @@ def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
     first, _, second = text.partition(" holding ")
     concepts = graph.add("MoCEConcepts", prompt=prompt, first=first, second=second)
-    scorer = graph.add("MiniatureReader")[1] if exact else graph.add("MoCELoadScorer", model=SIGLIP)
+    scorer = (
+        graph.add("MiniatureReader").output("scorer")
+        if exact
+        else graph.add("MoCELoadScorer", model=SIGLIP)
+    )
 
     graph.group("Model")
     generator = graph.add("MiniatureLoader", model="generator")
-    opening = graph.add("CLIPTextEncode", clip=generator[1], text=concepts[1])
+    opening = graph.add(
+        "CLIPTextEncode", clip=generator.output("CLIP"), text=concepts.output("first_prompt")
+    )
     inputs = sampling(graph, generator, prompt, seed, 40)
 
     graph.group("Plain")
-    plain = graph.add("VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator[2])
+    plain = graph.add(
+        "VAEDecode", samples=graph.add("KSampler", **inputs), vae=generator.output("VAE")
+    )
     graph.add("PreviewImage", "before", images=plain)
 
     graph.group("In two stages")
@@ -130,14 +161,14 @@ def moce(text: str = BLIND_SPOT, seed: int = 0, exact: bool = False) -> Graph:
         first=opening,
         search="binary",
         switch_step=10,
-        vae=generator[2],
+        vae=generator.output("VAE"),
         scorer=scorer,
         concepts=concepts,
     )
     graph.column()
-    image = graph.add("VAEDecode", samples=staged, vae=generator[2])
+    image = graph.add("VAEDecode", samples=staged, vae=generator.output("VAE"))
     graph.add("SaveImage", "after", images=image, filename_prefix="moce")
-    graph.add("PreviewImage", "probes", images=staged[1])
+    graph.add("PreviewImage", "probes", images=staged.output("probes"))
 
     graph.group("Score")
     checklist = graph.add("GraPEChecklist", text=prompt, source="phrases")
@@ -177,6 +208,6 @@ def critique(text: str, file: str) -> Graph:
     plan = graph.add(
         "GraPEPlan", image=image, prompt=text, style="checklist", checklist=checklist, **witnesses
     )
-    graph.add("PreviewAny", "answers", source=plan[3])
-    graph.add("PreviewAny", "steps", source=plan[1])
+    graph.add("PreviewAny", "answers", source=plan.output("analysis"))
+    graph.add("PreviewAny", "steps", source=plan.output("steps"))
     return graph

@@ -57,7 +57,7 @@ def questions(text: str) -> str:
 
 def shows(scene: Grid | Holder, concept: Concept) -> bool:
     if isinstance(scene, Holder):
-        parts: list[Concept] = [(scene.shape,), *[("moon",)] * scene.moon]
+        parts: list[Concept] = [(scene.shape,), ("moon",)] if scene.moon else [(scene.shape,)]
         parts += [(scene.dot, "dot")] if scene.dot else []
     else:
         parts = list(scene.values())
@@ -72,10 +72,10 @@ def verdicts(picture: Tensor, prompt: str) -> list[bool]:
 
 def likeness(picture: Tensor, concept: Concept) -> float:
     """A soft reading of a holder picture: 0.5 on the line between present and absent."""
-    errors = _errors(picture)[1]
+    (_, errors), (_, holders) = _errors(picture), _templates()
     has = torch.tensor([shows(holder, concept) for holder in HOLDERS])
     if not has.any():
         return float(shows(read(picture), concept))
     near, far = (torch.where(side, errors, torch.inf).argmin() for side in (has, ~has))
-    gap = (_templates()[1][near] - _templates()[1][far]).square().sum()
+    gap = (holders[near] - holders[far]).square().sum()
     return float((0.5 + (errors[far] - errors[near]) / (2 * gap)).clamp(0, 1))

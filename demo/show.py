@@ -39,7 +39,7 @@ def _compare(
     server: LocalServer, build: Callable[[str, int], Graph], prompt: str, seeds: range, folder: Path
 ) -> None:
     name, rows = (
-        "moce" if build is graphs.moce else "grape",
+        "moce" if build is graphs.rescue else "grape",
         {"before": list[sheets.Tile](), "after": list[sheets.Tile]()},
     )
     print(f"{name}: {prompt}", flush=True)
@@ -117,7 +117,7 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
         _critique(server, given.prompt, given.image, given.output)
     else:
         for prompt in [given.prompt] if given.prompt else [graphs.COUNTED_SCENE, graphs.BLIND_SPOT]:
-            build = graphs.moce if " holding " in prompt else graphs.mend
+            build = graphs.rescue if " holding " in prompt else graphs.mend
             _compare(server, build, prompt, range(given.seeds), given.output)
     print(f"Wrote sheets to {given.output.resolve()} in {time.monotonic() - started:.0f} s.")
 
@@ -133,8 +133,8 @@ def lasting_folders(folder: Path) -> list[str]:
 
 def main() -> None:
     given = _arguments()
-    judges = "SmolVLM and DETR" if given.image else "SigLIP"
-    print(f"Starting ComfyUI. The first run also downloads {judges} (under 1 GB).", flush=True)
+    downloads = " The first run downloads SmolVLM and DETR (under 1 GB)." if given.image else ""
+    print(f"Starting ComfyUI.{downloads}", flush=True)
     given.output.mkdir(parents=True, exist_ok=True)
     try:
         with (

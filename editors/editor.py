@@ -13,7 +13,7 @@ from ..common.job import Job
 from ..common.pictures import is_finite, joined, masks_for, resize, rgb
 from .unchanged import keep_unchanged
 
-MAX_INSTRUCTION = 20_000
+MAX_EDIT_TEXT = 20_000
 # Timesteps evenly spaced from the last down to 0, which no stock scheduler gives.
 EVEN_TIMESTEPS = "even_timesteps"
 # A picture is stretched by at most this much to a size that the editor knows.
@@ -106,10 +106,10 @@ def edit_images(
     keeps_unchanged: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The edited images, in the size and framing they came in, and where each was changed."""
-    if not 0 < len(instruction.strip()) <= MAX_INSTRUCTION:
+    if not 0 < len(instruction.strip()) <= MAX_EDIT_TEXT:
         raise ValueError(
             f"The instruction has {len(instruction.strip()):,} characters. "
-            f"Type what to change, in 1 to {MAX_INSTRUCTION:,}."
+            f"Type what to change, in 1 to {MAX_EDIT_TEXT:,}."
         )
     count, height, width, _ = images.shape
     masks, sources = masks_for(count, mask, "masks"), rgb(on_plain_ground(images)).split(1)

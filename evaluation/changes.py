@@ -65,7 +65,9 @@ class Picture:
 
     def culprit(self, question: str) -> Json | None:
         """The kept attempt since which the check has failed, if anything saw that."""
-        kept = [own for own in self.loop["attempts"][1:] if own["kept"]] if self.loop else []
+        kept: list[Json] = (
+            [own for own in self.loop["attempts"][1:] if own["kept"]] if self.loop else []
+        )
         if len(kept) == 1:
             return kept[0]
         found = None

@@ -11,7 +11,7 @@ from ..common.mllm import Sampling
 from ..planners.mllms.api import ApiMLLM
 from . import summary
 from .fixing import USUAL_WORKFLOW, Copies, FixingWorkflow
-from .mining import Mine
+from .mining import Miner
 from .originals import read_folder
 from .prompts import PromptFile, read_lines, read_prompt_file
 from .proposals import SEED_PATTERNS, Proposer
@@ -86,7 +86,7 @@ def run(given: Namespace) -> int:
         failed = sweep(workflow, tasks, _servers(given), store)
     _say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
     _say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
-    return int(failed > 0)
+    return 1 if failed else 0
 
 
 def fix(given: Namespace) -> int:
@@ -144,13 +144,13 @@ def mine(given: Namespace) -> int:
     llm = ApiMLLM(given.profiles, given.profile, given.model, Sampling(0.8, 4096))
     with open_store(given.output, asdict(workflow)) as store:
         proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl", ("about", "answer")))
-        digger = Mine(
+        miner = Miner(
             proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say
         )
         try:
-            digger.dig(patterns, given.rounds, given.pairs)
+            miner.mine(patterns, given.rounds, given.pairs)
         finally:
-            kept = digger.write(given.level) if digger.ratings else 0
-    _say(f"{kept} of {len(digger.ratings)} pairs are in {given.output / 'prompts.jsonl'}.")
+            kept = miner.write(given.level) if miner.ratings else 0
+    _say(f"{kept} of {len(miner.ratings)} pairs are in {given.output / 'prompts.jsonl'}.")
     _say("All are in ratings.csv. To overrule one, put it in overrules.csv and run this again.")
-    return int(digger.unrated > 0)
+    return 1 if miner.unrated else 0

@@ -14,8 +14,8 @@ from .store import Store
 from .tables import read_table, table_signature, write_table
 from .worker import Task, tasks_for
 
-IMAGES = 20
-BLIND = 4
+# As the paper has them: the images drawn of a pair, and the least level that is a blind spot.
+IMAGES, BLIND = 20, 4
 _NEW_PATTERNS = 2
 _OVERRULES = ("first", "second", "level")
 _RATINGS = ("first", "second", "level", "rated_by", "correct", "images", "pattern")
@@ -66,7 +66,7 @@ class Rating:
 
 
 @dataclass
-class Mine:
+class Miner:
     proposer: Proposer
     # Draws and judges, into the store.
     sweep: Callable[[Sequence[Task]], int]
@@ -93,8 +93,10 @@ class Mine:
                 continue
             keys = {task.key for task in tasks}
             images = summary.judged((r for r in self.store.journal if r["key"] in keys), "after")
-            tally = sum(map(summary.is_right, images)), len(images)
-            rating = Rating(pair, pattern, prompts, *tally, self.overrules.get(spelling))
+            correct = len(list(filter(summary.is_right, images)))
+            rating = Rating(
+                pair, pattern, prompts, correct, len(images), self.overrules.get(spelling)
+            )
             self.ratings[spelling] = rating
             self.say(f"Level {rating.level} ({rating.source}): {pair}")
 
@@ -103,7 +105,7 @@ class Mine:
         alike = [rating for rating in self.ratings.values() if (rating.level >= BLIND) == blind]
         return [rating.pair for rating in sorted(alike, key=lambda r: r.pattern == pattern)]
 
-    def dig(self, seed_patterns: Sequence[str], rounds: int, pairs: int) -> None:
+    def mine(self, seed_patterns: Sequence[str], rounds: int, pairs: int) -> None:
         """Later rounds add, in turn, new patterns and blends of those that gave blind spots."""
         patterns = dict.fromkeys(seed_patterns)
         for turn in range(rounds):
@@ -114,7 +116,7 @@ class Mine:
                 patterns |= dict.fromkeys(more)
             for pattern in patterns:
                 self.say(f"Round {turn + 1} of {rounds}: {pattern}")
-                examples = self._examples(pattern, True), self._examples(pattern, False)
+                examples = self._examples(pattern, blind=True), self._examples(pattern, blind=False)
                 self._rate(pattern, self.proposer.pairs(turn, pattern, pairs, *examples))
         for spelling in self.overrules.keys() - self.ratings.keys():
             self.say(

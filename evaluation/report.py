@@ -53,6 +53,15 @@ class Search(NamedTuple):
     images: Sequence[Json]
 
 
+def _searches(record: Json) -> Iterator[Search]:
+    for report in record["samplers"]:
+        images, is_per_image = report.get("images", []), len(report["searches"]) > 1
+        for place, search in enumerate(report["searches"]):
+            yield Search(
+                record, report, search, images[place : place + 1] if is_per_image else images
+            )
+
+
 @dataclass(frozen=True)
 class Sweep:
     name: str
@@ -92,21 +101,7 @@ class Sweep:
 
     @cached_property
     def searches(self) -> list[Search]:
-        found = []
-        for record, report in (
-            (record, own) for record in self.results for own in record["samplers"]
-        ):
-            searches, images = report["searches"], report.get("images", [])
-            for place, search in enumerate(searches):
-                found.append(
-                    Search(
-                        record,
-                        report,
-                        search,
-                        images[place : place + 1] if searches[1:] else images,
-                    )
-                )
-        return found
+        return [search for record in self.results for search in _searches(record)]
 
     def thumbnail(self, name: str, findings: Sequence[Json] = ()) -> str:
         if not (file := self.store.picture(name)).is_file():

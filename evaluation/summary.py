@@ -107,7 +107,7 @@ def levels(results: Sequence[Json]) -> dict[str, Counter[int]]:
     groups = {stage: [judged(own, stage) for own in by_prompt(results)] for stage in STAGES}
     rated = {s: [g for g in own if len(g) >= _IMAGES_FOR_A_LEVEL] for s, own in groups.items()}
     return {
-        stage: Counter(level(sum(map(is_right, images)), len(images)) for images in own)
+        stage: Counter(level(len(list(filter(is_right, images))), len(images)) for images in own)
         for stage, own in rated.items()
         if own
     }

@@ -81,8 +81,11 @@ def sweep(
             store.add(outcome.record, outcome.pictures)
             if error := outcome.record.get("error"):
                 bar.write(f"{_named(outcome.record)} failed: {error!r}", sys.stderr)
-                errors += [] if outcome.stranded else [error]
-            bar.update(not outcome.stranded)
+            if outcome.stranded:
+                continue
+            if error:
+                errors.append(error)
+            bar.update()
             if bar.n == len(errors) == _HOPELESS and len(set(errors)) == 1:
                 raise ValueError(f"The first {_HOPELESS} prompts all failed alike: {error}")
     return len(errors)

@@ -14,6 +14,10 @@ class Node:
     id: str
     kind: str = ""
 
+    @property
+    def first(self) -> list[Any]:
+        return self[0]
+
     def output(self, name: str) -> list[Any]:
         return self[output_index(self.kind, name)]
 
@@ -54,7 +58,7 @@ class Graph:
         """A node given as an input stands for its first output."""
         free_ids = (str(n) for n in count(len(self.nodes) + 1) if str(n) not in self.nodes)
         node = Node(next(free_ids), kind)
-        wired = {name: v[0] if isinstance(v, Node) else v for name, v in inputs.items()}
+        wired = {name: v.first if isinstance(v, Node) else v for name, v in inputs.items()}
         self.nodes[node.id] = {"class_type": kind, "inputs": wired}
         if title:
             self.nodes[node.id]["_meta"] = {"title": title}

@@ -12,7 +12,7 @@ from ..common.pictures import to_pil
 from ..common.sheets import TILE
 from .scoring import strengths
 from .search import next_round
-from .space import Move, Probe, Space, Stop, Switch
+from .space import Ending, Move, Probe, Space, Switch
 
 Draw = Callable[[Sequence[Switch], bool], Tensor]
 
@@ -99,8 +99,8 @@ def explore(
         wanted: list[tuple[Track, list[Move]]] = []
         for track in tracks:
             moves = next_round(search, space, track.probes)
-            track.reason = moves.reason if isinstance(moves, Stop) else ""
-            wanted.append((track, [] if isinstance(moves, Stop) else moves))
+            track.reason = moves.reason if isinstance(moves, Ending) else ""
+            wanted.append((track, [] if isinstance(moves, Ending) else moves))
         if all(track.reason for track in tracks):
             return
         drawn = list(_drawn(wanted, draw))

@@ -11,7 +11,7 @@ from .space import Space
 from .verdicts import Kind, Verdict, label
 
 _COLOURS: dict[Kind, str] = {
-    "needed no help": sheets.SERIES[0],
+    "needed no help": sheets.NEUTRAL,
     "rescued": sheets.GOOD,
     "failed": sheets.BAD,
     "unjudged": sheets.DOUBTFUL,

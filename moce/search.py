@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from .short import short_round
-from .space import NONE_PASSED, PASSED, Move, Probe, Space, Stop, Switch, latest_probes
+from .space import NONE_PASSED, PASSED, Ending, Move, Probe, Space, Switch, latest_probes
 
 # The first switch lies between these shares of the steps, in the authors' search.
 USUAL_SPAN = 0.025, 0.475
@@ -17,10 +17,10 @@ _MAX_FINISHED = 2
 # The place of the third concept's score.
 _THIRD = 2
 
-Search = Callable[[Space, Sequence[Probe]], Move | Stop]
+Search = Callable[[Space, Sequence[Probe]], Move | Ending]
 
 
-def _bisect(space: Space, low: int, high: int, seen: Mapping[int, Sequence[float]]) -> int | Stop:
+def _bisect(space: Space, low: int, high: int, seen: Mapping[int, Sequence[float]]) -> int | Ending:
     """`seen` has, by step, the scores of what is drawn before that step and of what comes after."""
     while low <= high:
         step = (low + high) // 2
@@ -30,18 +30,18 @@ def _bisect(space: Space, low: int, high: int, seen: Mapping[int, Sequence[float
         if space.passes((before, after)):
             return PASSED
         if abs(before - after) < space.tolerance:
-            return Stop("the scores are balanced")
+            return Ending("the scores are balanced")
         low, high = (low, step - 1) if before > after else (step + 1, high)
-    return Stop("the interval closed")
+    return Ending("the interval closed")
 
 
-def binary(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+def binary(space: Space, probes: Sequence[Probe]) -> Move | Ending:
     """MoCE, section 4: bisects on the sign of D. A second switch is bisected after the first."""
     halfway = space.steps // 2
     opening = [p for p in probes if p.switch[-1] == max(p.switch[0], halfway) or not p.switch[1:]]
     seen = {p.switch[0]: p.scores[:2] for p in opening}
     step = _bisect(space, space.earliest, space.latest, seen)
-    if not isinstance(step, Stop):
+    if not isinstance(step, Ending):
         return Move((step, max(step, halfway))[: space.switches])
     if space.switches == 1:
         return step
@@ -50,7 +50,7 @@ def binary(space: Space, probes: Sequence[Probe]) -> Move | Stop:
     first = max(seen, key=lambda k: min(seen[k]))
     later = {p.switch[1]: (min(p.scores[:2]), p.scores[2]) for p in probes if p.switch[0] == first}
     step = _bisect(space, first, space.steps - 1, later)
-    return step if isinstance(step, Stop) else Move((first, step))
+    return step if isinstance(step, Ending) else Move((first, step))
 
 
 def _widest_gap(tried: Iterable[int], low: int, high: int) -> int:
@@ -83,7 +83,7 @@ def _next_pair(space: Space, probes: Sequence[Probe]) -> Switch:
     return first, _widest_gap(tried, first, space.steps - 1) if step in tried else step
 
 
-def _long(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+def _long(space: Space, probes: Sequence[Probe]) -> Move | Ending:
     if not probes:
         return Move(space.plain, sketch=True)
     finished = [probe for probe in probes if not probe.sketch]
@@ -103,18 +103,18 @@ def _long(space: Space, probes: Sequence[Probe]) -> Move | Stop:
     return Move(leader.switch) if leader.sketch and is_worthwhile else NONE_PASSED
 
 
-def fast(space: Space, probes: Sequence[Probe]) -> Move | Stop:
+def fast(space: Space, probes: Sequence[Probe]) -> Move | Ending:
     """Sketches plain sampling, then switches from early to late, and finishes only a winner."""
     moves = next_round("fast", space, probes)
-    return moves if isinstance(moves, Stop) else moves[0]
+    return moves if isinstance(moves, Ending) else moves[0]
 
 
 SEARCHES: dict[str, Search] = {"binary": binary, "fast": fast}
 
 
-def next_round(search: str, space: Space, probes: Sequence[Probe]) -> list[Move] | Stop:
+def next_round(search: str, space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
     """The moves to draw before the judge comes back: all sketches, or one finished picture."""
     if search == "fast" and space.is_short:
         return short_round(space, probes)
     move = _long(space, probes) if search == "fast" else SEARCHES[search](space, probes)
-    return move if isinstance(move, Stop) else [move]
+    return move if isinstance(move, Ending) else [move]

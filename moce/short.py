@@ -7,7 +7,7 @@ switch can be sketched for about the cost of one picture, and the judge sees the
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from .space import NONE_PASSED, PASSED, Move, Probe, Space, Stop, Switch, latest_probes
+from .space import NONE_PASSED, PASSED, Ending, Move, Probe, Space, Switch, latest_probes
 
 _MOST_IN_A_ROUND = 5
 # A sketch near the edge of its window can mislead, so the runner-up gets its turn.
@@ -64,7 +64,7 @@ def _to_finish(space: Space, known: Mapping[Switch, Probe]) -> Probe | None:
     return plain if plain.sketch and is_better else None
 
 
-def short_round(space: Space, probes: Sequence[Probe]) -> list[Move] | Stop:
+def short_round(space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
     known = latest_probes(probes)
     if any(space.passes(probe.scores) for probe in known.values() if not probe.sketch):
         return PASSED

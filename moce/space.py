@@ -22,12 +22,12 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Stop:
+class Ending:
     reason: str
 
 
-PASSED = Stop("every concept is above the threshold")
-NONE_PASSED = Stop("no probe had every concept above the threshold, so the best one was kept")
+PASSED = Ending("every concept is above the threshold")
+NONE_PASSED = Ending("no probe had every concept above the threshold, so the best one was kept")
 
 
 @dataclass(frozen=True)

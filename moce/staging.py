@@ -76,7 +76,8 @@ def _unsearched(
 
 
 def draw_fixed(easel: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
-    samples = easel.draw([switch])
+    sampler = easel  # The argument keeps the name that it was released with.
+    samples = sampler.draw([switch])
     drawn = f"Switched at {label(switch)}" if any(switch) else "Drawn plainly"
     verdict = Verdict("unjudged", f"{drawn}, since {reason}.", switch)
     each = [verdict]
@@ -84,7 +85,7 @@ def draw_fixed(easel: StagedSampler, switch: Switch, reason: str, vae: Any = Non
         each = [
             replace(verdict, thumbnail=small) for small in to_pil(decode(vae, samples), sheets.TILE)
         ]
-    return _unsearched(easel, samples, each, reason)
+    return _unsearched(sampler, samples, each, reason)
 
 
 def draw_plainly(sampler: StagedSampler, judge: Judge, reason: str) -> Outcome:
@@ -135,20 +136,21 @@ def draw_searching(
     job: Job,
 ) -> Outcome:
     """`span` is the range of the first switch, in shares of the steps."""
+    sampler = easel  # The argument keeps the name that it was released with.
     space, names, warning = (
-        _space(easel, search, span, judge.scorer),
+        _space(sampler, search, span, judge.scorer),
         judge.concepts.names,
         judge.concepts.warning,
     )
-    batch = len(easel.start)
+    batch = len(sampler.start)
     size = 1 if per_image else batch
     tracks = [Track(slice(start, start + size)) for start in range(0, batch, size)]
 
     def tell(probe: Probe) -> None:
         job.say(f"Tried {label(probe.switch)}\n{report.describe(probe.scores, names)}")
 
-    easel.begin_search(keeps_last_stage=search == "fast" and space.is_short)
-    explore(search, space, tracks, easel.draw, replace(judge, job=job), tell)
+    sampler.begin_search(keeps_last_stage=search == "fast" and space.is_short)
+    explore(search, space, tracks, sampler.draw, replace(judge, job=job), tell)
     each = [verdict for track in tracks for verdict in verdicts(space, track, names)]
     told = {
         "concepts": names,
@@ -156,7 +158,7 @@ def draw_searching(
         "warning": warning,
         "images": list(map(report.as_json, each)),
         "searches": [report.summary(track, space) for track in tracks],
-        **_cost(easel),
+        **_cost(sampler),
         "mllm": usage(job.calls),
     }
     winners = [track.winner(space) for track in tracks]

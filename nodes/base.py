@@ -121,6 +121,10 @@ def locator_input(use: str) -> io.Input:
     return LocatorSocket.Input("locator", optional=True, tooltip=tooltip)
 
 
+def named_outputs(node: type[Node], **values: Any) -> io.NodeOutput:
+    return io.NodeOutput(*(values[output.display_name] for output in node.define_schema().outputs))
+
+
 def as_image(sheet: Image.Image) -> Tensor:
     """On the device where stock nodes leave theirs."""
     return to_tensor(sheet).to(model_management.intermediate_device())

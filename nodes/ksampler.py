@@ -14,7 +14,7 @@ from ..moce.staging import Outcome
 from . import host
 from .base import as_image, as_json
 
-MAX_STEPS = 10000
+MAX_SAMPLING_STEPS = 10000
 
 
 def cfg_input() -> io.Input:
@@ -34,7 +34,7 @@ def settings_inputs() -> list[io.Input]:
             control_after_generate=True,
             tooltip="The noise, which every probe shares.",
         ),
-        io.Int.Input("steps", default=20, min=1, max=MAX_STEPS, tooltip="Steps in all."),
+        io.Int.Input("steps", default=20, min=1, max=MAX_SAMPLING_STEPS, tooltip="Steps in all."),
         cfg_input(),
         io.Combo.Input("sampler_name", samplers.KSampler.SAMPLERS, tooltip="As in KSampler."),
         io.Combo.Input("scheduler", samplers.KSampler.SCHEDULERS, tooltip="As in KSampler."),

@@ -13,7 +13,7 @@ from ..common.mllm import MLLM
 from ..common.pictures import masks_for
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
-from ..planners.loop import policy
+from ..planners.loop.policy import POLICIES
 from ..planners.loop.state import Checker, EditorState, Run
 from ..planners.plan import Plans
 from . import host, runs, wiring
@@ -31,7 +31,7 @@ from .graph import Graph
 
 
 @dataclass(frozen=True, repr=False)
-class Opening:
+class LoopInputs:
     """What the iterator hands to the End node."""
 
     images: Tensor
@@ -113,7 +113,7 @@ class PlanIterator(Node):
                 ),
                 io.Combo.Input(
                     "policy",
-                    list(policy.POLICIES),
+                    list(POLICIES),
                     optional=True,
                     default="checked",
                     tooltip="With a checker. checked: edit, undo, retry and regenerate. best_of_n: only regenerate, and keep the best.",
@@ -196,23 +196,21 @@ class PlanIterator(Node):
         replan: bool,
         locator: Locator | None,
         protect: Tensor | None,
-        **rules: Any,
+        policy: str,
+        budget: int,
+        confidence: float,
     ) -> io.NodeOutput:
         if (checker is None) != (checklist is None):
             raise ValueError(
                 "The checked loop needs both checker and checklist. Connect both or neither."
             )
-        if rules["policy"] == "best_of_n" and not checker:
+        if policy == "best_of_n" and not checker:
             raise ValueError(
                 "best_of_n needs a checker and a checklist to tell which image is best."
             )
-        judge = (
-            Checker(checker, checklist, replans=replan, **rules) if checker and checklist else None
-        )
+        judge = None
+        if checker and checklist:
+            judge = Checker(checker, checklist, policy, budget, confidence, replans=replan)
+        masks = masks_for(len(image), protect, "protect masks")
         only_in_copies = [ExecutionBlocker(None) for output in Output if output != Output.LOOP]
-        return io.NodeOutput(
-            Opening(
-                image, plan, seed, judge, locator, masks_for(len(image), protect, "protect masks")
-            ),
-            *only_in_copies,
-        )
+        return io.NodeOutput(LoopInputs(image, plan, seed, judge, locator, masks), *only_in_copies)

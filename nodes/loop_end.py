@@ -13,7 +13,7 @@ from . import host, runs, wiring
 from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import END, ITERATOR, Body
 from .graph import Graph
-from .loop import Opening
+from .loop import LoopInputs
 from .passes import Progress, Tally
 
 
@@ -46,23 +46,23 @@ class PlanIteratorEnd(Node):
         )
 
     @classmethod
-    def check_lazy_status(cls, **inputs: Any) -> list[str]:
+    def check_lazy_status(cls, **given: Any) -> list[str]:
         return []
 
     @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> str:
+    def fingerprint_inputs(cls, **given: Any) -> str:
         return runs.cache_key()
 
     @classmethod
-    def run(cls, loop: Opening | Tally, choices: str) -> io.NodeOutput:
-        if isinstance(loop, Opening):
-            return cls.open(loop, choices)
+    def run(cls, loop: LoopInputs | Tally, choices: str) -> io.NodeOutput:
+        if isinstance(loop, LoopInputs):
+            return cls.expand(loop, choices)
         if isinstance(loop, Tally):
             return runs.finish(loop.runs, loop.calls, loop.wants_attempts)
         raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
 
     @classmethod
-    def open(cls, opening: Opening, choices: str) -> io.NodeOutput:
+    def expand(cls, inputs: LoopInputs, choices: str) -> io.NodeOutput:
         """Chains one pass for each image, and then this node again to gather them."""
         end, wired = host.running_node(), Graph(host.running_prompt())
         body = Body(wired, wired.links(end)["loop"].node)
@@ -71,15 +71,15 @@ class PlanIteratorEnd(Node):
                 "Connect loop straight from a Plan Iterator, with no node between them."
             )
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
-        wiring.check_end(*as_wired, opening.demand)
+        wiring.check_end(*as_wired, inputs.demand)
         branches = body.branches(end)
-        drafts = opening.drafts("regenerate" in branches, wiring.editor_state(*as_wired))
-        begun = runs.begin(drafts, opening.images, choices, wired, body.iterator)
+        drafts = inputs.drafts("regenerate" in branches, wiring.editor_state(*as_wired))
+        begun = runs.begin(drafts, inputs.images, choices, wired, body.iterator)
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
         graph = GraphBuilder(f"{end}.{host.list_index()}.")
-        tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=opening.calls)
+        tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=inputs.calls)
         for index, run in enumerate(begun.runs):
-            original, prefix = opening.images[index : index + 1], f"{graph.prefix}{index}."
+            original, prefix = inputs.images[index : index + 1], f"{graph.prefix}{index}."
             label = f"Image {index + 1} of {len(drafts)}. " if len(drafts) > 1 else ""
             progress = Progress(run, original, branches, signatures, prefix, label)
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)

@@ -13,7 +13,7 @@ from ..moce.search import USUAL_SPAN
 from ..moce.space import Switch
 from . import host, ksampler
 from .base import MENU, ConceptsSocket, Node, ScorerSocket
-from .ksampler import MAX_STEPS, KSampling
+from .ksampler import MAX_SAMPLING_STEPS, KSampling
 
 
 def _prompts() -> list[io.Input]:
@@ -30,7 +30,7 @@ def _first() -> io.Input:
 
 
 def _switch_step(tooltip: str) -> io.Input:
-    return io.Int.Input("switch_step", default=5, min=0, max=MAX_STEPS, tooltip=tooltip)
+    return io.Int.Input("switch_step", default=5, min=0, max=MAX_SAMPLING_STEPS, tooltip=tooltip)
 
 
 def _third_stage() -> list[io.Input]:
@@ -45,7 +45,7 @@ def _third_stage() -> list[io.Input]:
             optional=True,
             default=10,
             min=0,
-            max=MAX_STEPS,
+            max=MAX_SAMPLING_STEPS,
             tooltip="With middle and no search: the step at which positive takes over from it.",
         ),
     ]

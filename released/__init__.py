@@ -11,6 +11,7 @@ _PACKAGE = __name__.rpartition(".")[0]
 
 # Each released module, and where its names are now.
 MOVED = {
+    "common.sheets": ["released.plot"],
     "demo.graph": ["harness.graph"],
     "demo.server": ["harness.server"],
     "planners.api": ["planners.mllms.api"],

@@ -3,8 +3,9 @@
   test [--full]           the linters, mypy and the tests    . --full adds the long ones
   test PYTEST ARGS        only those tests
   demo [--help]           both graphs on miniature models, through a real ComfyUI
-  bench NAME [--help]     overhead, edit, unchanged, checks, loop, moce or sweep
+  bench NAME [--help]     overhead, edit, unchanged, checks, loop, moce, card, sweep or folder
   templates [NAME ...]    rebuilds workflows/ and subgraphs/ from their source
+  pictures                makes the manual's pictures again
   cli ARGS                the grape-moce command
 
 COMFYUI_PATH names a ComfyUI to use in place of the test host.
@@ -40,6 +41,7 @@ MODULES = {
     "demo": "demo.show",
     "bench": "benchmarks",
     "templates": "templates",
+    "pictures": "templates.pictures",
     "cli": "evaluation",
 }
 

@@ -4,11 +4,12 @@ import io
 import json
 import re
 import sys
+import textwrap
 import uuid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw
 from playwright.sync_api import Page
 
 from ..common import sheets
@@ -21,6 +22,8 @@ from .catalogue import DEMOS, TEMPLATES, Template
 from .files import DOWNLOADS
 
 _THUMBNAIL = 560
+# Steps of this many degrees keep any number of hues apart.
+_GOLDEN_ANGLE = 137.5
 
 
 def _workflow(page: Page, name: str, template: Template) -> str:
@@ -45,15 +48,20 @@ def _workflow(page: Page, name: str, template: Template) -> str:
     return text + "\n"
 
 
-def _thumbnail(server: LocalServer, graph: Graph) -> Image.Image:
-    outputs, tiles = server.run(graph.nodes)["outputs"], []
-    for title in ("before", "after"):
+def _thumbnail(server: LocalServer, graph: Graph, template: Template, number: int) -> Image.Image:
+    """Its own colour and headline, over the graph's result on the miniature models."""
+    hue = number * _GOLDEN_ANGLE % 360
+    page = Image.new("RGB", (_THUMBNAIL, _THUMBNAIL), f"hsl({hue:.0f}, 60%, 24%)")
+    draw, outputs, middle = ImageDraw.Draw(page), server.run(graph.nodes)["outputs"], _THUMBNAIL / 2
+    headline = textwrap.fill(template.headline, 18)
+    draw.multiline_text((middle, 135), headline, "white", sheets.font(46), "mm", align="center")
+    for left, title in ((36, "before"), (294, "after")):
         content = server.image(outputs[graph.titled(title)]["images"][0])
-        tiles.append(sheets.Tile(Image.open(io.BytesIO(content)), title))
-    sheet = sheets.sheet([tiles])
-    caption = sheets.banner("This graph, run on our miniature test models", sheet.width)
-    page = sheets.stack([[sheet], [caption]])
-    return ImageOps.pad(page, (_THUMBNAIL, _THUMBNAIL), color=sheets.PAPER)
+        page.paste(Image.open(io.BytesIO(content)).resize((230, 230)), (left, 262))
+    draw.text(
+        (middle, 524), "Before and after, on miniature models", "white", sheets.font(22), "mm"
+    )
+    return page
 
 
 def _build(server: LocalServer, name: str, template: Template, seed: int) -> None:
@@ -64,7 +72,7 @@ def _build(server: LocalServer, name: str, template: Template, seed: int) -> Non
     with comfy_page(server) as page:
         (folder / f"{name}.json").write_text(_workflow(page, name, template))
     small = graph if name in DEMOS else standins.miniature(graph, seed, server.folder)
-    _thumbnail(server, small).save(folder / f"{name}.jpg", quality=88)
+    _thumbnail(server, small, template, seed).save(folder / f"{name}.jpg", quality=88)
 
 
 def _write_blueprints() -> None:

@@ -29,6 +29,10 @@ class Template:
     seed_control: str = "randomize"
 
     @property
+    def headline(self) -> str:
+        return self.text.splitlines()[0].removeprefix("## ")
+
+    @property
     def note(self) -> str:
         values = (v for node in self.build().nodes.values() for v in node["inputs"].values())
         files = [DOWNLOADS[name] for name in dict.fromkeys(map(str, values)) if name in DOWNLOADS]
@@ -39,7 +43,7 @@ class Template:
 TEMPLATES = {
     "grape_klein": Template(
         graphs.grape_klein,
-        f"## Draw, then fix\nType a prompt and run. {_CHECKED}\n\n{_PANEL}\n\n{_LOCAL}",
+        f"## Draw and fix with Klein\nType a prompt and run. {_CHECKED}\n\n{_PANEL}\n\n{_LOCAL}",
     ),
     "grape_qwen_edit": Template(
         graphs.grape_qwen,
@@ -53,7 +57,7 @@ TEMPLATES = {
     ),
     "grape_open_loop": Template(
         graphs.open_loop,
-        "## The open loop\nFix Image, taken apart, for any other editor. Put yours in place of Edit "
+        "## The open loop, for any editor\nFix Image, taken apart, for any other editor. Put yours in place of Edit "
         "with Klein: give it Plan Iterator's `image`, `instruction` and `seed`, and wire its picture "
         f"to Keep Unchanged.\n\n{_CHECKED}\n\n{_LOCAL}",
     ),
@@ -99,7 +103,7 @@ TEMPLATES = {
 }
 DEMOS = {
     "grape_miniature": Template(
-        demo.mend,
+        demo.fix,
         "## GraPE on miniature models\nName some shapes (circle, square, triangle, star), with "
         "their counts and colours (red, green, blue, yellow, purple, black).",
     ),

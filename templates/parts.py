@@ -20,7 +20,7 @@ class Model:
 
 def checkpoint(graph: Graph, name: str) -> Model:
     loader = graph.add("CheckpointLoaderSimple", ckpt_name=name)
-    return Model(loader[0], loader[1], loader[2])
+    return Model(*map(loader.output, ("MODEL", "CLIP", "VAE")))
 
 
 def _split(graph: Graph, unet: str, clip: str, kind: str, vae: str) -> Model:

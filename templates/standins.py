@@ -27,22 +27,23 @@ def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
     """Each output of a large model's loader, with the link to use in its place."""
     originals = dict(graph.nodes)
     small, reader = graph.add("MiniatureLoader", model="generator"), graph.add("MiniatureReader")
-    editor = graphs.editor(graph)
-    latent = graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=1)
+    model, clip, vae = map(small.output, ("MODEL", "CLIP", "VAE"))
+    editor, mllm = graphs.editor(graph).first, reader.output("mllm")
+    latent = graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=1).first
     outputs = {
-        "CheckpointLoaderSimple": [small[0], small[1], small[2]],
-        "UNETLoader": [small[0]],
-        "LoraLoaderModelOnly": [small[0]],
-        "CLIPLoader": [small[1]],
-        "VAELoader": [small[2]],
-        "GraPELoadEditor": [editor[0]],
-        "GraPELoadDiffusersEditor": [editor[0]],
-        "GraPELocalMLLM": [reader[0]],
-        "GraPEClipMLLM": [reader[0]],
+        "CheckpointLoaderSimple": [model, clip, vae],
+        "UNETLoader": [model],
+        "LoraLoaderModelOnly": [model],
+        "CLIPLoader": [clip],
+        "VAELoader": [vae],
+        "GraPELoadEditor": [editor],
+        "GraPELoadDiffusersEditor": [editor],
+        "GraPELocalMLLM": [mllm],
+        "GraPEClipMLLM": [mllm],
         "GraPELoadLocator": [reader.output("locator")],
-        "GraPEApiMLLM": [reader[0]],
-        "MoCELoadScorer": [reader[1]],
-        **{f"Empty{kind}LatentImage": [latent[0]] for kind in ("", "SD3", "Flux2")},
+        "GraPEApiMLLM": [mllm],
+        "MoCELoadScorer": [reader.output("scorer")],
+        **{f"Empty{kind}LatentImage": [latent] for kind in ("", "SD3", "Flux2")},
     }
     for node_id, node in originals.items():
         for slot, link in enumerate(outputs.get(node["class_type"], ())):

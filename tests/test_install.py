@@ -1,5 +1,6 @@
 """Each way of installing, outside the checkout, and on a host without the optional libraries."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -68,8 +69,16 @@ def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, servi
         {"demo": ROOT / "demo"},
         variables={"PYTHONPATH": str(hider), "HF_HUB_OFFLINE": "1"},
     ) as server:
-        for graph in (graphs.grape(exact=True), graphs.moce(exact=True)):
+        for graph in (graphs.grape(exact=True), graphs.moce(exact=True), graphs.rescue()):
             assert server.run(graph.nodes)["outputs"][graph.titled("after")]["images"]
+        fix = graphs.fix()
+        report = fix.add(
+            "PreviewAny", source=[fix.nodes[fix.titled("after")]["inputs"]["images"][0], 2]
+        )
+        (told,) = json.loads(server.run(fix.nodes)["outputs"][report.id]["text"][0])["images"]
+        assert (told["chosen_step"] > 0, told["still_wrong"]) == (True, [])
+        assert any(path.endswith("/panel.js") for path in server.get("/extensions"))
+        assert "Load Judge" in [entry["name"] for entry in server.get("/global_subgraphs").values()]
         assert set(TEMPLATES) in map(set, server.get("/workflow_templates").values())
         write_profiles(server, mine={"base_url": service.url})
         editing, planning = Graph(), Graph()

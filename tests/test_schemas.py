@@ -50,7 +50,8 @@ def test_released_schemas_are_only_ever_appended_to(nodes):
 
 def test_every_socket_has_a_tooltip_and_every_node_a_current_help_page(server, nodes):
     for file, text in help.pages(nodes):
-        assert not re.search(r"\| (None)? ?\|$", text, re.M)
+        assert not re.search(r": None$|^\|", text, re.M)
+        assert max(map(len, re.findall(r"\S+", text))) < 45
         assert server.fetch(f"/extensions/grape-moce/docs/{file.name}").decode() == text
 
 

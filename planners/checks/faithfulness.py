@@ -59,7 +59,7 @@ def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dic
         "dsg_independent": fmean(yes),
         "soft_tifa": soft_tifa(soft_chances),
         "soft_tifa_arithmetic": fmean(soft_chances),
-        "passed": sum(yes),
+        "passed": yes.count(True),
         "asked": len(yes),
         "answers": [
             [check.question, round(p, 4)] for check, p in zip(checks, chances, strict=True)

@@ -88,6 +88,11 @@ class Finding:
     # False when a check that it needs has failed.
     is_asked: bool = True
 
+    @property
+    def said(self) -> dict[str, str]:
+        """By witness."""
+        return {reading.witness: reading.said for reading in self.readings}
+
     @cached_property
     def likelihood(self) -> States:
         states = np.ones(len(met_states(self.check.claim)))
@@ -156,7 +161,8 @@ class Finding:
         if self.count is not None and claim.subject:
             count = f"over {MAX_COUNT}" if self.count > MAX_COUNT else self.count
             bound = claim.amount.rpartition(" ")[0].replace("exactly", "")
-            return f"{count} {claim.subject.counted(self.count)}, {f'{bound} {claim.count}'.strip()} wanted"
+            wanted = f"{bound} {claim.count}".strip()
+            return f"{count} {claim.subject.counted(self.count)}, {wanted} wanted"
         if self.text is not None:
             return f'it reads "{self.text[:80]}"'
         if claim.kind in ("present", "absent") and self.boxes and claim.subject:
@@ -164,9 +170,7 @@ class Finding:
         return ""
 
     def __str__(self) -> str:
-        mark = {"met": "yes", "failed": "NO", "unsure": "unsure", "not asked": "not asked"}[
-            self.verdict
-        ]
+        mark = {"met": "yes", "failed": "NO"}.get(self.verdict, self.verdict)
         return f"{mark}: {self.check.question}" + (f" ({self.seen})" if self.seen else "")
 
     def as_json(self) -> dict[str, Any]:
@@ -177,6 +181,6 @@ class Finding:
             "verdict": self.verdict,
             "chance": round(self.chance, 3),
             "seen": self.seen,
-            "said": {reading.witness: reading.said for reading in self.readings},
+            "said": self.said,
             "boxes": self.boxes and [[round(edge, 4) for edge in box] for box in self.boxes],
         }

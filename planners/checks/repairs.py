@@ -11,11 +11,12 @@ _MOST_NAMED = 6
 
 
 def _more(subject: Noun, seen: int, missing: int) -> str:
+    if seen == 0 and missing == 1:
+        return f"Add {indefinite(subject.one)}"
     if seen == 0:
-        return (
-            f"Add {indefinite(subject.one) if missing == 1 else f'{spelt(missing)} {subject.many}'}"
-        )
-    return f"Add {spelt(missing)} more {subject.counted(missing)}, like the {'other' if seen == 1 else 'others'}"
+        return f"Add {spelt(missing)} {subject.many}"
+    models = "the other" if seen == 1 else "the others"
+    return f"Add {spelt(missing)} more {subject.counted(missing)}, like {models}"
 
 
 def _fewer(subject: Noun, extra: int, side: str) -> str:

@@ -21,6 +21,12 @@ EDIT_WORKS, EDIT_HARMS, EDIT_HEALS = 0.45, 0.08, 0.02
 _SPARED_HARMS = 0.01
 # A witness that is shown the same thing again makes the same mistake again.
 _REPEATS, _REPEATS_AFTER_A_CHANGE = 0.8, 0.2
+# By how much an edit changes a count that it wasn't about, when it does.
+_SLIPS = {-1: 0.45, 1: 0.45, -2: 0.05, 2: 0.05}
+# The likelihood of a check being met though one that it needs has failed.
+_DESPITE_ITS_PARENT = 0.02
+# What the inspector has failed stays failed below the first of these, and a doubt ends at the second.
+_OVERTURNS, _SETTLES = 0.8, 0.9
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ def _likelihood(finding: Finding) -> States:
     if finding.is_asked:
         return finding.likelihood
     # What it needs has failed, so it is in its first state: unmet, or a count of none.
-    return np.where(np.arange(len(finding.likelihood)) == 0, 1.0, 0.02)
+    return np.where(np.arange(len(finding.likelihood)) == 0, 1.0, _DESPITE_ITS_PARENT)
 
 
 def _shifts(size: int, chances: dict[int, float]) -> States:
@@ -58,23 +64,22 @@ def _shifts(size: int, chances: dict[int, float]) -> States:
     return moves
 
 
+def _binomial(made: int, asked: int) -> float:
+    return comb(asked, made) * EDIT_WORKS**made * (1 - EDIT_WORKS) ** (asked - made)
+
+
 def _moves(claim: Claim, is_target: bool, change: int, harms: float) -> States:
     """(before, after): the chance of each change. What a row lacks of 1 is that of no change."""
     if claim.kind != "count":
         gains = EDIT_WORKS if is_target else min(harms, EDIT_HEALS)
         return np.array([[0, gains], [harms, 0]])
     asked, size = abs(change) if is_target else 0, len(met_states(claim))
-    made = {
-        int(np.sign(change)) * n: comb(asked, n)
-        * EDIT_WORKS**n
-        * (1 - EDIT_WORKS) ** (asked - n)
-        * (1 - harms)
-        for n in range(1, asked + 1)
-    }
-    harms = EDIT_WORKS if is_target and not change else harms
-    return _shifts(size, made) + _shifts(
-        size, {-1: 0.45 * harms, 1: 0.45 * harms, -2: 0.05 * harms, 2: 0.05 * harms}
-    )
+    direction = 1 if change > 0 else -1
+    obeys = {direction * made: _binomial(made, asked) * (1 - harms) for made in range(1, asked + 1)}
+    # Told only a total, an editor changes the count at random.
+    strays = EDIT_WORKS if is_target and not change else harms
+    slips = {amount: share * strays for amount, share in _SLIPS.items()}
+    return _shifts(size, obeys) + _shifts(size, slips)
 
 
 def _link(parent: Evidence, child: Evidence, index: int) -> States:
@@ -91,9 +96,7 @@ def _link(parent: Evidence, child: Evidence, index: int) -> States:
         child.change,
         _SPARED_HARMS if index in child.spared else EDIT_HARMS,
     )
-    is_same = [(r.witness, r.said) for r in before.readings] == [
-        (r.witness, r.said) for r in after.readings
-    ]
+    is_same = before.said == after.said
     shares_subject = index != child.target and bool(set(claim.nouns) & set(aimed_at.nouns))
     repeats = _REPEATS_AFTER_A_CHANGE if shares_subject else _REPEATS
     seen_again = (1 - repeats) * seen + (repeats if is_same else 0.0)
@@ -148,13 +151,13 @@ class Beliefs:
         finding = own.findings[index]
         has_no_majority = len(finding.readings) <= 2 or finding.is_straddled
         is_open = own.parent is None and finding.verdict == "unsure" and has_no_majority
-        # What the inspector has failed stays failed, unless the image's relatives overturn that.
-        bar = 0.8 if finding.verdict == "failed" else 0.5
+        bar = _OVERTURNS if finding.verdict == "failed" else 0.5
         return bool(self.chances[image, index] < bar and not is_open)
 
     def is_unsure(self, image: int, index: int) -> bool:
         is_doubted = (
-            self.images[image].findings[index].verdict != "met" and self.chances[image, index] < 0.9
+            self.images[image].findings[index].verdict != "met"
+            and self.chances[image, index] < _SETTLES
         )
         return is_doubted and not self.is_wrong(image, index)
 
@@ -163,7 +166,7 @@ class Beliefs:
         """Whether a lone MLLM has counted the very number that it then denied."""
         for image in self.images:
             for finding in image.findings:
-                said = {reading.witness: reading.said for reading in finding.readings}
+                said = finding.said
                 if said.keys() == {"mllm", "mllm counting"}:
                     is_wanted = int(said["mllm counting"]) in finding.check.claim.counts
                     if is_wanted and said["mllm"] == "no":

@@ -1,6 +1,6 @@
 """What an edit did, told from before and after: where it acted, whether it obeyed, what it added."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,6 +19,10 @@ from ..checks.findings import Finding, Reading
 from ..checks.inspector import Inspector
 from ..checks.reliability import Rates
 
+# What the locator saw before, and after.
+Located = Sequence[Mapping[str, Boxes]]
+
+# Pictures are compared at this size, at which repainted texture averages out.
 _SIZE = 192
 # A change of colour that repainting does not explain, and the least share of the frame to have it.
 _CHANGED, _LEAST_AREA = 0.08, 0.0005
@@ -26,6 +30,13 @@ _CHANGED, _LEAST_AREA = 0.08, 0.0005
 _LEAST_CROP = 0.3
 # An edit that did nothing did not obey. One that did something may have.
 _PIXELS = Rates(0.35, 0.02)
+# A change this much weaker than the strongest is its shadow or reflection.
+_LEAST_OF_STRONGEST = 1 / 8
+# A crop shows some of what is around the change.
+_CROP_SCALE = 1.3
+# A mean change of colour that shows in a picture whose every part changed alike.
+_VISIBLE = 0.01
+# An edit is undone only on a firm yes.
 _FIRM = 0.75
 
 
@@ -62,11 +73,8 @@ class Comparison:
 
     @cached_property
     def _difference(self) -> NDArray[np.float64]:
-        size = (
-            ImageOps.contain(self.before, (_SIZE, _SIZE)).size
-            if max(self.before.size) > _SIZE
-            else self.before.size
-        )
+        is_large = max(self.before.size) > _SIZE
+        size = ImageOps.contain(self.before, (_SIZE, _SIZE)).size if is_large else self.before.size
         before, after = (
             np.asarray(picture.resize(size), float) / 255 for picture in (self.before, self.after)
         )
@@ -80,27 +88,15 @@ class Comparison:
         drift = np.median(self._difference, (0, 1))
         strength = ndimage.gaussian_filter(np.abs(self._difference - drift).max(-1), 1)
         regions, _ = ndimage.label(strength > _CHANGED)
-        (height, width), weights = strength.shape, np.bincount(regions.ravel(), strength.ravel())
-        found = [
-            (
-                weight,
-                Box(
-                    across.start / width,
-                    down.start / height,
-                    across.stop / width,
-                    down.stop / height,
-                ),
-            )
-            for weight, (down, across) in zip(
-                weights[1:], ndimage.find_objects(regions), strict=True
-            )
+        height, width = strength.shape
+        _, *weights = np.bincount(regions.ravel(), strength.ravel())
+        boxes = [
+            Box(across.start / width, down.start / height, across.stop / width, down.stop / height)
+            for down, across in ndimage.find_objects(regions)
         ]
-        strongest = max(weights[1:], default=0)
-        return [
-            box
-            for weight, box in sorted(found, reverse=True)
-            if box.area > _LEAST_AREA and weight > strongest / 8
-        ]
+        least_weight = _LEAST_OF_STRONGEST * max(weights, default=0)
+        ranked = sorted(zip(weights, boxes, strict=True), reverse=True)
+        return [box for weight, box in ranked if box.area > _LEAST_AREA and weight > least_weight]
 
     @property
     def focus(self) -> Box | None:
@@ -108,7 +104,8 @@ class Comparison:
         if not self.changes:
             return None
         box = self.changes[0]
-        half = max(_LEAST_CROP, 1.3 * (box.right - box.left), 1.3 * (box.bottom - box.top)) / 2
+        side = _CROP_SCALE * max(box.right - box.left, box.bottom - box.top)
+        half = max(_LEAST_CROP, side) / 2
         x, y = (
             min(max(middle, half), 1 - half) if half < 0.5 else 0.5 for middle in (box.x, box.y)
         )
@@ -131,23 +128,19 @@ class Comparison:
 
     def obeyed(self, check: Check) -> Finding:
         """For a step that no check covers."""
-        did_something = bool(self.changes) or np.abs(self._difference).mean() > 0.01
+        did_something = bool(self.changes) or np.abs(self._difference).mean() > _VISIBLE
         yes = self._side_by_side(prompts.OBEYED.format(step=check.fix)) if did_something else None
         if yes is None:
-            return Finding(
-                check, (Reading.of_yes("pixels", check.claim, float(did_something), _PIXELS),)
-            )
-        return Finding(
-            check, (Reading.of_yes("mllm", check.claim, yes, self.inspector.asked.comparison),)
-        )
+            reading = Reading.of_yes("pixels", check.claim, 1.0 if did_something else 0.0, _PIXELS)
+        else:
+            reading = Reading.of_yes("mllm", check.claim, yes, self.inspector.asked.comparison)
+        return Finding(check, (reading,))
 
-    def _counts(self, noun: Noun, located: Sequence[Mapping[str, Boxes]]) -> list[list[int]]:
+    def _counts(self, noun: Noun, located: Located) -> list[list[int]]:
         """Before and after, by each witness that can count it."""
-        counts = (
-            [[len(own[noun.key]) for own in located]]
-            if all(noun.key in own for own in located)
-            else []
-        )
+        counts = []
+        if all(noun.key in own for own in located):
+            counts.append([len(own[noun.key]) for own in located])
         if witnesses.answers_openly(self.inspector.mllm):
             question = questions.how_many(noun)
             answers = [
@@ -157,38 +150,37 @@ class Comparison:
             counts.append([count_of(answer) or 0 for answer in answers])
         return counts
 
-    def extras(
-        self, target: Check, checks: Sequence[Check], located: Sequence[Mapping[str, Boxes]]
-    ) -> tuple[str, ...]:
-        """`located` is for before and after."""
+    def _doubles(self, target: Check, checks: Sequence[Check], located: Located) -> Iterator[str]:
+        _, after = located
+        for noun in singles(checks) if self.changes else ():
+            is_target, is_several = noun == target.claim.subject, len(after.get(noun.key, ())) > 1
+            if is_target or is_several or len(self.changes) > 1:
+                counts = self._counts(noun, located)
+                if counts and all(now > max(then, 1) for then, now in counts):
+                    yield f"another {noun.one}"
+
+    def _newcomers(self, checks: Sequence[Check], located: Located) -> Iterator[str]:
+        """What the locator sees more of, away from everything that a check names."""
         before, after = located
-        found = []
-        for noun in singles(checks):
-            is_suspect = (
-                noun == target.claim.subject
-                or len(self.changes) > 1
-                or len(after.get(noun.key, ())) > 1
-            )
-            counts = self._counts(noun, located) if is_suspect and self.changes else []
-            if counts and all(now > max(then, 1) for then, now in counts):
-                found.append(f"another {noun.one}")
-        if len(self.changes) < 2 or not target.claim.subject:
-            return tuple(found)
-        named = [
-            box for check in checks for noun in check.claim.nouns for box in after.get(noun.key, ())
-        ]
-        if target.claim.subject.key in after:
-            for name, boxes in after.items():
-                new = [
-                    box
-                    for box in boxes
-                    if all(box.shared_with(known) < box.area / 2 for known in named)
-                ]
-                found += (
-                    [indefinite(name)] if new and len(boxes) > len(before.get(name, ())) else []
-                )
-        elif not (found or target.claim.subject.is_plural or target.claim.kind == "position"):
-            question = prompts.INTRUDED.format(subject=target.claim.subject.text)
-            if (self._side_by_side(question) or 0) > _FIRM:
-                found.append("something that nobody asked for")
-        return tuple(found)
+        nouns = (noun for check in checks for noun in check.claim.nouns)
+        named = [box for noun in nouns for box in after.get(noun.key, ())]
+
+        def is_apart(box: Box) -> bool:
+            return all(box.shared_with(known) < box.area / 2 for known in named)
+
+        for name, boxes in after.items():
+            if len(boxes) > len(before.get(name, ())) and any(map(is_apart, boxes)):
+                yield indefinite(name)
+
+    def extras(self, target: Check, checks: Sequence[Check], located: Located) -> tuple[str, ...]:
+        doubles, subject = tuple(self._doubles(target, checks, located)), target.claim.subject
+        _, after = located
+        if len(self.changes) < 2 or not subject:
+            return doubles
+        if subject.key in after:
+            return (*doubles, *self._newcomers(checks, located))
+        # Several things, or one that moved, change several places by right.
+        if doubles or subject.is_plural or target.claim.kind == "position":
+            return doubles
+        intruded = self._side_by_side(prompts.INTRUDED.format(subject=subject.text)) or 0
+        return ("something that nobody asked for",) if intruded > _FIRM else ()

@@ -123,20 +123,15 @@ def _tile(run: Run, index: int) -> sheets.Tile:
         title += f" of {attempt.action.source}"
     if run.checker and index == run.chosen:
         is_right = not run.error and not still_wrong(run)
-        title, frame = (
-            (f"{title}: chosen", sheets.GOOD)
-            if is_right
-            else (f"{title}: best so far", sheets.DOUBTFUL)
-        )
+        title += ": chosen" if is_right else ": best so far"
+        frame = sheets.GOOD if is_right else sheets.DOUBTFUL
+    elif run.checker and index and index in run.kept:
+        title += ": kept"
     elif run.checker and index:
-        title, frame = (
-            (f"{title}: kept", frame) if index in run.kept else (f"{title}: undone", sheets.BAD)
-        )
-    picture = (
-        with_boxes(attempt.thumbnail, attempt.evidence.findings)
-        if attempt.evidence
-        else attempt.thumbnail
-    )
+        title, frame = f"{title}: undone", sheets.BAD
+    picture = attempt.thumbnail
+    if attempt.evidence:
+        picture = with_boxes(picture, attempt.evidence.findings)
     return sheets.Tile(picture, title, "\n".join(_caption(run, attempt)), frame)
 
 

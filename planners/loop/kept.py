@@ -18,7 +18,7 @@ from ...common.memory import Memory
 
 # About 600 pictures of one megapixel.
 MAX_BYTES = 8 * 10**9
-_MAX_STEPS = 20_000
+_MOST_RESULTS = 20_000
 
 
 def digest_of(picture: Tensor) -> str:
@@ -59,7 +59,7 @@ class PictureStore:
     def __init__(self, folder: Path, limit: int = MAX_BYTES) -> None:
         self._folder, self._limit, self._lock = folder, limit, Lock()
         self._pictures: OrderedDict[str, KeptPicture] = OrderedDict()
-        self._steps: Memory[str] = Memory(_MAX_STEPS)
+        self._steps: Memory[str] = Memory(_MOST_RESULTS)
         self._bytes = 0
         self._run, self._in_use = "", set[str]()
 

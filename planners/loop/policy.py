@@ -23,6 +23,10 @@ _LEAST_GAIN = 0.2
 _FAITH_IN_EDITS, _FAITH_IN_DRAWING = 3.0, 0.6
 # Edits in a row that bring nothing, after which a nice-to-have or a step of the plan is let go.
 _PATIENCE = 2
+# Of one change. An edit that is expected to have come less far was not seen to work.
+_LEAST_PROGRESS = 0.25
+# How many new images are imagined, to tell what one would be worth.
+_FUTURES = 512
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ def _stands(beliefs: Beliefs, image: int) -> bool:
     is_seen = beliefs.checks[own.target].claim.kind == "count" or not beliefs.is_wrong(
         image, own.target
     )
-    return is_seen and bool(distance[image] < distance[own.parent] - 0.25)
+    return is_seen and bool(distance[image] < distance[own.parent] - _LEAST_PROGRESS)
 
 
 def best(beliefs: Beliefs) -> int:
@@ -129,12 +133,12 @@ def _drawing_pays(beliefs: Beliefs, wrong: list[int], rates: States) -> bool:
     edits = _weights(beliefs) / rates
     # The edit that adds a missing thing gives it its looks too.
     wrong = [index for index in wrong if not set(beliefs.checks[index].needs) & set(wrong)]
-    futures = np.random.default_rng(0).random((512, len(edits))) > right
+    futures = np.random.default_rng(0).random((_FUTURES, len(edits))) > right
     return bool(np.maximum(edits[wrong].sum() - futures @ edits, 0).mean() > 1)
 
 
 def _misses(beliefs: Beliefs, source: int, target: int) -> int:
-    return sum(image.parent == source and image.target == target for image in beliefs.images)
+    return [(image.parent, image.target) for image in beliefs.images].count((source, target))
 
 
 def _worth_trying(options: Options, beliefs: Beliefs, source: int, wrong: list[int]) -> list[int]:

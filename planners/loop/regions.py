@@ -12,6 +12,10 @@ from ..checks.claims import Claim
 
 # A box hugs its object, and misses its hair and its shadow.
 _MARGIN = 0.06
+# Of the frame. A larger box is a table or a field, with room on it.
+_SURFACE = 0.25
+# Of a box. With this much of it inside another, the two are in one place.
+_MOSTLY = 0.6
 _EVERYWHERE = Box(0, 0, 1, 1)
 
 
@@ -45,8 +49,7 @@ def _destination(claim: Claim, others: Boxes) -> Box:
 def to_edit(claim: Claim, change: int, instruction: str, located: Mapping[str, Boxes]) -> Area:
     """Everywhere, unless boxes say better."""
     own = located.get(claim.subject.key, ()) if claim.subject else ()
-    # Something may well be added on a table, whose box is mostly free room.
-    small = [box for boxes in located.values() for box in boxes if box.area < 0.25]
+    small = [box for boxes in located.values() for box in boxes if box.area < _SURFACE]
     if claim.kind == "count" and change < 0 and own:
         is_ours = "rightmost" in instruction or "leftmost" in instruction
         ordered = sorted(own, key=lambda box: box.x, reverse="rightmost" in instruction)
@@ -80,7 +83,7 @@ def to_put_back(
 
     def is_taken(box: Box) -> bool:
         """Something else may be what was turned into the subject, or be the subject by another name."""
-        return any(box.shared_with(other) > 0.6 * box.area for other in own)
+        return any(box.shared_with(other) > _MOSTLY * box.area for other in own)
 
     names = [name for name in {**before, **after} if name not in subjects]
     # A thing whose place the subject has taken was moved on purpose.

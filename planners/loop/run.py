@@ -1,6 +1,6 @@
 """Drives one image through the loop. Whoever holds the editor calls `start`, then `advance`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import torch
@@ -13,6 +13,7 @@ from ...common.pictures import to_pil
 from ...common.seams import paste_back, without_drift
 from ...common.sheets import TILE
 from ..checks import witnesses
+from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.findings import Finding
 from ..checks.inspector import Inspector
@@ -68,49 +69,39 @@ def _put_back(
     return paste_back(source, matched, area.mask(*size), edits_own), names
 
 
+def _spared(checks: Sequence[Check], restored: Sequence[str]) -> frozenset[int]:
+    """The checks that are only about things that were put back."""
+    nouns = enumerate(check.claim.nouns for check in checks)
+    return frozenset(index for index, own in nouns if own and all(n.key in restored for n in own))
+
+
 def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Job) -> Attempt:
     assert action.source is not None
     assert action.target is not None
-    source, target, checks = (
-        run.attempts[action.source],
-        run.checks[action.target],
-        checker.checklist.checks,
-    )
+    checks, target = checker.checklist.checks, run.checks[action.target]
     picture, restored = _put_back(run, checker, action, picture, job)
-    inspector, (before,), (after,) = (
-        _inspector(run, checker),
-        to_pil(run.picture(action.source)),
-        to_pil(picture),
-    )
+    (before,), (after,) = to_pil(run.picture(action.source)), to_pil(picture)
+    inspector = _inspector(run, checker)
     comparison = Comparison(before, after, inspector, job)
     seen = inspector.inspect(after, checks, job, comparison.focus)
-    earlier = run.beliefs.images[action.source].findings
-    steps = [
-        comparison.obeyed(target) if index == action.target else earlier[index]
-        for index in range(len(checks), len(run.checks))
-    ]
-    spared = [
-        i
-        for i, check in enumerate(checks)
-        if check.claim.nouns and all(n.key in restored for n in check.claim.nouns)
-    ]
-    has_failed = (
-        action.target < len(checks)
-        and seen.findings[action.target].verdict == "failed"
-        and not action.change
-    )
-    extras = () if has_failed else comparison.extras(target, checks, (source.located, seen.located))
+    # The checks that stand for steps of the plan are as they were, but for this step's own.
+    findings = [*seen.findings, *run.beliefs.images[action.source].findings[len(checks) :]]
+    is_step = action.target >= len(checks)
+    if is_step:
+        findings[action.target] = comparison.obeyed(target)
+    is_miss = not is_step and not action.change and findings[action.target].verdict == "failed"
+    located = run.attempts[action.source].located, seen.located
     evidence = Evidence(
-        (*seen.findings, *steps),
-        action.source,
-        action.target,
-        action.change,
-        frozenset(spared),
-        extras,
+        tuple(findings),
+        parent=action.source,
+        target=action.target,
+        change=action.change,
+        spared=_spared(checks, restored),
+        # A miss is undone whatever else it did.
+        extras=() if is_miss else comparison.extras(target, checks, located),
     )
-    return replace(
-        _attempt(picture, action), evidence=evidence, located=seen.located, put_back=tuple(restored)
-    )
+    attempt = _attempt(picture, action)
+    return replace(attempt, evidence=evidence, located=seen.located, put_back=tuple(restored))
 
 
 def _with(run: Run, attempt: Attempt) -> Run:
@@ -190,25 +181,21 @@ def step_key(run: Run) -> Hashable:
     return digest, action.kind, action.instruction, action.prompt, action.seed, len(run.attempts)
 
 
+def _area(run: Run, action: Action, picture: Tensor, job: Job) -> regions.Area:
+    if action.source is not None and action.target is not None:
+        claim, located = run.checks[action.target].claim, run.attempts[action.source].located
+        if claim.subject:
+            return regions.to_edit(claim, action.change, action.instruction, located)
+    step = Step.read(action.instruction)
+    if run.locator and step.thing and step.verb in ("remove", "change"):
+        located = witnesses.locate(run.locator, to_pil(picture)[0], [step.thing.key], job)
+        return regions.to_edit(Claim("other", step.thing), 0, action.instruction, located)
+    return regions.Area()
+
+
 def region(run: Run, job: Job) -> Tensor:
     """White where the pending action should act."""
-    action, picture, area = run.pending, source_of(run), regions.Area()
-    assert action
-    if (
-        action.source is not None
-        and action.target is not None
-        and run.checks[action.target].claim.subject
-    ):
-        located = run.attempts[action.source].located
-        area = regions.to_edit(
-            run.checks[action.target].claim, action.change, action.instruction, located
-        )
-    elif (
-        run.locator
-        and (step := Step.read(action.instruction)).thing
-        and step.verb in ("remove", "change")
-    ):
-        located = witnesses.locate(run.locator, to_pil(picture)[0], [step.thing.key], job)
-        area = regions.to_edit(Claim("other", step.thing), 0, action.instruction, located)
-    mask = area.mask(*picture.shape[1:3])
+    assert run.pending
+    picture = source_of(run)
+    mask = _area(run, run.pending, picture, job).mask(*picture.shape[1:3])
     return mask if run.protect is None else mask * (1 - _protected(run, picture))

@@ -82,13 +82,9 @@ def _text(completion: Json, limit: int) -> str:
 def _spoken(token: Any) -> str:
     """A token as an answer: yes, no, or a number in digits."""
     word = str(_at(token, "token")).strip(' "').lower()
-    return (
-        str(NUMBER_WORDS.index(word))
-        if word in NUMBER_WORDS
-        else word
-        if word in ("yes", "no")
-        else ""
-    )
+    if word in NUMBER_WORDS:
+        return str(NUMBER_WORDS.index(word))
+    return word if word in ("yes", "no") else ""
 
 
 def _with_chances(

@@ -119,7 +119,11 @@ class Connection:
     async def complete(self, body: Json) -> Json:
         model = (self.profile.name, self.profile.base_url, body["model"])
         refused, retries = _refusals.get(model, frozenset()), 0
-        while isinstance(outcome := await self._send(sent := _adapted(body, refused)), Failure):
+        while True:
+            sent = _adapted(body, refused)
+            outcome = await self._send(sent)
+            if not isinstance(outcome, Failure):
+                break
             refused |= outcome.refused_parameters(sent)
             if _adapted(body, refused) == sent:
                 await self._wait(outcome, retries, body["model"])

@@ -1,0 +1,180 @@
+"""The nodes that make an editor."""
+
+from typing import Any
+
+from comfy import samplers
+from comfy_api.latest import io
+
+from ..editors.editor import PUBLISHED, Settings
+from ..editors.families import AUTO, FAMILIES, find_family
+from ..editors.loading import load_editor
+from ..editors.native import NativeEditor
+from ..editors.pipelines import HUB_EDITORS, PipelineEditor
+from ..editors.reference import ReferenceEditor
+from . import host
+from .base import MENU, EditorSocket, Node
+from .graph import Graph
+from .signature import model_files
+
+CATEGORY = f"{MENU}/editing"
+
+
+def _editor_output() -> list[io.Output]:
+    return [EditorSocket.Output(display_name="editor", tooltip="For Fix Image or Instruct Edit.")]
+
+
+def settings_inputs(defaults: Settings, hint: str = "") -> list[io.Input]:
+    def number(kind: Any, name: str, least: float, most: float, step: float, tooltip: str) -> Any:
+        limits = {"min": 0 if hint else least, "max": most, "step": step}
+        return kind.Input(
+            name, optional=True, default=getattr(defaults, name), **limits, tooltip=tooltip + hint
+        )
+
+    return [
+        number(io.Int, "steps", 1, 1000, 1, "Sampling steps."),
+        number(
+            io.Float, "text_guidance", 0.1, 100.0, 0.1, "Higher follows the instruction harder."
+        ),
+        number(io.Float, "image_guidance", 0.1, 100.0, 0.1, "Higher stays closer to the source."),
+        number(
+            io.Int, "resolution", 16, 4096, 8, "The editor works on about this many pixels squared."
+        ),
+    ]
+
+
+class LoadEditor(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPELoadEditor",
+            "Load Instruct Editor",
+            CATEGORY,
+            description="Loads PixEdit, AURORA, MagicBrush or InstructPix2Pix from its released file.",
+            inputs=[
+                io.Combo.Input(
+                    "model",
+                    list(host.editor_files()),
+                    tooltip="A file in models/diffusion_models or models/checkpoints.",
+                ),
+                io.Clip.Input(
+                    "clip",
+                    optional=True,
+                    tooltip="PixEdit needs T5-XXL, from Load CLIP with type pixart. The others bring their own.",
+                ),
+                io.Vae.Input(
+                    "vae",
+                    optional=True,
+                    tooltip="PixEdit needs the SDXL VAE. The others bring their own.",
+                ),
+            ],
+            outputs=_editor_output(),
+        )
+
+    @classmethod
+    def run(cls, model: str, clip: Any, vae: Any) -> io.NodeOutput:
+        return io.NodeOutput(load_editor(host.editor_files()[model], clip, vae))
+
+
+def _pipelines() -> dict[str, str]:
+    return host.model_choices("diffusers", list(HUB_EDITORS), "model_index.json")
+
+
+class LoadDiffusersEditor(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "GraPELoadDiffusersEditor",
+            "Load Diffusers Editor",
+            CATEGORY,
+            description="Loads an instruction-editing pipeline with diffusers.",
+            inputs=[
+                io.Combo.Input(
+                    "model",
+                    list(_pipelines()),
+                    tooltip="A folder under models/diffusers, or a Hugging Face model, which downloads on first use.",
+                ),
+            ],
+            outputs=_editor_output(),
+        )
+
+    @classmethod
+    def run(cls, model: str) -> io.NodeOutput:
+        return io.NodeOutput(PipelineEditor(_pipelines()[model], model))
+
+
+class MakeEditor(Node):
+    aliases = ("klein", "kontext", "qwen edit")
+
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        own = settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own.")
+        return io.Schema(
+            "GraPEMakeEditor",
+            "Make Editor",
+            CATEGORY,
+            description="Makes an editor of FLUX.2 Klein, Qwen-Image-Edit or Kontext, with its LoRAs.",
+            inputs=[
+                io.Model.Input("model", tooltip="From Load Diffusion Model, or a LoRA after it."),
+                io.Clip.Input("clip", tooltip="Its text encoder, from Load CLIP."),
+                io.Vae.Input("vae", tooltip="Its VAE, from Load VAE."),
+                io.Combo.Input(
+                    "family",
+                    [AUTO, *FAMILIES],
+                    optional=True,
+                    default=AUTO,
+                    tooltip="auto tells it from the model and its file's name.",
+                ),
+                *(spec for spec in own if spec.id != "image_guidance"),
+            ],
+            outputs=_editor_output(),
+        )
+
+    @classmethod
+    def run(cls, model: Any, clip: Any, vae: Any, family: str, **overrides: float) -> io.NodeOutput:
+        graph = Graph(host.running_prompt())
+        files, loras = model_files(graph, graph.links(host.running_node())["model"])
+        found = find_family(family, model.model, files, loras)
+        settings = found.settings.overridden(**overrides)
+        if found.architecture == "IP2P":
+            return io.NodeOutput(NativeEditor(model, clip, vae, settings))
+        return io.NodeOutput(ReferenceEditor(model, clip, vae, found, settings))
+
+
+class EditorFromModel(Node):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        usual = PUBLISHED["AURORA"]
+        return io.Schema(
+            "GraPEEditorFromModel",
+            "Editor from Model",
+            CATEGORY,
+            description="Makes an editor of any InstructPix2Pix-family model, with its LoRAs.",
+            inputs=[
+                io.Model.Input(
+                    "model",
+                    tooltip="A model that takes a source image, such as InstructPix2Pix or CosXL Edit.",
+                ),
+                io.Clip.Input("clip", tooltip="Its text encoder."),
+                io.Vae.Input("vae", tooltip="Its VAE."),
+                *settings_inputs(usual),
+                io.Combo.Input(
+                    "sampler",
+                    samplers.KSampler.SAMPLERS,
+                    optional=True,
+                    default=usual.sampler,
+                    tooltip="As in KSampler.",
+                ),
+                io.Combo.Input(
+                    "scheduler",
+                    samplers.KSampler.SCHEDULERS,
+                    optional=True,
+                    default=usual.scheduler,
+                    tooltip="As in KSampler.",
+                ),
+            ],
+            outputs=_editor_output(),
+        )
+
+    @classmethod
+    def run(cls, model: Any, clip: Any, vae: Any, **settings: Any) -> io.NodeOutput:
+        return io.NodeOutput(NativeEditor(model, clip, vae, Settings(**settings)))
