@@ -54,14 +54,14 @@ class PipelineEditor:
             source, torch_dtype=preferred_dtype(device), **unfiltered
         )
         self.pipeline.set_progress_bar_config(disable=True)
-        self._residents: list[Resident] = []
-        self._running: int | None = None
+        self._residents: dict[str, Resident] = {}
+        self._running: str | None = None
         self._job = Job()
         # diffusers would read its device off a network, which may be resting.
         self.pipeline.__class__ = _pinned_to(type(self.pipeline), device)
-        for network in self.pipeline.components.values():
+        for role, network in self.pipeline.components.items():
             if isinstance(network, torch.nn.Module):
-                self._manage(network, device)
+                self._manage(role, network, device)
         self.parameters = inspect.signature(self.pipeline.__call__).parameters
         # Where guidance_scale is a distilled model's input, true_cfg_scale is the real thing.
         defaults = {key: parameter.default for key, parameter in self.parameters.items()}
@@ -74,23 +74,26 @@ class PipelineEditor:
             steps, guidance = defaults.get("num_inference_steps"), defaults.get(self.guidance)
             self.settings = Settings(steps or 50, guidance or 1.0, resolution=1024, multiple=32)
 
-    def _manage(self, network: torch.nn.Module, device: torch.device) -> None:
+    @property
+    def resident(self) -> Resident:
+        """The denoiser's, which is the part that an edit waits for."""
+        return self._residents["unet" if "unet" in self._residents else "transformer"]
+
+    def _manage(self, role: str, network: torch.nn.Module, device: torch.device) -> None:
         """Each network comes to the card when its turn comes."""
         let_stream(network)
-        resident = Resident([network], device, model_management.unet_offload_device())
+        self._residents[role] = Resident([network], device, model_management.unet_offload_device())
         # A strong reference would be a cycle, which keeps gigabytes until the next collection.
         editor = weakref.proxy(self)
-        self._residents.append(resident)
-        number = len(self._residents) - 1
         # A VAE is entered through its halves.
         for part in (network, *network.children()):
-            part.register_forward_pre_hook(lambda *_: editor.before_pass(number))
+            part.register_forward_pre_hook(lambda *_: editor.before_pass(role))
 
-    def before_pass(self, number: int) -> None:
+    def before_pass(self, role: str) -> None:
         self._job.stop_if_cancelled()  # Some pipelines take no callback.
-        if self._running != number:
-            self._residents[number].load(2 * GIB)
-            self._running = number
+        if self._running != role:
+            self._residents[role].load(2 * GIB)
+            self._running = role
 
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job

@@ -21,6 +21,7 @@ from ..planners.checks import faithfulness
 from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.checks.faithfulness import passed
+from ..planners.checks.findings import Finding
 from ..planners.checks.inspector import Inspection, Inspector
 from ..planners.checks.marking import with_boxes
 from . import host
@@ -36,40 +37,38 @@ from .base import (
     as_image,
     as_json,
     locator_input,
+    named_outputs,
 )
 
 _CATEGORY = f"{MENU}/scoring"
 
 
+def _answer_line(question: str, chance: float, finding: Finding) -> str:
+    line = f"{'yes' if passed(chance) else 'NO'}: {question}"
+    if finding.seen:
+        return f"{line} ({finding.seen})"
+    is_overruled = finding.is_asked and (finding.verdict == "met") != passed(chance)
+    return f"{line} (on a closer look: {finding.verdict})" if is_overruled else line
+
+
 def _score_tile(picture: Image.Image, score: dict[str, Any], seen: Inspection) -> sheets.Tile:
-    lines = []
-    for (question, chance), finding in zip(score["answers"], seen.findings, strict=True):
-        remark = finding.seen or (
-            f"on a closer look: {finding.verdict}"
-            if finding.is_asked and (finding.verdict == "met") != passed(chance)
-            else ""
-        )
-        lines.append(
-            f"{'yes' if passed(chance) else 'NO'}: {question}" + (f" ({remark})" if remark else "")
-        )
+    answers = zip(score["answers"], seen.findings, strict=True)
+    lines = [_answer_line(question, chance, finding) for (question, chance), finding in answers]
+    failures_first = sorted(lines, key=lambda line: line.startswith("yes"))
     title = f"{score['passed']} of {score['asked']}, DSG {score['dsg']:.2f}"
-    is_right = score["passed"] == score["asked"] and all(
-        f.verdict != "failed" for f in seen.findings
-    )
-    # Failures first, in case a long list is cut.
-    caption = "\n".join(sorted(lines, key=lambda line: line.startswith("yes")))
-    return sheets.Tile(
-        with_boxes(picture, seen.findings), title, caption, sheets.GOOD if is_right else sheets.BAD
-    )
+    has_fault = any(finding.verdict == "failed" for finding in seen.findings)
+    colour = sheets.BAD if has_fault or score["passed"] < score["asked"] else sheets.GOOD
+    return sheets.Tile(with_boxes(picture, seen.findings), title, "\n".join(failures_first), colour)
 
 
-def _pooled(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
+def _pooled(scores: Sequence[dict[str, Any]]) -> dict[str, float | None]:
+    grades = [score["grade"] for score in scores if "grade" in score]
     return {
         "dsg": fmean(score["dsg"] for score in scores),
         "dsg_independent": fmean(score["dsg_independent"] for score in scores),
         "fraction": sum(s["passed"] for s in scores) / sum(s["asked"] for s in scores),
         "full_mark": fmean(score["passed"] == score["asked"] for score in scores),
-        "grade": fmean(score.get("grade", 0) for score in scores),
+        "grade": fmean(grades) if grades else None,
         "soft_tifa": fmean(score["soft_tifa"] for score in scores),
     }
 
@@ -147,11 +146,8 @@ class ScoreImage(Node):
         prompt: str,
         locator: Locator | None,
     ) -> io.NodeOutput:
-        job, pictures, prompt = (
-            host.current_job(),
-            to_pil(image),
-            prompt.strip() or checklist.prompt,
-        )
+        job, pictures = host.current_job(), to_pil(image)
+        prompt = prompt.strip() or checklist.prompt
         if grade and not prompt:
             raise ValueError(
                 "The grade needs a prompt, and this checklist has none. Type the prompt."
@@ -173,20 +169,11 @@ class ScoreImage(Node):
         pooled = _pooled(each)
         job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
         sheet = as_image(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
-        report = as_json(
-            {
-                **pooled,
-                **({} if grade else {"grade": None}),
-                "images": each,
-                "mllm": usage(job.calls),
-            }
-        )
-        figures = [
-            pooled[name] for name in ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
-        ]
-        return io.NodeOutput(
-            *figures, Scores(s["dsg"] for s in each), sheet, report, pooled["soft_tifa"]
-        )
+        report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
+        # A FLOAT socket can't be blank, as the report is.
+        figures = {"grade": 0.0} | {name: x for name, x in pooled.items() if x is not None}
+        scores = Scores(score["dsg"] for score in each)
+        return named_outputs(cls, **figures, scores=scores, sheet=sheet, report=report)
 
 
 class ConceptBalance(Node):

@@ -1,7 +1,8 @@
 """The InstructPix2Pix family against diffusers, on the same random weights."""
 
+import json
 import shutil
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import pytest
 import torch
@@ -98,6 +99,23 @@ def test_a_pipeline_reports_progress_cancels_and_unloads(models):
     assert editor.resident.patcher in model_management.loaded_models()
     model_management.unload_all_models()
     assert editor.resident.patcher not in model_management.loaded_models()
+
+
+def test_a_pipeline_that_takes_no_callback_can_be_cancelled(models):
+    editor = PipelineEditor(str(models / "diffusers" / "aurora"), "aurora")
+    editor.parameters = {"num_inference_steps"}
+    stop = Mock(side_effect=[None, None, model_management.InterruptProcessingException])
+    job = Job(stop_if_cancelled=stop)
+    with pytest.raises(model_management.InterruptProcessingException):
+        next(editor.edit([torch.rand(1, 64, 64, 3)], "x", 0, editor.settings, job))
+
+
+def test_a_distilled_pipeline_takes_four_steps_without_guidance(pipeline, tmp_path):
+    pipeline.save_pretrained(tmp_path)
+    index = tmp_path / "model_index.json"
+    index.write_text(json.dumps({**json.loads(index.read_text()), "is_distilled": True}))
+    settings = PipelineEditor(str(tmp_path), "klein").settings
+    assert (settings.steps, settings.text_guidance) == (4, 1.0)
 
 
 def test_a_missing_tensor_is_an_error(pipeline, tmp_path):

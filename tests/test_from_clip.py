@@ -57,6 +57,23 @@ def test_a_clip_that_cannot_see_is_refused_by_name():
         ClipMLLM(clip_with(sd1_clip.SD1Tokenizer()), Sampling())
 
 
+def seeing(text_tokens, **flags):
+    row = [({"type": "image"}, 1.0), *((token, 1.0) for token in text_tokens)]
+    return clip_with(SimpleNamespace(tokenize_with_weights=lambda *_, **__: {"t": [row], **flags}))
+
+
+@can_generate
+def test_a_flag_among_the_tokens_is_not_counted_as_a_row():
+    mllm, job = ClipMLLM(seeing([5, 6, 7, 8], keep_vision=True), Sampling()), Job()
+    assert (mllm.reply([Message("user", "Hello")], job), job.calls) == ("a reply", [(5, 2)])
+
+
+@can_generate
+def test_a_clip_that_pads_for_a_generator_is_refused_by_name():
+    with pytest.raises(ValueError, match="'the_name' pads its text"):
+        ClipMLLM(seeing([5, 6, 0, 0, 0, 0]), Sampling())
+
+
 def test_a_clip_that_cannot_generate_is_refused_by_name():
     clip = Mock(sd.CLIP, cond_stage_model=sd1_clip.SD1ClipModel(device="meta"))
     with pytest.raises(ValueError, match=r"can't generate text.*\(l\)|'l' can't generate"):

@@ -52,6 +52,16 @@ def test_one_pass_over_the_image_answers_as_full_passes_do(request, name):
     assert len(job.calls) == 1
 
 
+def test_a_quantised_model_names_the_package_that_it_needs(tmp_path, monkeypatch):
+    save_qwen(tmp_path)
+    config = tmp_path / "config.json"
+    quantised = {"quantization_config": {"quant_method": "bitsandbytes"}}
+    config.write_text(json.dumps(json.loads(config.read_text()) | quantised))
+    monkeypatch.setitem(sys.modules, "accelerate", None)
+    with pytest.raises(RuntimeError, match="pip install accelerate"):
+        LocalMLLM(str(tmp_path), Sampling())
+
+
 def test_cancel_stops_a_reply_at_the_next_token(smolvlm):
     written = []
 

@@ -64,6 +64,17 @@ def screenshot(page, name):
         page.screenshot(path=f"{folder}/{name}.png")
 
 
+@pytest.mark.parametrize(
+    ("word", "title"), [("fix", "Fix Image"), ("loop", "Plan Iterator"), ("count", "Fix Image")]
+)
+def test_searching_by_what_one_wants_finds_the_node(page, word, title):
+    page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
+    page.mouse.dblclick(700, 150)
+    page.get_by_role("dialog").get_by_role("combobox").first.fill(word)
+    expect(page.get_by_role("option").filter(has_text=title).first).to_be_visible()
+    page.keyboard.press("Escape")
+
+
 def test_fix_image_from_the_node_search_mends_a_plain_workflow(server, page):
     fix = Fix("red circle, red circle, blue square", "")
     del fix.graph.nodes[fix.end.id]

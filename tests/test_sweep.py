@@ -213,4 +213,4 @@ def test_a_geneval2_file_is_read_as_it_is_and_reported_by_kind(server, tmp_path)
     }
     assert command("report", "run") == 0
     page = (tmp_path / "report.html").read_text()
-    assert all(text in page for text in ("By kind of check", "Soft-TIFA", "0 circles, 7 wanted"))
+    assert all(text in page for text in ("by kind", "Soft-TIFA", "0 circles, 7 wanted"))

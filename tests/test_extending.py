@@ -1,0 +1,64 @@
+"""Each of the three things that docs/architecture.md says can be added in one place."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from grape_moce.common.job import Job
+from grape_moce.editors.editor import Settings
+from grape_moce.editors.families import AUTO, FAMILIES, Family, find_family
+from grape_moce.evaluation import summary
+from grape_moce.planners.checks.checklist import read_checklist
+from grape_moce.planners.checks.kinds import KINDS, Kind, parse
+from grape_moce.planners.loop import history
+from grape_moce.planners.loop.run import advance, start
+from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.plan import Plan
+
+MOOD = Kind(
+    "how someone feels",
+    requirement=lambda claim: f"the {claim.subject.text} looking {claim.value}",
+    fix=lambda claim: f"Make the {claim.subject.text} look {claim.value}",
+    form=r"does the (?P<subject>.+) look (?P<value>\w+)",
+)
+HAPPY = "Does the dog look happy?"
+
+
+class LikesLight:
+    """The least that a judge can be."""
+
+    concurrency = 1
+
+    def reply(self, conversation, job):
+        raise NotImplementedError
+
+    def look(self, image, questions, job):
+        return lambda question: 0.99 if image.getpixel((0, 0))[0] > 127 else 0.01
+
+
+@pytest.fixture
+def _with_mood(monkeypatch):
+    monkeypatch.setitem(KINDS, "mood", MOOD)
+    parse.cache_clear()
+    yield
+    parse.cache_clear()
+
+
+@pytest.mark.usefixtures("_with_mood")
+def test_a_new_kind_and_a_new_judge_reach_the_editor_and_the_report():
+    checker = Checker(LikesLight(), read_checklist(HAPPY, "a happy dog"), replans=False)
+    run = start(Run(Plan("aligned", ()), 0, checker), torch.zeros(1, 32, 32, 3), Job())
+    assert run.pending.instruction == "Make the dog look happy"
+    report = history.report(advance(run, torch.ones(1, 32, 32, 3), Job()))
+    assert (report["chosen_step"], report["still_wrong"]) == (1, [])
+    result = {"key": "a-0", "after": {"score": {"images": [{"answers": [[HAPPY, 1.0]]}]}}}
+    assert list(summary.by_kind([result])) == ["mood"]
+
+
+def test_a_new_family_is_found_by_its_architecture(monkeypatch):
+    network = type("Tomorrow", (), {"model_config": SimpleNamespace()})()
+    with pytest.raises(ValueError, match="can't edit"):
+        find_family(AUTO, network, ["tomorrow.safetensors"])
+    monkeypatch.setitem(FAMILIES, "Tomorrow", Family("Tomorrow", Settings(6, 1.0)))
+    assert find_family(AUTO, network, ["tomorrow.safetensors"]).settings.steps == 6
