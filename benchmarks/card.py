@@ -28,17 +28,14 @@ class Case:
     is_hosted: bool = False
 
     def __str__(self) -> str:
-        story = (
-            ""
-            if self.template == "moce_z_image"
-            else "7 instructions"
-            if self.mends
-            else "nothing helps"
-        )
-        batch = f"batch of {self.batch}" if self.batch > 1 else ""
-        return ", ".join(
-            filter(None, [self.template, story, batch, "hosted" if self.is_hosted else ""])
-        )
+        parts = [self.template]
+        if self.template != "moce_z_image":
+            parts.append("7 instructions" if self.mends else "nothing helps")
+        if self.batch > 1:
+            parts.append(f"batch of {self.batch}")
+        if self.is_hosted:
+            parts.append("hosted")
+        return ", ".join(parts)
 
 
 GRAPE, MOCE = Case("grape_klein"), Case("moce_z_image")

@@ -1,4 +1,4 @@
-"""Rebuilds the templates, their API forms, their thumbnails and the help pages' tables."""
+"""Rebuilds the templates, their API forms, their thumbnails and the help pages' lists."""
 
 import io
 import json
@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from playwright.sync_api import Page
 
 from ..common import sheets
-from ..harness.graph import Graph
+from ..evaluation.summary import STAGES
 from ..harness.server import ROOT, LocalServer, serve
 from . import help, standins
 from .blueprints import blueprints
@@ -22,6 +22,7 @@ from .catalogue import DEMOS, TEMPLATES, Template
 from .files import DOWNLOADS
 
 _THUMBNAIL = 560
+_SEEDS_TO_TRY, _STEPS_FOR_CRISP_SHAPES = 5, 20
 # Steps of this many degrees keep any number of hues apart.
 _GOLDEN_ANGLE = 137.5
 
@@ -48,15 +49,28 @@ def _workflow(page: Page, name: str, template: Template) -> str:
     return text + "\n"
 
 
-def _thumbnail(server: LocalServer, graph: Graph, template: Template, number: int) -> Image.Image:
-    """Its own colour and headline, over the graph's result on the miniature models."""
+def _example(server: LocalServer, name: str, template: Template, first_seed: int) -> list[bytes]:
+    """Before and after on the miniature models, at the first seed that leaves something to do."""
+    for seed in range(first_seed, first_seed + _SEEDS_TO_TRY):
+        graph = template.build()
+        if name not in DEMOS:
+            graph = standins.miniature(graph, seed, server.folder, _STEPS_FOR_CRISP_SHAPES)
+        outputs = server.run(graph.nodes)["outputs"]
+        files = [server.image(outputs[graph.titled(title)]["images"][0]) for title in STAGES]
+        before, after = (Image.open(io.BytesIO(file)).tobytes() for file in files)
+        if before != after:
+            return files
+    raise RuntimeError(f"{name} changed nothing on {_SEEDS_TO_TRY} seeds.")
+
+
+def _thumbnail(example: list[bytes], template: Template, number: int) -> Image.Image:
+    """Its own colour and headline, over the example."""
     hue = number * _GOLDEN_ANGLE % 360
     page = Image.new("RGB", (_THUMBNAIL, _THUMBNAIL), f"hsl({hue:.0f}, 60%, 24%)")
-    draw, outputs, middle = ImageDraw.Draw(page), server.run(graph.nodes)["outputs"], _THUMBNAIL / 2
+    draw, middle = ImageDraw.Draw(page), _THUMBNAIL / 2
     headline = textwrap.fill(template.headline, 18)
     draw.multiline_text((middle, 135), headline, "white", sheets.font(46), "mm", align="center")
-    for left, title in ((36, "before"), (294, "after")):
-        content = server.image(outputs[graph.titled(title)]["images"][0])
+    for left, content in zip((36, 294), example, strict=True):
         page.paste(Image.open(io.BytesIO(content)).resize((230, 230)), (left, 262))
     draw.text(
         (middle, 524), "Before and after, on miniature models", "white", sheets.font(22), "mm"
@@ -64,15 +78,15 @@ def _thumbnail(server: LocalServer, graph: Graph, template: Template, number: in
     return page
 
 
-def _build(server: LocalServer, name: str, template: Template, seed: int) -> None:
+def _build(server: LocalServer, name: str, template: Template, number: int) -> None:
     folder = ROOT / "demo" / "workflows" if name in DEMOS else ROOT / "workflows"
-    graph = template.build()
-    (folder / "api" / f"{name}.json").write_text(json.dumps(graph.nodes, indent=1) + "\n")
+    api_form = json.dumps(template.build().nodes, indent=1)
+    (folder / "api" / f"{name}.json").write_text(api_form + "\n")
     # A page remembers values by node id, and would hand them on to the next graph.
     with comfy_page(server) as page:
         (folder / f"{name}.json").write_text(_workflow(page, name, template))
-    small = graph if name in DEMOS else standins.miniature(graph, seed, server.folder)
-    _thumbnail(server, small, template, seed).save(folder / f"{name}.jpg", quality=88)
+    example = _example(server, name, template, number)
+    _thumbnail(example, template, number).save(folder / f"{name}.jpg", quality=88)
 
 
 def _write_blueprints() -> None:
@@ -87,10 +101,10 @@ def main(*names: str) -> None:
     with TemporaryDirectory() as folder:
         standins.placeholder_files(Path(folder))
         with serve(Path(folder)) as server:
-            for seed, (name, template) in enumerate({**TEMPLATES, **DEMOS}.items()):
+            for number, (name, template) in enumerate({**TEMPLATES, **DEMOS}.items()):
                 if name in names or not names:
                     print(name, flush=True)
-                    _build(server, name, template, seed)
+                    _build(server, name, template, number)
             for file, text in help.pages(server.get("/object_info")):
                 file.write_text(text, encoding="utf-8")
     _write_blueprints()

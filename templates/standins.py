@@ -50,7 +50,7 @@ def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
             yield (node_id, slot), link
 
 
-def miniature(template: Graph, seed: int, folder: Path) -> Graph:
+def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) -> Graph:
     """`folder` is the server's, where a picture that lacks three of the objects is put."""
     graph, things = Graph(copy.deepcopy(template.nodes)), Random(seed).sample(THINGS, 7)
     to_pil(render(scatter(Random(seed), things[3:]))[None])[0].save(folder / "input/example.png")
@@ -64,6 +64,8 @@ def miniature(template: Graph, seed: int, folder: Path) -> Graph:
                 node["inputs"][name] = links.get((value[0], value[1]), value)
             elif name == "cfg":
                 node["inputs"][name] = 1.0
+            elif name == "steps" and isinstance(value, int):
+                node["inputs"][name] = max(value, least_steps)
         if node["class_type"] == "GraPEMakeEditor":
             node["inputs"] |= {"family": OTHER, "steps": 6, "resolution": SIZE}
     graph.nodes[graph.titled("prompt")]["inputs"]["value"] = prompt

@@ -24,7 +24,7 @@ def nodes(server):
 def outline(node):
     def kind(name):
         spec = {**node["input"]["required"], **node["input"].get("optional", {})}[name]
-        return spec[0] + " with a control" * bool(spec[1].get("control_after_generate"))
+        return f"{spec[0]} with a control" if spec[1].get("control_after_generate") else spec[0]
 
     order = node["input_order"]
     return {

@@ -42,6 +42,8 @@ class Meter:
     # The weights on the card, and the host's estimate of working memory.
     most_needed: int = 0
     most_in_ram: int = 0
+    # Not those of earlier runs, which the host's cache may still hold.
+    networks: WeakSet[nn.Module] = field(default_factory=WeakSet)
 
     @property
     def moved(self) -> int:
@@ -55,7 +57,6 @@ class Meter:
 class Scales:
     def __init__(self) -> None:
         self.meter = Meter()
-        self._networks: WeakSet[nn.Module] = WeakSet()
         counters.card_set_ballast_size(_LAYER[0] * _LAYER[1] * torch.bfloat16.itemsize)
         around(sd, "load_diffusion_model")(self._load_denoiser)
         around(sd, "load_clip")(self._load_text_encoder)
@@ -69,7 +70,7 @@ class Scales:
         for layer in ballast:
             layer.weight = nn.Parameter(torch.empty(_LAYER, dtype=torch.bfloat16), False)
         patcher.model.ballast, patcher.model.file_name, patcher.size = ballast, name, 0
-        self._networks.add(patcher.model)
+        self.meter.networks.add(patcher.model)
         return ballast
 
     def _load_denoiser(self, own: Any, file: str, *given: Any, **named: Any) -> Any:
@@ -115,7 +116,7 @@ class Scales:
         own(models, memory_required, *given, **named)
         least = named.get("minimum_memory_required") or memory_required
         working = max(least, model_management.minimum_inference_memory())
-        weights = [weight for network in self._networks for weight in network.parameters()]
+        weights = [weight for network in meter.networks for weight in network.parameters()]
         on_card = sum(weight.nbytes for weight in weights if not weight.is_cpu)
         meter.most_needed = max(meter.most_needed, int(on_card + working))
         meter.most_in_ram = max(

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from comfy import model_management
+from comfy import model_management, samplers
 
 from .building import library
+from .patching import around
 
 GIB = 2**30
 # What a desktop and the CUDA context take.
@@ -43,6 +44,17 @@ def _register() -> ctypes.CDLL:
 counters = _register()
 DEVICE = torch.device("card", 0)
 _HOSTS_OWN = model_management.get_total_memory, model_management.get_free_memory
+
+
+def _sample_in_float32(
+    own: Any, guider: Any, noise: torch.Tensor, latent: torch.Tensor, *more: Any, **named: Any
+) -> Any:
+    return own(guider, noise.float(), latent.float(), *more, **named)
+
+
+# A host that has half-precision intermediates does this itself.
+if not hasattr(model_management, "intermediate_dtype"):
+    around(samplers.CFGGuider, "outer_sample")(_sample_in_float32)
 
 
 @dataclass(frozen=True)
