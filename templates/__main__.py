@@ -49,9 +49,9 @@ def _workflow(page: Page, name: str, template: Template) -> str:
     return text + "\n"
 
 
-def _example(server: LocalServer, name: str, template: Template, first_seed: int) -> list[bytes]:
+def _example(server: LocalServer, name: str, template: Template, number: int) -> list[bytes]:
     """Before and after on the miniature models, at the first seed that leaves something to do."""
-    for seed in range(first_seed, first_seed + _SEEDS_TO_TRY):
+    for seed in range(number * _SEEDS_TO_TRY, (number + 1) * _SEEDS_TO_TRY):
         graph = template.build()
         if name not in DEMOS:
             graph = standins.miniature(graph, seed, server.folder, _STEPS_FOR_CRISP_SHAPES)

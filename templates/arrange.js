@@ -5,9 +5,9 @@ export async function arrange(given) {
   // A template opens fitted to the window, so every pixel here costs legibility.
   const WIDTH = 280, GAP = 12, TITLE = LiteGraph.NODE_TITLE_HEIGHT;
   const SIZES = {
-    probes: [572, 620],
+    probes: [572, 550],
     GraPEFixImage: [600, 960],
-    GraPEPlanIteratorEnd: [572, 620],
+    GraPEPlanIteratorEnd: [572, 550],
     PrimitiveStringMultiline: [400, 150],
     PreviewImage: [WIDTH, 320],
     SaveImage: [WIDTH, 320],
@@ -59,6 +59,18 @@ export async function arrange(given) {
     for (const [slot, node] of slots) input.connect(slot, node);
   }
 
+  // The page calls a second text box text_1. The title of the node behind it says more.
+  function nameRepeatedSlots(subgraph) {
+    const firstLink = (slot) => subgraph.getLink(slot.linkIds[0]);
+    const nameOf = (id) => subgraph.getNodeById(id).title.toLowerCase();
+    for (const input of subgraph.inputs.filter((own) => /^text_\d$/.test(own.name))) {
+      subgraph.renameInput(input, nameOf(firstLink(input).target_id));
+    }
+    for (const output of subgraph.outputs.filter((own) => own.type === "CONDITIONING")) {
+      subgraph.renameOutput(output, nameOf(firstLink(output).origin_id));
+    }
+  }
+
   const packed = {};
   const found = (columns) =>
     columns.map((ids) => ids.map((id) => packed[id] ?? graph.getNodeById(id)));
@@ -67,6 +79,7 @@ export async function arrange(given) {
     place(found(columns), 0, 0);
     const { subgraph, node } = graph.convertToSubgraph(new Set(found(columns).flat()));
     subgraph.name = node.title = title;
+    nameRepeatedSlots(subgraph);
     for (const name of exposed[title]) expose(subgraph, name);
     // A text input gets its box only when the workflow is next loaded.
     const boxes = node.inputs.filter((input) => input.type === "STRING").length;
@@ -78,7 +91,7 @@ export async function arrange(given) {
   graph.add(markdown);
   markdown.title = "Read me";
   markdown.widgets[0].value = note;
-  markdown.setSize([400, 720]);
+  markdown.setSize([400, 660]);
 
   let [left, right, bottom] = [0, -GAP, 0];
   for (const [title, ids] of groups) {

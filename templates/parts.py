@@ -100,7 +100,7 @@ def sdxl_sampling(graph: Graph, model: Model, prompt: Any, seed: Any, steps: int
     """KSampler's inputs."""
     return {
         **_settings(model, seed, steps, 5.0, "euler", "normal"),
-        "positive": encode(graph, model, prompt),
+        "positive": encode(graph, model, prompt, "Positive"),
         "negative": encode(graph, model, "", "Negative"),
         "latent_image": graph.add("EmptyLatentImage", width=SIDE, height=SIDE, batch_size=1),
     }

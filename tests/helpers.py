@@ -100,11 +100,22 @@ def hosted(server, graph, service, **settings):
     return graph.add("GraPEApiMLLM", profile=name, model="")
 
 
+def search_nodes(page, words, x=700):
+    """As a user does, with a double click on the canvas."""
+    box = page.get_by_role("dialog").get_by_role("combobox").first
+
+    def opens():  # A page that has only just loaded misses the click.
+        page.mouse.dblclick(x, 150)
+        page.wait_for_timeout(1000)
+        return box.is_visible()
+
+    until(opens)
+    box.fill(words)
+
+
 def add_from_search(page, title, x):
-    """As a user does: a double click on the canvas, the name, and Enter."""
     count = page.evaluate("app.graph.nodes.length")
-    page.mouse.dblclick(x, 150)
-    page.get_by_role("dialog").get_by_role("combobox").first.fill(title)
+    search_nodes(page, title, x)
     page.get_by_role("option").filter(has_text=title).first.wait_for()
     page.wait_for_timeout(400)
     page.keyboard.press("Enter")

@@ -38,7 +38,7 @@ def test_the_end_node_shows_what_the_loop_is_doing(server, page):
         "graph => app.loadApiJson(graph, 'live').then(() => app.queuePrompt(0))", loop.graph.nodes
     )
     page.evaluate("app.extensionManager.command.execute('Comfy.Canvas.FitView')")
-    page.get_by_text("Step 1 of 1: Add <b>a cup</b>").wait_for()
+    page.get_by_text("Step 1 of 1: Add <b>a cup</b>").first.wait_for()
     until(lambda: seen(server, label))
 
 
@@ -53,7 +53,7 @@ def test_status_text_makes_no_link_and_reaches_only_the_page_that_asked(server, 
     loop = Loop("Add [[[click|https://example.com/a]] https://example.com/b __LNK7__", pause=3.0)
     label = loop.watch(loop.end)
     run_in_page(page, loop.graph)
-    page.get_by_text("Step 1 of 1: Add").wait_for()
+    page.get_by_text("Step 1 of 1: Add").first.wait_for()
     assert page.locator("a[href*='example.com']").count() == 0
     until(lambda: seen(server, label))
     page.evaluate(

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from grape_moce.harness.graph import Graph
 from grape_moce.templates.browser import comfy_page, wait_until_ready
-from helpers import Fix, add_from_search, fresh, seen, until
+from helpers import Fix, add_from_search, fresh, search_nodes, seen, until
 
 expect.set_options(timeout=60_000)
 WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
@@ -69,8 +69,7 @@ def screenshot(page, name):
 )
 def test_searching_by_what_one_wants_finds_the_node(page, word, title):
     page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
-    page.mouse.dblclick(700, 150)
-    page.get_by_role("dialog").get_by_role("combobox").first.fill(word)
+    search_nodes(page, word)
     expect(page.get_by_role("option").filter(has_text=title).first).to_be_visible()
     page.keyboard.press("Escape")
 

@@ -101,7 +101,7 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
         boxes = (
             box for box in page.locator("textarea:visible").all() if box.input_value() == prompt
         )
-        for words in (page.locator(".comfy-markdown h2:visible"), next(boxes)):
+        for words in (page.locator(".comfy-markdown h1:visible"), next(boxes)):
             expect(words).to_be_in_viewport(ratio=0.99)
     assert json.loads(server.fetch("/validate", exported)) == {}
 
@@ -124,9 +124,9 @@ def press_run(server, page):
                 graph.nodes[node_id]["inputs"] = inputs
         for node in graph.nodes.values():
             inputs = node["inputs"]
-            inputs |= {
-                name: min(inputs[name], most) for name, most in QUICK.items() if name in inputs
-            }
+            for name, most in QUICK.items():
+                if isinstance(inputs.get(name), int):
+                    inputs[name] = min(inputs[name], most)
             if node["class_type"] == "SaveImage":
                 inputs["filename_prefix"] = fresh()
         sent.append(graph)
