@@ -50,13 +50,12 @@ export async function arrange(given) {
     return [left + GAP, bottom + GAP];
   }
 
-  // One box on the subgraph's outside feeds every typed input of that name inside.
+  // Gives a box on the subgraph's outside to the number node of that title, or the input of that name.
   function expose(subgraph, name) {
-    const slots = subgraph.nodes.flatMap((node) =>
-      node.inputs.filter((slot) => slot.name === name && !slot.link).map((slot) => [slot, node])
-    );
-    const input = subgraph.addInput(name, String(slots[0][0].type));
-    for (const [slot, node] of slots) input.connect(slot, node);
+    const number = subgraph.nodes.find((node) => node.title === name);
+    const node = number ?? subgraph.nodes.find((node) => node.findInputSlot(name) >= 0);
+    const slot = node.inputs[node.findInputSlot(number ? "value" : name)];
+    subgraph.addInput(name, String(slot.type)).connect(slot, node);
   }
 
   // The page calls a second text box text_1. The title of the node behind it says more.

@@ -158,7 +158,8 @@ def klein_draw(
     graph: Graph, model: Model, prompt: Any, seed: Any, title: str = "Draw with Klein"
 ) -> Node:
     with graph.subgraph(title, _SIZE):
-        size = {"width": SIDE, "height": SIDE}
+        # A subgraph's box can't feed two inputs whose ranges differ.
+        size = {side: graph.add("PrimitiveInt", side, value=SIDE) for side in ("width", "height")}
         empty = graph.add("EmptyFlux2LatentImage", **size, batch_size=1)
         return _klein_sample(graph, model, encode(graph, model, prompt), empty, seed, **size)
 

@@ -20,6 +20,7 @@ from grape_moce.templates import standins
 from grape_moce.templates.blueprints import DESCRIPTIONS
 from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES
+from grape_moce.templates.parts import SIDE
 from helpers import DATA, add_from_search, fresh, seen, value
 
 EVERY = {**TEMPLATES, **DEMOS}
@@ -160,6 +161,12 @@ def test_every_press_of_run_gives_a_picture(page, press_run, name):
         graph, outputs = press_run()
         assert outputs[graph.titled("after")]["images"]
         seeds.append(first_seed(graph))
+        sides = [
+            n
+            for n in graph.nodes.values()
+            if n.get("_meta", {}).get("title") in ("width", "height")
+        ]
+        assert all(node["inputs"]["value"] == SIDE for node in sides)
     assert len(set(seeds[:3])) == (3 if EVERY[name].seed_control == "randomize" else 1)
     assert seeds[3] <= 0
     assert seeds[4] >= 2**50
@@ -294,7 +301,5 @@ def test_blueprints_from_the_node_search_wire_into_a_workflow_that_draws(server,
         }"""
     )
     assert json.loads(server.fetch("/validate", exported)) == {}
-    assert [node["inputs"]["width"] for node in exported.values() if "width" in node["inputs"]] == [
-        512,
-        512,
-    ]
+    links = [node["inputs"]["width"] for node in exported.values() if "width" in node["inputs"]]
+    assert [exported[source]["inputs"]["value"] for source, _ in links] == [512, 512]
