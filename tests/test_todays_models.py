@@ -180,7 +180,7 @@ def small(name):
     reader, links = graph.add("MiniatureReader"), {}
     for node_id, node in list(graph.nodes.items()):
         inputs, kind = node["inputs"], node["class_type"]
-        inputs |= {side: 128 for side in ("width", "height") if inputs.get(side) == 1024}
+        inputs |= {side: 128 for side in ("width", "height", "value") if inputs.get(side) == 1024}
         smaller = {
             "GraPEMakeEditor": {"resolution": 128},
             "ImageScaleToTotalPixels": {"megapixels": 0.03},
