@@ -1,6 +1,7 @@
 """A folder of finished pictures, and the prompt for each."""
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -51,6 +52,12 @@ def _files(folder: Path, output: Path) -> list[Path]:
     )
 
 
+def _comparable(name: str) -> str:
+    """Systems differ in their slashes, their letter case and how they store an accent."""
+    plain = unicodedata.normalize("NFKC", name).replace("\\", "/").casefold()
+    return PurePosixPath(plain).as_posix()
+
+
 def _read_rows(table: Path) -> dict[str, set[str]]:
     """From each name, as it is compared, to the prompts that the table gives it."""
     rows = read_table(table, _PROMPT_COLUMNS) or []
@@ -65,9 +72,7 @@ def _read_rows(table: Path) -> dict[str, set[str]]:
     prompts = defaultdict(set)
     for row in rows:
         if text := row.get(prompt, "").replace("\N{NO-BREAK SPACE}", " ").strip():
-            prompts[PurePosixPath(row.get(name, "").replace("\\", "/").casefold()).as_posix()].add(
-                text
-            )
+            prompts[_comparable(row.get(name, ""))].add(text)
     return prompts
 
 
@@ -75,7 +80,7 @@ def _spellings(file: Path, folder: Path) -> list[str]:
     """What a table may call it, the most exact first."""
     inside = file.relative_to(folder)
     paths = file, inside, inside.with_suffix(""), Path(file.name), Path(file.stem)
-    return [path.as_posix().casefold() for path in paths]
+    return [_comparable(path.as_posix()) for path in paths]
 
 
 def _task(file: Path, name: str, number: int, typed: set[str], beside: Path | None) -> Task:

@@ -74,6 +74,13 @@ def test_every_source_gives_its_prompt_and_every_other_picture_is_named():
     assert all(cause in skipped[name] for name, cause in causes.items())
 
 
+def test_a_table_finds_a_name_however_its_accent_and_space_are_stored():
+    save("cafe\N{COMBINING ACUTE ACCENT} 2.png")
+    Path("in/prompts.csv").write_text(f"file,prompt\nCafé\N{NO-BREAK SPACE}2.png,{PROMPT}", "utf-8")
+    (task,) = read_folder(Path("in"), Path("out")).tasks
+    assert task.prompt.text == PROMPT
+
+
 @pytest.mark.parametrize(
     "table",
     [
