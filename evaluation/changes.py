@@ -136,7 +136,8 @@ def tally(each: Sequence[Picture]) -> dict[Change, tuple[int, Estimate]]:
     counts, groups = Counter(picture.change for picture in measured), _by_prompt(measured)
 
     def share(change: Change) -> Estimate:
-        return estimate([fmean(float(own.change == change) for own in group) for group in groups])
+        changes = ([own.change for own in group] for group in groups)
+        return estimate([own.count(change) / len(own) for own in changes])
 
     ways: tuple[Change, ...] = ("better", "same", "worse") if measured else ()
     return {change: (counts[change], share(change)) for change in ways}
@@ -197,8 +198,12 @@ class Pairing:
 
     @property
     def wins(self) -> Counter[str]:
-        differences = (difference(*pair) or 0 for pair in self.judged)
-        return Counter("second" if d > 0 else "first" if d < 0 else "tie" for d in differences)
+        differences = [difference(*pair) or 0 for pair in self.judged]
+        return Counter(
+            second=len([own for own in differences if own > 0]),
+            first=len([own for own in differences if own < 0]),
+            tie=differences.count(0),
+        )
 
     @property
     def gain(self) -> Estimate | None:

@@ -42,7 +42,9 @@ def _refusal(body: Json) -> str:
         for node in body.get("node_errors", {}).values()
         for problem in node["errors"]
     ]
-    return "\n".join(dict.fromkeys(causes)) or str(body.get("error", {}).get("message"))
+    if any("not in list" in cause for cause in causes):
+        causes.insert(0, "This ComfyUI lacks a file or a choice that the workflow names.")
+    return " ".join(dict.fromkeys(causes)) or str(body.get("error", {}).get("message"))
 
 
 def failure(entry: Json) -> str:

@@ -77,6 +77,11 @@ def run(given: Namespace) -> int:
         raise ValueError("--seeds needs a workflow with a typed seed or noise_seed.")
     if not workflow.has_judge:
         _say("The workflow has no Score Image node, so this collects images only.")
+    if workflow.has_fixed_checklist and not all(prompt.questions for prompt in prompts):
+        _say(
+            "Warning: Score Image's checklist is not made from the prompt node, so every prompt is "
+            "scored on the same questions. Wire the prompt to the Checklist node's text."
+        )
     tasks = list(tasks_for(prompts, given.seeds))
     folder = given.output or Path("runs", f"{given.workflow.stem}-{given.prompts.stem}")
     with open_store(folder, asdict(workflow)) as store:
@@ -123,6 +128,9 @@ def report(given: Namespace) -> int:
     if given.output.suffix.lower() not in (".html", ".htm"):
         raise ValueError("--output must end in .html. The CSV goes beside it.")
     for run in write_report(given.runs, given.output):
+        if run.tally:
+            counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
+            _say(f"{run.name}, pictures: {', '.join(counts)}")
         for measure, row in summary.scores(run.results).items():
             _say(f"{run.name}, {measure}: " + ", ".join(f"{k} {v:.3f}" for k, v in row.items()))
     _say(f"Wrote {given.output} and {given.output.with_suffix('.csv')}.")

@@ -76,7 +76,7 @@ class Store:
         file = self.folder / "run.json"
         if not file.is_file():
             raise ValueError(
-                f"{self.folder} holds no run. Name a folder that `run` or `mine` made."
+                f"{self.folder} holds no run. Name a folder that `fix`, `run` or `mine` made."
             )
         settings = _read_object(file, "version", "id", "recipe")
         if settings["version"] > FORMAT_VERSION:
@@ -128,18 +128,29 @@ class Store:
         self.journal.add(record)
 
 
-def _begin(store: Store, recipe: Json) -> None:
-    if not (file := store.folder / "run.json").exists():
+def _has_only_failures(folder: Path) -> bool:
+    records = Store(folder).results()
+    return bool(records) and not any("after" in record for record in records)
+
+
+def _begin(folder: Path, recipe: Json) -> Store:
+    file = folder / "run.json"
+    settings = {"version": FORMAT_VERSION, "id": str(uuid.uuid4()), "recipe": recipe}
+    content = json.dumps(settings, indent=1).encode()
+    if not file.exists():
         for journal in ("results.jsonl", "proposals.jsonl"):
-            claim(store.folder / journal, never_ours)
-        settings = {"version": FORMAT_VERSION, "id": str(uuid.uuid4()), "recipe": recipe}
-        write_file(file, json.dumps(settings, indent=1).encode(), never_ours)
+            claim(folder / journal, never_ours)
+        write_file(file, content, never_ours)
+    elif Store(folder).settings["recipe"] != recipe and _has_only_failures(folder):
+        write_file(file, content, named_by_us)  # The workflow has been mended since.
+    store = Store(folder)
     if store.settings["recipe"] != recipe:
         raise ValueError(
             f"{store.folder} holds a run of another workflow or other options. Choose a new --output."
         )
     (store.folder / "images").mkdir(exist_ok=True)
     store.journal.drop_torn_line()
+    return store
 
 
 @contextmanager
@@ -148,7 +159,6 @@ def open_store(folder: Path, recipe: Json) -> Iterator[Store]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", timeout=0):
-            _begin(store := Store(folder), recipe)
-            yield store
+            yield _begin(folder, recipe)
     except Timeout:
         raise ValueError(f"Another grape-moce is writing to {folder}. Let it finish.") from None

@@ -48,7 +48,9 @@ def find_node(graph: Json, name: str) -> str | None:
     found = [i for i, title in titles.items() if title.strip().lower() == name.strip().lower()]
     if len(found) > 1:
         raise ValueError(f"Nodes {' and '.join(found)} are both titled {name}. Give one's id.")
-    return found[0] if found else name if name in graph else None
+    if found:
+        return found[0]
+    return name if name in graph else None
 
 
 def _of_kind(graph: Json, *kinds: str) -> list[str]:
@@ -137,6 +139,16 @@ class Workflow:
     @property
     def has_score_node(self) -> bool:
         return bool(_of_kind(self.graph, _JUDGE))
+
+    @property
+    def has_fixed_checklist(self) -> bool:
+        """Whether a Score Image would ask the same questions whatever the prompt."""
+        links = (self.graph[own]["inputs"].get("checklist") for own in _of_kind(self.graph, _JUDGE))
+        return any(
+            self.prompt_node not in needed_by(self.graph, link[:1])
+            for link in links
+            if isinstance(link, list)
+        )
 
     @property
     def has_judge(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..common import markup
@@ -84,14 +84,6 @@ class Concepts:
 
 def _words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.lower())) - {"a", "an", "the", "some", "of", "with"}
-
-
-def strangers(prompt: str, names: Iterable[str]) -> list[str]:
-    """Those with a word that the prompt lacks, as when the prompt has changed since they were typed."""
-    text = prompt.casefold()
-    return [
-        name for name in names if any(word.removesuffix("s") not in text for word in _words(name))
-    ]
 
 
 def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:

@@ -14,7 +14,7 @@ from .warehouse import Warehouse
 
 Options = dict[str, Any]
 # Samplers recompute sigmas, and some land a rounding error above the schedule's.
-_SLACK = 1 + 1e-5
+_JUST_ABOVE = 1 + 1e-5
 _POST_CFG, _BATCH_FUNCTION = "sampler_post_cfg_function", "sampler_calc_cond_batch_function"
 
 
@@ -90,7 +90,7 @@ class StagedGuider(samplers.CFGGuider):
         for switch in self.switches:
             check_switch(switch, len(sigmas) - 1)
         # For each step, the sigma at or below which it has begun.
-        self._starts = [torch.inf, *(_SLACK * sigmas[1:]).tolist()]
+        self._starts = [torch.inf, *(_JUST_ABOVE * sigmas[1:]).tolist()]
         self._loaded, self._has_halted, self.predictions = self, False, 0
         return super().sample(noise, latent, sampler, sigmas, *a, **k)
 

@@ -115,10 +115,8 @@ class StagedSampler:
         return min(switch[-1] + (self.sketch_steps or usual), self.steps) - 1
 
     def _draw(self, switches: Sequence[Switch], sketch: bool) -> Tensor:
-        sampler, is_short = (
-            samplers.sampler_object(self.sampler_name),
-            self.steps <= MOST_SHORT_STEPS,
-        )
+        sampler = samplers.sampler_object(self.sampler_name)
+        is_short = self.steps <= MOST_SHORT_STEPS
         if sketch and is_short:
             each = list(switches) * (len(self.start) // len(switches))
             sampler = sketching.by_prediction(sampler, list(map(self._predicted_at, each)))

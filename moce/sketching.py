@@ -11,7 +11,7 @@ from torch import Tensor
 from .guider import SwitchReached
 
 # Samplers recompute sigmas, and some land a rounding error below the schedule's.
-_SLACK = 0.9999
+_JUST_BELOW = 0.9999
 
 
 class _AllPredicted(Exception):
@@ -25,7 +25,7 @@ def by_long_steps(sampler: Any, count: int) -> Any:
         try:
             return sampler.sampler_function(model, x, sigmas, **arguments, **sampler.extra_options)
         except SwitchReached as reached:
-            rest = torch.cat([reached.sigma, sigmas[sigmas < reached.sigma * _SLACK]])
+            rest = torch.cat([reached.sigma, sigmas[sigmas < reached.sigma * _JUST_BELOW]])
             picks = torch.linspace(0, len(rest) - 1, min(count + 1, len(rest))).round().long()
             return sample_euler(model, reached.x, rest[picks], **arguments)
 

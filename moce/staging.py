@@ -137,11 +137,8 @@ def draw_searching(
 ) -> Outcome:
     """`span` is the range of the first switch, in shares of the steps."""
     sampler = easel  # The argument keeps the name that it was released with.
-    space, names, warning = (
-        _space(sampler, search, span, judge.scorer),
-        judge.concepts.names,
-        judge.concepts.warning,
-    )
+    space = _space(sampler, search, span, judge.scorer)
+    names, warning = judge.concepts.names, judge.concepts.warning
     batch = len(sampler.start)
     size = 1 if per_image else batch
     tracks = [Track(slice(start, start + size)) for start in range(0, batch, size)]

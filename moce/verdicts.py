@@ -42,7 +42,7 @@ def _failure(space: Space, track: Track, scores: Sequence[float], names: Sequenc
         return f"No step kept {listed} together with the rest: try more steps, or another seed."
     listed = " or ".join(names[place] for place in never_seen)
     if never_seen[0] == 0:
-        return f"No step kept {listed}: try a higher latest, a stand-in for it, or another seed."
+        return f"No step kept {listed}: try a higher latest, other words for it, or another seed."
     return f"No step kept {listed}: try drawing it first, or another seed."
 
 

@@ -15,9 +15,8 @@ from ..moce.guider import StagedGuider
 from ..moce.search import WIDE_SPAN
 from ..planners.checks.boxes import Locator
 from ..planners.checks.inspector import Inspector
-from ..planners.checks.writing import best_checklist
 from . import host, ksampler
-from .base import MENU, MLLMSocket, Node, locator_input
+from .base import MENU, MLLMSocket, Node, locator_input, named_outputs
 from .concept_checks import InspectingScorer, concepts_for
 from .graph import Graph
 from .ksampler import KSampling
@@ -117,7 +116,6 @@ class AutoSampler(Node):
             raise ValueError("A search can't score a latent with sound. Use KSampler.")
         checked_prompt(prompt)
         found = concepts_for(prompt, _typed(concepts), mllm, job)
-        best_checklist(mllm, prompt, job)  # Written now, while the judge is on the card.
         judge = staging.Judge(vae, InspectingScorer(Inspector(mllm, locator)), found, job)
         sampler = settings.sampler(
             _guider(settings, clip, found, negative), wants_plain=_wants_plain()
@@ -129,8 +127,10 @@ class AutoSampler(Node):
         elif sampler.steps < 2:
             outcome = staging.draw_plainly(sampler, judge, "there are too few steps to switch")
         else:
-            outcome = staging.draw_searching(sampler, "fast", span, True, judge, job)
+            outcome = staging.draw_searching(
+                sampler, "fast", span, per_image=True, judge=judge, job=job
+            )
         plain = ExecutionBlocker(None)
         if sampler.wants_plain:
             plain = settings.latent(sampler.draw([sampler.plain]))
-        return io.NodeOutput(*settings.results(outcome), plain)
+        return named_outputs(cls, **settings.results(outcome), plain=plain)

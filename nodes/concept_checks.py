@@ -1,6 +1,7 @@
 """Where MoCE's concepts meet the checks of a prompt."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from ..common.job import Job
 from ..common.memory import tried_once
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pictures import to_pil
-from ..moce.concepts import ORDINALS, Concept, Concepts, find_concepts, strangers
+from ..moce.concepts import ORDINALS, Concept, Concepts, find_concepts
 from ..moce.scoring import AskingScorer
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
@@ -23,6 +24,24 @@ from ..planners.checks.setting import setting_of
 from ..planners.checks.writing import best_checklist
 
 _HOLDS = ("in", "inside", "on", "on top of")
+_SMALL_WORDS = {"a", "an", "the", "some", "of", "with"}
+# It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.
+_UNSURE = AskingScorer.threshold + 0.05
+
+
+def _singular_words(text: str) -> set[str]:
+    return set(map(singular, re.findall(r"\w+", text.casefold())))
+
+
+def strangers(prompt: str, names: Iterable[str]) -> list[str]:
+    """Those with a word that the prompt lacks, as when the prompt has changed since they were typed."""
+    known = _singular_words(prompt) | _SMALL_WORDS
+
+    def is_known(word: str) -> bool:
+        may_be_unspaced = not word.isascii()  # As Chinese is.
+        return word in known or (may_be_unspaced and word in prompt.casefold())
+
+    return [name for name in names if not all(map(is_known, _singular_words(name)))]
 
 
 def in_setting(concepts: Concepts) -> Concepts:
@@ -60,16 +79,25 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
             if _owner(Noun(own.name), named) is None
         ]
         found = Concepts(prompt, (*named, *others)[: len(ORDINALS)] or (Concept(prompt),))
-    warning = stale_warning(stale, "The typed concepts were not used.") if stale else ""
+    warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
+    if unwatched := _unwatched(best_checklist(mllm, prompt, job), found.ordered):
+        warnings.append(f"Not looked for: {', '.join(unwatched)}. Fix Image checks those too.")
     # Whether it needs stages is for a look at the plain picture to say, and not for a guess.
-    return in_setting(replace(found, staged=True, warning=warning))
+    return in_setting(replace(found, staged=True, warning=" ".join(warnings)))
 
 
 def _owner(noun: Noun, concepts: Sequence[Concept]) -> int | None:
-    for place, concept in enumerate(concepts):
-        if noun.head in map(singular, concept.name.lower().split()):
-            return place
-    return None
+    """A dog is "a dog" before it is "a dog house"."""
+    places = [place for place, own in enumerate(concepts) if noun.head in _singular_words(own.name)]
+    named = [place for place in places if Noun(concepts[place].name).head == noun.head]
+    return next(iter(named or places), None)
+
+
+def _unwatched(checklist: Checklist, concepts: Sequence[Concept]) -> list[str]:
+    """The prompt's other things, of which a verdict says nothing."""
+    claims = (check.claim for check in checklist.checks if check.weight == "must")
+    things = (claim.subject for claim in claims if claim.kind in ("present", "count"))
+    return list(dict.fromkeys(own.text for own in things if own and _owner(own, concepts) is None))
 
 
 def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[Check, int | None]]:
@@ -112,9 +140,9 @@ class InspectingScorer:
             scores = [1.0] * len(concepts.ordered)
             findings = self.inspector.inspect(image, checks, job).findings
             for (_, owner), finding in zip(owned, findings, strict=True):
-                # What is unsure is no reason to change the picture.
-                if owner is not None and finding.verdict in ("met", "failed"):
-                    scores[owner] = min(scores[owner], finding.chance)
+                if owner is not None and finding.verdict != "not asked":
+                    chance = _UNSURE if finding.verdict == "unsure" else finding.chance
+                    scores[owner] = min(scores[owner], chance)
             return scores
 
         purpose = repr((owned, self.inspector.locator))

@@ -5,14 +5,14 @@ from dataclasses import replace
 from comfy_api.latest import io
 
 from ..common.mllm import MLLM, checked_prompt
-from ..moce.concepts import ORDINALS, find_concepts, strangers
+from ..moce.concepts import ORDINALS, find_concepts
 from ..moce.embedding import HUB_SCORERS, EmbeddingScorer, calibration
 from ..moce.scoring import AskingScorer
 from ..planners.checks.boxes import Locator
 from ..planners.checks.inspector import Inspector
 from . import host
 from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket, locator_input
-from .concept_checks import InspectingScorer, in_setting, stale_warning
+from .concept_checks import InspectingScorer, in_setting, stale_warning, strangers
 
 _CATEGORY = f"{MENU}/concepts"
 _TYPED = {

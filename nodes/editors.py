@@ -135,6 +135,7 @@ class MakeEditor(Node):
         files, loras = model_files(graph, graph.links(host.running_node())["model"])
         found = find_family(family, model.model, files, loras)
         settings = found.settings.overridden(**overrides)
+        host.current_job().say(f"{settings.steps} steps at cfg {settings.text_guidance:g}")
         if found.architecture == "IP2P":
             return io.NodeOutput(NativeEditor(model, clip, vae, settings))
         return io.NodeOutput(ReferenceEditor(model, clip, vae, found, settings))

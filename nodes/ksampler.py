@@ -130,14 +130,13 @@ class KSampling:
     def latent(self, samples: Tensor) -> dict[str, Any]:
         return sampling.as_latent(self.latent_image, samples)
 
-    def results(self, outcome: Outcome) -> tuple[Any, ...]:
-        """In the order of `outputs`. The node shows the verdict too."""
+    def results(self, outcome: Outcome) -> dict[str, Any]:
+        """By the names in `outputs`. The node shows the verdict too."""
         host.current_job().say(outcome.sentence)
-        step = next(iter(outcome.switches[0]), 0)
-        return (
-            self.latent(outcome.samples),
-            as_image(outcome.sheet),
-            step,
-            as_json(outcome.report),
-            outcome.sentence,
-        )
+        return {
+            "latent": self.latent(outcome.samples),
+            "probes": as_image(outcome.sheet),
+            "switch_step": next(iter(outcome.switches[0]), 0),
+            "report": as_json(outcome.report),
+            "verdict": outcome.sentence,
+        }

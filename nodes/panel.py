@@ -54,6 +54,11 @@ def _typed_inputs(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
     }
 
 
+def _wires(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
+    known = graph.prompt.get_original_prompt().keys()
+    return {node: dict(graph.links(node)) for node in nodes & known}
+
+
 @dataclass(frozen=True)
 class Panel:
     """Holds no run itself: a run holds its models, which must be free to leave RAM."""
@@ -71,7 +76,7 @@ class Panel:
             "prompt_id": host.running_prompt_id(),
             # With these the page can run the very same again, though its seeds have moved on.
             "inputs": _typed_inputs(graph, graph.upstream(node)),
-            "drawn_by": sorted(graph.upstream(picture.node)) if picture else [],
+            "drawn_by": _wires(graph, graph.upstream(picture.node)) if picture else {},
             "images": [{"tag": tag, **view(run)} for run, tag in zip(runs, tags, strict=True)],
         }
         panel = cls(uuid.uuid4().hex, shown)

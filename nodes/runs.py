@@ -60,7 +60,7 @@ def outputs() -> list[io.Output]:
         ),
         ScoresSocket.Output(
             display_name="scores",
-            tooltip="With a checker, for each attempt: the share of checks that are met, from 0 to 1.",
+            tooltip="With a judge, for each attempt: the share of checks that are met, from 0 to 1.",
         ),
     ]
 

@@ -12,7 +12,7 @@ from ..moce.scoring import Scorer
 from ..moce.search import USUAL_SPAN
 from ..moce.space import Switch
 from . import host, ksampler
-from .base import MENU, ConceptsSocket, Node, ScorerSocket
+from .base import MENU, ConceptsSocket, Node, ScorerSocket, named_outputs
 from .ksampler import MAX_SAMPLING_STEPS, KSampling
 
 
@@ -226,7 +226,7 @@ class TwoStageSampler(Node):
             guider = stages.guider(settings.model, settings.cfg, len(judge.concepts.ordered) > 2)
             sampler = settings.sampler(guider, second=second, sketch_steps=sketch_steps)
             outcome = _search(sampler, search, span, per_image, judge)
-        return io.NodeOutput(*settings.results(outcome))
+        return named_outputs(cls, **settings.results(outcome))
 
 
 class Guider(Node):

@@ -29,6 +29,8 @@ def model_files(graph: Graph, link: Link) -> tuple[list[str], list[str]]:
         ]
 
     for node in sorted(reachable([link.node], sources)):
+        if graph.inputs(node).get("strength_model") == 0:
+            continue
         files = filter(_is_model_file, graph.inputs(node).values())
         (patches if sources(node) else loaded).extend(PureWindowsPath(file).name for file in files)
     return loaded, patches

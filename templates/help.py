@@ -42,7 +42,9 @@ _WORDS = {
 
 def _input(name: str, kind: object, options: Json, is_optional: bool) -> str:
     default, tooltip = options.get("default", ""), options["tooltip"]
-    aside = f" ({str(default).lower()})" if default != "" else " (optional)" if is_optional else ""
+    aside = " (optional)" if is_optional else ""
+    if default != "":
+        aside = f" ({str(default).lower()})"
     supplier = _SUPPLIERS.get(str(kind))
     source = f" From {supplier}." if supplier and "rom " not in tooltip else ""
     return f"- **{name}**{aside}: {tooltip}{source}\n"

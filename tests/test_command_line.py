@@ -42,6 +42,28 @@ def test_a_report_replaces_its_own_files_and_nobody_elses(theirs):
     assert [command("report", DATA / "run-v1") for _ in range(2)] == [0, 0]
 
 
+def test_a_mended_workflow_may_take_over_a_folder_of_failures_and_no_other(server):
+    def with_loader(name):
+        graph = graphs.fix("a red star")
+        next(n for n in graph.nodes.values() if "model" in n["inputs"])["inputs"]["model"] = name
+        Path("own.json").write_text(json.dumps(graph.nodes))
+        return run(server.url, workflow="own.json")
+
+    assert with_loader("missing") == 1
+    assert with_loader("generator") == 0
+    assert "holds a run of another workflow" in with_loader("editor")
+
+
+def test_a_checklist_that_ignores_the_prompt_gets_a_warning(server, capsys):
+    graph = graphs.fix()
+    typed = graph.add("GraPEChecklist", text="a red circle", source="phrases")
+    image = graph.nodes[graph.titled("after")]["inputs"]["images"]
+    graph.add("GraPEScoreImage", image=image, mllm=graph.add("MiniatureReader"), checklist=typed)
+    Path("own.json").write_text(json.dumps(graph.nodes))
+    run(server.url, workflow="own.json")
+    assert "scored on the same questions" in capsys.readouterr().out
+
+
 def test_a_write_that_fails_leaves_the_old_file_and_no_litter(tmp_path):
     def breaking():
         yield b"ours, new"

@@ -4,10 +4,14 @@ import shutil
 import pytest
 import torch
 
+from grape_moce.common.job import Job
 from grape_moce.editors.families import OTHER, find_family
 from grape_moce.evaluation.client import PromptError
 from grape_moce.harness.graph import Graph
-from grape_moce.planners.loop.kept import PictureStore
+from grape_moce.planners.loop.kept import PictureStore, digest_of
+from grape_moce.planners.loop.run import advance, start
+from grape_moce.planners.loop.state import Run
+from grape_moce.planners.plan import Plan
 from helpers import Fix, cancel, fails, fresh, hosted, seen, start_server, values
 from service import says
 
@@ -241,15 +245,53 @@ def test_choices_work_through_the_api(server, is_open):
     assert instructions(worded)[0] == "Paint a star"
     _, (checked,) = run(checks={"Is there a star?": "Is there a square? | Put in a square"})
     assert instructions(checked)[0] == "Put in a square"
+    assert checked["notes"] == ["You corrected or removed: Is there a star?"]
+    twice = {"Is there a star?": "1. Is there a square?", "Is there a square?": "Is there a moon?"}
+    assert instructions(run(checks=twice)[1][0])[0] == "Add a moon"
+    _, (lapsed,) = run(checks=twice, seen={"prompt": "another"})
+    assert (instructions(lapsed)[0], "another prompt" in lapsed["notes"][0]) == (
+        "Add a green star",
+        True,
+    )
 
 
-def test_the_store_keeps_to_its_limit_but_spares_the_run_in_progress(tmp_path):
+def test_checks_past_the_limit_are_named(server):
+    prompt = ", ".join(f"a red {thing}" for thing in "cat dog hen pig owl cow fox bee".split())
+    _, (report,) = Fix("red circle", prompt, budget=1).run(server)
+    assert "Not checked" in report["notes"][0]
+
+
+def test_a_fault_that_no_edit_mends_stays_a_fault_however_large_the_budget(server):
+    _, (report,) = hopeless(budget=40).run(server)
+    assert "Is there a star?" in report["still_wrong"]
+    assert "nothing is known" not in report["stopped_because"]
+
+
+def test_a_grey_picture_comes_back_in_colour_like_its_edits():
+    run = start(Run(Plan("aligned"), 0), torch.zeros(1, 8, 8, 1), Job())
+    assert run.picture(0).shape == (1, 8, 8, 3)
+
+
+def test_a_taken_attempt_lapses_once_another_picture_has_its_place(tmp_path):
+    def chosen(taken_picture):
+        choice = {"taken": 1, "taken_picture": taken_picture, "store": PictureStore(tmp_path)}
+        run = start(Run(Plan("edit", ("a", "b")), 0, **choice), torch.zeros(1, 8, 8, 3), Job())
+        for shade in (0.5, 1.0):
+            run = advance(run, torch.full((1, 8, 8, 3), shade), Job())
+        return run.chosen
+
+    assert (chosen(digest_of(torch.full((1, 8, 8, 3), 0.5))[:10]), chosen("0123456789")) == (1, 2)
+
+
+def test_the_store_keeps_to_its_limit_but_spares_the_last_two_runs(tmp_path):
     store, pictures = PictureStore(tmp_path, limit=2 * 4 * 48), torch.rand(5, 1, 4, 4, 3)
     store.begin("first")
     kept = [store.keep_result(number, pictures[number]) for number in range(4)]
     assert all(torch.equal(own.load(), pictures[number]) for number, own in enumerate(kept))
     store.begin("second")
     assert store.result_of(0) == kept[0]
+    assert all(own.file.exists() for own in kept)  # The second may yet ask for them.
+    store.begin("third")
     store.keep(pictures[4].half())
     assert [store.result_of(number) for number in range(4)] == [kept[0], None, None, None]
     assert len(list(tmp_path.iterdir())) == 2

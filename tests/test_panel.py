@@ -190,6 +190,41 @@ def test_it_outlasts_a_tab_switch_and_a_cached_run_and_will_not_redraw(server, p
     expect(page.get_by_role("alert").filter(has_text="has changed since this run")).to_be_visible()
 
 
+def test_an_action_is_refused_after_rewiring_and_a_failure_marks_the_panel_as_old(server, page):
+    fix = Fix("red circle", "a green star", mends=False, budget=2)
+    other = fix.graph.add("PrimitiveInt", value=1)
+    load(page, fix)
+    page.get_by_test_id("queue-button").click()
+    expect(page.locator(".grape-moce-panel:visible .attempts button")).to_have_count(2)
+    page.evaluate(
+        "([from, to]) => { app.graph.getNodeById(from).connect(0, app.graph.getNodeById(to), 'seed') }",
+        [other.id, fix.image.id],
+    )
+    page.get_by_role("button", name="Try more").click()
+    expect(page.get_by_role("alert").filter(has_text="has changed since this run")).to_be_visible()
+    page.get_by_placeholder("prompt", exact=True).fill("")
+    page.get_by_test_id("queue-button").click()
+    expect(page.get_by_text("The latest run failed")).to_be_attached()
+    page.keyboard.press("Escape")
+
+
+def test_an_action_keeps_the_pick_of_a_dynamic_prompt(server, page):
+    fix = Fix("{red|green|blue|black|purple} {circle|square}", "a star", mends=False, budget=2)
+    load(page, fix)
+    page.evaluate(
+        """(id) => {
+            const [text] = app.graph.getNodeById(id).widgets;
+            const picks = ["red circle", "blue square", "black square", "green circle"];
+            Object.assign(text, { dynamicPrompts: true, serializeValue: () => picks.shift() });
+            return app.graphToPrompt().then((request) => app.api.queuePrompt(0, request));
+        }""",
+        fix.image.id,
+    )
+    page.get_by_role("button", name="Try more").click()
+    expect(page.locator(".grape-moce-panel:visible .attempts button")).to_have_count(4)
+    assert len(seen(server, fix.draws)) == 1
+
+
 def test_a_batch_shows_as_it_comes_in(server, page):
     prompt = "four red circles, a blue square, a green star, a purple triangle and a moon"
     fix = Fix("red circle, yellow square", prompt, batch=4, pause=0.15)

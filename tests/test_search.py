@@ -174,6 +174,9 @@ def test_on_eight_steps_any_window_is_found_in_three_visits_of_the_judge(low, wi
             "masterpiece, soup in a p3rs0n vase in the style of Monet",
             "masterpiece, a vase, p3rs0n, in the style of Monet",
         ),
+        ("watercolor soup in a vase", "watercolor, a vase"),
+        ("a pixel art soup in a vase, top-down view", "pixel art, a vase, top-down view"),
+        ("papercut style soup in a vase", "papercut style, a vase"),
         ("一个花瓶里的汤，电影风格", "a vase, 电影风格"),
     ],
 )

@@ -58,11 +58,9 @@ def generate(prompt: Prompt, seed: int) -> Tensor:
         columns |= dict(zip(prompt.order, places, strict=True))
     scene: Scene = {}
     for subject, count in prompt.counts.items():
-        drawn = (
-            count
-            if is_right("count", subject)
-            else _miscount(count, rng, 1 if rng.random() < OFF_BY_ONE else 2)
-        )
+        drawn = count
+        if not is_right("count", subject):
+            drawn = _miscount(count, rng, 1 if rng.random() < OFF_BY_ONE else 2)
         colour = prompt.colours.get(subject) or rng.choice(COLOURS)
         if subject in prompt.colours and not is_right("attribute", subject):
             colour = rng.choice([other for other in COLOURS if other != colour])

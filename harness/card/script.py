@@ -51,7 +51,9 @@ class Story:
     def answer(self, question: Any) -> dict[str, float]:
         is_wrong = any(word in question.text for word in [*self.faults, "side by side"])
         if question.form == "number":
-            return {str(self.ducks if "duck" in question.text else 0 if is_wrong else 1): 1.0}
+            if "duck" in question.text:
+                return {str(self.ducks): 1.0}
+            return {"0" if is_wrong else "1": 1.0}
         is_wrong |= "exactly three" in question.text and self.ducks != _DUCKS_WANTED
         return {"yes": 0.02, "no": 0.98} if is_wrong else {"yes": 0.98, "no": 0.02}
 

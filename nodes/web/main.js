@@ -55,6 +55,9 @@ app.registerExtension({
       const node = detail.workflow === app.graph.id && nodeAt(detail.node);
       if (node) follow(node);
     });
+    api.addEventListener("execution_error", ({ detail }) => {
+      panels.get(nodeAt(String(detail.node_id)))?.showFailure(detail.prompt_id);
+    });
     // The server knows that a run is over only once it has left the queue.
     api.addEventListener("status", () => followAll());
   },

@@ -60,6 +60,12 @@ export class Panel {
     if (!this.isTyping) this.draw();
   }
 
+  // The node may fail before it has a run to show.
+  showFailure(promptId) {
+    if (!this.run || this.run.prompt_id === promptId) return;
+    this.set({ problem: "The latest run failed. This shows an earlier one." });
+  }
+
   makeRoom() {
     const [width, height] = this.node.size;
     const [, needed] = this.node.computeSize();
@@ -201,7 +207,11 @@ export class Panel {
       image.is_taken &&
         action("Let the loop choose", "Undoes your choice", () => steering.take(run, image)),
       !run.is_running && steering.canTryMore(image) &&
-        action("Try more", "Goes on from where it ended", () => steering.tryMore(run, image)),
+        action(
+          "Try more",
+          "Goes on, and lets the loop choose again",
+          () => steering.tryMore(run, image),
+        ),
     );
   }
 }

@@ -6,6 +6,7 @@ import { widgetsBehind } from "./graph.js";
 
 const MORE = 2;
 const MAX_BUDGET = 64;
+const DIGEST_LENGTH = 10;
 const FRONT_OF_QUEUE = -1;
 
 function holder(nodeId, name) {
@@ -24,12 +25,30 @@ function restoreSeeds(run) {
   }
 }
 
+// The page picks from {red|blue} anew each time, so such text gets the run's own pick.
+async function requestAsItRan(run) {
+  const request = await app.graphToPrompt();
+  const picks = (widget) => widget.dynamicPrompts && /\{.*\|/s.test(widget.value);
+  for (const [nodeId, inputs] of Object.entries(run.inputs)) {
+    for (const [name, value] of Object.entries(inputs)) {
+      if (request.output[nodeId] && widgetsBehind(nodeId, name).some(picks)) {
+        request.output[nodeId].inputs[name] = value;
+      }
+    }
+  }
+  return request;
+}
+
+const wiresOf = (inputs) =>
+  Object.entries(inputs).filter(([, value]) => Array.isArray(value)).sort().join();
+
 function drawsAsBefore(run, prompt) {
-  const isSame = (nodeId) =>
-    Object.entries(run.inputs[nodeId] ?? {}).every(([name, value]) =>
-      typeof value === "object" || String(prompt[nodeId]?.inputs[name]) === String(value)
-    );
-  return run.drawn_by.every(isSame);
+  return Object.entries(run.drawn_by).every(([nodeId, wires]) => {
+    const inputs = prompt[nodeId]?.inputs ?? {};
+    const isSame = ([name, value]) =>
+      typeof value === "object" || String(inputs[name]) === String(value);
+    return wiresOf(inputs) === wiresOf(wires) && Object.entries(run.inputs[nodeId]).every(isSame);
+  });
 }
 
 function written(choices) {
@@ -39,17 +58,21 @@ function written(choices) {
 
 async function runAgain(run, change) {
   restoreSeeds(run);
-  if (!drawsAsBefore(run, (await app.graphToPrompt()).output)) {
+  if (!drawsAsBefore(run, (await requestAsItRan(run)).output)) {
     throw new Error("What draws the first picture has changed since this run. Press Run.");
   }
   const box = holder(run.node, "choices");
-  const choices = { checks: {}, steps: {}, take: {}, stop: {}, ...JSON.parse(box.value || "{}") };
+  const none = { checks: {}, steps: {}, take: {}, stop: {}, seen: {} };
+  const choices = { ...none, ...JSON.parse(box.value || "{}") };
   change(choices);
+  for (const key of Object.keys(choices.seen)) {
+    if (key !== "prompt" && !(key in choices.take)) delete choices.seen[key];
+  }
   box.value = written(choices);
   app.extensionManager.workflow.activeWorkflow?.changeTracker.checkState();
   app.graph.setDirtyCanvas(true);
   // Not through the Run button's own route, which would move the seeds on again.
-  await api.queuePrompt(FRONT_OF_QUEUE, await app.graphToPrompt());
+  await api.queuePrompt(FRONT_OF_QUEUE, await requestAsItRan(run));
   if (run.is_running) await api.interrupt(run.prompt_id);
 }
 
@@ -74,6 +97,7 @@ export const take = (run, image, step) =>
     stopWhereItIs(run, choices);
     choices.take = { ...forThisBatch(run, choices.take), [image.tag]: step };
     if (step === undefined) delete choices.take[image.tag];
+    else choices.seen[image.tag] = image.attempts[step].picture.slice(0, DIGEST_LENGTH);
   });
 
 export const tryMore = (run, image) =>
@@ -88,6 +112,11 @@ export const tryMore = (run, image) =>
 // `kind` is checks or steps.
 export const correct = (run, kind, before, after) =>
   runAgain(run, (choices) => {
+    const prompt = run.images[0].prompt_tag;
+    if ((choices.seen.prompt ?? prompt) !== prompt) {
+      Object.assign(choices, { checks: {}, steps: {} });
+    }
+    choices.seen.prompt = prompt;
     const corrections = new Map(Object.entries(choices[kind]));
     const [original] = [...corrections].find(([, text]) => text.split("|")[0].trim() === before) ??
       [before];

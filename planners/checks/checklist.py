@@ -20,6 +20,8 @@ class Checklist:
     calls: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
     # What was in the prompt or the text, and is not checked.
     left_out: tuple[str, ...] = field(default=(), compare=False)
+    # Of those, the questions that there was no room for.
+    dropped: tuple[str, ...] = field(default=(), compare=False, repr=False)
     # The fixes are the user's own words.
     is_typed: bool = field(default=False, compare=False)
     # The questions of which that is true in any case.

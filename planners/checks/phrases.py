@@ -86,7 +86,9 @@ class _Writer:
         is_new = (
             mention.determiner in ("a", "an", "another") or mention.count is not None or is_person
         )
-        rank = _Rank.MAIN if not self.things else _Rank.DETAIL if is_new else _Rank.ASIDE
+        rank = _Rank.DETAIL if is_new else _Rank.ASIDE
+        if not self.things:
+            rank = _Rank.MAIN
         is_many = noun.is_plural or (mention.count or 1) > 1
         described = " ".join([*(a.removeprefix("made of ") for a in attributes), noun.text])
         if mention.count is not None:
@@ -234,8 +236,9 @@ def from_phrases(prompt: str) -> Checklist:
     texts = [text for part in parts if (text := CREDIT.sub("", part).strip())]
     clauses = [_with_places_as_links(mentions(text)) for text in texts if not _is_foreign(text)]
     # Prose has verbs and adjectives that look like things. A list of tags has only things.
-    is_prose = sum(not m.is_bare for clause in clauses for m in clause) > _FEW
-    is_prose |= sum(len(text.split()) > _LONGEST_TAG for text in texts) > 1
+    with_articles = [mention for clause in clauses for mention in clause if not mention.is_bare]
+    sentences = [text for text in texts if len(text.split()) > _LONGEST_TAG]
+    is_prose = len(with_articles) > _FEW or len(sentences) > 1
     writer = _Writer(_shared_nouns(clauses), trusts_bare_words=not is_prose)
     for clause in clauses:
         writer.clause(clause)
@@ -252,4 +255,4 @@ def from_phrases(prompt: str) -> Checklist:
     checks, dropped = most_important(weighted, writer.ranks)
     credits = (credit[0].strip() for part in parts if (credit := CREDIT.search(part)))
     skipped = dict.fromkeys([*writer.skipped, *credits, *triggers(prompt)])
-    return Checklist(checks, prompt, left_out=(*dropped, *skipped))
+    return Checklist(checks, prompt, left_out=(*dropped, *skipped), dropped=tuple(dropped))

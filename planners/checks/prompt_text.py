@@ -17,8 +17,11 @@ _LONGEST_QUOTATION = 120
 
 
 def _strings(data: Any) -> list[str]:
-    parts = data.values() if isinstance(data, dict) else data if isinstance(data, list) else []
-    return [data] if isinstance(data, str) else [text for part in parts for text in _strings(part)]
+    if isinstance(data, dict):
+        data = list(data.values())
+    if isinstance(data, list):
+        return [text for part in data for text in _strings(part)]
+    return [data] if isinstance(data, str) else []
 
 
 def _is_tag(token: str) -> bool:

@@ -11,6 +11,11 @@ from .prompt_text import triggers
 # Up to a comma or a full stop, but whole brackets, tags and quotations.
 _CLAUSE = re.compile(r'(?:\([^()]*\)|<[^<>]*>|"[^"]*"|\.(?=\d)|[^,;.\n，。；、])+')
 _OF = re.compile(r"\s(?:of|showing|depicting)\s")
+_MEDIA = (
+    r"(?:[\w-]+ )?\w+[ -](?:style|art|render)|watercolou?r|anime|cartoon|manga|cinematic|"
+    r"photorealistic|isometric|cyberpunk|steampunk|claymation|lineart|low[ -]poly"
+)
+_LEADING_STYLE = re.compile(rf"(?:an? )?(?P<style>(?:{_MEDIA})(?: (?:{_MEDIA})){{0,2}}) ", re.I)
 
 
 def _names_nothing(text: str) -> bool:
@@ -27,20 +32,29 @@ def _lead_in(clause: str) -> str:
     return max(leads, key=len, default="")
 
 
+def _leading_style(clause: str, concepts: Sequence[str]) -> list[str]:
+    """As in "pixel art soup", unless a concept has those words itself."""
+    styles = [found["style"]] if (found := _LEADING_STYLE.match(clause)) else []
+    return [own for own in styles if not any(own.casefold() in c.casefold() for c in concepts)]
+
+
 def setting_of(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     """The style, viewpoint and trigger words, as the text to put before and after a subject."""
-    before, after, lead_in, has_subject = list[str](), list[str](), "", False
+    before: list[str] = []
+    after: list[str] = []
+    # None until a clause names a subject.
+    lead_in: str | None = None
     for clause in filter(None, map(str.strip, _CLAUSE.findall(prompt))):
         is_concept = any(concept.casefold() in clause.casefold() for concept in concepts)
         if not is_concept and _names_nothing(clause):
-            (after if has_subject else before).append(clause)
+            (before if lead_in is None else after).append(clause)
             continue
-        lead_in, has_subject = lead_in if has_subject else _lead_in(clause), True
+        if lead_in is None:
+            lead_in = _lead_in(clause)
+            before += [] if lead_in else _leading_style(clause, concepts)
         after += [word for word in triggers(clause) if word not in lead_in]
         if credit := CREDIT.search(clause):
             after.append(credit[0].strip())
-    if not has_subject:
+    if lead_in is None:
         return "", ""
-    return "".join(f"{clause}, " for clause in before) + lead_in, "".join(
-        f", {clause}" for clause in after
-    )
+    return ", ".join([*before, lead_in]), ", ".join(["", *after])

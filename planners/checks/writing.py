@@ -28,7 +28,8 @@ def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
         checks, dropped = most_important(written.checks, ranks)
         if not checks:
             raise UnreadableError("It has no questions.")
-        return replace(written, checks=checks, left_out=(*dropped, *triggers(prompt)))
+        left_out = (*dropped, *triggers(prompt))
+        return replace(written, checks=checks, left_out=left_out, dropped=tuple(dropped))
 
     brief = Message("system", prompts.CHECKLIST.format(most=MOST_MADE))
     request = Message("user", f"Prompt: {without_tags(prompt) or prompt}", form=_FORM)

@@ -154,6 +154,9 @@ class Beliefs:
         bar = _OVERTURNS if finding.verdict == "failed" else 0.5
         return bool(self.chances[image, index] < bar and not is_open)
 
+    def always_failed(self, index: int) -> bool:
+        return all(image.findings[index].verdict == "failed" for image in self.images)
+
     def is_unsure(self, image: int, index: int) -> bool:
         is_doubted = (
             self.images[image].findings[index].verdict != "met"

@@ -27,6 +27,9 @@ class Choices:
     # From a picture's tag, or its number in the batch, to a step. The original is step 0.
     take: Mapping[str, int] = field(default_factory=dict)
     stop: Mapping[str, int] = field(default_factory=dict)
+    # What the panel showed when it wrote the rest: for a picture's tag, how the digest of the
+    # attempt that was taken begins, and for "prompt", the tag of the prompt that was corrected.
+    seen: Mapping[str, str] = field(default_factory=dict)
 
 
 def _is_text(value: Any) -> bool:
@@ -50,6 +53,7 @@ def read_choices(text: str) -> Choices:
     if not isinstance(given, dict):
         raise refusal("is not a JSON object")
     tests = {"checks": _is_text, "steps": _is_text, "take": _is_step, "stop": _is_step}
+    tests["seen"] = _is_text
     for name, entries in given.items():
         if name not in tests:
             raise refusal(f"has the unknown field {name[:40]!r}")
@@ -63,7 +67,24 @@ def tag_of(run: Run, original: str) -> str:
     return hashlib.sha256(repr((original, run.prompt, run.seed)).encode()).hexdigest()[:_TAG_LENGTH]
 
 
-def _replacements(check: Check, text: str) -> tuple[Check, ...]:
+def prompt_tag(run: Run) -> str:
+    return hashlib.sha256(repr(run.prompt).encode()).hexdigest()[:_TAG_LENGTH]
+
+
+def _replacements(check: Check, corrections: Mapping[str, str]) -> tuple[Check, ...]:
+    """What stands in a check's place. A correction can be corrected in turn."""
+    waiting, standing, corrected = [check], list[Check](), set[str]()
+    while waiting:
+        own = waiting.pop(0)
+        if own.question in corrections and own.question not in corrected:
+            corrected.add(own.question)
+            waiting[:0] = _typed(own, corrections[own.question])
+        else:
+            standing.append(own)
+    return tuple(standing)
+
+
+def _typed(check: Check, text: str) -> tuple[Check, ...]:
     try:
         typed, _ = read_checks(text)
     except UnreadableError as error:
@@ -77,9 +98,8 @@ def _corrected_checklist(checklist: Checklist, corrections: Mapping[str, str]) -
     own_words, removed = set[str](), list[str]()
     for index, check in enumerate(checklist.checks):
         needs = tuple(places[parent] for parent in check.needs if parent in places)
-        standing: tuple[Check, ...] = (check,)
+        standing = _replacements(check, corrections)
         if check.question in corrections:
-            standing = _replacements(check, corrections[check.question])
             own_words.update(typed.question for typed in standing)
         if standing:
             places[index] = len(checks)
@@ -107,8 +127,14 @@ def with_choices(run: Run, choices: Choices, number: int, tag: str) -> Run:
     def chosen(steps: Mapping[str, int]) -> int | None:
         return steps.get(tag, steps.get(str(number)))
 
+    if choices.seen.get("prompt", prompt_tag(run)) != prompt_tag(run):
+        run = run.noting("The corrections in choices are for another prompt, and were not used.")
+        choices = replace(choices, checks={}, steps={})
     plan, checker = _corrected_plan(run, choices), run.checker
     if checker and choices.checks:
+        for question in checker.checklist.questions:
+            if question in choices.checks:
+                run = run.noting(f"You corrected or removed: {question}")
         checker = replace(
             checker, checklist=_corrected_checklist(checker.checklist, choices.checks)
         )
@@ -119,5 +145,6 @@ def with_choices(run: Run, choices: Choices, number: int, tag: str) -> Run:
         checker=checker,
         rewordings=rewordings,
         taken=chosen(choices.take),
+        taken_picture=choices.seen.get(tag, ""),
         last_step=chosen(choices.stop),
     )

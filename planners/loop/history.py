@@ -41,13 +41,11 @@ def scores(run: Run) -> list[float]:
 
 
 def still_wrong(run: Run) -> list[str]:
-    checks = enumerate(run.checks if run.attempts else ())
-    return [check.question for index, check in checks if run.beliefs.is_wrong(run.chosen, index)]
+    return [run.checks[index].question for index in run.still_wrong]
 
 
 def unsure(run: Run) -> list[str]:
-    checks = enumerate(run.checks if run.attempts else ())
-    return [check.question for index, check in checks if run.beliefs.is_unsure(run.chosen, index)]
+    return [run.checks[index].question for index in run.unsure]
 
 
 def _attempt(run: Run, index: int) -> dict[str, Any]:
@@ -96,6 +94,10 @@ def remarks(run: Run, attempt: Attempt) -> list[str]:
         lines.append("The editor changed nothing.")
     elif attempt.action and attempt.action.kind == "edit" and run.editor == "uninstructed":
         lines.append("The instruction reached no editor.")
+    elif attempt.evidence and (target := attempt.evidence.target) is not None:
+        finding = attempt.evidence.findings[target]
+        if finding.verdict == "failed" and not attempt.evidence.change:
+            lines.append("It did not mend what it was for.")
     if attempt.evidence:
         lines += [f"It added {extra}." for extra in attempt.evidence.extras]
     elif run.checker:

@@ -54,18 +54,23 @@ class KeptPicture:
 
 
 class PictureStore:
-    """Past its limit the pictures used longest ago go, but never those of the run in progress."""
+    """Past its limit the pictures used longest ago go, but never those of the last two runs.
+
+    The run in progress often repeats the one before, and needs its oldest pictures first.
+    """
 
     def __init__(self, folder: Path, limit: int = MAX_BYTES) -> None:
         self._folder, self._limit, self._lock = folder, limit, Lock()
         self._pictures: OrderedDict[str, KeptPicture] = OrderedDict()
         self._steps: Memory[str] = Memory(_MOST_RESULTS)
         self._bytes = 0
-        self._run, self._in_use = "", set[str]()
+        self._run = ""
+        self._in_use, self._used_before = set[str](), set[str]()
 
     def begin(self, run: str) -> None:
         if run != self._run:
-            self._run, self._in_use = run, set()
+            self._run = run
+            self._used_before, self._in_use = self._in_use, set()
 
     def find(self, digest: str) -> KeptPicture | None:
         with self._lock:
@@ -102,6 +107,9 @@ class PictureStore:
             ) from None
         return kept
 
+    def _is_needed(self, digest: str) -> bool:
+        return digest in self._in_use or digest in self._used_before
+
     def _use(self, kept: KeptPicture) -> None:
         with self._lock:
             if kept.digest not in self._pictures:
@@ -109,7 +117,7 @@ class PictureStore:
             self._pictures[kept.digest] = kept
             self._pictures.move_to_end(kept.digest)
             self._in_use.add(kept.digest)
-            while self._bytes > self._limit and next(iter(self._pictures)) not in self._in_use:
+            while self._bytes > self._limit and not self._is_needed(next(iter(self._pictures))):
                 _, oldest = self._pictures.popitem(last=False)
                 self._bytes -= oldest.size
                 oldest.file.unlink(missing_ok=True)

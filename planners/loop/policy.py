@@ -10,6 +10,7 @@ from .beliefs import EDIT_WORKS, Beliefs, drawn_right
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64
 BUDGET_SPENT = "the budget is spent"
+_EDITOR_SPENT = "the editor could do no more"
 # The worth of an image is counted in checks.
 _WEIGHTS = {"must": 1.0, "nice": 0.3}
 # What each further object too many or too few costs: four ducks are a gain on five.
@@ -159,6 +160,8 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
     wrong = [index for index in indices if beliefs.is_wrong(source, index)]
     settled = [index for index in indices if not beliefs.is_unsure(source, index)]
     is_confident = not wrong and all(chances[index] >= options.confidence for index in settled)
+    if is_confident and any(map(beliefs.always_failed, indices)):
+        return Stop(_EDITOR_SPENT)
     if is_confident:
         return Stop(
             "confident that every check is met"
@@ -181,7 +184,7 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
         if is_hopeless or not wrong or _drawing_pays(beliefs, wrong, rates):
             return Regenerate(tuple(wrong))
     if not targets:
-        return Stop("the editor could do no more" if wrong else "nothing is known to be wrong")
+        return Stop(_EDITOR_SPENT if wrong else "nothing is known to be wrong")
     # The plan's steps keep their order. Otherwise, the edit with the most to expect comes first.
     steps = [index for index in targets if index in options.steps]
     promise = _weights(beliefs) * (1 - chances) * rates

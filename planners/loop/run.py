@@ -9,11 +9,12 @@ from torch import Tensor
 from ...common.alpha import on_plain_ground
 from ...common.compositing import whole_frame
 from ...common.job import Job
-from ...common.pictures import to_pil
+from ...common.pictures import rgb, to_pil
 from ...common.seams import paste_back, without_drift
 from ...common.sheets import TILE
 from ..checks import witnesses
 from ..checks.check import Check
+from ..checks.checklist import MOST_MADE
 from ..checks.claims import Claim
 from ..checks.findings import Finding
 from ..checks.inspector import Inspector
@@ -142,6 +143,10 @@ def start(run: Run, image: Tensor, job: Job) -> Run:
     if checker and checker.policy == "checked" and run.editor != "wired":
         problem = steering.NO_EDITOR if run.editor == "absent" else steering.UNINSTRUCTED
         run = run.noting(f"{problem.capitalize()}.")
+    if checker and (dropped := checker.checklist.dropped):
+        run = run.noting(f"Not checked, past the limit of {MOST_MADE}: {' '.join(dropped)}")
+    if image.shape[-1] < 3:  # Edits come back in colour.
+        image = rgb(image)
     return _record(replace(run, words_by_rule=not (checker and checker.replans)), image.cpu(), job)
 
 

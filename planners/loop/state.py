@@ -83,6 +83,8 @@ class Run:
     rewordings: Mapping[str, str] = field(default_factory=dict)
     last_step: int | None = None
     taken: int | None = None
+    # How the digest of the picture that was taken begins. Another editor makes another step 2.
+    taken_picture: str = ""
 
     @property
     def step_name(self) -> str:
@@ -118,11 +120,29 @@ class Run:
     def is_taken(self) -> bool:
         """Whether the attempt that the user wants as the result is there."""
         judged = [attempt for attempt in self.attempts if attempt.evidence or not self.checker]
-        return self.taken is not None and self.taken < len(judged)
+        if self.taken is None or self.taken >= len(judged):
+            return False
+        picture = self.attempts[self.taken].picture
+        return not isinstance(picture, KeptPicture) or picture.digest.startswith(self.taken_picture)
 
     @property
     def chosen(self) -> int:
         return self.taken if self.taken is not None and self.is_taken else self.best
+
+    @property
+    def still_wrong(self) -> list[int]:
+        """Checks of the chosen picture. One that no edit ever mended is not explained away."""
+        indices = range(len(self.checks) if self.attempts else 0)
+        return [
+            index
+            for index in indices
+            if self.beliefs.is_wrong(self.chosen, index) or self.beliefs.always_failed(index)
+        ]
+
+    @property
+    def unsure(self) -> list[int]:
+        indices = set(range(len(self.checks) if self.attempts else 0)) - set(self.still_wrong)
+        return [index for index in sorted(indices) if self.beliefs.is_unsure(self.chosen, index)]
 
     @property
     def is_at_last_step(self) -> bool:
@@ -158,7 +178,8 @@ class Run:
         kind: Literal["edit", "regenerate"] = "regenerate" if source is None else "edit"
         words = self.rewordings.get(instruction) or instruction
         action = Action(kind, seed, prompt or self.prompt, words, source, target, change)
-        return replace(self, pending=action)
+        noted = self if words == instruction else self.noting(f"Your words replace: {instruction}")
+        return replace(noted, pending=action)
 
     def stop(self, reason: str) -> "Run":
         stopped = replace(self, pending=None, reason=reason)
@@ -166,9 +187,9 @@ class Run:
             return stopped.noting(f"Step {self.taken} is the result, as you chose.")
         if self.taken is not None:
             return stopped.noting(
-                f"You chose step {self.taken}, which this run lacks. It kept its best."
+                f"You chose an attempt {self.taken} which this run lacks. It kept its best."
             )
         return stopped
 
     def noting(self, note: str) -> "Run":
-        return replace(self, notes=(*self.notes, note))
+        return self if note in self.notes else replace(self, notes=(*self.notes, note))

@@ -98,14 +98,13 @@ def _edit(run: Run, checker: Checker, move: policy.Edit, job: Job) -> Run:
 
 def _ending(run: Run, reason: str) -> str:
     """Names what is still wrong, or unsure."""
-    beliefs, chosen = run.beliefs, run.chosen
     told = [
         f"{f.check.question} ({f.seen})" if f.seen else f.check.question
-        for f in beliefs.images[chosen].findings
+        for f in run.beliefs.images[run.chosen].findings
     ]
     parts = {
-        "Still wrong": [text for index, text in enumerate(told) if beliefs.is_wrong(chosen, index)],
-        "Unsure": [text for index, text in enumerate(told) if beliefs.is_unsure(chosen, index)],
+        "Still wrong": [told[index] for index in run.still_wrong],
+        "Unsure": [told[index] for index in run.unsure],
         "Not needed, or not reached": untried_steps(run),
     }
     return ". ".join(

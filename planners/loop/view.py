@@ -3,6 +3,7 @@
 from typing import Any
 
 from . import history
+from .choices import prompt_tag
 from .kept import KeptPicture
 from .policy import BUDGET_SPENT
 from .state import Run
@@ -30,6 +31,7 @@ def view(run: Run) -> dict[str, Any]:
     checks = run.checker.checklist.checks if run.checker else ()
     return {
         "status": history.status(run) if run.attempts else "Waiting",
+        "prompt_tag": prompt_tag(run),
         "is_done": is_done,
         "has_failed": bool(run.error),
         "is_out_of_budget": run.reason.startswith(BUDGET_SPENT),

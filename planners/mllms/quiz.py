@@ -55,11 +55,9 @@ def _read_one(text: str, question: Question) -> str | None:
     if question.form == "words":
         return text.removeprefix(question.text).strip(' "“”')
     # A model may repeat the question before it answers.
-    asked, mark, rest = text.rpartition("?")
-    for part in (rest, asked if not rest.strip() else "") if mark else (text,):
-        if answer := (_yes_or_no if question.form == "yes/no" else _number)(part.strip()):
-            return answer
-    return None
+    asked, _, rest = text.rpartition("?")
+    read = _yes_or_no if question.form == "yes/no" else _number
+    return read(rest.strip() or asked.strip()) or None
 
 
 def _json_entries(data: Any) -> list[tuple[int | None, str]]:

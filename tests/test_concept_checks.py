@@ -1,0 +1,48 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from grape_moce.common.job import Job
+from grape_moce.moce.concepts import Concept, Concepts
+from grape_moce.nodes.concept_checks import InspectingScorer, concepts_for, strangers
+
+SMALL = SimpleNamespace(grade="small", concurrency=1)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "name", "is_there"),
+    [
+        ("a cartoon cupcake", "a car", False),
+        ("two puppies", "a puppy", True),
+        ("A Mouse's nest", "mice", True),
+        ("一个花瓶里的汤", "花瓶", True),
+    ],
+)
+def test_a_typed_concept_is_found_by_whole_words(prompt, name, is_there):
+    assert strangers(prompt, [name]) == ([] if is_there else [name])
+
+
+def test_things_beyond_the_three_concepts_are_named():
+    found = concepts_for("a cat, a sofa, a lamp and a parrot", [], SMALL, Job())
+    assert found.warning.startswith("Not looked for: parrot.")
+
+
+def scores(prompt, names, verdicts):
+    def inspect(image, checks, job):
+        told = [verdicts.get(check.question, ("met", 0.9)) for check in checks]
+        return SimpleNamespace(findings=[SimpleNamespace(verdict=v, chance=c) for v, c in told])
+
+    scorer = InspectingScorer(SimpleNamespace(mllm=SMALL, locator=None, inspect=inspect))
+    concepts = Concepts(prompt, tuple(map(Concept, names)))
+    return scorer.inspect(torch.zeros(1, 8, 8, 3), concepts, Job())[0].tolist()
+
+
+def test_a_disputed_concept_passes_but_scores_below_a_sure_one():
+    vase, cup = scores("a vase, a cup", ["a vase", "a cup"], {"Is there a vase?": ("unsure", 0.4)})
+    assert 0.5 < vase < cup
+
+
+def test_a_missing_dog_is_not_laid_to_the_dog_house():
+    names, missing = ["a dog house", "a dog"], {"Is there a dog?": ("failed", 0.1)}
+    assert scores("a dog house and a dog", names, missing) == pytest.approx([0.9, 0.1])
