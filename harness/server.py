@@ -1,5 +1,6 @@
 """Starts a real ComfyUI with this pack in it, in a folder of its own."""
 
+import importlib
 import os
 import socket
 import subprocess
@@ -36,6 +37,8 @@ def import_host() -> None:
     import torch
 
     sys.path.insert(0, str(host_folder()))
+    # Before the host's nodes.py hides it behind comfy/utils.py, as in the host's own main.py.
+    importlib.import_module("utils")
     from comfy.cli_args import args
 
     args.cpu = not torch.cuda.is_available()

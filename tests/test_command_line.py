@@ -43,15 +43,16 @@ def test_a_report_replaces_its_own_files_and_nobody_elses(theirs):
 
 
 def test_a_mended_workflow_may_take_over_a_folder_of_failures_and_no_other(server):
-    def with_loader(name):
+    def with_budget(budget):
         graph = graphs.fix("a red star")
-        next(n for n in graph.nodes.values() if "model" in n["inputs"])["inputs"]["model"] = name
+        (fix,) = (node for node in graph.nodes.values() if node["class_type"] == "GraPEFixImage")
+        fix["inputs"]["budget"] = budget
         Path("own.json").write_text(json.dumps(graph.nodes))
         return run(server.url, workflow="own.json")
 
-    assert with_loader("missing") == 1
-    assert with_loader("generator") == 0
-    assert "holds a run of another workflow" in with_loader("editor")
+    assert with_budget(999) == 1
+    assert with_budget(2) == 0
+    assert "holds a run of another workflow" in with_budget(3)
 
 
 def test_a_checklist_that_ignores_the_prompt_gets_a_warning(server, capsys):
