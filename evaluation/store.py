@@ -128,29 +128,27 @@ class Store:
         self.journal.add(record)
 
 
-def _has_only_failures(folder: Path) -> bool:
-    records = Store(folder).results()
+def _has_only_failures(store: Store) -> bool:
+    records = store.results()
     return bool(records) and not any("after" in record for record in records)
 
 
-def _begin(folder: Path, recipe: Json) -> Store:
-    file = folder / "run.json"
+def _begin(store: Store, recipe: Json) -> None:
+    file = store.folder / "run.json"
     settings = {"version": FORMAT_VERSION, "id": str(uuid.uuid4()), "recipe": recipe}
     content = json.dumps(settings, indent=1).encode()
     if not file.exists():
         for journal in ("results.jsonl", "proposals.jsonl"):
-            claim(folder / journal, never_ours)
+            claim(store.folder / journal, never_ours)
         write_file(file, content, never_ours)
-    elif Store(folder).settings["recipe"] != recipe and _has_only_failures(folder):
+    elif store.settings["recipe"] != recipe and _has_only_failures(store):
         write_file(file, content, named_by_us)  # The workflow has been mended since.
-    store = Store(folder)
     if store.settings["recipe"] != recipe:
         raise ValueError(
             f"{store.folder} holds a run of another workflow or other options. Choose a new --output."
         )
     (store.folder / "images").mkdir(exist_ok=True)
     store.journal.drop_torn_line()
-    return store
 
 
 @contextmanager
@@ -159,6 +157,7 @@ def open_store(folder: Path, recipe: Json) -> Iterator[Store]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", timeout=0):
-            yield _begin(folder, recipe)
+            _begin(store := Store(folder), recipe)
+            yield store
     except Timeout:
         raise ValueError(f"Another grape-moce is writing to {folder}. Let it finish.") from None

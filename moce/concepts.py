@@ -11,6 +11,8 @@ from ..common.mllm import MLLM, Message, UnreadableError, ask, record_of
 
 ORDINALS = ("first", "second", "third")
 MAX_FIELD = 1000
+# They tell no concept from another.
+SMALL_WORDS = {"a", "an", "the", "some", "of", "with"}
 _NOTHING = re.compile(r"\W?(?:none|null|false|no|n/a|empty(?: string)?|not \w+)?\W?", re.I)
 
 _BRIEF = """\
@@ -83,7 +85,7 @@ class Concepts:
 
 
 def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower())) - {"a", "an", "the", "some", "of", "with"}
+    return set(re.findall(r"\w+", text.lower())) - SMALL_WORDS
 
 
 def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:

@@ -14,7 +14,7 @@ from ..common.job import Job
 from ..common.memory import tried_once
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pictures import to_pil
-from ..moce.concepts import ORDINALS, Concept, Concepts, find_concepts
+from ..moce.concepts import ORDINALS, SMALL_WORDS, Concept, Concepts, find_concepts
 from ..moce.scoring import AskingScorer
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
@@ -24,7 +24,6 @@ from ..planners.checks.setting import setting_of
 from ..planners.checks.writing import best_checklist
 
 _HOLDS = ("in", "inside", "on", "on top of")
-_SMALL_WORDS = {"a", "an", "the", "some", "of", "with"}
 # It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.
 _UNSURE = AskingScorer.threshold + 0.05
 
@@ -35,7 +34,7 @@ def _singular_words(text: str) -> set[str]:
 
 def strangers(prompt: str, names: Iterable[str]) -> list[str]:
     """Those with a word that the prompt lacks, as when the prompt has changed since they were typed."""
-    known = _singular_words(prompt) | _SMALL_WORDS
+    known = _singular_words(prompt) | SMALL_WORDS
 
     def is_known(word: str) -> bool:
         may_be_unspaced = not word.isascii()  # As Chinese is.
@@ -71,16 +70,13 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
         with suppress(UnreadableError):
             request = "concepts", prompt, *given.values()
             found = tried_once(mllm, request, lambda: find_concepts(prompt, given, mllm, job))
+    checklist = best_checklist(mllm, prompt, job)  # Written now, while the judge is on the card.
     if len(found.ordered) < 2:
         named = tuple(map(Concept, given.values()))
-        others = [
-            own
-            for own in _by_rule(best_checklist(mllm, prompt, job))
-            if _owner(Noun(own.name), named) is None
-        ]
+        others = [own for own in _by_rule(checklist) if _owner(Noun(own.name), named) is None]
         found = Concepts(prompt, (*named, *others)[: len(ORDINALS)] or (Concept(prompt),))
     warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
-    if unwatched := _unwatched(best_checklist(mllm, prompt, job), found.ordered):
+    if unwatched := _unwatched(checklist, found.ordered):
         warnings.append(f"Not looked for: {', '.join(unwatched)}. Fix Image checks those too.")
     # Whether it needs stages is for a look at the plain picture to say, and not for a guess.
     return in_setting(replace(found, staged=True, warning=" ".join(warnings)))

@@ -52,8 +52,13 @@ def read_choices(text: str) -> Choices:
         raise refusal(f"is not JSON ({error})") from None
     if not isinstance(given, dict):
         raise refusal("is not a JSON object")
-    tests = {"checks": _is_text, "steps": _is_text, "take": _is_step, "stop": _is_step}
-    tests["seen"] = _is_text
+    tests = {
+        "checks": _is_text,
+        "steps": _is_text,
+        "take": _is_step,
+        "stop": _is_step,
+        "seen": _is_text,
+    }
     for name, entries in given.items():
         if name not in tests:
             raise refusal(f"has the unknown field {name[:40]!r}")
@@ -62,13 +67,17 @@ def read_choices(text: str) -> Choices:
     return Choices(**given)
 
 
+def _tag(named: object) -> str:
+    return hashlib.sha256(repr(named).encode()).hexdigest()[:_TAG_LENGTH]
+
+
 def tag_of(run: Run, original: str) -> str:
     """Names a picture, by its digest, with its prompt and seed, so that a choice stays with them."""
-    return hashlib.sha256(repr((original, run.prompt, run.seed)).encode()).hexdigest()[:_TAG_LENGTH]
+    return _tag((original, run.prompt, run.seed))
 
 
 def prompt_tag(run: Run) -> str:
-    return hashlib.sha256(repr(run.prompt).encode()).hexdigest()[:_TAG_LENGTH]
+    return _tag(run.prompt)
 
 
 def _replacements(check: Check, corrections: Mapping[str, str]) -> tuple[Check, ...]:
