@@ -129,7 +129,7 @@ class Store:
 
 
 def _has_only_failures(store: Store) -> bool:
-    records = store.results()
+    records = list(store.journal)  # With those of prompts that have left the file.
     return bool(records) and not any("after" in record for record in records)
 
 
