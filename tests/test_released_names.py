@@ -1,4 +1,4 @@
-"""Each name that the first release's tests, demo and benchmarks import, with its arguments."""
+"""Each name that a release's tests, demo and benchmarks import, with its arguments."""
 
 import inspect
 import json

@@ -24,8 +24,8 @@ from grape_moce.templates.parts import SIDE
 from helpers import DATA, add_from_search, fresh, seen, value
 
 EVERY = {**TEMPLATES, **DEMOS}
-RELEASED = """grape_klein grape_qwen_edit grape_fix_my_picture grape_paper_pixedit grape_paper_aurora
-    moce_paper_sdxl moce_z_image moce_then_grape""".split()
+# By name, with the commit after it for every release but the first.
+RELEASED = json.loads(gzip.decompress((DATA / "released-templates.json.gz").read_bytes()))
 BOXES = """() => app.graph.nodes.map((node) => ({
     title: node.title, box: [...node.getBounding()], isKnown: !node.has_errors && !!node.constructor.title,
 }))"""
@@ -259,14 +259,10 @@ def test_changing_only_the_prompt_rescues_another_blind_spot_and_spares_a_right_
         ]
 
 
-def released(name):
-    return json.loads(gzip.decompress((DATA / "released-templates.json.gz").read_bytes()))[name]
-
-
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_workflow_saved_from_a_released_template_opens_and_runs(page, press_run, name):
     page.evaluate(
-        "workflow => app.loadGraphData(workflow).then(() => {})", released(name)["workflow"]
+        "workflow => app.loadGraphData(workflow).then(() => {})", RELEASED[name]["workflow"]
     )
     page.keyboard.press("Escape")
     graph, outputs = press_run()
@@ -274,7 +270,7 @@ def test_a_workflow_saved_from_a_released_template_opens_and_runs(page, press_ru
 
 
 def test_a_moce_search_can_be_the_regenerating_branch(server):
-    graph = standins.miniature(Graph(released("moce_then_grape")["api"]), 0, server.folder)
+    graph = standins.miniature(Graph(RELEASED["moce_then_grape"]["api"]), 0, server.folder)
     found = {node["class_type"]: node_id for node_id, node in graph.nodes.items()}
     graph.nodes[graph.titled("prompt")]["inputs"]["value"] = "a star holding a green dot"
     only_draws = {"policy": "best_of_n", "budget": 3, "confidence": 1.0}
