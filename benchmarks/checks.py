@@ -23,12 +23,12 @@ from ..demo.judge import ExactJudge, is_true
 from ..demo.lessons import scatter
 from ..demo.scenes import COLOURS, SHAPES, Thing, render
 from ..harness.server import import_host
-from ..planners.checks import witnesses
-from ..planners.checks.boxes import Boxes
 from ..planners.checks.check import Check
 from ..planners.checks.english import Noun, spelt
-from ..planners.checks.inspector import Inspector
 from ..planners.checks.kinds import KINDS
+from ..planners.seeing import witnesses
+from ..planners.seeing.boxes import Boxes
+from ..planners.seeing.inspector import Inspector
 from .measuring import progress, table
 
 SCENES = 12
@@ -161,8 +161,8 @@ def _compare(
 def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
     labelled = read_folder(folder) if folder else []
     import_host()
-    from ..planners.checks.locators.detectors import Detector
     from ..planners.mllms.local import LocalMLLM
+    from ..planners.seeing.locators.detectors import Detector
 
     rng, mllm = Random(seed), LocalMLLM(SMOLVLM, Sampling())
     scenes = [_drawn(rng) for _ in range(SCENES * (5 if full else 1))]

@@ -12,10 +12,10 @@ from ..common.pictures import to_pil
 from ..demo import reader
 from ..demo.judge import ExactJudge, boxes_of
 from ..evaluation.intervals import estimate, gain
-from ..planners.checks.reliability import Rates
 from ..planners.loop.run import advance, start
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
+from ..planners.seeing.reliability import Rates
 from ..planners.styles import plan_by_checklist
 from .measuring import progress, table
 from .simulation import methods, scenes

@@ -19,8 +19,8 @@ from ..common.pictures import to_pil, to_tensor
 from ..evaluation.client import PromptError
 from ..harness.graph import Graph
 from ..harness.server import LocalServer, serve
-from ..planners.checks.inspector import Inspector
 from ..planners.checks.phrases import from_phrases
+from ..planners.seeing.inspector import Inspector
 from . import graphs, reader
 from .judge import ExactJudge
 from .scenes import COLOURS, MAX_OBJECTS, SHAPES

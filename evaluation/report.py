@@ -14,8 +14,8 @@ from PIL import Image, ImageDraw
 
 from ..common import sheets
 from ..common.files import claim, mentions_early, write_file
-from ..planners.checks.boxes import Box
 from ..planners.checks.kinds import KINDS
+from ..planners.seeing.boxes import Box
 from . import changes, summary
 from .changes import Change, Pairing, Picture
 from .client import Json

@@ -15,9 +15,9 @@ from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
-from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.plan import Plans
+from ..planners.seeing.boxes import Locator
 from . import host
 
 MENU = "grape-moce"

@@ -19,9 +19,9 @@ from ..moce.scoring import AskingScorer
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
 from ..planners.checks.english import Noun, singular
-from ..planners.checks.inspector import Inspector
 from ..planners.checks.setting import setting_of
 from ..planners.checks.writing import best_checklist
+from ..planners.seeing.inspector import Inspector
 
 _HOLDS = ("in", "inside", "on", "on top of")
 # It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.

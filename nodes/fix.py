@@ -11,7 +11,6 @@ from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor, can_draw, draw_image, edit_images, foresee
-from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, writes_well
 from ..planners.loop import batch, foresight, results
@@ -20,6 +19,7 @@ from ..planners.loop.run import source_of, step_key
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
 from ..planners.replies import read_lines
+from ..planners.seeing.boxes import Locator
 from . import host, runs
 from .base import MENU, EditorSocket, MLLMSocket, Node, locator_input
 from .graph import Graph

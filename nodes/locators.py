@@ -6,9 +6,9 @@ import nodes as host_nodes
 from comfy_api.latest import io
 
 from ..common.mllm import MLLM
-from ..planners.checks.locators.asking import AskingLocator
-from ..planners.checks.locators.detectors import HUB_DETECTORS, Detector
-from ..planners.checks.locators.sam3 import Sam3Locator
+from ..planners.seeing.locators.asking import AskingLocator
+from ..planners.seeing.locators.detectors import HUB_DETECTORS, Detector
+from ..planners.seeing.locators.sam3 import Sam3Locator
 from . import host
 from .base import MENU, LocatorSocket, MLLMSocket, Node
 

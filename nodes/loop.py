@@ -11,11 +11,11 @@ from torch import Tensor
 from ..common import seeds
 from ..common.mllm import MLLM
 from ..common.pictures import masks_for
-from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
 from ..planners.loop.policy import POLICIES
 from ..planners.loop.state import Checker, EditorState, Run
 from ..planners.plan import Plans
+from ..planners.seeing.boxes import Locator
 from . import host, runs, wiring
 from .base import (
     MENU,

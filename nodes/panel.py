@@ -16,7 +16,7 @@ from ..common.memory import Memory
 from ..common.pictures import to_pil
 from ..planners.loop.kept import KeptPicture
 from ..planners.loop.state import Run
-from ..planners.loop.view import view
+from ..planners.telling.view import view
 from . import host
 from .graph import Graph
 

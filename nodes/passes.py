@@ -10,10 +10,11 @@ from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
 from ..common.job import Job
-from ..planners.loop import history, results
+from ..planners.loop import results
 from ..planners.loop.kept import digest_of
 from ..planners.loop.run import advance, region, source_of, start, step_key
 from ..planners.loop.state import Run
+from ..planners.telling import history
 from . import host
 from .base import AS_LINK, MENU, LoopSocket, Node
 from .body import Branch, Copy, Output

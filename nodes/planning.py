@@ -13,13 +13,13 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import to_pil
 from ..planners import styles
-from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.phrases import from_phrases
 from ..planners.checks.writing import best_checklist, write_checklist
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
+from ..planners.seeing.boxes import Locator
 from . import host
 from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket, locator_input
 

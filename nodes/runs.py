@@ -14,10 +14,11 @@ from torch import Tensor
 from ..common import seeds, sheets
 from ..common.job import FAILURES, usage
 from ..common.pictures import joined
-from ..planners.loop import history, policy
-from ..planners.loop.choices import read_choices, tag_of, with_choices
+from ..planners.loop import policy
 from ..planners.loop.kept import digest_of
 from ..planners.loop.state import Checker, Run
+from ..planners.telling import history
+from ..planners.telling.choices import read_choices, tag_of, with_choices
 from . import host
 from .base import Scores, ScoresSocket, as_image, as_json
 from .graph import Graph

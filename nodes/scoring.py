@@ -17,13 +17,13 @@ from ..common.pictures import MAX_BATCH, to_pil
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer, measure, strengths
 from ..planners import grading
-from ..planners.checks import faithfulness
-from ..planners.checks.boxes import Locator
 from ..planners.checks.checklist import Checklist
-from ..planners.checks.faithfulness import passed
-from ..planners.checks.findings import Finding
-from ..planners.checks.inspector import Inspection, Inspector
-from ..planners.checks.marking import with_boxes
+from ..planners.seeing import faithfulness
+from ..planners.seeing.boxes import Locator
+from ..planners.seeing.faithfulness import passed
+from ..planners.seeing.findings import Finding
+from ..planners.seeing.inspector import Inspection, Inspector
+from ..planners.seeing.marking import with_boxes
 from . import host
 from .base import (
     MENU,

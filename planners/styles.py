@@ -8,14 +8,14 @@ from PIL import Image
 from ..common.job import Job
 from ..common.mllm import MLLM, Message, ask
 from . import prompts
-from .checks.boxes import Locator
 from .checks.checklist import Checklist
-from .checks.findings import Finding
-from .checks.inspector import Inspector
-from .checks.repairs import instruction_for
 from .plan import Plan
 from .prompts import Example
+from .repairs.words import instruction_for
 from .replies import read_reply
+from .seeing.boxes import Locator
+from .seeing.findings import Finding
+from .seeing.inspector import Inspector
 
 STYLES = ("object-centric", "naive", "checklist")
 MAX_SYSTEM_PROMPT = 50_000

@@ -9,6 +9,9 @@ from typing import Any
 
 _PACKAGE = __name__.rpartition(".")[0]
 
+_NOW_IN_SEEING = """boxes faithfulness findings geometry inspector locators locators.asking
+    locators.detectors locators.sam3 marking questions reliability witnesses""".split()
+_NOW_IN_TELLING = "choices", "history", "view"
 # Each released module, and where its names are now.
 MOVED = {
     "common.sheets": ["released.plot"],
@@ -16,12 +19,16 @@ MOVED = {
     "demo.server": ["harness.server"],
     "planners.api": ["planners.mllms.api"],
     "planners.beliefs": ["released.beliefs"],
-    "planners.checklist": ["planners.checks.checklist", "planners.checks.faithfulness"],
-    "planners.faithfulness": ["planners.checks.faithfulness", "planners.grading"],
+    "planners.checklist": ["planners.checks.checklist", "planners.seeing.faithfulness"],
+    **{f"planners.checks.{name}": [f"planners.seeing.{name}"] for name in _NOW_IN_SEEING},
+    "planners.checks.repairs": ["planners.repairs.words"],
+    "planners.faithfulness": ["planners.seeing.faithfulness", "planners.grading"],
     "planners.from_clip": ["planners.mllms.from_clip"],
-    "planners.history": ["planners.loop.history"],
+    "planners.history": ["planners.telling.history"],
     "planners.local": ["planners.mllms.local"],
     "planners.loop": ["planners.loop.run", "planners.loop.state"],
+    "planners.loop.comparing": ["planners.seeing.comparing"],
+    **{f"planners.loop.{name}": [f"planners.telling.{name}"] for name in _NOW_IN_TELLING},
     "planners.ollama": ["planners.mllms.ollama"],
     "planners.phrases": ["planners.checks.phrases"],
     "planners.policy": ["released.policy"],
@@ -61,7 +68,8 @@ class _MovedModules:
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         is_moved = name.startswith(f"{_PACKAGE}.") and name.removeprefix(f"{_PACKAGE}.") in MOVED
-        return ModuleSpec(name, self) if is_moved else None  # type: ignore[arg-type]
+        # Any may have been a package.
+        return ModuleSpec(name, self, is_package=True) if is_moved else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..planners.checks.faithfulness import passed
+from ..planners.seeing.faithfulness import passed
 from .beliefs import Sighting, Table, beliefs
 
 POLICIES = ("checked", "best_of_n")

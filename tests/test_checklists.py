@@ -11,10 +11,10 @@ from grape_moce.common.mllm import UnreadableError
 from grape_moce.planners import styles
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import Checklist, read_checklist
-from grape_moce.planners.checks.faithfulness import dsg
 from grape_moce.planners.checks.phrases import from_phrases
 from grape_moce.planners.checks.writing import write_checklist
 from grape_moce.planners.examples import load_examples
+from grape_moce.planners.seeing.faithfulness import dsg
 
 CUP = Check("Is there a cup?", "Add a cup"), Check("Is it red?", "Make it red", (0,))
 WORDS = 'a the two no red and on next to cup cats , . " with there is photo of 8k'.split()

@@ -11,10 +11,10 @@ from grape_moce.editors.families import AUTO, FAMILIES, Family, find_family
 from grape_moce.evaluation import summary
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.kinds import KINDS, Kind, parse
-from grape_moce.planners.loop import history
 from grape_moce.planners.loop.run import advance, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
+from grape_moce.planners.telling import history
 
 MOOD = Kind(
     "how someone feels",

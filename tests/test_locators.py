@@ -14,9 +14,9 @@ from grape_moce.common.mllm import UnreadableError
 from grape_moce.demo.graphs import DETR
 from grape_moce.harness.graph import Graph
 from grape_moce.harness.server import host_folder
-from grape_moce.planners.checks.locators.asking import read_boxes
-from grape_moce.planners.checks.locators.detectors import Detector
-from grape_moce.planners.checks.locators.sam3 import Sam3Locator
+from grape_moce.planners.seeing.locators.asking import read_boxes
+from grape_moce.planners.seeing.locators.detectors import Detector
+from grape_moce.planners.seeing.locators.sam3 import Sam3Locator
 from helpers import fails, picture, value
 from small_models import SMALL, save_detector
 

@@ -5,7 +5,7 @@ import pytest
 from grape_moce.benchmarks import loop as benchmark
 from grape_moce.benchmarks.world import World, checklist_for, random_prompt
 from grape_moce.harness.graph import Graph
-from grape_moce.planners.loop import history
+from grape_moce.planners.telling import history
 from helpers import Loop, cancel, fails, fresh, hosted, seen, start_server, value
 from service import error, says
 

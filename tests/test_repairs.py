@@ -21,12 +21,13 @@ from grape_moce.demo.scenes import Thing, render
 from grape_moce.harness.graph import Graph
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.checks.findings import Finding, Reading, prior
-from grape_moce.planners.checks.reliability import Rates
-from grape_moce.planners.loop import beliefs, history, matching
+from grape_moce.planners.loop import beliefs, matching
 from grape_moce.planners.loop.run import advance, region, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
+from grape_moce.planners.seeing.findings import Finding, Reading, prior
+from grape_moce.planners.seeing.reliability import Rates
+from grape_moce.planners.telling import history
 from helpers import Loop, seen, values
 from witnesses import Asked, row
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Question, yes_or_no
-from ...planners.checks.boxes import Box
 from ...planners.checks.english import number
-from ...planners.checks.reliability import Rates
+from ...planners.seeing.boxes import Box
+from ...planners.seeing.reliability import Rates
 from .scenes import (
     COLOURS,
     COLUMNS,

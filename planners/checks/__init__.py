@@ -1,1 +1,1 @@
-"""What a check is, where checks come from, and how an image is inspected and scored."""
+"""What a check is, and where checks come from."""

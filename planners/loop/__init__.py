@@ -1,4 +1,4 @@
-"""The loop: one image's run, the policy that steers it, its wording and its history."""
+"""The loop: one image's run, and the policy that steers it."""
 
 from ...released import forwarding
 

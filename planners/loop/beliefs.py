@@ -12,7 +12,7 @@ from math import comb
 import numpy as np
 
 from ..checks.claims import Claim
-from ..checks.findings import Finding, States, met_states, prior
+from ..seeing.findings import Finding, States, met_states, prior
 
 # Rough guesses on purpose: the loop is not told how good the user's models are.
 DRAWN_RIGHT, COUNTED_RIGHT = 0.75, 0.6

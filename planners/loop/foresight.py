@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from ..checks.repairs import change_of_count, instruction_for
+from ..repairs.words import change_of_count, instruction_for
 from . import wording
 from .state import Run
 

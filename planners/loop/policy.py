@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..checks.findings import States, distances
+from ..seeing.findings import States, distances
 from .beliefs import EDIT_WORKS, Beliefs, drawn_right
 
 POLICIES = ("checked", "best_of_n")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..checks import geometry
-from ..checks.boxes import Box, Boxes
 from ..checks.claims import Claim
+from ..seeing import geometry
+from ..seeing.boxes import Box, Boxes
 
 # A box hugs its object, and misses its hair and its shadow.
 _MARGIN = 0.06

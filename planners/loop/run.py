@@ -12,15 +12,15 @@ from ...common.job import Job
 from ...common.pictures import rgb, to_pil
 from ...common.seams import paste_back, without_drift
 from ...common.sheets import TILE
-from ..checks import witnesses
 from ..checks.check import Check
 from ..checks.checklist import MOST_MADE
 from ..checks.claims import Claim
-from ..checks.findings import Finding
-from ..checks.inspector import Inspector
+from ..seeing import witnesses
+from ..seeing.comparing import Comparison, doubled, not_done
+from ..seeing.findings import Finding
+from ..seeing.inspector import Inspector
 from . import regions, results, steering
 from .beliefs import Evidence
-from .comparing import Comparison, doubled, not_done
 from .kept import KeptPicture, digest_of
 from .matching import Step
 from .state import Action, Attempt, Checker, Run

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ...common import seeds
 from ...common.mllm import MLLM
-from ..checks.boxes import Boxes, Locator
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..plan import Plan
+from ..seeing.boxes import Boxes, Locator
 from . import policy
 from .beliefs import Beliefs, Evidence
 from .kept import KeptPicture, PictureStore

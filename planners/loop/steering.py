@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...common.job import Job
 from ...common.pictures import to_pil
-from ..checks.repairs import change_of_count, instruction_for
+from ..repairs.words import change_of_count, instruction_for
 from . import matching, policy, wording
 from .state import Checker, Run
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from ..loop.kept import KeptPicture
+from ..loop.policy import BUDGET_SPENT
+from ..loop.state import Run
+from ..loop.steering import STOPPED
 from . import history
 from .choices import prompt_tag
-from .kept import KeptPicture
-from .policy import BUDGET_SPENT
-from .state import Run
-from .steering import STOPPED
 
 
 def _attempt(run: Run, index: int) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from ...common.mllm import UnreadableError
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..checks.notation import read_checks
+from ..loop.matching import mends
+from ..loop.state import Run
 from ..plan import MAX_INSTRUCTION, Plan
-from .matching import mends
-from .state import Run
 
 _EXAMPLE = '{"checks": {"old": "new"}, "steps": {"old": "new"}, "take": {"1": 2}, "stop": {"1": 3}}'
 _TAG_LENGTH = 10

@@ -10,8 +10,8 @@ from PIL import Image
 
 from ....common.job import Job
 from ....common.pictures import to_tensor
+from ...checks.claims import MAX_COUNT
 from ..boxes import Box
-from ..claims import MAX_COUNT
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,13 +11,13 @@ from PIL import Image, ImageOps
 from ...common.job import Job
 from ...common.mllm import Question, chance_of_yes, count_of
 from .. import prompts
-from ..checks import questions, witnesses
-from ..checks.boxes import Box, Boxes
 from ..checks.check import Check
 from ..checks.english import Noun, indefinite
-from ..checks.findings import Finding, Reading
-from ..checks.inspector import Inspector
-from ..checks.reliability import Rates
+from . import questions, witnesses
+from .boxes import Box, Boxes
+from .findings import Finding, Reading
+from .inspector import Inspector
+from .reliability import Rates
 
 # What the locator saw before, and after.
 Located = Sequence[Mapping[str, Boxes]]

@@ -11,8 +11,8 @@ from ....common import markup
 from ....common.job import Job
 from ....common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from ... import prompts
+from ...checks.english import Noun
 from ..boxes import Box, distinct
-from ..english import Noun
 
 _SCALE = 1000
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common import sheets
-from ..checks.marking import with_boxes
-from . import matching
-from .state import Attempt, Run
-from .steering import untried_steps
+from ..loop import matching
+from ..loop.state import Attempt, Run
+from ..loop.steering import untried_steps
+from ..seeing.marking import with_boxes
 
 
 def status(run: Run) -> str:

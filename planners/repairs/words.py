@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from .check import Check
-from .english import Noun, indefinite, spelt
-from .findings import Finding
+from ..checks.check import Check
+from ..checks.english import Noun, indefinite, spelt
+from ..seeing.findings import Finding
 
 # Past this many, a number to add or remove is no use to an editor.
 _MOST_NAMED = 6

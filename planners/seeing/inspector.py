@@ -8,10 +8,10 @@ from PIL import Image
 
 from ...common.job import Job
 from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
+from ..checks.check import Check
+from ..checks.english import Noun
 from . import geometry, questions, reliability, witnesses
 from .boxes import Box, Boxes, Locator, around
-from .check import Check
-from .english import Noun
 from .findings import Finding, Reading
 from .reliability import Rates, Reliability
 

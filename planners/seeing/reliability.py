@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
-from .kinds import KINDS
+from ..checks.kinds import KINDS
 
 
 class Rates(NamedTuple):

@@ -9,9 +9,9 @@ from PIL import Image
 
 from ...common.job import Job
 from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
+from ..checks.check import Check
+from ..checks.checklist import Checklist
 from . import questions, witnesses
-from .check import Check
-from .checklist import Checklist
 
 
 def passed(answer: float | None) -> bool:

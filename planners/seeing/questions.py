@@ -1,8 +1,8 @@
 """The ways of asking an MLLM about a check."""
 
 from ...common.mllm import Question
-from .check import Check
-from .english import Noun, indefinite
+from ..checks.check import Check
+from ..checks.english import Noun, indefinite
 
 _OPPOSITES = {
     "to the left of": "to the right of",

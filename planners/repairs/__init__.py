@@ -1,0 +1,1 @@
+"""The ways to mend a picture, one in each file."""
