@@ -5,17 +5,30 @@ import importlib
 import json
 from pathlib import Path
 
-NAMES = ("overhead", "edit", "unchanged", "checks", "loop", "moce", "sweep", "folder", "card")
+NAMES = (
+    "overhead",
+    "edit",
+    "unchanged",
+    "checks",
+    "mend",
+    "loop",
+    "moce",
+    "sweep",
+    "folder",
+    "card",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("dev.py bench", description=__doc__)
     parser.add_argument("name", choices=NAMES)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--full", action="store_true", help="add the cases that have no target")
-    parser.add_argument("--folder", type=Path, help="for checks: pictures with a labels.json")
+    parser.add_argument(
+        "--folder", type=Path, help="for checks and mend: pictures with a labels.json"
+    )
     given = parser.parse_args()
-    if given.folder and given.name != "checks":
-        parser.error("only checks takes --folder")
+    if given.folder and given.name not in ("checks", "mend"):
+        parser.error("only checks and mend take --folder")
     more = {"folder": given.folder} if given.folder else {}
     benchmark = importlib.import_module(f"{__package__}.{given.name}")
     print(json.dumps(benchmark.run(given.seed, given.full, **more)))

@@ -1,6 +1,5 @@
 """How often each witness is right about each kind of check, and what an image costs."""
 
-import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +14,10 @@ from typing import Any
 import torch
 from PIL import Image
 
+from ..common.boxes import Boxes
 from ..common.job import Job
 from ..common.mllm import Answer, Question, Sampling, yes_or_no
-from ..common.pictures import to_pil, to_tensor
+from ..common.pictures import to_pil
 from ..demo.graphs import DETR, SMOLVLM
 from ..demo.judge import ExactJudge, is_true
 from ..demo.lessons import scatter
@@ -27,8 +27,8 @@ from ..planners.checks.check import Check
 from ..planners.checks.english import Noun, spelt
 from ..planners.checks.kinds import KINDS
 from ..planners.seeing import witnesses
-from ..planners.seeing.boxes import Boxes
 from ..planners.seeing.inspector import Inspector
+from .labelled import labelled_pictures
 from .measuring import progress, table
 
 SCENES = 12
@@ -77,16 +77,7 @@ def _labelled(label: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
 
 
 def read_folder(folder: Path) -> list[Case]:
-    try:
-        cases = []
-        for label in json.loads((folder / "labels.json").read_text(encoding="utf-8-sig")):
-            with Image.open(folder / label["image"]) as opened:
-                cases.append(Case(to_pil(to_tensor(opened, "RGBA"))[0], list(_labelled(label))))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise SystemExit(
-            f"{folder} needs pictures and a labels.json, as docs/benchmarks.md describes. {error!r}"
-        ) from None
-    return cases
+    return [Case(image, list(_labelled(label))) for image, label in labelled_pictures(folder)]
 
 
 class _Counted:

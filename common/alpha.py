@@ -55,7 +55,23 @@ def _drift_of_ground(source: Tensor, edited: Tensor, ground: float) -> Tensor:
     return drift if drift.abs().max() < 2 * _NEW else torch.zeros_like(drift)
 
 
-def _cut_out_again(source: Tensor, edited: Tensor, result: Tensor) -> None:
+def _clear(source: Tensor, edited: Tensor, ground: Tensor, result: Tensor) -> None:
+    """What has turned into the ground, and reaches the ground around it, is gone."""
+    from scipy import ndimage
+
+    is_bare = torch.cat(
+        [(rows - ground).abs().amax(-1) < _NEW for rows in edited.split(_ROWS_AT_ONCE)]
+    )
+    was_bare = torch.cat(
+        [(rows[..., :3] - ground).abs().amax(-1) < _NEW for rows in source.split(_ROWS_AT_ONCE)]
+    )
+    outside = (source[..., 3] < _SEE_THROUGH).cpu().numpy()
+    emptied = (is_bare & ~was_bare).cpu().numpy()
+    gone = ndimage.binary_propagation(outside, mask=outside | emptied) & emptied
+    result[..., 3][torch.from_numpy(gone).to(result.device)] = 0
+
+
+def _cut_out_again(source: Tensor, edited: Tensor, result: Tensor, clears: bool) -> None:
     ground = _ground(source)
     drift = _drift_of_ground(source, edited, ground)
     parts = (tensor.split(_ROWS_AT_ONCE) for tensor in (source, edited, result))
@@ -68,16 +84,21 @@ def _cut_out_again(source: Tensor, edited: Tensor, result: Tensor) -> None:
         colour = ((after - ground) / alpha.clamp(min=1e-3) + ground).clamp(0, 1)
         is_untouched = (change.abs().amax(-1, keepdim=True) < 1e-5) | (alpha == 0)
         out[..., :3], out[..., 3:] = torch.where(is_untouched, before[..., :3], colour), alpha
+    if clears:
+        _clear(source, edited, ground + drift, result)
 
 
-def with_alpha_of(sources: Tensor, images: Tensor) -> Tensor:
-    """Gives RGB edits their sources' alpha, opened up wherever something new was drawn."""
+def with_alpha_of(sources: Tensor, images: Tensor, clears: bool = False) -> Tensor:
+    """Gives RGB edits their sources' alpha, opened up wherever something new was drawn.
+
+    With `clears`, things may have been removed. Without it, a thing that turned white is white.
+    """
     if sources.shape[-1] != 4:
         return images
     results = images.new_empty(sources.shape)
     for source, edited, result in zip(sources.to(images), images, results, strict=True):
         if is_cut_out(source):
-            _cut_out_again(source, edited, result)
+            _cut_out_again(source, edited, result, clears)
         else:
             result[..., :3], result[..., 3] = edited, source[..., 3]
     return results

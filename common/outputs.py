@@ -4,7 +4,7 @@ _LOOP_RESULT = "image history report attempts scores"
 _NAMES = {
     "GraPEFixImage": _LOOP_RESULT,
     "GraPEPlanIteratorEnd": _LOOP_RESULT,
-    "GraPEPlanIterator": "loop image instruction seed step prompt region",
+    "GraPEPlanIterator": "loop image instruction seed step prompt region draft description strength",
     "GraPEPlan": "plan steps verdict analysis step_list",
     "GraPEScoreImage": "dsg dsg_independent fraction full_mark grade scores sheet report soft_tifa",
     "MoCEConcepts": "concepts first_prompt middle_prompt summary",

@@ -1,4 +1,4 @@
-"""How much of a picture an English instruction is about."""
+"""How much of a picture an instruction is about: as its repair states, or as typed English says."""
 
 import re
 from enum import IntEnum
@@ -12,6 +12,19 @@ class Scope(IntEnum):
     WHOLE = 3
     # A zoom or a crop, which must not be put back.
     FRAMING = 4
+
+
+class Instruction(str):
+    """Words that state their own reach. Being text, they keep it through any wire."""
+
+    scope = Scope.UNKNOWN
+    rearranges = False
+
+    @classmethod
+    def of(cls, words: str, scope: Scope, rearranges: bool = False) -> "Instruction":
+        made = cls(words)
+        made.scope, made.rearranges = scope, rearranges
+        return made
 
 
 def _words(text: str) -> frozenset[str]:
@@ -33,7 +46,10 @@ _QUALITIES = _words(
     "color colour tone tint hue saturation contrast brightness style look shadow detail top bottom side half"
 )
 _ALSO_THINGS = _words("light shadow picture photo photograph image frame palette")
-_ADDS = _words("add put place insert draw include remove delete erase move swap replace write")
+_REARRANGES = _words("add put place insert draw include remove delete erase move swap")
+_ADDS = _REARRANGES | _words("replace write")
+# Before "light" or "shadow", any other word names a thing: a traffic light.
+_KINDS_OF_LIGHT = _words("ambient natural overall golden morning evening harsh")
 _CHANGES = _words("""
     make turn change paint color colour recolor recolour tint set give let have convert transform
     apply use increase decrease raise lower boost reduce adjust enhance improve fix correct shift
@@ -53,6 +69,7 @@ _PREPOSITIONS = _words("""
 _POLITE = _words("please now then also just slightly gently let's lets can could you")
 
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|\([^()]*\)')
+_PREAMBLE = re.compile(r"^\W*edit (?:the|this) (?:image|picture|photo) so\b[^:.]*:?", re.I)
 # What is to stay the same is not what the instruction is about.
 _SPARED = re.compile(r"\b(?:keep\w*|leav(?:e|ing)|preserv\w+|without|do not|don't)\b[^.;!\n]*")
 _CLAUSES = re.compile(r"[.,;:!\n]|\b(?:and|then|but)\b")
@@ -104,14 +121,23 @@ def _of_phrase(words: list[str], is_changed: bool) -> Scope:
         is_shade = bool(nouns) and (
             word in _STATES or (word != "wall" and bool(_COLOURS & {*following}))
         )
-        if not is_shade and all(map(_is_state, following)) and _breadth(word) != Scope.OBJECT:
+        before = phrase[index - 1] if index else "the"
+        is_thing = word in _ALSO_THINGS and before not in _DETERMINERS | _STATES | _KINDS_OF_LIGHT
+        if (
+            not (is_shade or is_thing)
+            and all(map(_is_state, following))
+            and _breadth(word) != Scope.OBJECT
+        ):
             return _breadth(word)
     return Scope.OBJECT
 
 
+def _words_of(clause: str) -> list[str]:
+    return [word for word in re.findall(r"[a-z']+", clause) if word not in _POLITE]
+
+
 def _of_clause(clause: str, is_first: bool) -> Scope:
-    words = [word for word in re.findall(r"[a-z']+", clause) if word not in _POLITE]
-    if not words:
+    if not (words := _words_of(clause)):
         return Scope.UNKNOWN
     verb, *rest = words
     if verb in _ADDS | _CHANGES:
@@ -122,8 +148,24 @@ def _of_clause(clause: str, is_first: bool) -> Scope:
     return Scope.UNKNOWN if found == Scope.OBJECT else found
 
 
+def _clauses(instruction: str) -> list[str]:
+    return _CLAUSES.split(_SPARED.sub("", _QUOTED.sub("", instruction[:2000].lower())))
+
+
 def scope_of(instruction: str) -> Scope:
-    asked = _SPARED.sub("", _QUOTED.sub("", instruction[:2000].lower()))
-    if _REFRAMES.search(asked):
+    if isinstance(instruction, Instruction):
+        return instruction.scope
+    clauses = _clauses(_PREAMBLE.sub("", instruction))
+    if _REFRAMES.search(". ".join(clauses)):
         return Scope.FRAMING
-    return max(_of_clause(text, index == 0) for index, text in enumerate(_CLAUSES.split(asked)))
+    return max(_of_clause(text, index == 0) for index, text in enumerate(clauses))
+
+
+def rearranges(instruction: str) -> bool:
+    """Whether things only come, go or move, so that any change of a thing's colour is drift."""
+    if isinstance(instruction, Instruction):
+        return instruction.rearranges
+    verbs = [words[0] for clause in _clauses(instruction) if (words := _words_of(clause))]
+    return bool(_REARRANGES.intersection(verbs)) and not (_CHANGES | {"replace"}).intersection(
+        verbs
+    )

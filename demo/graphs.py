@@ -6,7 +6,7 @@ from ..harness.graph import Graph, Node
 from .scenes import SIZE
 
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"
-DETR = "facebook/detr-resnet-50"
+DETR, SAM2 = "facebook/detr-resnet-50", "facebook/sam2.1-hiera-tiny"
 SCENE = "a red circle, a blue square and a green triangle"
 COUNTED_SCENE = "three red circles, a purple square, a green triangle and no star"
 BLIND_SPOT = "a triangle holding a red dot"

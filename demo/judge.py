@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional
 
 from . import reader
 from .language import phrases
@@ -26,6 +27,7 @@ _DIRECTIONS = {
     "below": (1, False),
     "under": (1, False),
 }
+_WHITE = 230
 _HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
 
@@ -148,6 +150,17 @@ class ExactJudge:
         others = [t for t in _things(image) if not any(set(c) <= set(t) for c in known.values())]
         named = known | {" ".join(thing): tuple(thing) for thing in others}
         return {name: boxes_of(scene, concept) for name, concept in named.items()}
+
+    def outline(self, image: Image.Image, boxes: Sequence[Box], job: Any) -> list[Tensor]:
+        """Whatever in each box is not the white ground, with its soft edge."""
+        is_drawn = torch.from_numpy(np.array(image)).amin(-1) < _WHITE
+        grown = functional.max_pool2d(is_drawn[None].float(), 3, 1, 1)[0]
+        masks = [torch.zeros_like(grown) for _ in boxes]
+        for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
+            rows = slice(round(top * image.height), round(bottom * image.height))
+            columns = slice(round(left * image.width), round(right * image.width))
+            mask[rows, columns] = grown[rows, columns]
+        return masks
 
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:
         wanted = [reader.concepts(text) for text in texts]

@@ -4,6 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from . import models, reader
 from .judge import ExactJudge
+from .painter import KeepsDrafts
 
 
 class LoadMiniature(io.ComfyNode):
@@ -61,6 +62,22 @@ class ShapeQuestions(io.ComfyNode):
         return io.NodeOutput(reader.questions(prompt))
 
 
+class DraftPainter(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "DraftPainter",
+            "Draft Painter",
+            "grape-moce demo",
+            description="A painter that returns each draft as it is, for real pictures with no real model.",
+            outputs=[io.Custom("GRAPE_EDITOR").Output(display_name="editor")],
+        )
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        return io.NodeOutput(KeepsDrafts())
+
+
 class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [LoadMiniature, ExactReader, ShapeQuestions]
+        return [LoadMiniature, ExactReader, ShapeQuestions, DraftPainter]

@@ -96,4 +96,7 @@ def load(name: str) -> tuple[Any, TextEncoder, Autoencoder]:
     model = kind(config, model_base.ModelType.FLOW)
     model.diffusion_model = Velocity()
     devices = model_management.get_torch_device(), model_management.unet_offload_device()
-    return ModelPatcher(model, *devices), TextEncoder(), Autoencoder()
+    patcher = ModelPatcher(model, *devices)
+    # It knows its shapes at one size only.
+    patcher.model_options |= {"resolution": SIZE, "max_zoom": 1}
+    return patcher, TextEncoder(), Autoencoder()

@@ -11,6 +11,7 @@ from ..common.alpha import on_plain_ground, with_alpha_of
 from ..common.compositing import blend
 from ..common.job import Job
 from ..common.pictures import is_finite, joined, masks_for, resize, rgb
+from ..common.scope import rearranges
 from .unchanged import keep_unchanged
 
 MAX_EDIT_TEXT = 20_000
@@ -33,6 +34,8 @@ class Settings:
     multiple: int = 8
     # The rows and columns that it was trained on, at the usual resolution, if it has such a list.
     sizes: tuple[tuple[int, int], ...] = ()
+    # How many times narrower than the picture a crop may be. At 1 it is shown only whole pictures.
+    zoom: float = 16
 
     def overridden(self, **values: float) -> "Settings":
         """Zero stands for the editor's own."""
@@ -78,13 +81,42 @@ class Editor(Protocol):
         """Edits RGB batches of one, at the working size, one after another."""
 
 
-def foresee(editor: Editor, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+@runtime_checkable
+class Painter(Protocol):
+    """Repaints a mask. One with `keeps_drafts` set only hands drafts back, and needs no settings."""
+
+    def paint(
+        self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
+    ) -> Tensor:
+        """An RGB batch of one, at the working size of its `settings`."""
+
+
+def zoom_of(model: Any) -> float:
+    """A MODEL that knows its things at one size only says so in its options."""
+    return float(model.model_options.get("max_zoom", Settings.zoom))
+
+
+def can_paint(editor: object) -> bool:
+    return isinstance(editor, Painter) and bool(getattr(editor, "can_paint", True))
+
+
+def keeps_drafts(painter: object) -> bool:
+    return bool(getattr(painter, "keeps_drafts", False))
+
+
+def checked_work(picture: Tensor, model: str) -> Tensor:
+    if not is_finite(picture):
+        raise ValueError(f"The {model} gave NaN values. Run it, or its VAE, in a higher precision.")
+    return picture
+
+
+def foresee(editor: object, instructions: Sequence[str], prompts: Sequence[str]) -> None:
     """Tells an editor that can use it what it may be asked next, the likeliest first."""
     if hasattr(editor, "foresee"):
         editor.foresee([instruction.strip() for instruction in instructions], prompts)
 
 
-def can_draw(editor: Editor) -> bool:
+def can_draw(editor: object) -> bool:
     """One that can has `draw(prompt, seed, height, width, job)`."""
     return bool(getattr(editor, "can_draw", False))
 
@@ -117,10 +149,7 @@ def edit_images(
     edits = editor.edit(fitted, instruction.strip(), seed, settings, job)
     results = []
     for edited, source, allowed in zip(edits, sources, masks, strict=True):
-        if not is_finite(edited):
-            raise ValueError(
-                "The editor gave NaN values. Run it, or its VAE, in a higher precision."
-            )
+        checked_work(edited, "editor")
         if keeps_unchanged:
             result, changed = keep_unchanged(source, edited, instruction=instruction)
         else:
@@ -133,4 +162,4 @@ def edit_images(
             result, changed = blend(source, result, allowed), changed * allowed
         results.append((result, changed))
     pictures, changes = map(joined, zip(*results, strict=True))
-    return with_alpha_of(images, pictures), changes
+    return with_alpha_of(images, pictures, rearranges(instruction)), changes

@@ -34,8 +34,8 @@ def check_vae(model: Any, vae: Any) -> None:
     needed = model.get_model_object("latent_format").latent_channels
     if vae.latent_channels != needed:
         raise ValueError(
-            f"The VAE makes {vae.latent_channels}-channel latents, but the editor needs "
-            f"{needed}. Connect the VAE of the editor's own model family."
+            f"The VAE makes {vae.latent_channels}-channel latents, but the model needs "
+            f"{needed}. Connect the VAE of its own family."
         )
 
 

@@ -1,22 +1,24 @@
 """Editors that take the picture as a reference latent: FLUX.2, Qwen-Image-Edit and Kontext."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any
 
-import latent_preview
 import node_helpers
 import torch
-from comfy import model_management, sample, samplers
 from torch import Tensor
 
-from ..common import seeds
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
 from .editor import Settings
 from .families import FLUX2_SCHEDULE, Family
 from .native import Conditioning, check_vae, schedule
+from .painter import decoded, empty_latent, run_sampler
 from .texts import Texts
+
+# As Z-Image, SD 3 and FLUX.1 have it, by which people know a denoise.
+_USUAL_SHIFT = 3.0
 
 
 def _as_its_template_has_it(model: Any, family: Family) -> Any:
@@ -54,6 +56,8 @@ class ReferenceEditor:
     def can_draw(self) -> bool:
         return self.family.can_draw
 
+    can_paint = can_draw
+
     def _encode(self, text: str) -> Conditioning:
         return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text)))
 
@@ -74,6 +78,19 @@ class ReferenceEditor:
         (sigmas,) = Flux2Scheduler.execute(settings.steps, width, height).args
         return torch.as_tensor(sigmas)
 
+    def _last_sigmas(self, strength: float, height: int, width: int) -> Tensor:
+        """All the steps, from the noise that a usual flow model has at that strength.
+
+        FLUX.2's schedule is shifted so far that its second half would still forget a draft.
+        """
+        settings, steps = self.settings, self.settings.steps
+        if settings.scheduler != FLUX2_SCHEDULE:
+            longer = replace(settings, steps=int(steps / strength))
+            return self._sigmas(longer, height, width)[-steps - 1 :]
+        most = _USUAL_SHIFT * strength / (1 + (_USUAL_SHIFT - 1) * strength)
+        schedules = (self._sigmas(replace(settings, steps=n), height, width) for n in count(steps))
+        return next(own[-steps - 1 :] for own in schedules if own[-steps - 1] <= most)
+
     def _sample(
         self,
         texts: list[Conditioning],
@@ -81,6 +98,7 @@ class ReferenceEditor:
         sigmas: Tensor,
         seed: int,
         settings: Settings,
+        mask: Tensor | None = None,
     ) -> Tensor:
         """`texts` is the positive, and then the negative if there is guidance."""
         extras = {
@@ -89,21 +107,9 @@ class ReferenceEditor:
         }
         extras = {name: value for name, value in extras.items() if value is not None}
         texts = [node_helpers.conditioning_set_values(text, extras) for text in texts]
-        guider = samplers.CFGGuider(self.model)
-        guider.set_conds(texts[0], texts[-1])
-        guider.set_cfg(settings.text_guidance)
-        sampled = guider.sample(
-            sample.prepare_noise(latent, seed),
-            latent,
-            samplers.sampler_object(settings.sampler),
-            sigmas,
-            callback=latent_preview.prepare_callback(self.model, settings.steps),
-            disable_pbar=True,
-            seed=seeds.for_sampler(seed),
+        return decoded(
+            self.vae, run_sampler(self.model, texts, latent, sigmas, seed, settings, mask)
         )
-        pictures = self.vae.decode(sampled.to(model_management.intermediate_device()))
-        # Qwen's VAE gives a video of one frame.
-        return torch.as_tensor(pictures).reshape(-1, *pictures.shape[-3:])
 
     def _words(self, text: str, settings: Settings) -> list[str]:
         return [text] if settings.text_guidance == 1 else [text, ""]
@@ -132,9 +138,16 @@ class ReferenceEditor:
     def draw(self, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
         job.stop_if_cancelled()
         texts = list(map(self.texts.encoded, self._words(prompt, self.settings)))
-        scale = self.vae.spacial_compression_encode()
-        latent = torch.zeros(1, self.vae.latent_channels, height // scale, width // scale)
-        latent = sample.fix_empty_latent_channels(self.model, latent)
+        latent = empty_latent(self.model, self.vae, height, width)
         return self._sample(
             texts, latent, self._sigmas(self.settings, height, width), seed, self.settings
         )
+
+    def paint(
+        self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
+    ) -> Tensor:
+        """With no reference latent, which would bring an erased thing back."""
+        job.stop_if_cancelled()
+        texts = list(map(self.texts.encoded, self._words(description, self.settings)))
+        sigmas = self._last_sigmas(strength, image.shape[1], image.shape[2])
+        return self._sample(texts, self.vae.encode(image), sigmas, seed, self.settings, mask)

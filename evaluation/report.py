@@ -13,9 +13,9 @@ import jinja2
 from PIL import Image, ImageDraw
 
 from ..common import sheets
+from ..common.boxes import Box
 from ..common.files import claim, mentions_early, write_file
 from ..planners.checks.kinds import KINDS
-from ..planners.seeing.boxes import Box
 from . import changes, summary
 from .changes import Change, Pairing, Picture
 from .client import Json

@@ -37,6 +37,7 @@ NODES: list[type[io.ComfyNode]] = [
     planning.MakeChecklist,
     planning.PlanFromText,
     editors.MakeEditor,
+    editors.MakePainter,
     editing.InstructEdit,
     editing.KeepUnchanged,
     editors.LoadEditor,

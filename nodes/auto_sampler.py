@@ -13,8 +13,8 @@ from ..moce import staging
 from ..moce.concepts import MAX_FIELD, ORDINALS, Concepts
 from ..moce.guider import StagedGuider
 from ..moce.search import WIDE_SPAN
-from ..planners.seeing.boxes import Locator
 from ..planners.seeing.inspector import Inspector
+from ..planners.seeing.locator import Locator
 from . import host, ksampler
 from .base import MENU, MLLMSocket, Node, locator_input, named_outputs
 from .concept_checks import InspectingScorer, concepts_for

@@ -12,17 +12,18 @@ from torch import Tensor
 from ..common.mllm import MLLM
 from ..common.pictures import check_images, to_tensor
 from ..common.seeds import MAX_SEED
-from ..editors.editor import Editor
+from ..editors.editor import Editor, Painter
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer
 from ..planners.checks.checklist import Checklist
 from ..planners.plan import Plans
-from ..planners.seeing.boxes import Locator
+from ..planners.seeing.locator import Locator
 from . import host
 
 MENU = "grape-moce"
 # An input that arrives as its link and not its value, so that a blocked one can't skip the node.
 AS_LINK = {"rawLink": True}
+_WHEN_OMITTED = "when_omitted"
 
 
 class Scores(tuple[float, ...]):
@@ -44,7 +45,7 @@ _KINDS: dict[str, Any] = {
     ChecklistSocket.io_type: Checklist,
     LocatorSocket.io_type: Locator,
     PlanSocket.io_type: Plans,
-    EditorSocket.io_type: Editor,
+    EditorSocket.io_type: (Editor, Painter),
     ScoresSocket.io_type: Scores,
     ConceptsSocket.io_type: Concepts,
     ScorerSocket.io_type: Scorer,
@@ -98,7 +99,7 @@ class Node(io.ComfyNode):
             if spec.extra_dict == AS_LINK:
                 continue
             if value is None and spec.optional:
-                value = getattr(spec, "default", None)
+                value = spec.extra_dict.get(_WHEN_OMITTED, getattr(spec, "default", None))
             else:
                 _check(spec, value)
             values[spec.id] = value
@@ -114,6 +115,12 @@ class Node(io.ComfyNode):
                 node = cls.define_schema().display_name
                 raise ValueError(f"{step} failed in {node}. {error}") from error
             raise
+
+
+def when_omitted(value: object, spec: io.Input) -> io.Input:
+    """For an input whose default is for new nodes. A workflow that lacks it keeps this meaning."""
+    spec.extra_dict = {_WHEN_OMITTED: value}
+    return spec
 
 
 def locator_input(use: str) -> io.Input:

@@ -1,7 +1,7 @@
 """The part of a graph between Plan Iterator and its End node, and copies of it."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -28,6 +28,13 @@ class Output(IntEnum):
     STEP = 4
     PROMPT = 5
     REGION = 6
+    DRAFT = 7
+    DESCRIPTION = 8
+    STRENGTH = 9
+
+
+# Either of each pair will do for a body.
+PICTURES, WORDS = (Output.IMAGE, Output.DRAFT), (Output.INSTRUCTION, Output.DESCRIPTION)
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,9 @@ class Body:
     def link(self, output: Output) -> Link:
         return Link(self.iterator, output)
 
+    def gives(self, links: set[Link], outputs: Iterable[Output]) -> bool:
+        return not links.isdisjoint(map(self.link, outputs))
+
     def feeding(self, node: str) -> set[str]:
         return self.graph.upstream(node) & self.inside
 
@@ -155,7 +165,7 @@ class Body:
             return [link.node for name, link in links if not graph.is_lazy(node, name)]
 
         sure_to_run = reachable([result.node], needs) & self.inside
-        pictures = {self.link(Output.IMAGE), self.link(Output.REGION)}
+        pictures = set(map(self.link, (*PICTURES, Output.REGION)))
         readers = (node for node in self.inside if pictures & set(graph.links(node).values()))
         # Encoded words alone are left to the host, which may use them again.
         from_picture = graph.downstream(*readers)

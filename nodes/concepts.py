@@ -8,8 +8,8 @@ from ..common.mllm import MLLM, checked_prompt
 from ..moce.concepts import ORDINALS, find_concepts
 from ..moce.embedding import HUB_SCORERS, EmbeddingScorer, calibration
 from ..moce.scoring import AskingScorer
-from ..planners.seeing.boxes import Locator
 from ..planners.seeing.inspector import Inspector
+from ..planners.seeing.locator import Locator
 from . import host
 from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket, locator_input
 from .concept_checks import InspectingScorer, in_setting, stale_warning, strangers

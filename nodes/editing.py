@@ -4,13 +4,47 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..common.alpha import on_plain_ground, with_alpha_of
-from ..common.pictures import joined, masks_for
+from ..common.job import Job
+from ..common.pictures import joined, masks_for, rgb
+from ..common.scope import Scope, rearranges, scope_of
 from ..common.seeds import MAX_SEED
 from ..editors import unchanged
+from ..editors.cropping import edit_crop
 from ..editors.editor import Editor, Settings, edit_images
 from . import host
 from .base import EditorSocket, Node
 from .editors import CATEGORY, settings_inputs
+
+# What Load Image gives for a picture with no mask.
+_NO_MASK = 64, 64
+
+
+def _drawn(mask: Tensor | None) -> Tensor | None:
+    is_placeholder = mask is not None and mask.shape[-2:] == _NO_MASK and not mask.any()
+    return None if is_placeholder else mask
+
+
+def _say_if_nothing_was_kept(instruction: str, taken: Tensor) -> None:
+    is_whole = any(own.amin() == 1 for own in taken)
+    if is_whole and scope_of(instruction) in (Scope.OBJECT, Scope.UNKNOWN):
+        host.current_job().say("The edit changed the whole picture, so nothing could be kept.")
+
+
+def _edit_within(
+    editor: Editor,
+    image: Tensor,
+    mask: Tensor | None,
+    given: tuple[str, int, Settings, Job],
+    keeps_unchanged: bool,
+    crops: bool,
+) -> tuple[Tensor, Tensor]:
+    assert mask is not None
+    if not mask.any():  # As a detector gives when it finds nothing.
+        host.current_job().say("The mask is empty, so there was nothing to edit.")
+        return image if image.shape[-1] >= 3 else rgb(image), image.new_zeros(image.shape[:3])
+    if crops:
+        return edit_crop(editor, image, mask, *given, keeps_unchanged)
+    return edit_images(editor, image, *given, mask, keeps_unchanged)
 
 
 def _edit_outputs() -> list[io.Output]:
@@ -52,6 +86,12 @@ class InstructEdit(Node):
                     tooltip="Take everything that the edit did not change from the full-size source.",
                 ),
                 io.Mask.Input("mask", optional=True, tooltip="Only the white area may change."),
+                io.Boolean.Input(
+                    "crop_to_mask",
+                    optional=True,
+                    default=False,
+                    tooltip="Show the editor only what is around the mask, so that a small part of a large picture stays sharp.",
+                ),
             ],
             outputs=_edit_outputs(),
         )
@@ -65,11 +105,28 @@ class InstructEdit(Node):
         seed: int,
         keep_unchanged: bool,
         mask: Tensor | None,
+        crop_to_mask: bool,
         **overrides: float,
     ) -> io.NodeOutput:
+        if not isinstance(editor, Editor):
+            raise ValueError(
+                "A painter takes no instruction. Connect Make Editor, or another editor."
+            )
         settings, job = editor.settings.overridden(**overrides), host.current_job()
-        edited = edit_images(editor, image, instruction, seed, settings, job, mask, keep_unchanged)
-        return io.NodeOutput(*edited)
+        mask, given = _drawn(mask), (instruction, seed, settings, job)
+        if crop_to_mask and mask is None:
+            raise ValueError("crop_to_mask is on, but there is no mask. Paint one, or turn it off.")
+        if mask is None:
+            images, taken = edit_images(editor, image, *given, None, keep_unchanged)
+        else:
+            each = zip(image.split(1), masks_for(len(image), mask, "masks"), strict=True)
+            results = [
+                _edit_within(editor, *own, given, keep_unchanged, crop_to_mask) for own in each
+            ]
+            images, taken = map(joined, zip(*results, strict=True))
+        if keep_unchanged:
+            _say_if_nothing_was_kept(instruction, taken)
+        return io.NodeOutput(images, taken)
 
 
 class KeepUnchanged(Node):
@@ -135,6 +192,7 @@ class KeepUnchanged(Node):
         job, results = host.current_job(), []
         sources = source.expand(len(edited), -1, -1, -1).split(1)
         masks = masks_for(len(edited), protect, "protect masks")
+        clears = rearranges(instruction) or not instruction.strip()
         for before, after, spared in zip(sources, edited.split(1), masks, strict=True):
             image, mask = unchanged.keep_unchanged(
                 on_plain_ground(before),
@@ -144,6 +202,8 @@ class KeepUnchanged(Node):
                 instruction,
                 spared,
             )
-            results.append((with_alpha_of(before, image), mask))
+            results.append((with_alpha_of(before, image, clears), mask))
             job.progress(len(results), len(edited))
-        return io.NodeOutput(*map(joined, zip(*results, strict=True)))
+        images, taken = map(joined, zip(*results, strict=True))
+        _say_if_nothing_was_kept(instruction, taken)
+        return io.NodeOutput(images, taken)

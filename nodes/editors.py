@@ -5,10 +5,11 @@ from typing import Any
 from comfy import samplers
 from comfy_api.latest import io
 
-from ..editors.editor import PUBLISHED, Settings
+from ..editors.editor import PUBLISHED, Settings, zoom_of
 from ..editors.families import AUTO, FAMILIES, find_family
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
+from ..editors.painter import CheckpointPainter, usual_resolution
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
 from ..editors.reference import ReferenceEditor
 from . import host
@@ -134,11 +135,68 @@ class MakeEditor(Node):
         graph = Graph(host.running_prompt())
         files, loras = model_files(graph, graph.links(host.running_node())["model"])
         found = find_family(family, model.model, files, loras)
-        settings = found.settings.overridden(**overrides)
+        settings = found.settings.overridden(**overrides, zoom=zoom_of(model))
         host.current_job().say(f"{settings.steps} steps at cfg {settings.text_guidance:g}")
         if found.architecture == "IP2P":
             return io.NodeOutput(NativeEditor(model, clip, vae, settings))
         return io.NodeOutput(ReferenceEditor(model, clip, vae, found, settings))
+
+
+class MakePainter(Node):
+    aliases = ("inpaint", "checkpoint", "sdxl", "detailer")
+
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        same = {"optional": True, "tooltip": "As in your KSampler."}
+        return io.Schema(
+            "GraPEMakePainter",
+            "Make Painter",
+            CATEGORY,
+            description="Lets Fix Image mend a picture with the checkpoint and LoRAs that drew it.",
+            inputs=[
+                io.Model.Input("model", tooltip="From Load Checkpoint, or a LoRA after it."),
+                io.Clip.Input("clip", tooltip="Its text encoder."),
+                io.Vae.Input("vae", tooltip="Its VAE."),
+                io.Int.Input("steps", default=20, min=1, max=1000, **same),
+                io.Float.Input("cfg", default=7.0, min=0.0, max=100.0, step=0.1, **same),
+                io.Combo.Input("sampler_name", samplers.KSampler.SAMPLERS, default="euler", **same),
+                io.Combo.Input("scheduler", samplers.KSampler.SCHEDULERS, default="simple", **same),
+                io.String.Input("negative", optional=True, default="", tooltip="What to avoid."),
+                io.Int.Input(
+                    "resolution",
+                    optional=True,
+                    default=0,
+                    min=0,
+                    max=4096,
+                    step=16,
+                    tooltip="It paints on about this many pixels squared. 0 means the model's own.",
+                ),
+            ],
+            outputs=[
+                EditorSocket.Output(
+                    display_name="editor", tooltip="For Fix Image's editor or painter."
+                )
+            ],
+        )
+
+    @classmethod
+    def run(
+        cls,
+        model: Any,
+        clip: Any,
+        vae: Any,
+        steps: int,
+        cfg: float,
+        sampler_name: str,
+        scheduler: str,
+        negative: str,
+        resolution: int,
+    ) -> io.NodeOutput:
+        size = {"resolution": resolution or usual_resolution(model), "zoom": zoom_of(model)}
+        settings = Settings(steps, cfg, 1.0, sampler_name, scheduler, multiple=16).overridden(
+            **size
+        )
+        return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, negative))
 
 
 class EditorFromModel(Node):
@@ -178,4 +236,6 @@ class EditorFromModel(Node):
 
     @classmethod
     def run(cls, model: Any, clip: Any, vae: Any, **settings: Any) -> io.NodeOutput:
-        return io.NodeOutput(NativeEditor(model, clip, vae, Settings(**settings)))
+        return io.NodeOutput(
+            NativeEditor(model, clip, vae, Settings(**settings, zoom=zoom_of(model)))
+        )

@@ -1,7 +1,6 @@
 """Fix Image: the checked loop as one node."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from comfy_api.latest import io
 from torch import Tensor
@@ -10,60 +9,19 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import masks_for
 from ..common.seeds import MAX_SEED
-from ..editors.editor import Editor, can_draw, draw_image, edit_images, foresee
 from ..planners.checks.checklist import Checklist, read_checklist
+from ..planners.checks.setting import with_style
 from ..planners.checks.writing import best_checklist, writes_well
-from ..planners.loop import batch, foresight, results
-from ..planners.loop.kept import PictureStore
-from ..planners.loop.run import source_of, step_key
+from ..planners.loop import batch
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
 from ..planners.replies import read_lines
-from ..planners.seeing.boxes import Locator
+from ..planners.seeing.locator import Locator
 from . import host, runs
 from .base import MENU, EditorSocket, MLLMSocket, Node, locator_input
 from .graph import Graph
+from .performing import Models, Performer
 from .signature import signature
-
-
-@dataclass(frozen=True)
-class _Performer:
-    """Carries out the loop's actions, unless their results are kept already."""
-
-    editor: Editor
-    signature: Hashable
-    store: PictureStore
-    job: Job
-
-    def _act(self, run: Run) -> Tensor:
-        action, source = run.pending, source_of(run)
-        assert action
-        if action.kind == "regenerate":
-            _, height, width, _ = source.shape
-            return draw_image(self.editor, action.prompt, action.seed, height, width, self.job)
-        edited, _ = edit_images(
-            self.editor,
-            source,
-            action.instruction,
-            action.seed,
-            self.editor.settings,
-            self.job,
-            keeps_unchanged=True,
-        )
-        return edited
-
-    def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
-        foresee(self.editor, *foresight.likely_words(waiting))
-        loaders = []
-        for run in waiting:
-            step = self.signature, step_key(run)
-            result = self.store.result_of(step)
-            if not result:
-                result = self.store.keep_result(
-                    step, results.checked(self._act(run), run.step_name)
-                )
-            loaders.append(result.load)
-        return loaders
 
 
 def _checklist(mllm: MLLM, prompt: str, checks: str, plan: Plan, job: Job) -> Checklist:
@@ -101,7 +59,9 @@ class FixImage(Node):
                 ),
                 io.String.Input("prompt", multiline=True, tooltip="What the picture should show."),
                 MLLMSocket.Input("mllm", tooltip="The judge, from one of the three MLLM nodes."),
-                EditorSocket.Input("editor", tooltip="From Make Editor, or another editor node."),
+                EditorSocket.Input(
+                    "editor", tooltip="From Make Editor or Make Painter, or another editor node."
+                ),
                 io.Int.Input(
                     "seed",
                     default=0,
@@ -110,14 +70,14 @@ class FixImage(Node):
                     control_after_generate=True,
                     tooltip="Every attempt derives a seed of its own from this one.",
                 ),
-                locator_input("It also lets the loop put back what an edit spoilt."),
+                locator_input("Aimed repairs need it, with outlines."),
                 runs.protect_input(),
                 runs.budget_input("The most pictures to spend on each, the original included."),
                 io.Boolean.Input(
                     "may_redraw",
                     optional=True,
                     default=True,
-                    tooltip="Lets an editor that can also generate draw a new picture. Off keeps yours.",
+                    tooltip="Lets a painter, or an editor that can also generate, draw a new picture. Off keeps yours.",
                 ),
                 io.String.Input(
                     "checks",
@@ -136,6 +96,18 @@ class FixImage(Node):
                     tooltip="Edits to make in your own words, one a line. Each is checked too.",
                 ),
                 runs.choices_input(),
+                runs.repairs_input(),
+                EditorSocket.Input(
+                    "painter",
+                    optional=True,
+                    tooltip="From Make Painter. It paints drafts and draws new pictures in the editor's place, so the style stays yours.",
+                ),
+                io.Boolean.Input(
+                    "may_mirror",
+                    optional=True,
+                    default=False,
+                    tooltip="Lets it mend left and right by mirroring a picture that has no lettering.",
+                ),
             ],
             outputs=runs.outputs(),
         )
@@ -150,7 +122,7 @@ class FixImage(Node):
         image: Tensor,
         prompt: str,
         mllm: MLLM,
-        editor: Editor,
+        editor: object,
         seed: int,
         locator: Locator | None,
         protect: Tensor | None,
@@ -159,16 +131,23 @@ class FixImage(Node):
         checks: str,
         steps: str,
         choices: str,
+        repairs: str,
+        painter: object,
+        may_mirror: bool,
     ) -> io.NodeOutput:
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
         masks, plan = masks_for(len(image), protect, "protect masks"), _plan(prompt, steps)
-        checklist = _checklist(mllm, prompt, checks, plan, job)
-        checker = Checker(mllm, checklist, budget=budget, replans=writes_well(mllm))
-        redraws = may_redraw and can_draw(editor)
-        drafts = [Run(plan, seed, checker, redraws, locator=locator, protect=m) for m in masks]
-        begun = runs.begin(drafts, image, choices, graph, node)
+        models, checklist = Models(editor, painter), _checklist(mllm, prompt, checks, plan, job)
+        checker = Checker(mllm, with_style(checklist), budget=budget, replans=writes_well(mllm))
+        redraws, tools = (
+            may_redraw and bool(models.drawer),
+            models.tools(repairs == runs.AIMED, may_mirror),
+        )
+        run = Run(plan, seed, checker, redraws, locator=locator, tools=tools)
+        begun = runs.begin([replace(run, protect=m) for m in masks], image, choices, graph, node)
 
-        editors_own = signature(graph, [graph.links(node)["editor"]]), host.list_index()
-        performer = _Performer(editor, editors_own, host.picture_store(), job)
+        wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
+        own = signature(graph, wires), host.list_index()
+        performer = Performer(models, own, host.picture_store(), job)
         done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
         return runs.finish(done, job.calls, runs.wants_attempts())

@@ -8,17 +8,20 @@ from comfy_api.latest import io
 from ..common.mllm import MLLM
 from ..planners.seeing.locators.asking import AskingLocator
 from ..planners.seeing.locators.detectors import HUB_DETECTORS, Detector
+from ..planners.seeing.locators.sam2 import HUB_OUTLINERS, OutliningDetector, Sam2
 from ..planners.seeing.locators.sam3 import Sam3Locator
 from . import host
-from .base import MENU, LocatorSocket, MLLMSocket, Node
+from .base import MENU, LocatorSocket, MLLMSocket, Node, when_omitted
 
 _CATEGORY = f"{MENU}/planning"
+_NO_OUTLINES = "none"
 
 
 def _outputs() -> list[io.Output]:
     return [
         LocatorSocket.Output(
-            display_name="locator", tooltip="For MLLM Plan, Plan Iterator and Score Image."
+            display_name="locator",
+            tooltip="For Fix Image, MLLM Plan, Plan Iterator and Score Image.",
         )
     ]
 
@@ -27,8 +30,12 @@ def _detectors() -> dict[str, str]:
     return host.model_choices("locators", list(HUB_DETECTORS))
 
 
+def _outliners() -> dict[str, str]:
+    return host.model_choices("outliners", list(HUB_OUTLINERS))
+
+
 class LoadLocator(Node):
-    aliases = ("count", "detector")
+    aliases = ("count", "detector", "sam", "outlines")
 
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -36,20 +43,33 @@ class LoadLocator(Node):
             "GraPELoadLocator",
             "Load Locator",
             _CATEGORY,
-            description="Loads an object detector, which counts things and tells where they are.",
+            description="Loads an object detector, which counts things and tells where they are, and a model that outlines them.",
             inputs=[
                 io.Combo.Input(
                     "model",
                     list(_detectors()),
                     tooltip="A folder under models/locators, or a Hugging Face model, which downloads on first use.",
                 ),
+                when_omitted(
+                    _NO_OUTLINES,
+                    io.Combo.Input(
+                        "outlines",
+                        [_NO_OUTLINES, *_outliners()],
+                        optional=True,
+                        default=HUB_OUTLINERS[0],
+                        tooltip="A SAM 2 model, so that things can be copied and moved: a folder under models/outliners, or a download.",
+                    ),
+                ),
             ],
             outputs=_outputs(),
         )
 
     @classmethod
-    def run(cls, model: str) -> io.NodeOutput:
-        return io.NodeOutput(Detector(_detectors()[model]))
+    def run(cls, model: str, outlines: str) -> io.NodeOutput:
+        detector = Detector(_detectors()[model])
+        if outlines == _NO_OUTLINES:
+            return io.NodeOutput(detector)
+        return io.NodeOutput(OutliningDetector(detector, Sam2(_outliners()[outlines])))
 
 
 class LocatorFromSam3(Node):

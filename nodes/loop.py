@@ -12,10 +12,12 @@ from ..common import seeds
 from ..common.mllm import MLLM
 from ..common.pictures import masks_for
 from ..planners.checks.checklist import Checklist
+from ..planners.checks.setting import with_style
 from ..planners.loop.policy import POLICIES
 from ..planners.loop.state import Checker, EditorState, Run
 from ..planners.plan import Plans
-from ..planners.seeing.boxes import Locator
+from ..planners.repairs.proposal import Tools
+from ..planners.seeing.locator import Locator
 from . import host, runs, wiring
 from .base import (
     MENU,
@@ -40,13 +42,14 @@ class LoopInputs:
     checker: Checker | None
     locator: Locator | None
     protect: Sequence[Tensor | None]
+    aims: bool
 
     @property
     def calls(self) -> tuple[tuple[int, int], ...]:
         """What the plan and the checklist cost."""
         return self.plans.calls + (self.checker.checklist.calls if self.checker else ())
 
-    def drafts(self, can_regenerate: bool, editor: EditorState) -> list[Run]:
+    def runs(self, can_regenerate: bool, editor: EditorState, tools: Tools) -> list[Run]:
         plans = self.plans.for_batch(len(self.images))
         return [
             Run(
@@ -57,6 +60,7 @@ class LoopInputs:
                 editor=editor,
                 locator=self.locator,
                 protect=protect,
+                tools=tools,
             )
             for plan, protect in zip(plans, self.protect, strict=True)
         ]
@@ -136,8 +140,9 @@ class PlanIterator(Node):
                     default=True,
                     tooltip="With a checker: let it reword failed edits and the prompt. Off uses fixed rules, which suits tiny models.",
                 ),
-                locator_input("It also lets the loop put back what an edit spoilt."),
+                locator_input("Aimed repairs need it, with outlines."),
                 runs.protect_input(),
+                runs.repairs_input(),
             ],
             outputs=[
                 LoopSocket.Output(display_name="loop", tooltip="Connect to Plan Iterator End."),
@@ -157,6 +162,18 @@ class PlanIterator(Node):
                 io.Mask.Output(
                     display_name="region",
                     tooltip="For an inpainting editor: where this step should act. All white without a locator.",
+                ),
+                io.Image.Output(
+                    display_name="draft",
+                    tooltip="For inpainting nodes: the picture with things already erased, copied or moved, or else as it is.",
+                ),
+                io.String.Output(
+                    display_name="description",
+                    tooltip="For their prompt: what the region should show.",
+                ),
+                io.Float.Output(
+                    display_name="strength",
+                    tooltip="For their denoise: how much of the draft to repaint.",
                 ),
             ],
         )
@@ -199,6 +216,7 @@ class PlanIterator(Node):
         policy: str,
         budget: int,
         confidence: float,
+        repairs: str,
     ) -> io.NodeOutput:
         if (checker is None) != (checklist is None):
             raise ValueError(
@@ -210,7 +228,10 @@ class PlanIterator(Node):
             )
         judge = None
         if checker and checklist:
-            judge = Checker(checker, checklist, policy, budget, confidence, replans=replan)
+            judge = Checker(
+                checker, with_style(checklist), policy, budget, confidence, replans=replan
+            )
         masks = masks_for(len(image), protect, "protect masks")
         only_in_copies = [ExecutionBlocker(None) for output in Output if output != Output.LOOP]
-        return io.NodeOutput(LoopInputs(image, plan, seed, judge, locator, masks), *only_in_copies)
+        inputs = LoopInputs(image, plan, seed, judge, locator, masks, repairs == runs.AIMED)
+        return io.NodeOutput(inputs, *only_in_copies)

@@ -73,14 +73,20 @@ class PlanIteratorEnd(Node):
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
         wiring.check_end(*as_wired, inputs.demand)
         branches = body.branches(end)
-        drafts = inputs.drafts("regenerate" in branches, wiring.editor_state(*as_wired))
-        begun = runs.begin(drafts, inputs.images, choices, wired, body.iterator)
+        means = wiring.editor_state(*as_wired), wiring.tools_of(*as_wired, inputs.aims)
+        begun = runs.begin(
+            inputs.runs("regenerate" in branches, *means),
+            inputs.images,
+            choices,
+            wired,
+            body.iterator,
+        )
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
         graph = GraphBuilder(f"{end}.{host.list_index()}.")
         tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=inputs.calls)
         for index, run in enumerate(begun.runs):
             original, prefix = inputs.images[index : index + 1], f"{graph.prefix}{index}."
-            label = f"Image {index + 1} of {len(drafts)}. " if len(drafts) > 1 else ""
+            label = f"Image {index + 1} of {len(begun.runs)}. " if len(begun.runs) > 1 else ""
             progress = Progress(run, original, branches, signatures, prefix, label)
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node(END, "end", loop=tally)

@@ -10,9 +10,10 @@ from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
 from ..common.job import Job
+from ..common.prompt_syntax import as_plain_text
 from ..planners.loop import results
 from ..planners.loop.kept import digest_of
-from ..planners.loop.run import advance, region, source_of, start, step_key
+from ..planners.loop.run import advance, draft_of, region, source_of, start, step_key
 from ..planners.loop.state import Run
 from ..planners.telling import history
 from . import host
@@ -118,7 +119,10 @@ def _take_result(progress: Progress, job: Job) -> Run:
 def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
     run, device = progress.run, model_management.intermediate_device()
     assert run.pending
-    mask = progress.region(job)
+    mask, painted = progress.region(job), [p for p in run.pending.patches if p.model == "painter"]
+    draft = draft_of(run).to(device) if progress.branch.reads(Output.DRAFT) else None
+    # One pass paints every patch. Later words are of things, which matter more than the ground.
+    description = painted[-1].words if painted else as_plain_text(run.pending.instruction)
     return {
         Output.LOOP: None,
         Output.IMAGE: source_of(run).to(device),
@@ -127,6 +131,9 @@ def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
         Output.STEP: len(run.attempts),
         Output.PROMPT: run.pending.prompt,
         Output.REGION: None if mask is None else mask.to(device),
+        Output.DRAFT: draft,
+        Output.DESCRIPTION: description,
+        Output.STRENGTH: painted[-1].strength if painted else 1.0,
     }
 
 

@@ -19,7 +19,7 @@ from ..planners.checks.writing import best_checklist, write_checklist
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
-from ..planners.seeing.boxes import Locator
+from ..planners.seeing.locator import Locator
 from . import host
 from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket, locator_input
 

@@ -20,10 +20,11 @@ from ..planners.loop.state import Checker, Run
 from ..planners.telling import history
 from ..planners.telling.choices import read_choices, tag_of, with_choices
 from . import host
-from .base import Scores, ScoresSocket, as_image, as_json
+from .base import Scores, ScoresSocket, as_image, as_json, when_omitted
 from .graph import Graph
 from .panel import Panel, announce_earlier_run
 
+AIMED, _SENTENCES = "aimed", "sentences"
 # How often each node has been cut short. The count is part of its place in the host's cache.
 _failures: Counter[str] = Counter()
 
@@ -41,6 +42,13 @@ def budget_input(tooltip: str) -> io.Input:
 def protect_input() -> io.Input:
     tooltip = "The white area stays exactly as it is, whatever the editor does."
     return io.Mask.Input("protect", optional=True, tooltip=tooltip)
+
+
+def repairs_input() -> io.Input:
+    tooltip = "aimed: erase, copy and move things in pixels, and repaint only there. sentences: each edit is of the whole frame."
+    choices = [AIMED, _SENTENCES]
+    spec = io.Combo.Input("repairs", choices, optional=True, default=AIMED, tooltip=tooltip)
+    return when_omitted(_SENTENCES, spec)
 
 
 def choices_input() -> io.Input:
@@ -77,15 +85,15 @@ def cache_key() -> str:
     return f"{_failures[host.running_node()]} {wants_attempts()}"
 
 
-def begin(drafts: Sequence[Run], images: Tensor, choices: str, graph: Graph, start: str) -> Begun:
-    """One draft for each image, all with the typed seed. `start` is the node that takes the images."""
+def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph, start: str) -> Begun:
+    """One run for each image, all with the typed seed. `start` is the node that takes the images."""
     chosen, store = read_choices(choices), host.picture_store()
     store.begin(host.current_job().run)
     runs, tags = [], []
-    for index, draft in enumerate(drafts):
+    for index, own in enumerate(fresh):
         # Images that regenerate from one prompt must not all come out alike.
-        seed = seeds.derive(draft.seed, "image", index) if index else draft.seed
-        run = replace(draft, seed=seed, store=store)
+        seed = seeds.derive(own.seed, "image", index) if index else own.seed
+        run = replace(own, seed=seed, store=store)
         tags.append(tag_of(run, digest_of(images[index : index + 1])))
         runs.append(with_choices(run, chosen, index + 1, tags[-1]))
     return Begun(runs, Panel.open(graph, start, runs, tags))

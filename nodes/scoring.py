@@ -19,10 +19,10 @@ from ..moce.scoring import Scorer, measure, strengths
 from ..planners import grading
 from ..planners.checks.checklist import Checklist
 from ..planners.seeing import faithfulness
-from ..planners.seeing.boxes import Locator
 from ..planners.seeing.faithfulness import passed
 from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspection, Inspector
+from ..planners.seeing.locator import Locator
 from ..planners.seeing.marking import with_boxes
 from . import host
 from .base import (

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..planners.loop.state import EditorState
-from .body import ITERATOR, Body, Output
+from ..planners.repairs.proposal import Tools
+from .body import ITERATOR, PICTURES, WORDS, Body, Output
 from .graph import Graph, Link, reachable
 
 _KEEP_UNCHANGED = "GraPEKeepUnchanged"
@@ -75,22 +76,33 @@ def _stranded_editor(body: Body, end: str) -> str | None:
         if "IMAGE" in graph.output_types(node)
         and not graph.is_output(node)
         and (drawing is None or node != drawing.node)
-        and body.link(Output.INSTRUCTION) in _trace(body, Link(node, 0))
+        and body.gives(_trace(body, Link(node, 0)), WORDS)
     ]
     return max(editors, key=lambda node: len(body.feeding(node)), default=None)
 
 
 def editor_state(body: Body, end: str) -> EditorState:
     traced = _trace(body, body.results(end)["edit"])
+    if body.link(Output.DRAFT) in traced:  # A draft is of use even as it is.
+        return "wired"
     if not _workers(body, traced):
         return "absent"
-    return "wired" if body.link(Output.INSTRUCTION) in traced else "uninstructed"
+    return "wired" if body.gives(traced, WORDS) else "uninstructed"
+
+
+def tools_of(body: Body, end: str, aims: bool) -> Tools:
+    """A body that starts from the draft is a painter, and any other an editor."""
+    traced = _trace(body, body.results(end)["edit"])
+    if not aims or body.link(Output.DRAFT) not in traced:
+        return Tools(aims=aims)
+    paints = bool(_workers(body, traced))
+    return Tools(edits=False, takes_drafts=True, paints=paints, aims=True, paints_once=True)
 
 
 def _check_instruction(body: Body, end: str) -> None:
     graph, traced = body.graph, _trace(body, body.results(end)["edit"])
     # In nested loops, either loop's instruction will do.
-    if any(graph.kind(n) == ITERATOR and output == Output.INSTRUCTION for n, output in traced):
+    if any(graph.kind(n) == ITERATOR and output in WORDS for n, output in traced):
         return
     if editor := _stranded_editor(body, end):
         raise WiringError(
@@ -118,7 +130,7 @@ def _check_picture(body: Body, end: str, demand: Demand) -> None:
         )
     pictures = _trace(body, result, skipping=_NOT_A_PICTURE)
     edits_original = graph.links(body.iterator).get("image") in pictures
-    if body.link(Output.IMAGE) not in pictures and (demand.builds_on_edits or not edits_original):
+    if not body.gives(pictures, PICTURES) and (demand.builds_on_edits or not edits_original):
         raise WiringError(
             f"What reaches the image input of {graph.name(end)} isn't made from the image output "
             f"of {iterator}, so steps would be lost. Connect that output to the editor's image, "
@@ -143,7 +155,7 @@ def _check_sources(body: Body, end: str) -> None:
 def _check_regenerated(body: Body, end: str, result: Link) -> None:
     traced = _trace(body, result)
     varies = traced & {body.link(Output.SEED), body.link(Output.PROMPT), body.link(Output.STEP)}
-    if body.link(Output.INSTRUCTION) in traced or not varies:
+    if body.gives(traced, WORDS) or not varies:
         name = body.graph.name
         raise WiringError(
             f"The regenerated input of {name(end)} comes from {name(result.node)}, which can't "

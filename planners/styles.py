@@ -13,9 +13,9 @@ from .plan import Plan
 from .prompts import Example
 from .repairs.words import instruction_for
 from .replies import read_reply
-from .seeing.boxes import Locator
 from .seeing.findings import Finding
 from .seeing.inspector import Inspector
+from .seeing.locator import Locator
 
 STYLES = ("object-centric", "naive", "checklist")
 MAX_SYSTEM_PROMPT = 50_000

@@ -9,9 +9,10 @@ from typing import Any
 
 _PACKAGE = __name__.rpartition(".")[0]
 
-_NOW_IN_SEEING = """boxes faithfulness findings geometry inspector locators locators.asking
+_NOW_IN_SEEING = """faithfulness findings geometry inspector locators locators.asking
     locators.detectors locators.sam3 marking questions reliability witnesses""".split()
 _NOW_IN_TELLING = "choices", "history", "view"
+_WORDING = ["planners.repairs.sentence", "planners.repairs.new_picture"]
 # Each released module, and where its names are now.
 MOVED = {
     "common.sheets": ["released.plot"],
@@ -21,6 +22,7 @@ MOVED = {
     "planners.beliefs": ["released.beliefs"],
     "planners.checklist": ["planners.checks.checklist", "planners.seeing.faithfulness"],
     **{f"planners.checks.{name}": [f"planners.seeing.{name}"] for name in _NOW_IN_SEEING},
+    "planners.checks.boxes": ["common.boxes", "planners.seeing.locator"],
     "planners.checks.repairs": ["planners.repairs.words"],
     "planners.faithfulness": ["planners.seeing.faithfulness", "planners.grading"],
     "planners.from_clip": ["planners.mllms.from_clip"],
@@ -29,13 +31,14 @@ MOVED = {
     "planners.loop": ["planners.loop.run", "planners.loop.state"],
     "planners.loop.comparing": ["planners.seeing.comparing"],
     **{f"planners.loop.{name}": [f"planners.telling.{name}"] for name in _NOW_IN_TELLING},
+    "planners.loop.wording": _WORDING,
     "planners.ollama": ["planners.mllms.ollama"],
     "planners.phrases": ["planners.checks.phrases"],
     "planners.policy": ["released.policy"],
     "planners.profiles": ["planners.mllms.profiles"],
     "planners.quiz": ["planners.mllms.quiz"],
     "planners.transport": ["planners.mllms.transport"],
-    "planners.wording": ["planners.loop.wording", "planners.loop.matching"],
+    "planners.wording": [*_WORDING, "planners.loop.matching"],
 }
 # The names that have changed, in a module that has stayed.
 RENAMED = {"moce.sampling": {"Easel": "StagedSampler"}}

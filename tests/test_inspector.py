@@ -5,10 +5,10 @@ import json
 import pytest
 from PIL import Image
 
+from grape_moce.common.boxes import Box
 from grape_moce.common.job import Job
 from grape_moce.harness.graph import Graph
 from grape_moce.planners.checks.check import Check
-from grape_moce.planners.seeing.boxes import Box
 from grape_moce.planners.seeing.inspector import Inspector
 from helpers import Loop, hosted, picture, value, values
 from service import error, says

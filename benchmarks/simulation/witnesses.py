@@ -8,10 +8,10 @@ from typing import Any
 
 from PIL import Image
 
+from ...common.boxes import Box
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Question, yes_or_no
 from ...planners.checks.english import number
-from ...planners.seeing.boxes import Box
 from ...planners.seeing.reliability import Rates
 from .scenes import (
     COLOURS,

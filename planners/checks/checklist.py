@@ -26,6 +26,8 @@ class Checklist:
     is_typed: bool = field(default=False, compare=False)
     # The questions of which that is true in any case.
     corrected: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # The prompt's words on how to draw, to go before and after a subject.
+    style: tuple[str, str] = field(default=("", ""), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (self.checks or self.left_out):  # A prompt may be all style.

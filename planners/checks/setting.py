@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ...common.mllm import UnreadableError
+from .checklist import Checklist
 from .phrases import CREDIT, from_phrases
 from .prompt_text import triggers
 
@@ -58,3 +60,7 @@ def setting_of(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     if lead_in is None:
         return "", ""
     return ", ".join([*before, lead_in]), ", ".join(["", *after])
+
+
+def with_style(checklist: Checklist) -> Checklist:
+    return replace(checklist, style=setting_of(checklist.prompt))

@@ -30,19 +30,38 @@ _OVERTURNS, _SETTLES = 0.8, 0.9
 
 
 @dataclass(frozen=True)
+class Aim:
+    """What an edit was to do for one check, and by which repair."""
+
+    check: int
+    # How many it was to add, or below zero to remove.
+    change: int = 0
+    repair: str = "sentence"
+    way: int = 0
+
+
+@dataclass(frozen=True)
 class Evidence:
     """One image: where it came from, and what was found in it."""
 
     findings: tuple[Finding, ...]
     # The image that was edited, or None for one from the generator.
     parent: int | None = None
+    # For an edit with one aim, these two will do in place of `aims`.
     target: int | None = None
-    # How many the edit was to add, or below zero to remove.
     change: int = 0
     # The checks whose subjects were put back.
     spared: frozenset[int] = frozenset()
     # Things that it has gained, and that nobody asked for.
     extras: tuple[str, ...] = ()
+    aims: tuple[Aim, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.target is not None and not self.aims:
+            object.__setattr__(self, "aims", (Aim(self.target, self.change),))
+
+    def aim_at(self, check: int) -> Aim | None:
+        return next((aim for aim in self.aims if aim.check == check), None)
 
 
 def drawn_right(claim: Claim) -> float:
@@ -88,16 +107,11 @@ def _link(parent: Evidence, child: Evidence, index: int) -> States:
     claim, seen = after.check.claim, _likelihood(after)
     if before.is_asked != after.is_asked:  # Its subject has only just come, or has gone.
         return np.tile(prior(claim, drawn_right(claim)) * seen, (len(seen), 1))
-    assert child.target is not None
-    aimed_at = child.findings[child.target].check.claim
-    moves = _moves(
-        claim,
-        index == child.target,
-        child.change,
-        _SPARED_HARMS if index in child.spared else EDIT_HARMS,
-    )
+    aim, harms = child.aim_at(index), _SPARED_HARMS if index in child.spared else EDIT_HARMS
+    moves = _moves(claim, aim is not None, aim.change if aim else 0, harms)
+    touched = {noun for own in child.aims for noun in child.findings[own.check].check.claim.nouns}
     is_same = before.said == after.said
-    shares_subject = index != child.target and bool(set(claim.nouns) & set(aimed_at.nouns))
+    shares_subject = not aim and not touched.isdisjoint(claim.nouns)
     repeats = _REPEATS_AFTER_A_CHANGE if shares_subject else _REPEATS
     seen_again = (1 - repeats) * seen + (repeats if is_same else 0.0)
     return np.asarray(np.diag((1 - moves.sum(1)) * seen_again) + moves * seen + 1e-9)

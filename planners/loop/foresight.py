@@ -3,8 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from ..repairs.words import change_of_count, instruction_for
-from . import wording
+from ..repairs.sentence import insist
+from ..repairs.words import (
+    BARE_GROUND,
+    change_of_count,
+    described,
+    instruction_for,
+    several,
+    styled,
+)
 from .state import Run
 
 # Guesses for each edit that is left. A wrong one costs a pass of the text encoder.
@@ -26,7 +33,7 @@ def _for_check(run: Run, index: int) -> list[str]:
     finding = run.beliefs.images[run.best].findings[index]
     check = finding.check
     if run.checker.checklist.has_users_fix(check) or finding.count is None:
-        return [check.fix, *([wording.insist(check.fix)] if run.words_by_rule else [])]
+        return [check.fix, *([insist(check.fix)] if run.words_by_rule else [])]
     return list(_for_count(run, index))
 
 
@@ -41,10 +48,23 @@ def _guesses(run: Run) -> list[str]:
     return [run.rewordings.get(text) or text for text in guesses][: _GUESSES_PER_EDIT * edits_left]
 
 
+def _descriptions(run: Run) -> list[str]:
+    """What a painter may be told is in a crop."""
+    if not (run.checker and run.tools.paints and run.tools.aims):
+        return []
+    wrong = [c for index, c in enumerate(run.checks) if run.beliefs.is_wrong(run.best, index)]
+    named = [several(1, described(n, run.checks)) for check in wrong for n in check.claim.nouns]
+    return [styled(run.checker.checklist.style, subject) for subject in (BARE_GROUND, *named)]
+
+
 def likely_words(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
-    """Instructions, and prompts for drawing again. Those that are pending come first."""
+    """Instructions, and prompts for drawing and painting. Those that are pending come first."""
     actions = [run.pending for run in waiting if run.pending]
-    pending = [action.instruction for action in actions if action.kind == "edit"]
+    patches = [patch for action in actions for patch in action.patches]
+    pending = [own.instruction for own in actions if own.kind == "edit" and not own.is_aimed]
+    pending += [patch.words for patch in patches if patch.model == "editor"]
     guessed = (text for rank in zip_longest(*map(_guesses, waiting)) for text in rank if text)
     prompts = [action.prompt for action in actions if action.kind == "regenerate"]
+    prompts += [patch.words for patch in patches if patch.model == "painter"]
+    prompts += [text for run in waiting for text in _descriptions(run)]
     return list(dict.fromkeys([*pending, *guessed])), list(dict.fromkeys(prompts))

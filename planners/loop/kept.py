@@ -53,6 +53,14 @@ class KeptPicture:
         return picture
 
 
+def loaded(picture: Tensor | KeptPicture) -> Tensor:
+    return picture.load() if isinstance(picture, KeptPicture) else picture
+
+
+def name_of(picture: Tensor | KeptPicture) -> str:
+    return picture.digest if isinstance(picture, KeptPicture) else digest_of(picture)
+
+
 class PictureStore:
     """Past its limit the pictures used longest ago go, but never those of the last two runs.
 

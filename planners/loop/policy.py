@@ -10,7 +10,7 @@ from .beliefs import EDIT_WORKS, Beliefs, drawn_right
 POLICIES = ("checked", "best_of_n")
 MAX_BUDGET = 64
 BUDGET_SPENT = "the budget is spent"
-_EDITOR_SPENT = "the editor could do no more"
+EDITOR_SPENT = "the editor could do no more"
 # The worth of an image is counted in checks.
 _WEIGHTS = {"must": 1.0, "nice": 0.3}
 # What each further object too many or too few costs: four ducks are a gain on five.
@@ -47,8 +47,8 @@ class Options:
 class Edit:
     source: int
     target: int
-    # How often this check has been tried on this very image, to no avail.
-    misses: int
+    # The other checks that are worth trying.
+    others: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,13 @@ def best(beliefs: Beliefs) -> int:
     return winner if values[winner] > values[0] + _LEAST_GAIN * max(wrong, default=1.0) else 0
 
 
+def is_gain(beliefs: Beliefs, check: int) -> bool:
+    """Whether the last image would be the best, and is nearer to meeting that check."""
+    parent, distance = beliefs.images[-1].parent, _distances(beliefs)[:, check]
+    is_nearer = distance[-1] < distance[parent] - _LEAST_PROGRESS
+    return bool(is_nearer) and best(beliefs) == len(beliefs.images) - 1
+
+
 def _success_rates(beliefs: Beliefs) -> States:
     """For each check, how much nearer an edit has been bringing it, for each change asked for."""
     distance = _distances(beliefs)
@@ -161,7 +168,7 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
     settled = [index for index in indices if not beliefs.is_unsure(source, index)]
     is_confident = not wrong and all(chances[index] >= options.confidence for index in settled)
     if is_confident and any(map(beliefs.always_failed, indices)):
-        return Stop(_EDITOR_SPENT)
+        return Stop(EDITOR_SPENT)
     if is_confident:
         return Stop(
             "confident that every check is met"
@@ -184,11 +191,11 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
         if is_hopeless or not wrong or _drawing_pays(beliefs, wrong, rates):
             return Regenerate(tuple(wrong))
     if not targets:
-        return Stop(_EDITOR_SPENT if wrong else "nothing is known to be wrong")
+        return Stop(EDITOR_SPENT if wrong else "nothing is known to be wrong")
     # The plan's steps keep their order. Otherwise, the edit with the most to expect comes first.
     steps = [index for index in targets if index in options.steps]
     promise = _weights(beliefs) * (1 - chances) * rates
     target = max(
         [*(set(targets) - set(steps)), *steps[:1]], key=lambda index: (promise[index], -index)
     )
-    return Edit(source, target, _misses(beliefs, source, target))
+    return Edit(source, target, tuple(index for index in targets if index != target))

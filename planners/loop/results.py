@@ -1,14 +1,19 @@
 """Takes in what a step gave back, and fits it to the original's size and transparency."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...common.alpha import is_cut_out, on_plain_ground, with_alpha_of
-from ...common.compositing import Warp, put_back
+from ...common.boxes import Box, around
+from ...common.compositing import Warp, put_back, strips
 from ...common.pictures import is_finite, resize, rgb
-from ...common.scope import Scope, scope_of
+from ...common.scope import Scope, rearranges, scope_of
+from ...common.shapes import Shape
+from ...common.stitching import Patch, stitch
+from ...common.windows import Window
 
 
 def checked(result: Any, step: str) -> Tensor:
@@ -24,14 +29,40 @@ def checked(result: Any, step: str) -> Tensor:
     return result[:1].cpu()
 
 
-def fit_edit(source: Tensor, edited: Tensor, instruction: str) -> Tensor:
-    flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
+def _in_frame(source: Tensor, edited: Tensor, reframes: bool = False) -> Tensor:
     warp = Warp()
-    if edited.shape[1:3] != source.shape[1:3] and scope_of(instruction) != Scope.FRAMING:
+    if edited.shape[1:3] != source.shape[1:3] and not reframes:
         from ...common.framing import find_warp
 
-        warp = find_warp(flat, edited)
-    return with_alpha_of(source, put_back(flat, edited, warp))
+        warp = find_warp(source, edited)
+    return put_back(source, edited, warp)
+
+
+def fit_edit(source: Tensor, edited: Tensor, instruction: str) -> Tensor:
+    flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
+    fitted = _in_frame(flat, edited, reframes=scope_of(instruction) == Scope.FRAMING)
+    return with_alpha_of(source, fitted, clears=rearranges(instruction))
+
+
+def _differs_outside(source: Tensor, result: Tensor, regions: Sequence[Shape]) -> bool:
+    _, height, width, _ = source.shape
+    for strip in strips(height, width):
+        band = Box(0, strip.rows.start / height, 1, strip.rows.stop / height)
+        before, after = Window(source, band), Window(result, band)
+        if ((before.pixels != after.pixels) & (before.full_mask(regions) == 0)).any():
+            return True
+    return False
+
+
+def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch]) -> Tensor:
+    """Only their regions are taken. A result that has kept all else is stitched already."""
+    flat, regions = rgb(on_plain_ground(source)), [patch.region for patch in patches]
+    result = _in_frame(flat, on_plain_ground(result, like=source))
+    if _differs_outside(flat, result, regions):
+        made, result = result, flat.clone()
+        window = Window(result, around(region.bounds for region in regions))
+        stitch(window, Window(made, window.box).pixels, regions)
+    return with_alpha_of(source, result, clears=True)
 
 
 def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:

@@ -1,118 +1,86 @@
 """Drives one image through the loop. Whoever holds the editor calls `start`, then `advance`."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from ...common.alpha import on_plain_ground
+from ...common.alpha import on_plain_ground, with_alpha_of
 from ...common.compositing import whole_frame
 from ...common.job import Job
 from ...common.pictures import rgb, to_pil
-from ...common.seams import paste_back, without_drift
+from ...common.scope import Scope, rearranges, scope_of
+from ...common.seams import paste_back
+from ...common.shapes import frame_mask
 from ...common.sheets import TILE
-from ..checks.check import Check
 from ..checks.checklist import MOST_MADE
 from ..checks.claims import Claim
 from ..seeing import witnesses
-from ..seeing.comparing import Comparison, doubled, not_done
-from ..seeing.findings import Finding
-from ..seeing.inspector import Inspector
-from . import regions, results, steering
-from .beliefs import Evidence
-from .kept import KeptPicture, digest_of
+from ..seeing.sight import Sight
+from . import looking, regions, results, steering
+from .kept import loaded, name_of
 from .matching import Step
+from .putting_back import put_back
 from .state import Action, Attempt, Checker, Run
 
-# Of the frame. The change to a larger subject, such as the sky, would be taken for drift.
-_MOST_OF_AN_OBJECT = 0.35
-
-
-def _inspector(run: Run, checker: Checker) -> Inspector:
-    return Inspector(checker.mllm, run.locator)
+# With fewer of its pixels than this as they were, a picture has been worn all over.
+_LEAST_KEPT = 0.02
 
 
 def _attempt(picture: Tensor, action: Action | None) -> Attempt:
     return Attempt(to_pil(picture, TILE)[0], picture, action)
 
 
-def _drawn(run: Run, checker: Checker, picture: Tensor, job: Job) -> Attempt:
-    seen = _inspector(run, checker).inspect(to_pil(picture)[0], checker.checklist.checks, job)
-    # The plan's steps were written for the original, and say nothing of a new image.
-    steps = [Finding(check) if run.pending else not_done(check) for check in run.step_checks]
-    original = run.attempts[0].located if run.attempts else seen.located
-    extras = doubled(checker.checklist.checks, original, seen.located)
-    evidence = Evidence((*seen.findings, *steps), extras=extras)
-    return replace(_attempt(picture, run.pending), evidence=evidence, located=seen.located)
-
-
-def _put_back(
-    run: Run, checker: Checker, action: Action, picture: Tensor, job: Job
+def _with_others_put_back(
+    run: Run, checker: Checker, source: Sight, picture: Tensor
 ) -> tuple[Tensor, list[str]]:
+    action = run.pending
+    assert action
     assert action.source is not None
     assert action.target is not None
-    if not (run.locator and checker.puts_back):
+    if action.is_aimed or not (run.locator and checker.puts_back):
         return picture, []
     nouns = [noun for check in checker.checklist.checks for noun in check.claim.nouns]
-    after = _inspector(run, checker).locate(to_pil(picture)[0], nouns, job)
-    names, area = regions.to_put_back(
-        run.checks[action.target].claim, run.attempts[action.source].located, after
-    )
-    if not area.inside:
-        return picture, []
-    size = picture.shape[1], picture.shape[2]
-    edits_own = regions.Area(area.outside).mask(*size)
-    source = run.picture(action.source)
-    matched = without_drift(source, picture) if edits_own.mean() < _MOST_OF_AN_OBJECT else picture
-    if run.protect is not None:  # Taking out the drift has moved it.
-        matched = paste_back(source, matched, _protected(run, source))
-    return paste_back(source, matched, area.mask(*size), edits_own), names
-
-
-def _spared(checks: Sequence[Check], restored: Sequence[str]) -> frozenset[int]:
-    """The checks that are only about things that were put back."""
-    nouns = enumerate(check.claim.nouns for check in checks)
-    return frozenset(index for index, own in nouns if own and all(n.key in restored for n in own))
+    located = looking.inspector_of(run).locate(to_pil(picture)[0], nouns, source.job)
+    edited = Sight(lambda: rgb(on_plain_ground(picture)), located, run.locator, source.job)
+    moves_things = rearranges(action.instruction)
+    restored, names = put_back(source, edited, run.checks[action.target].claim, moves_things)
+    if restored is edited.picture:
+        return picture, names
+    original = run.picture(action.source)
+    return _protecting(run, original, with_alpha_of(original, restored, moves_things)), names
 
 
 def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Job) -> Attempt:
     assert action.source is not None
-    assert action.target is not None
-    checks, target = checker.checklist.checks, run.checks[action.target]
-    picture, restored = _put_back(run, checker, action, picture, job)
-    (before,), (after,) = to_pil(run.picture(action.source)), to_pil(picture)
-    inspector = _inspector(run, checker)
-    comparison = Comparison(before, after, inspector, job)
-    seen = inspector.inspect(after, checks, job, comparison.focus)
-    # The checks that stand for steps of the plan are as they were, but for this step's own.
-    findings = [*seen.findings, *run.beliefs.images[action.source].findings[len(checks) :]]
-    is_step = action.target >= len(checks)
-    if is_step:
-        findings[action.target] = comparison.obeyed(target)
-    is_miss = not is_step and not action.change and findings[action.target].verdict == "failed"
-    located = run.attempts[action.source].located, seen.located
-    evidence = Evidence(
-        tuple(findings),
-        parent=action.source,
-        target=action.target,
-        change=action.change,
-        spared=_spared(checks, restored),
-        # A miss is undone whatever else it did.
-        extras=() if is_miss else comparison.extras(target, checks, located),
-    )
+    source = looking.sight_of(run, action.source, job)
+    picture, restored = _with_others_put_back(run, checker, source, picture)
+    evidence, located = looking.at_edit(run, action, source, picture, restored)
     attempt = _attempt(picture, action)
-    return replace(attempt, evidence=evidence, located=seen.located, put_back=tuple(restored))
+    return replace(attempt, evidence=evidence, located=located, put_back=tuple(restored))
 
 
 def _with(run: Run, attempt: Attempt) -> Run:
     picture, action = attempt.picture, attempt.action
     assert isinstance(picture, Tensor)
     if action and action.source is not None:
-        attempt = replace(attempt, is_unchanged=torch.equal(picture, run.picture(action.source)))
-    if run.store:
-        attempt = replace(attempt, picture=run.store.keep(picture))
-    return replace(run, attempts=(*run.attempts, attempt))
+        source = run.picture(action.source)
+        kept = (picture[:, ::4, ::4] == source[:, ::4, ::4]).all(-1).float().mean()
+        is_worn = bool(kept < _LEAST_KEPT) and scope_of(action.instruction) == Scope.OBJECT
+        attempt = replace(
+            attempt,
+            is_unchanged=torch.equal(picture, source),
+            is_worn=is_worn and not action.is_aimed,
+        )
+    return replace(run, attempts=(*run.attempts, replace(attempt, picture=run.stored(picture))))
+
+
+def _judged(run: Run, checker: Checker, picture: Tensor, job: Job) -> Attempt:
+    if run.pending and run.pending.kind == "edit":
+        return _edited(run, checker, run.pending, picture, job)
+    evidence, located = looking.at_new_picture(run, picture, job)
+    return replace(_attempt(picture, run.pending), evidence=evidence, located=located)
 
 
 def _record(run: Run, picture: Tensor, job: Job) -> Run:
@@ -120,16 +88,27 @@ def _record(run: Run, picture: Tensor, job: Job) -> Run:
     if not checker:
         return steering.follow_plan(_with(run, _attempt(picture, action)))
     try:
-        if action and action.kind == "edit":
-            attempt = _edited(run, checker, action, picture, job)
-        else:
-            attempt = _drawn(run, checker, picture, job)
+        run = _with(run, _judged(run, checker, picture, job))
     except (RuntimeError, ValueError) as error:
         if not action:  # Nothing is finished yet, so nothing is lost by saying so loudly.
             raise
-        run = replace(_with(run, _attempt(picture, action)), error=str(error))
-        return run.stop(f"the checker failed, so the best image so far was kept. {error}")
-    return steering.follow_policy(_with(run, attempt), checker, job)
+        return _cut_short(_with(run, _attempt(picture, action)), error)
+    del picture  # The next draft needs the room.
+    try:
+        run = steering.follow_policy(run, checker, job)
+    except (RuntimeError, ValueError) as error:
+        if not action:
+            raise
+        return _cut_short(run, error)
+    following = run.pending
+    if following and following.draft is not None and not following.patches:
+        return _record(run, loaded(following.draft), job)  # It needs no model.
+    return run
+
+
+def _cut_short(run: Run, error: Exception) -> Run:
+    failed = replace(run, error=str(error))
+    return failed.stop(f"the checker failed, so the best image so far was kept. {error}")
 
 
 def start(run: Run, image: Tensor, job: Job) -> Run:
@@ -154,14 +133,22 @@ def advance(run: Run, result: object, job: Job) -> Run:
     """Takes the outcome of the pending action, and fits it to the original's size and alpha."""
     action = run.pending
     assert action
+    if action.is_painted and not run.tools.paints:
+        run = run.noting("No model finished the draft: it is as it was cut and pasted.")
     image = results.checked(result, run.step_name)
     if action.source is None:
         return _record(run, results.fit_new_image(run.picture(run.best), image), job)
-    source = run.picture(action.source)
-    fitted = results.fit_edit(source, image, action.instruction)
-    if run.protect is not None:
-        fitted = paste_back(source, fitted, _protected(run, source))
-    return _record(run, fitted, job)
+    return _record(run, _fitted(run, action, run.picture(action.source), image), job)
+
+
+def _fitted(run: Run, action: Action, source: Tensor, image: Tensor) -> Tensor:
+    if action.patches:
+        return results.fit_patches(source, image, action.patches)
+    return _protecting(run, source, results.fit_edit(source, image, action.instruction))
+
+
+def _protecting(run: Run, source: Tensor, edited: Tensor) -> Tensor:
+    return edited if run.protect is None else paste_back(source, edited, _protected(run, source))
 
 
 def _protected(run: Run, picture: Tensor) -> Tensor:
@@ -177,13 +164,22 @@ def source_of(run: Run) -> Tensor:
     )
 
 
-def step_key(run: Run) -> Hashable:
-    """All that the pending action hands to an editor."""
+def draft_of(run: Run) -> Tensor:
+    """What a painter starts from, to change as it likes: the draft, or else the source."""
     assert run.pending
-    source = run.attempts[run.best if run.pending.source is None else run.pending.source].picture
+    picture = source_of(run) if run.pending.draft is None else loaded(run.pending.draft)
+    return rgb(picture) if run.store else rgb(picture).clone()
+
+
+def step_key(run: Run) -> Hashable:
+    """All that the pending action hands to a model."""
+    assert run.pending
     action = run.pending
-    digest = source.digest if isinstance(source, KeptPicture) else digest_of(source)
-    return digest, action.kind, action.instruction, action.prompt, action.seed, len(run.attempts)
+    source = run.attempts[run.best if action.source is None else action.source].picture
+    pictures = name_of(source), None if action.draft is None else name_of(action.draft)
+    patches = tuple((own.region.key, own.model, own.words, own.strength) for own in action.patches)
+    words = action.instruction, action.prompt
+    return pictures, action.kind, words, patches, action.seed, len(run.attempts)
 
 
 def _area(run: Run, action: Action, picture: Tensor, job: Job) -> regions.Area:
@@ -202,5 +198,7 @@ def region(run: Run, job: Job) -> Tensor:
     """White where the pending action should act."""
     assert run.pending
     picture = source_of(run)
+    if run.pending.patches:
+        return frame_mask((patch.region for patch in run.pending.patches), *picture.shape[1:3])
     mask = _area(run, run.pending, picture, job).mask(*picture.shape[1:3])
     return mask if run.protect is None else mask * (1 - _protected(run, picture))

@@ -9,14 +9,17 @@ from PIL import Image
 from torch import Tensor
 
 from ...common import seeds
+from ...common.boxes import Boxes
 from ...common.mllm import MLLM
+from ...common.stitching import Patch
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..plan import Plan
-from ..seeing.boxes import Boxes, Locator
+from ..repairs.proposal import Tools
+from ..seeing.locator import Locator
 from . import policy
-from .beliefs import Beliefs, Evidence
-from .kept import KeptPicture, PictureStore
+from .beliefs import Aim, Beliefs, Evidence
+from .kept import KeptPicture, PictureStore, loaded
 from .matching import uncovered
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
@@ -42,9 +45,29 @@ class Action:
     prompt: str
     instruction: str = ""
     source: int | None = None
-    target: int | None = None
-    # How many of the target's subject it is to add, or below zero to remove.
-    change: int = 0
+    aims: tuple[Aim, ...] = ()
+    # Where models are to work. With none, and no draft, the instruction goes with the whole frame.
+    patches: tuple[Patch, ...] = ()
+    # What they start from, in the source's place.
+    draft: Tensor | KeptPicture | None = None
+    draft_thumbnail: Image.Image | None = None
+
+    @property
+    def target(self) -> int | None:
+        """The check that it is chiefly for."""
+        return self.aims[0].check if self.aims else None
+
+    @property
+    def change(self) -> int:
+        return self.aims[0].change if self.aims else 0
+
+    @property
+    def is_aimed(self) -> bool:
+        return bool(self.patches) or self.draft is not None
+
+    @property
+    def is_painted(self) -> bool:
+        return any(patch.model == "painter" for patch in self.patches)
 
 
 @dataclass(frozen=True)
@@ -57,6 +80,8 @@ class Attempt:
     is_unchanged: bool = False
     located: Mapping[str, Boxes] = field(default_factory=dict)
     put_back: tuple[str, ...] = ()
+    # The edit was about one thing, and no part of the picture kept its pixels.
+    is_worn: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +110,9 @@ class Run:
     taken: int | None = None
     # How the digest of the picture that was taken begins. Another editor makes another step 2.
     taken_picture: str = ""
+    tools: Tools = Tools()
+    # Drafts that were looked at and not used, and ways that had none, each with its source.
+    discarded: frozenset[tuple[int, Aim]] = frozenset()
 
     @property
     def step_name(self) -> str:
@@ -162,24 +190,24 @@ class Run:
         )
 
     def picture(self, index: int) -> Tensor:
-        picture = self.attempts[index].picture
-        return picture.load() if isinstance(picture, KeptPicture) else picture
+        return loaded(self.attempts[index].picture)
 
-    def then(
-        self,
-        instruction: str = "",
-        source: int | None = None,
-        target: int | None = None,
-        prompt: str = "",
-        change: int = 0,
-    ) -> "Run":
-        """An edit, or with no source a regeneration."""
+    def stored(self, picture: Tensor) -> Tensor | KeptPicture:
+        return self.store.keep(picture) if self.store else picture
+
+    def action(self, words: str = "", source: int | None = None) -> Action:
+        """The next: an edit, or with no source a new picture, whose prompt the words then are."""
         seed = seeds.derive(self.seed, len(self.attempts))
-        kind: Literal["edit", "regenerate"] = "regenerate" if source is None else "edit"
-        words = self.rewordings.get(instruction) or instruction
-        action = Action(kind, seed, prompt or self.prompt, words, source, target, change)
-        noted = self if words == instruction else self.noting(f"Your words replace: {instruction}")
-        return replace(noted, pending=action)
+        if source is None:
+            return Action("regenerate", seed, words or self.prompt)
+        return Action("edit", seed, self.prompt, words, source)
+
+    def then(self, action: Action) -> "Run":
+        """Words that the user has put in place of ours are a sentence, whatever ours were."""
+        if not (words := self.rewordings.get(action.instruction)) or not self.tools.edits:
+            return replace(self, pending=action)
+        reworded = replace(self.action(words, action.source), aims=action.aims)
+        return replace(self.noting(f"Your words replace: {action.instruction}"), pending=reworded)
 
     def stop(self, reason: str) -> "Run":
         stopped = replace(self, pending=None, reason=reason)

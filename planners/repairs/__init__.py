@@ -1,1 +1,17 @@
 """The ways to mend a picture, one in each file."""
+
+import pkgutil
+from collections.abc import Callable, Iterable
+from functools import cache
+from importlib import import_module
+
+from .proposal import Proposal, Situation
+
+Repair = Callable[[Situation], Iterable[Proposal]]
+
+
+@cache
+def every_repair() -> tuple[Repair, ...]:
+    """The `propose` of each module here that has one."""
+    modules = (import_module(f"{__name__}.{own.name}") for own in pkgutil.iter_modules(__path__))
+    return tuple(module.propose for module in modules if hasattr(module, "propose"))

@@ -1,13 +1,18 @@
-"""Words an edit from what was seen: "Remove the rightmost duck"."""
+"""Words for an edit or a painting, from what was seen: "Remove the rightmost duck"."""
 
 from collections.abc import Sequence
 
+from ...common.scope import Instruction, Scope
 from ..checks.check import Check
 from ..checks.english import Noun, indefinite, spelt
 from ..seeing.findings import Finding
 
 # Past this many, a number to add or remove is no use to an editor.
 _MOST_NAMED = 6
+# Of the frame. A larger thing, such as the sky, leaves too little to tell drift by.
+_MOST_OF_AN_OBJECT = 0.35
+# For the place where a thing was. To name the thing, even after a "no", would bring it back.
+BARE_GROUND = "an empty background, the bare ground and surroundings continuing naturally"
 
 
 def _more(subject: Noun, seen: int, missing: int) -> str:
@@ -31,7 +36,7 @@ def change_of_count(finding: Finding, seen: int) -> int:
     return min(max(seen, counts[0]), counts[-1]) - seen
 
 
-def _described(subject: Noun, checks: Sequence[Check]) -> Noun:
+def described(subject: Noun, checks: Sequence[Check]) -> Noun:
     """With the looks that other checks want of it: an editor may not copy the ones that it sees."""
     looks = [
         check.claim.value.removeprefix("made of ")
@@ -43,6 +48,26 @@ def _described(subject: Noun, checks: Sequence[Check]) -> Noun:
     return Noun(" ".join([*looks[:2], subject.text]))
 
 
+def about(finding: Finding, words: str) -> Instruction:
+    """Words for mending a finding, with their reach."""
+    claim = finding.check.claim
+    if not claim.subject or claim.kind == "other":
+        return Instruction.of(words, Scope.UNKNOWN)
+    is_large = sum(box.area for box in finding.boxes or ()) > _MOST_OF_AN_OBJECT
+    rearranges = claim.kind in ("present", "absent", "count", "position")
+    scope = Scope.LARGE_PART if is_large and not rearranges else Scope.OBJECT
+    return Instruction.of(words, scope, rearranges)
+
+
+def styled(style: tuple[str, str], subject: str) -> str:
+    before, after = style
+    return f"{before}{subject}{after}"
+
+
+def several(count: int, subject: Noun) -> str:
+    return indefinite(subject.one) if count == 1 else f"{spelt(count)} {subject.many}"
+
+
 def instruction_for(
     finding: Finding, checks: Sequence[Check], seen: int | None = None, side: str = "right"
 ) -> str:
@@ -52,7 +77,7 @@ def instruction_for(
     if check.claim.kind == "count" and subject and seen is not None:
         change = change_of_count(finding, seen)
         if change > 0 and (change <= _MOST_NAMED or seen == 0):
-            return _more(_described(subject, checks), seen, change)
+            return _more(described(subject, checks), seen, change)
         if 0 < -change <= _MOST_NAMED:
             return _fewer(subject, -change, side)
     return check.fix

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from ...common.boxes import Box, Boxes, around
 from ...common.job import Job
 from ...common.mllm import Question, chance_of_yes, count_of
 from .. import prompts
 from ..checks.check import Check
 from ..checks.english import Noun, indefinite
 from . import questions, witnesses
-from .boxes import Box, Boxes
 from .findings import Finding, Reading
 from .inspector import Inspector
 from .reliability import Rates
@@ -111,12 +111,14 @@ class Comparison:
         )
         return Box(x - half, y - half, x + half, y + half).clipped()
 
+    @property
+    def _can_compare(self) -> bool:
+        is_open = witnesses.answers_openly(self.inspector.mllm)
+        return is_open and self.inspector.asked.comparison.is_telling
+
     def _side_by_side(self, question: str) -> float | None:
         """The probability of yes, from an MLLM that can compare."""
-        if not (
-            self.inspector.asked.comparison.is_telling
-            and witnesses.answers_openly(self.inspector.mllm)
-        ):
+        if not self._can_compare:
             return None
         width, height = self.before.size
         pair = Image.new("RGB", (2 * width, height))
@@ -135,6 +137,20 @@ class Comparison:
         else:
             reading = Reading.of_yes("mllm", check.claim, yes, self.inspector.asked.comparison)
         return Finding(check, (reading,))
+
+    def blemishes(self, painted: Sequence[Box]) -> tuple[str, ...]:
+        """Asked of before too, since some judges find every painting a little smeared."""
+        mllm, asked = self.inspector.mllm, Question(prompts.BLEMISHED)
+        if not (painted and self._can_compare):
+            return ()
+        where = around(painted).grown(_CROP_SCALE - 1)
+
+        def is_blemished(picture: Image.Image, firm: float) -> bool:
+            answer = witnesses.ask(mllm, where.crop(picture), [asked], self.job)(asked)
+            return chance_of_yes(answer) > firm
+
+        is_new = is_blemished(self.after, _FIRM) and not is_blemished(self.before, 0.5)
+        return ("a patch that looks pasted or smeared",) if is_new else ()
 
     def _counts(self, noun: Noun, located: Located) -> list[list[int]]:
         """Before and after, by each witness that can count it."""

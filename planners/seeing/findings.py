@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.boxes import Boxes
 from ..checks.check import Check
 from ..checks.claims import MAX_COUNT, Claim
-from .boxes import Boxes
 from .reliability import Rates
 
 States = NDArray[np.float64]

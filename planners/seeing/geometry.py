@@ -2,8 +2,8 @@
 
 from statistics import fmean
 
+from ...common.boxes import Boxes
 from ..checks.claims import Claim
-from .boxes import Boxes
 
 # Each relation that a flat picture can show: the axis, and which way along it the subject lies.
 _DIRECTIONS = {

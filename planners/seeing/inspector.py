@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
+from ...common.boxes import Box, Boxes, around
 from ...common.job import Job
 from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
 from ..checks.check import Check
 from ..checks.english import Noun
 from . import geometry, questions, reliability, witnesses
-from .boxes import Box, Boxes, Locator, around
 from .findings import Finding, Reading
+from .locator import Locator
 from .reliability import Rates, Reliability
 
 # Overlapping corners, in which a small thing is several times its share of the whole.

@@ -1,10 +1,12 @@
-"""Draws what the locator found on a picture for a sheet."""
+"""Draws what the locator found, and where a repair acts, on a picture for a sheet."""
 
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
 from ...common import sheets
+from ...common.boxes import FRAME
+from ...common.shapes import Shape, union
 from .findings import Finding
 
 _COLOURS = {"met": sheets.GOOD, "unsure": sheets.DOUBTFUL, "failed": sheets.BAD}
@@ -17,4 +19,13 @@ def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image
     for verdict, colour in _COLOURS.items():
         for box in (box for f in findings if f.verdict == verdict for box in f.boxes or ()):
             draw.rectangle(box.pixels(*marked.size), outline=colour, width=2)
+    return marked
+
+
+def with_regions(picture: Image.Image, regions: Sequence[Shape]) -> Image.Image:
+    marked = ImageOps.contain(picture, (sheets.TILE, sheets.TILE)).copy()
+    inside = Image.fromarray(union(regions, FRAME, marked.size) > 0).convert("L")
+    marked.paste(
+        sheets.NEUTRAL, ImageChops.subtract(inside, inside.filter(ImageFilter.MinFilter(5)))
+    )
     return marked

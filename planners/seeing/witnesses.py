@@ -5,10 +5,11 @@ from typing import Any
 
 from PIL import Image
 
+from ...common.boxes import Box, Boxes
 from ...common.job import Job
 from ...common.memory import Memory, fingerprint
 from ...common.mllm import Answer, Question
-from .boxes import Box, Boxes, Locator
+from .locator import Locator
 
 # Images, at a few kilobytes of answers each.
 _remembered: Memory[dict[Any, Any]] = Memory(16_384)

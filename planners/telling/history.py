@@ -5,9 +5,10 @@ from typing import Any
 
 from ...common import sheets
 from ..loop import matching
-from ..loop.state import Attempt, Run
+from ..loop.kept import KeptPicture
+from ..loop.state import Action, Attempt, Run
 from ..loop.steering import untried_steps
-from ..seeing.marking import with_boxes
+from ..seeing.marking import with_boxes, with_regions
 
 
 def status(run: Run) -> str:
@@ -48,6 +49,15 @@ def unsure(run: Run) -> list[str]:
     return [run.checks[index].question for index in run.unsure]
 
 
+def aiming(action: Action) -> dict[str, Any]:
+    """How and where an edit acted. The draft is named by its digest, as the panel's route takes it."""
+    return {
+        "repairs": [aim.repair for aim in action.aims],
+        "regions": [[round(edge, 4) for edge in patch.region.bounds] for patch in action.patches],
+        "draft": action.draft.digest if isinstance(action.draft, KeptPicture) else None,
+    }
+
+
 def _attempt(run: Run, index: int) -> dict[str, Any]:
     attempt = run.attempts[index]
     row: dict[str, Any] = {"step": index, "action": "original", "kept": index in run.kept}
@@ -55,6 +65,7 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
         row |= {"action": action.kind, "seed": action.seed, "changed": not attempt.is_unchanged}
         edit = {"instruction": action.instruction, "from_step": action.source}
         row |= edit if action.kind == "edit" else {"prompt": action.prompt}
+        row |= aiming(action)
     if evidence := attempt.evidence:
         row["answers"] = {
             f.check.question: round(f.chance, 3) if f.is_asked else None for f in evidence.findings
@@ -98,6 +109,8 @@ def remarks(run: Run, attempt: Attempt) -> list[str]:
         finding = attempt.evidence.findings[target]
         if finding.verdict == "failed" and not attempt.evidence.change:
             lines.append("It did not mend what it was for.")
+    if attempt.is_worn:
+        lines.append("The editor changed the whole picture, so none of it kept its pixels.")
     if attempt.evidence:
         lines += [f"It added {extra}." for extra in attempt.evidence.extras]
     elif run.checker:
@@ -137,5 +150,19 @@ def _tile(run: Run, index: int) -> sheets.Tile:
     return sheets.Tile(picture, title, "\n".join(_caption(run, attempt)), frame)
 
 
+def _draft_tile(run: Run, index: int) -> list[sheets.Tile]:
+    action = run.attempts[index].action
+    if not action or action.source is None or not action.patches:
+        return []
+    picture = action.draft_thumbnail or run.attempts[action.source].thumbnail
+    marked = with_regions(picture, [patch.region for patch in action.patches])
+    caption = "\n".join(dict.fromkeys(f"To the {own.model}: {own.words}" for own in action.patches))
+    return [
+        sheets.Tile(marked, f"{index}. {'region' if action.draft is None else 'draft'}", caption)
+    ]
+
+
 def tiles(run: Run) -> list[sheets.Tile]:
-    return [_tile(run, index) for index in range(len(run.attempts))]
+    """Each attempt, after its draft."""
+    steps = range(len(run.attempts))
+    return [tile for step in steps for tile in (*_draft_tile(run, step), _tile(run, step))]

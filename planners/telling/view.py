@@ -22,6 +22,7 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
         "from_step": action.source if action else None,
         "is_kept": index in run.kept,
         "remarks": history.remarks(run, attempt),
+        **(history.aiming(action) if action else {"repairs": [], "regions": [], "draft": None}),
         "findings": [f.as_json() for f in attempt.evidence.findings] if attempt.evidence else [],
     }
 

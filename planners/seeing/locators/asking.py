@@ -8,11 +8,11 @@ from typing import Any
 from PIL import Image
 
 from ....common import markup
+from ....common.boxes import Box, distinct
 from ....common.job import Job
 from ....common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from ... import prompts
 from ...checks.english import Noun
-from ..boxes import Box, distinct
 
 _SCALE = 1000
 

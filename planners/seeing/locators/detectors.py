@@ -9,9 +9,9 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from ....common.boxes import Box, distinct
 from ....common.job import Job
 from ....common.residency import Resident, auxiliary_devices
-from ..boxes import Box, distinct
 
 HUB_DETECTORS = (
     "IDEA-Research/grounding-dino-base",

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from PIL import Image
+from torch import Tensor
 
+from ....common.boxes import FRAME, Box
 from ....common.job import Job
+from ....common.memory import Memory, fingerprint
 from ....common.pictures import to_tensor
 from ...checks.claims import MAX_COUNT
-from ..boxes import Box
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +25,8 @@ class Sam3Locator:
     clip: Any
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
     _encoded: dict[str, Any] = field(default_factory=dict)
+    # At up to 1 MB each.
+    _masks: Memory[Tensor] = field(default_factory=lambda: Memory(256))
 
     def _conditioning(self, subject: str) -> Any:
         if subject not in self._encoded:
@@ -32,20 +37,35 @@ class Sam3Locator:
             )
         return self._encoded[subject]
 
+    def _detect(self, image: Image.Image, text: Any, job: Job) -> list[Box]:
+        job.stop_if_cancelled()
+        masks, (records,) = self.detect.execute(
+            self.model, to_tensor(image), text, refine_iterations=0, individual_masks=True
+        ).args
+        corners = (Box(0, 0, r["width"], r["height"]).shifted(r["x"], r["y"]) for r in records)
+        boxes = [box.carried(Box(0, 0, *image.size), FRAME).clipped() for box in corners]
+        picture = fingerprint(image)
+        for box, mask in zip(boxes, masks, strict=True):
+            self._masks.put((picture, box), mask.cpu() > 0.5)
+        return boxes
+
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
-        texts, found = {subject: self._conditioning(subject) for subject in subjects}, {}
-        for subject, text in texts.items():
-            job.stop_if_cancelled()
-            _masks, (boxes,) = self.detect.execute(
-                self.model, to_tensor(image), text, refine_iterations=0
-            ).args
-            found[subject] = [
-                Box(
-                    box["x"] / image.width,
-                    box["y"] / image.height,
-                    (box["x"] + box["width"]) / image.width,
-                    (box["y"] + box["height"]) / image.height,
-                )
-                for box in boxes
-            ]
-        return found
+        texts = {subject: self._conditioning(subject) for subject in subjects}
+        return {subject: self._detect(image, text, job) for subject, text in texts.items()}
+
+    def _segment(self, image: Image.Image, box: Box, job: Job) -> Tensor:
+        job.stop_if_cancelled()
+        own = box.carried(FRAME, Box(0, 0, *image.size))
+        record = {"x": own.left, "y": own.top, "width": own.width, "height": own.height}
+        masks, _ = self.detect.execute(
+            self.model, to_tensor(image), bboxes=[record], refine_iterations=0
+        ).args
+        return torch.as_tensor(masks[0])
+
+    def outline(
+        self, image: Image.Image, boxes: Sequence[Sequence[float]], job: Job
+    ) -> list[Tensor]:
+        """What it found itself came with its outline, and costs nothing more."""
+        picture = fingerprint(image)
+        known = [(box, self._masks.get((picture, box))) for box in map(Box._make, boxes)]
+        return [self._segment(image, box, job) if mask is None else mask for box, mask in known]

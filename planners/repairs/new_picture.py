@@ -1,45 +1,23 @@
-"""The words for the checked loop's next move: a person's or a planner's first, and then our own."""
+"""Several faults at once: a new picture, from a prompt that stresses what went wrong."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-
-from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
-from ...common.memory import fingerprint, tried_once
+from ...common.memory import tried_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check
 from ..checks.prompt_text import triggers
-from ..replies import read_reply
+from .proposal import Proposal, Situation, Work
 
 _TEXT = {"type": "string"}
 _AFTERWORD = re.compile(
     r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
     re.I,
 )
-
-
-def insist(instruction: str) -> str:
-    return f"{instruction.rstrip('.')}, so that it is plain to see"
-
-
-def reword(
-    mllm: MLLM, image: Image.Image, prompt: str, check: Check, tried: Sequence[str], job: Job
-) -> str:
-    def read(reply: str) -> str:
-        if steps := read_reply(reply).steps:
-            return steps[0]
-        raise UnreadableError("It has no instruction.")
-
-    attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
-    request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
-    message = Message("user", request, image, record_of(feedback=_TEXT))
-    return tried_once(
-        mllm, (request, fingerprint(image)), lambda: ask(mllm.reply, [message], read, job)
-    )
 
 
 def stress(prompt: str, failed: Sequence[Check]) -> str:
@@ -78,3 +56,16 @@ def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
     )
     read = partial(read_rewrite, original=prompt)
     return tried_once(mllm, request.text, lambda: ask(mllm.reply, [request], read, job))
+
+
+def _prepare(situation: Situation) -> Work:
+    prompt, failed = situation.prompt, [fault.finding.check for fault in situation.faults]
+    if not failed:
+        return Work(prompt)
+    by_judge = partial(rewrite, situation.mllm, prompt, failed, situation.sight.job)
+    return Work(situation.worded(by_judge, stress(prompt, failed)))
+
+
+def propose(situation: Situation) -> Iterator[Proposal]:
+    if situation.may_redraw:
+        yield Proposal("new picture", None, 0.4, partial(_prepare, situation))

@@ -1,0 +1,86 @@
+"""A missing thing: choose a place, and have one painted or added there."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from statistics import median
+
+from ...common.boxes import FRAME, Box
+from ...common.shapes import Shape
+from ...common.stitching import Patch
+from ..checks.english import Noun
+from ..seeing import geometry
+from ..seeing.outlines import Outline
+from .drafting.collage import Paste, region_around
+from .drafting.placing import Floor
+from .proposal import Fault, Proposal, Situation, Work
+from .words import about, described, several
+
+_WAYS = 3
+# Of the frame each way, for a thing of which there is no other to go by.
+_USUAL_SIZE = 0.25
+_RESTS_ON = ("on", "on top of", "in", "inside")
+
+
+def _lattice(wide: float, tall: float, within: Box) -> list[Box]:
+    columns, rows = max(1, int(within.width / wide)), max(1, int(within.height / tall))
+    first = Box(0, 0, wide, tall).shifted(within.x - columns * wide / 2, within.y - rows * tall / 2)
+    cells = product(range(columns), range(rows))
+    return [first.shifted(x * wide, y * tall).clipped() for x, y in cells]
+
+
+def _places(situation: Situation, subject: Noun) -> tuple[list[Box], list[Box]]:
+    """Those that suit all that the checks say of its position, and the things that it is to rest on."""
+    sight, alike = situation.sight, situation.sight.boxes(subject)
+    claims = [check.claim for check in situation.checks if check.claim.kind == "position"]
+    own = [claim for claim in claims if claim.subject and claim.subject.key == subject.key]
+    supports = [
+        box for claim in own if claim.value in _RESTS_ON for box in sight.boxes(claim.other)
+    ]
+    within = supports[0] if supports else FRAME
+    wide = median(box.width for box in alike) if alike else min(_USUAL_SIZE, within.width)
+    tall = median(box.height for box in alike) if alike else min(_USUAL_SIZE, within.height)
+
+    def suits(place: Box) -> bool:
+        verdicts = [geometry.holds(claim, (place,), sight.boxes(claim.other)) for claim in own] + [
+            geometry.holds(claim, sight.boxes(claim.subject), (place,))
+            for claim in claims
+            if claim.other and claim.other.key == subject.key
+        ]
+        return bool(supports) or False not in verdicts
+
+    return list(filter(suits, _lattice(wide, tall, within))), supports
+
+
+def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
+    assert fault.claim.subject
+    sight, count = situation.sight, max(fault.change, 1)
+    places, supports = _places(situation, fault.claim.subject)
+    every = (box for boxes in sight.located.values() for box in boxes)
+    standing = [Outline.of_box(box) for box in every if box not in supports and box.area < 0.5]
+    floor, chosen = Floor(sight, (), standing), []
+    for _ in range(way + count):
+        if not (place := floor.calmest(places)):
+            return None
+        floor.take(Paste(Outline.of_box(place), place))
+        chosen.append(place)
+    one = several(1, described(fault.claim.subject, situation.checks))
+    regions = (region_around(sight, Shape.of_box(place), standing) for place in chosen[way:])
+    if situation.tools.paints:
+        patches = tuple(Patch(region, "painter", situation.styled(one)) for region in regions)
+    else:
+        told = about(fault.finding, f"Add {one} in the middle")
+        patches = tuple(Patch(region, "editor", told) for region in regions)
+    return Work(f"Add {several(count, described(fault.claim.subject, situation.checks))}", patches)
+
+
+def propose(situation: Situation) -> Iterator[Proposal]:
+    has_means = situation.tools.paints or situation.tools.edits
+    for fault in situation.aimable("present", "count") if has_means else ():
+        is_short = fault.claim.kind == "present" or fault.change > 0
+        # With no locator there is no knowing what ground is free.
+        if is_short and situation.sight.locator and fault.claim.nouns[0].is_plain:
+            for way in range(_WAYS):
+                yield Proposal(
+                    "place", fault, 0.4, partial(_prepare, situation, fault, way), way=way
+                )
