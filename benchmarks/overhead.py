@@ -13,6 +13,7 @@ from ..demo.graphs import SMOLVLM
 from ..evaluation.client import Server
 from ..harness.graph import Graph
 from ..harness.server import ROOT, import_host, serve
+from . import large
 from .measuring import PeakMemory, race, table
 from .world import World, checklist_for, random_prompt
 
@@ -101,6 +102,7 @@ def run(seed: int, full: bool) -> dict[str, Any]:
         loop = {side: _loop_milliseconds(server, side, seed) for side in sides}
     speedup, start = _question_speedup(seed), median(_start_seconds() for _ in range(3))
     held = _peak_megabytes(64, seed) - _peak_megabytes(2, seed)
+    seconds, copies = large.cost(seed)
     rows = [
         *(
             [f"ms a step, {STEPS} steps at {side} px", ms, "at most 25"]
@@ -109,8 +111,10 @@ def run(seed: int, full: bool) -> dict[str, Any]:
         ["MB that 64 steps at 1024 px hold beyond 2 steps", held, "at most 300"],
         [f"times faster, {QUESTIONS} questions in one pass", speedup, "at least 4"],
         ["seconds added to ComfyUI's start", start, "at most 0.2"],
+        ["seconds to draft, check and stitch a repair at 3840x2160", seconds, "under 2"],
+        ["copies of that picture, beyond it and its result", copies, "at most 2"],
     ]
     table("Overhead", ("measure", "result", "target"), rows)
     figures = {"loop_ms_per_step": loop[512], "question_speedup": speedup, "start_seconds": start}
-    figures["held_mb"] = held
+    figures |= {"held_mb": held, "aimed_seconds": seconds, "aimed_copies": copies}
     return {name: round(value, 3) for name, value in figures.items()}

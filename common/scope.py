@@ -46,8 +46,8 @@ _QUALITIES = _words(
     "color colour tone tint hue saturation contrast brightness style look shadow detail top bottom side half"
 )
 _ALSO_THINGS = _words("light shadow picture photo photograph image frame palette")
-_REARRANGES = _words("add put place insert draw include remove delete erase move swap")
-_ADDS = _REARRANGES | _words("replace write")
+_REARRANGES = _words("add put place insert draw include remove delete erase move swap replace")
+_ADDS = _REARRANGES | {"write"}
 # Before "light" or "shadow", any other word names a thing: a traffic light.
 _KINDS_OF_LIGHT = _words("ambient natural overall golden morning evening harsh")
 _CHANGES = _words("""
@@ -166,6 +166,4 @@ def rearranges(instruction: str) -> bool:
     if isinstance(instruction, Instruction):
         return instruction.rearranges
     verbs = [words[0] for clause in _clauses(instruction) if (words := _words_of(clause))]
-    return bool(_REARRANGES.intersection(verbs)) and not (_CHANGES | {"replace"}).intersection(
-        verbs
-    )
+    return bool(_REARRANGES.intersection(verbs)) and not _CHANGES.intersection(verbs)

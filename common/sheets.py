@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
 from ..released import forwarding
 
@@ -75,8 +75,16 @@ def _wrap(text: str, width: int, size: int) -> list[str]:
     return rows
 
 
+def contained(picture: Image.Image, side: int = TILE) -> Image.Image:
+    """A copy whose longer side is that long. Pillow's own would leave a thin one no pixels."""
+    scale = side / max(picture.size)
+    return picture.resize(
+        (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
+    )
+
+
 def _card(tile: Tile, style: Style) -> Image.Image:
-    picture, letters = ImageOps.contain(tile.picture, (TILE, TILE)), font(style.font_size)
+    picture, letters = contained(tile.picture), font(style.font_size)
     caption, top = _wrap(tile.caption, TILE, style.font_size), style.line + 2
     card = Image.new("RGB", (TILE, picture.height + style.line * (1 + len(caption)) + 8), PAPER)
     card.paste(picture, (0, top))

@@ -50,6 +50,12 @@ def editor(graph: Graph) -> Node:
     )
 
 
+def painter(graph: Graph, generator: Node) -> Node:
+    parts = {"model": generator, "clip": generator.output("CLIP"), "vae": generator.output("VAE")}
+    settings = {"steps": 8, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}
+    return graph.add("GraPEMakePainter", **parts, **settings)
+
+
 def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
     judged = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
     graph.add("PreviewImage", "answers", images=judged.output("sheet"))
@@ -60,12 +66,16 @@ def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
     graph = Graph()
     graph.group("Draw")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
-    image = draw(graph, graph.add("MiniatureLoader", model="generator"), prompt, seed, count)
-    graph.group("Judge and editor")
+    generator = graph.add("MiniatureLoader", model="generator")
+    image = draw(graph, generator, prompt, seed, count)
+    graph.group("Judge, editor and painter")
     reader = graph.add("MiniatureReader")
     parts = {"mllm": reader, "locator": reader.output("locator"), "editor": editor(graph)}
+    parts["painter"] = painter(graph, generator)
     graph.group("Fix")
-    fixed = graph.add("GraPEFixImage", image=image, prompt=prompt, seed=seed, **parts)
+    fixed = graph.add(
+        "GraPEFixImage", image=image, prompt=prompt, seed=seed, **parts, repairs="aimed"
+    )
     graph.group("Result")
     graph.add("PreviewImage", "before", images=image)
     graph.add("SaveImage", "after", images=fixed, filename_prefix="grape")
@@ -210,4 +220,24 @@ def critique(text: str, file: str) -> Graph:
     )
     graph.add("PreviewAny", "answers", source=plan.output("analysis"))
     graph.add("PreviewAny", "steps", source=plan.output("steps"))
+    return graph
+
+
+def draft(text: str, file: str) -> Graph:
+    """Mends a real picture as far as that can be done with no diffusion model."""
+    graph = Graph()
+    fixed = graph.add(
+        "GraPEFixImage",
+        image=graph.add("LoadImage", image=file),
+        prompt=text,
+        mllm=graph.add("GraPELocalMLLM", model=SMOLVLM),
+        editor=graph.add("DraftPainter"),
+        seed=0,
+        locator=graph.add("GraPELoadLocator", model=DETR, outlines=SAM2),
+        budget=4,
+        repairs="aimed",
+    )
+    graph.add("PreviewImage", "after", images=fixed)
+    graph.add("PreviewImage", "history", images=fixed.output("history"))
+    graph.add("PreviewAny", "report", source=fixed.output("report"))
     return graph

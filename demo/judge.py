@@ -28,6 +28,7 @@ _DIRECTIONS = {
     "under": (1, False),
 }
 _WHITE = 230
+_CANT_TELL = {"yes": 0.5, "no": 0.5}
 _HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
 
@@ -79,6 +80,10 @@ def is_true(scene: Grid | Holder, question: str) -> bool:
     return all(reader.shows(scene, colours + concept) for concept in concepts)
 
 
+def _can_tell(question: str) -> bool:
+    return bool(reader.concepts(question))
+
+
 def _things(image: Image.Image) -> Counter[Thing]:
     return Counter(scene.values()) if isinstance(scene := scene_of(image), dict) else Counter()
 
@@ -125,7 +130,7 @@ class ExactJudge:
 
     def look(self, image: Image.Image, questions: Any, job: Any) -> Callable[[str], float]:
         scene = scene_of(image)
-        return lambda question: float(is_true(scene, question))
+        return lambda question: float(is_true(scene, question)) if _can_tell(question) else 0.5
 
     def answer(
         self, image: Image.Image, questions: Sequence[Any], job: Any
@@ -141,7 +146,7 @@ class ExactJudge:
             is_so = _compare(image, question.text) if is_pair else is_true(scene, question.text)
             return "yes" if is_so else "no"
 
-        return [{said(question): 1.0} for question in questions]
+        return [{said(own): 1.0} if _can_tell(own.text) else _CANT_TELL for own in questions]
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Any) -> dict[str, list[Box]]:
         """It also names the shapes that no subject covers."""

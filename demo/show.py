@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import json
 import shutil
 import sys
 import tempfile
@@ -15,7 +16,6 @@ from PIL import Image
 from ..common import sheets
 from ..common.files import write_picture
 from ..common.job import Job
-from ..common.pictures import to_pil, to_tensor
 from ..evaluation.client import PromptError
 from ..harness.graph import Graph
 from ..harness.server import LocalServer, serve
@@ -62,15 +62,19 @@ def _compare(
     write_picture(folder / f"{name}.png", sheets.stack([[banner], [sheet]]))
 
 
-def _critique(server: LocalServer, prompt: str, image: Path, folder: Path) -> None:
+def _mend_picture(server: LocalServer, prompt: str, image: Path, folder: Path) -> None:
     shutil.copy(image, server.folder / "input" / f"picture{image.suffix}")
-    graph = graphs.critique(prompt, f"picture{image.suffix}")
+    graph = graphs.draft(prompt, f"picture{image.suffix}")
     outputs = server.run(graph.nodes)["outputs"]
-    answers, steps = (outputs[graph.titled(title)]["text"][0] for title in ("answers", "steps"))
-    print(text := f"{answers}\nPlan:\n{steps or 'Nothing to change.'}")
-    with Image.open(image) as picture:
-        (shown,) = to_pil(to_tensor(picture, "RGBA"))
-    write_picture(folder / "plan.png", sheets.sheet([[sheets.Tile(shown, "plan", text)]]))
+    (report,) = json.loads(outputs[graph.titled("report")]["text"][0])["images"]
+    for attempt in report["attempts"]:
+        print(f"{attempt['step']}. {attempt.get('instruction', 'The original')}")
+        for finding in attempt.get("findings", ()):
+            print(f"   {finding['verdict']}: {finding['question']} {finding['seen']}")
+    print(f"Done: {report['stopped_because']}", *report["notes"], sep="\n")
+    for title, name in (("after", "mended.png"), ("history", "history.png")):
+        content = server.image(outputs[graph.titled(title)]["images"][0])
+        print(f"Saved {write_picture(folder / name, Image.open(io.BytesIO(content)))}")
 
 
 def _arguments() -> argparse.Namespace:
@@ -79,7 +83,9 @@ def _arguments() -> argparse.Namespace:
         "prompt", nargs="?", help=f'such as "{graphs.COUNTED_SCENE}" or "{graphs.BLIND_SPOT}"'
     )
     parser.add_argument(
-        "--image", type=Path, help="plan the edits for a real picture, given any prompt"
+        "--image",
+        type=Path,
+        help="mend the counts and positions in a real picture, by drafts alone",
     )
     parser.add_argument(
         "--serve", action="store_true", help="open ComfyUI with both graphs as templates"
@@ -114,7 +120,7 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
         return
     started = time.monotonic()
     if given.image:
-        _critique(server, given.prompt, given.image, given.output)
+        _mend_picture(server, given.prompt, given.image, given.output)
     else:
         for prompt in [given.prompt] if given.prompt else [graphs.COUNTED_SCENE, graphs.BLIND_SPOT]:
             build = graphs.rescue if " holding " in prompt else graphs.mend
@@ -133,7 +139,9 @@ def lasting_folders(folder: Path) -> list[str]:
 
 def main() -> None:
     given = _arguments()
-    downloads = " The first run downloads SmolVLM and DETR (under 1 GB)." if given.image else ""
+    downloads = (
+        " The first run downloads SmolVLM, DETR and SAM 2 (under 1 GB)." if given.image else ""
+    )
     print(f"Starting ComfyUI.{downloads}", flush=True)
     given.output.mkdir(parents=True, exist_ok=True)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import ceil, prod, sqrt
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from ..common.shapes import Shape, union
 from ..common.stitching import Patch, crop_around, stitch
 from ..common.windows import Window
 from .editor import Editor, Settings, checked_work, edit_images, keeps_drafts
+
+_MOST_STRETCHED = 768
 
 
 def _gathered(patches: Sequence[Patch], height: int, width: int, side: int) -> list[list[Patch]]:
@@ -46,15 +49,25 @@ def _window(picture: Tensor, bounds: Box, settings: Settings) -> Window:
     return Window(picture, crop_around(bounds, height, width, settings.resolution, settings.zoom))
 
 
+def _for(window: Window, settings: Settings) -> Settings:
+    """A small model works a little above its own size, if that spares the crop being shrunk."""
+    needed = ceil(sqrt(prod(window.full_size))) + settings.multiple
+    can_stretch = settings.zoom > 1 and not settings.square
+    is_near = settings.resolution < needed <= _MOST_STRETCHED
+    return replace(settings, resolution=needed) if can_stretch and is_near else settings
+
+
 def _edited(
     editor: Editor, window: Window, instruction: str, seed: int, settings: Settings, job: Job
 ) -> Tensor:
-    edited, _ = edit_images(editor, window.pixels, instruction, seed, settings, job, None, True)
+    edited, _ = edit_images(
+        editor, window.pixels, instruction, seed, _for(window, settings), job, None, True
+    )
     return edited
 
 
 def _painted(painter: Any, window: Window, group: Sequence[Patch], seed: int, job: Job) -> Tensor:
-    rows, columns = painter.settings.working_size(*window.full_size[::-1])
+    rows, columns = _for(window, painter.settings).working_size(*window.full_size[::-1])
     # The seam is painted too, so that there is something to fade into.
     mask = union((patch.region for patch in group), window.box, (columns, rows)) > 0
     crop, first = resize(window.pixels, rows, columns).contiguous(), group[0]
@@ -106,7 +119,7 @@ def edit_crop(
     window = _window(result, region.bounds, settings)
     allowed = window.full_mask([region])[..., 0]
     edited, taken = edit_images(
-        editor, window.pixels, instruction, seed, settings, job, None, keeps_unchanged
+        editor, window.pixels, instruction, seed, _for(window, settings), job, None, keeps_unchanged
     )
     stitch(window, edited, [region])
     Window(changed[..., None], window.box).pixels.copy_((taken * allowed)[..., None])

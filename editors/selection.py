@@ -9,8 +9,9 @@ from torch import Tensor
 from ..common import framing
 from ..common.compositing import Warp, no_larger_than, whole_frame
 from ..common.framing import Picture
-from ..common.scope import Scope
+from ..common.scope import Scope, rearranges, scope_of
 from .drift import Pair, Tint, changed_regions, feathered, find_tint
+from .wear import Curve, find_rearrangement
 
 # Past this share of the frame, too little is left to be worth a seam.
 _MOST_AREA = 0.6
@@ -25,6 +26,9 @@ class Selection:
     tint: Tensor
     # At a working size. None takes the whole edit.
     mask: Tensor | None = None
+    # In the tint's place: takes the edit's colours back to the source's, with a small picture to add.
+    curve: Curve | None = None
+    offset: Tensor | None = None
 
 
 def _aligned(small: Tensor, edited: Tensor, warp: Warp) -> Pair:
@@ -56,13 +60,18 @@ def _objects(
 
 
 def select(
-    source: Tensor, edited: Tensor, scope: Scope, threshold: float, feather: float
+    source: Tensor, edited: Tensor, instruction: str, threshold: float, feather: float
 ) -> Selection:
-    small = framing.working_copy(source, edited)
+    small, scope = framing.working_copy(source, edited), scope_of(instruction)
     if scope == Scope.FRAMING or min(small.shape[1:3]) < framing.SMALLEST_SIDE:
         return Selection(Warp(), torch.eye(4, 3))
     warp = framing.find_warp(source, edited)
     pair = _aligned(small, edited, warp)
+    is_rearranged = scope == Scope.OBJECT and rearranges(instruction)
+    if is_rearranged and (found := find_rearrangement(pair, threshold)):
+        taken = torch.from_numpy(feathered(found.regions, feather))[None]
+        offset = torch.from_numpy(found.offset)[None]
+        return Selection(warp, torch.eye(4, 3), taken, found.curve, offset)
     tint, unedited = find_tint(pair, threshold)
     if scope == Scope.WHOLE:
         regions = None

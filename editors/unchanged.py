@@ -5,9 +5,19 @@ from torch import Tensor
 
 from ..common.compositing import Strip, Warp, blend, composite, no_larger_than
 from ..common.pictures import rgb
-from ..common.scope import scope_of
 
 THRESHOLD, FEATHER = 0.03, 0.008
+
+
+def _is_exact(source: Tensor, edited: Tensor) -> bool:
+    """Whether the editor has kept most of the source's detail to the bit, and so has no drift."""
+    if source.shape != edited.shape:
+        return False
+    stride = max(1, source.shape[1] // 256)
+    before, after = source[:, ::stride], edited[:, ::stride]
+    is_detail = (before.diff(dim=2) != 0).any(-1)
+    is_same = (before == after).all(-1)
+    return bool((is_same[..., 1:] & is_same[..., :-1])[is_detail].float().mean() > 0.5)
 
 
 def keep_unchanged(
@@ -22,7 +32,21 @@ def keep_unchanged(
     from .selection import select  # It needs scipy, which ComfyUI's start should not wait for.
 
     source, edited, device = rgb(source), rgb(edited).to(source.device).float(), source.device
-    chosen = select(source, edited, scope_of(instruction), threshold, feather)
+
+    def unprotected(strip: Strip) -> Tensor:
+        return (
+            torch.ones(1, device=device)
+            if protect is None
+            else 1 - strip.of_mask(protect.to(device))
+        )
+
+    if _is_exact(source, edited):
+        return composite(
+            source,
+            lambda strip: strip.of(edited),
+            lambda strip: unprotected(strip) * (strip.of(edited) != strip.of(source)).any(-1),
+        )
+    chosen = select(source, edited, instruction, threshold, feather)
     # An edit that is taken whole stays as the editor framed it, unless it is a crop.
     warp = chosen.warp if chosen.mask is not None or chosen.warp.is_crop else Warp()
     edited = no_larger_than(edited, source.shape[1], source.shape[2], warp)
@@ -30,6 +54,9 @@ def keep_unchanged(
 
     def layer(strip: Strip) -> Tensor:
         aligned = strip.of(edited, warp)
+        if chosen.curve and chosen.offset is not None:  # Strips are kept within 0 to 1.
+            step = strip.of(chosen.offset.to(device) + 0.5, mode="bilinear") - 0.5
+            return (chosen.curve(aligned) + step).clamp(0, 1)
         if chosen.mask is not None:
             return ((aligned - offset) @ gains.inverse()).clamp(0, 1)
         if not warp.is_crop:
@@ -43,6 +70,6 @@ def keep_unchanged(
         if chosen.mask is not None:
             share = strip.of_mask(chosen.mask.to(device))
             share = share * strip.covered(warp, device) if warp.is_crop else share
-        return share if protect is None else share * (1 - strip.of_mask(protect.to(device)))
+        return share * unprotected(strip)
 
     return composite(source, layer, weight)

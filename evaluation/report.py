@@ -103,7 +103,9 @@ class Sweep:
     def searches(self) -> list[Search]:
         return [search for record in self.results for search in _searches(record)]
 
-    def thumbnail(self, name: str, findings: Sequence[Json] = ()) -> str:
+    def thumbnail(
+        self, name: str, findings: Sequence[Json] = (), regions: Sequence[Any] = ()
+    ) -> str:
         if not (file := self.store.picture(name)).is_file():
             return ""
         try:
@@ -124,6 +126,10 @@ class Sweep:
                 ImageDraw.Draw(picture).rectangle(
                     Box(*box).pixels(*picture.size), outline=colour, width=2
                 )
+        for region in regions:
+            ImageDraw.Draw(picture).rectangle(
+                Box(*region).pixels(*picture.size), None, sheets.NEUTRAL, 2
+            )
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -89,6 +91,18 @@ class Worker:
             self.server.submit(graph, own)
         return self.server.wait(own)
 
+    def _drafts(self, task: Task, loops: Iterable[Json]) -> dict[str, bytes]:
+        """Each attempt that has one is given the name of its draft's file."""
+        files = {}
+        attempts = (own for loop in loops for image in loop["images"] for own in image["attempts"])
+        for attempt in attempts:
+            if re.fullmatch("[0-9a-f]{64}", digest := str(attempt.get("draft"))):
+                name = f"{task.key}-draft-{digest[:12]}.jpg"
+                with suppress(PromptError):  # The server has let it go.
+                    files[name] = self.server.fetch(f"/grape_moce/pictures/{digest}")
+                    attempt["draft_file"] = name
+        return files
+
     def _collect(self, task: Task, record: Json) -> Outcome:
         entry, pictures = self._entry(task), dict[str, bytes]()
         for stage in self.workflow.stages:
@@ -102,6 +116,7 @@ class Worker:
             score = next(tapped(entry, f"score {stage}"), None)
             record = {**record, stage: {"files": list(files), "score": score}}
         reports = {f"{name}s": list(tapped(entry, name)) for name in ("step", "loop", "sampler")}
+        pictures |= self._drafts(task, reports["loops"])
         if cause := cut_short(entry):
             record["error"] = cause
         return Outcome({**record, **reports, "seconds": _seconds(entry)}, pictures)

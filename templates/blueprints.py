@@ -12,7 +12,7 @@ DESCRIPTIONS = {
     "Draw with Klein": "Draws a prompt with FLUX.2 Klein, in 4 steps.",
     "Draw with Z-Image": "Draws a prompt with Z-Image Turbo, in 8 steps.",
     "Edit with Klein": "One edit, for use between Plan Iterator and its End node.",
-    "Inpaint with Klein": "One edit inside a mask, such as Plan Iterator's region.",
+    "Inpaint a draft": "Finishes Plan Iterator's draft inside its region, with any model.",
 }
 
 

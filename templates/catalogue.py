@@ -14,6 +14,7 @@ _CHECKED = """A judge, a language model that can see, checks the picture against
 wrong gets edited, and an edit that does harm is undone. `budget` caps the pictures spent."""
 _PANEL = """The panel shows each attempt. From it you can stop, take another attempt, try more, or \
 correct a check. For surer counts and positions, add Load Locator."""
+_LOCATOR = "The locator, which finds and outlines things, downloads on first use."
 _DEPARTURES = """Where this departs from the paper:
 - The planner is the profile's default model, not GPT-4o.
 - Its system prompt and three text examples are ours. The paper has eight, with images.
@@ -68,11 +69,17 @@ TEMPLATES = {
         "with Klein: give it Plan Iterator's `image`, `instruction` and `seed`, and wire its picture "
         f"to Keep Unchanged.\n\n{_CHECKED}\n\n{_LOCAL}",
     ),
+    "grape_sdxl": Template(
+        graphs.grape_sdxl,
+        "Mend with my own checkpoint\nChoose any checkpoint, and put its LoRAs after it. Things are "
+        "erased, copied or moved in a rough draft, and your checkpoint paints only that part. Give "
+        f"Make Painter your KSampler's settings.\n\n{_LOCATOR}\n\n{_LOCAL}",
+    ),
     "grape_inpaint": Template(
         graphs.inpaint,
-        "Inpaint what is wrong\nLoad a picture, and type what it should show. A locator, which "
-        "downloads on first use, finds each thing. Plan Iterator's `region` then masks where each "
-        f"step may paint. Any inpainting model can take Klein's place.\n\n{_LOCAL}",
+        "Inpaint what is wrong\nLoad a picture, and type what it should show. Plan Iterator gives a "
+        "rough `draft` with things erased, copied or moved, and the `region`, `description` and "
+        f"`strength` to finish it with. Any inpainting nodes will do.\n\n{_LOCATOR}\n\n{_LOCAL}",
     ),
     "grape_paper_pixedit": Template(
         graphs.grape_pixedit,

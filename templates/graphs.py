@@ -31,7 +31,7 @@ def _show(
 
 def _fix(graph: Graph, **inputs: Any) -> Node:
     graph.group("Fix")
-    return graph.add("GraPEFixImage", **inputs)
+    return graph.add("GraPEFixImage", **inputs, repairs="aimed")
 
 
 def grape_klein() -> Graph:
@@ -77,12 +77,14 @@ def _checked_iterator(
     asked = {"mllm": mllm, "style": "checklist", "checklist": checklist, **locator}
     plan = graph.add("GraPEPlan", image=image, prompt=prompt, **asked)
     checking = {"checker": mllm, "checklist": checklist, **locator}
-    return graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed, **checking)
+    return graph.add(
+        "GraPEPlanIterator", image=image, plan=plan, seed=seed, **checking, repairs="aimed"
+    )
 
 
-def _klein_step(graph: Graph, klein: Model, loop: Node, region: Any = None) -> Node:
+def _klein_step(graph: Graph, klein: Model, loop: Node) -> Node:
     image, instruction = loop.output("image"), loop.output("instruction")
-    edited = parts.klein_edit(graph, klein, image, instruction, loop.output("seed"), region)
+    edited = parts.klein_edit(graph, klein, image, instruction, loop.output("seed"))
     return graph.add("GraPEKeepUnchanged", source=image, edited=edited, instruction=instruction)
 
 
@@ -110,12 +112,24 @@ def inpaint() -> Graph:
     graph.group("Your picture")
     image = graph.add("LoadImage", image="example.png")
     graph.group("Models", below=True)
-    klein, mllm = parts.klein(graph), parts.judge(graph)
-    locator = graph.add("GraPELoadLocator", model="IDEA-Research/grounding-dino-base")
+    z_image, mllm, locator = parts.z_image(graph), parts.judge(graph), parts.locator(graph)
     loop = _checked_iterator(graph, image, prompt, seed, mllm, locator=locator)
     graph.group("Inpaint the region")
-    edited = _klein_step(graph, klein, loop, loop.output("region"))
-    return _show(graph, image, _end(graph, loop, image=edited), below=True)
+    painted = parts.inpaint(graph, z_image, loop)
+    return _show(graph, image, _end(graph, loop, image=painted), below=True)
+
+
+def grape_sdxl() -> Graph:
+    graph, prompt, seed = _begin(SCENE)
+    graph.group("Your checkpoint")
+    sdxl = parts.checkpoint(graph, files.SDXL)
+    image = parts.sdxl_draw(graph, sdxl, prompt, seed, 25)
+    settings = {"steps": 25, "cfg": 5.0, "sampler_name": "euler", "scheduler": "normal"}
+    painter = graph.add("GraPEMakePainter", **vars(sdxl), **settings)
+    graph.group("Judge", below=True)
+    seeing = {"mllm": parts.judge(graph), "locator": parts.locator(graph)}
+    fixed = _fix(graph, image=image, prompt=prompt, editor=painter, seed=seed, **seeing)
+    return _show(graph, image, fixed)
 
 
 def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:

@@ -70,6 +70,11 @@ def editor(graph: Graph, model: Model) -> Node:
     return graph.add("GraPEMakeEditor", model=model.model, clip=model.clip, vae=model.vae)
 
 
+def locator(graph: Graph) -> Node:
+    detector, outliner = "IDEA-Research/grounding-dino-base", "facebook/sam2.1-hiera-small"
+    return graph.add("GraPELoadLocator", model=detector, outlines=outliner)
+
+
 def score(graph: Graph, image: Node, prompt: Node, mllm: Node | None = None) -> None:
     """With no `mllm`, a hosted judge of its own."""
     with graph.subgraph("Score (optional)"):
@@ -129,9 +134,9 @@ def sample(graph: Graph, model: Model, sampling: dict[str, Any]) -> Node:
     return decode(graph, model, graph.add("KSampler", **sampling))
 
 
-def sdxl_draw(graph: Graph, model: Model, prompt: Any, seed: Any) -> Node:
+def sdxl_draw(graph: Graph, model: Model, prompt: Any, seed: Any, steps: int = 50) -> Node:
     with graph.subgraph("Draw with SDXL", _SIZE):
-        return sample(graph, model, sdxl_sampling(graph, model, prompt, seed, 50))
+        return sample(graph, model, sdxl_sampling(graph, model, prompt, seed, steps))
 
 
 def z_image_draw(graph: Graph, model: Model, prompt: Any, seed: Any) -> Node:
@@ -164,21 +169,38 @@ def klein_draw(
         return _klein_sample(graph, model, encode(graph, model, prompt), empty, seed, **size)
 
 
-def klein_edit(
-    graph: Graph, model: Model, image: Any, instruction: Any, seed: Any, region: Any = None
-) -> Node:
-    """With a `region`, only that is painted again."""
-    with graph.subgraph("Inpaint with Klein" if region else "Edit with Klein"):
-        scaling = {"upscale_method": "lanczos", "megapixels": 1.0, "resolution_steps": 1}
-        scaled = graph.add("ImageScaleToTotalPixels", image=image, **scaling)
+def _scaled(graph: Graph, model: Model, image: Any) -> tuple[Node, Node]:
+    """It at a megapixel, and the latent of that."""
+    scaling = {"upscale_method": "lanczos", "megapixels": 1.0, "resolution_steps": 1}
+    scaled = graph.add("ImageScaleToTotalPixels", image=image, **scaling)
+    return scaled, graph.add("VAEEncode", pixels=scaled, vae=model.vae)
+
+
+def klein_edit(graph: Graph, model: Model, image: Any, instruction: Any, seed: Any) -> Node:
+    with graph.subgraph("Edit with Klein"):
+        scaled, source = _scaled(graph, model, image)
         measured = graph.add("GetImageSize", image=scaled)
         size = {"width": measured.output("width"), "height": measured.output("height")}
-        source = graph.add("VAEEncode", pixels=scaled, vae=model.vae)
         graph.column()
         words = encode(graph, model, instruction)
         text = graph.add("ReferenceLatent", conditioning=words, latent=source)
-        if region:
-            latent = graph.add("SetLatentNoiseMask", samples=source, mask=region)
-        else:
-            latent = graph.add("EmptyFlux2LatentImage", **size, batch_size=1)
+        latent = graph.add("EmptyFlux2LatentImage", **size, batch_size=1)
         return _klein_sample(graph, model, text, latent, seed, **size)
+
+
+def inpaint(graph: Graph, model: Model, loop: Node) -> Node:
+    """Finishes Plan Iterator's draft with Z-Image, or any other model that KSampler runs."""
+    with graph.subgraph("Inpaint a draft"):
+        _, source = _scaled(graph, model, loop.output("draft"))
+        graph.column()
+        positive = encode(graph, model, loop.output("description"))
+        sampling = {
+            **z_image_settings(model, loop.output("seed")),
+            "denoise": loop.output("strength"),
+            "positive": positive,
+            "negative": graph.add("ConditioningZeroOut", conditioning=positive),
+            "latent_image": graph.add(
+                "SetLatentNoiseMask", samples=source, mask=loop.output("region")
+            ),
+        }
+        return sample(graph, model, sampling)

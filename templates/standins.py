@@ -64,6 +64,8 @@ def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) ->
                 node["inputs"][name] = links.get((value[0], value[1]), value)
             elif name == "cfg":
                 node["inputs"][name] = 1.0
+            elif name == "scheduler" and node["class_type"] == "GraPEMakePainter":
+                node["inputs"][name] = "simple"
             elif name == "steps" and isinstance(value, int):
                 node["inputs"][name] = max(value, least_steps)
         if node["class_type"] == "GraPEMakeEditor":

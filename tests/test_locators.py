@@ -147,7 +147,7 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
         return {
             "boxes": boxes,
             "scores": torch.tensor([[5.0, 4, -5]]),
-            "masks": torch.zeros(1, 3, *orig_size),
+            "masks": torch.ones(1, 3, *orig_size),
         }
 
     model = SimpleNamespace(
@@ -157,7 +157,9 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
         tokenize=SAM3TokenizerWrapper().tokenize_with_weights, encode_from_tokens_scheduled=encode
     )
     with patch.object(sys.modules["comfy.model_management"], "load_model_gpu"):
-        found = Sam3Locator(SAM3_Detect, model, clip).locate(WIDE, ["duck"], Job())
+        found = (sam := Sam3Locator(SAM3_Detect, model, clip)).locate(WIDE, ["duck"], Job())
+    # With no further call of the network, which could not load now.
+    assert [mask.all() for mask in sam.outline(WIDE, found["duck"], Job())] == [True, True]
     assert found == {"duck": [(0, 0, 0.25, 1), (0.5, 0, 1, 0.5)]}
 
 

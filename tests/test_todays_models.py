@@ -12,6 +12,8 @@ from helpers import start_server, value, values
 
 pytestmark = pytest.mark.skipif(not has_todays_models(), reason="needs ComfyUI 0.33 or newer")
 WORDS = "Add a duck"
+# The shortest schedule whose last four steps start at the noise of a denoise of 0.6.
+KLEINS_STEPS = 11
 
 
 @pytest.fixture(scope="module")
@@ -154,6 +156,70 @@ def test_each_family_gives_what_the_stock_graph_does(card, stock):
     assert got["other"] > 0.01
 
 
+def ksampler_painting(graph, model, image, mask, is_inpainting=False):
+    settings = {"steps": 3, "cfg": 4.0, "sampler_name": "dpmpp_2m", "scheduler": "simple"}
+    positive, negative = parts.encode(graph, model, WORDS), parts.encode(graph, model, "blur")
+    if is_inpainting:
+        given = {"positive": positive, "negative": negative, "vae": model.vae, "noise_mask": True}
+        fitted = graph.add("InpaintModelConditioning", **given, pixels=image, mask=mask)
+        positive, negative, latent = fitted[0], fitted[1], fitted[2]
+    else:
+        source = graph.add("VAEEncode", pixels=image, vae=model.vae)
+        latent = graph.add("SetLatentNoiseMask", samples=source, mask=mask)
+    texts = {"positive": positive, "negative": negative, "latent_image": latent}
+    sampled = graph.add("KSampler", model=model.model, seed=7, denoise=0.6, **settings, **texts)
+    return model, sampled, graph.add("GraPEMakePainter", **vars(model), **settings, negative="blur")
+
+
+def sdxl_painting(graph, image, mask):
+    return ksampler_painting(graph, parts.checkpoint(graph, files.SDXL), image, mask)
+
+
+def unet_inpainting(graph, image, mask):
+    sdxl = parts.checkpoint(graph, files.SDXL)
+    unet = graph.add("UNETLoader", unet_name="sdxl_inpainting.safetensors", weight_dtype="default")
+    return ksampler_painting(graph, parts.Model(unet, sdxl.clip, sdxl.vae), image, mask, True)
+
+
+def z_image_painting(graph, image, mask):
+    return ksampler_painting(graph, parts.z_image(graph), image, mask)
+
+
+def klein_painting(graph, image, mask):
+    model = parts.klein(graph)
+    source = graph.add("VAEEncode", pixels=image, vae=model.vae)
+    schedule = graph.add("Flux2Scheduler", steps=KLEINS_STEPS, width=128, height=128)
+    sampled = graph.add(
+        "SamplerCustomAdvanced",
+        guider=graph.add(
+            "BasicGuider", model=model.model, conditioning=parts.encode(graph, model, WORDS)
+        ),
+        noise=graph.add("RandomNoise", noise_seed=7),
+        sampler=graph.add("KSamplerSelect", sampler_name="euler"),
+        sigmas=graph.add("SplitSigmas", sigmas=schedule, step=KLEINS_STEPS - 4)[1],
+        latent_image=graph.add("SetLatentNoiseMask", samples=source, mask=mask),
+    )
+    return model, sampled, parts.editor(graph, model)
+
+
+@pytest.mark.parametrize(
+    "stock", [sdxl_painting, unet_inpainting, z_image_painting, klein_painting]
+)
+def test_painting_gives_what_the_stock_masked_graph_does(card, stock):
+    card.fetch("/card", {})
+    image = scene(graph := grouped())
+    mask = graph.add("ImageToMask", image=image, channel="green")
+    mask = graph.add("InvertMask", mask=graph.add("ThresholdMask", mask=mask, value=0.9))
+    model, sampled, painter = stock(graph, image, mask)
+    theirs, distances = parts.decode(graph, model, sampled), {}
+    for name, seed in {"same": 7, "other": 8}.items():
+        ours = graph.add("Paint", painter=painter, image=image, mask=mask, text=WORDS, seed=seed)
+        distances[name] = graph.add("Distance", one=ours, other=theirs)
+    got = values(card, graph, **distances)
+    assert got["same"] == 0
+    assert got["other"] > 0.01
+
+
 @pytest.mark.parametrize(("precisions", "within"), [([], 1e-3), (["fp16"], 0.03)])
 def test_the_judge_answers_on_one_pass_over_the_image_as_on_a_full_pass_each(
     card, precisions, within
@@ -183,6 +249,7 @@ def small(name):
         inputs |= {side: 128 for side in ("width", "height", "value") if inputs.get(side) == 1024}
         smaller = {
             "GraPEMakeEditor": {"resolution": 128},
+            "GraPEMakePainter": {"resolution": 128, "steps": 2},
             "ImageScaleToTotalPixels": {"megapixels": 0.03},
         }
         inputs |= smaller.get(kind, {}) | (

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from comfy import model_detection, sd, sd1_clip
+from comfy import model_detection, sd, sd1_clip, supported_models
 from comfy.ldm.modules.diffusionmodules import model as autoencoder
 from comfy.text_encoders import llama, qwen3vl, qwen_vl
 
@@ -79,6 +79,8 @@ def _detect_denoiser(
     if (z_images := f"{prefix}cap_embedder.1.weight") in weights:
         weights = weights | {z_images: torch.empty(3840, WIDTH)}
     config = own(weights, prefix, *given, **named)
+    if not config and f"{prefix}label_emb.0.0.weight" in weights:  # It is told by its size alone.
+        return supported_models.SDXL(model_detection.detect_unet_config(weights, prefix))
     if config:
         config.unet_config |= _DENOISERS.get(type(config).__name__, {})
     return config

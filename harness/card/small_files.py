@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from comfy import model_detection, ops, sd1_clip
+from comfy import model_detection, ops, sd1_clip, sdxl_clip, supported_models
 from comfy.ldm.models.autoencoder import AutoencoderKL
 from comfy.ldm.wan.vae import WanVAE
 from comfy.text_encoders import flux, llama, qwen3vl
@@ -137,6 +137,39 @@ def _qwen_edit() -> Iterator[tuple[str, Weights]]:
     )
 
 
+def _sdxl_unet(channels: int) -> tuple[Any, Weights]:
+    layout = {
+        **supported_models.SDXL.unet_config,
+        "image_size": 32,
+        "in_channels": channels,
+        "out_channels": 4,
+        "model_channels": 64,
+        "channel_mult": [1, 1, 2],
+        "num_res_blocks": [2, 2, 2],
+        "num_classes": "sequential",
+        "transformer_depth": [0, 0, 1, 1, 1, 1],
+        "transformer_depth_middle": 1,
+        "transformer_depth_output": [0, 0, 0, 1, 1, 1, 1, 1, 1],
+        "use_spatial_transformer": True,
+        "legacy": False,
+    }
+    config = supported_models.SDXL(layout)
+    config.set_inference_dtype(_HALF, None)
+    return config, _weights(config.get_model({}).diffusion_model)
+
+
+def _sdxl() -> Iterator[tuple[str, Weights]]:
+    config, unet = _sdxl_unet(4)
+    texts = _weights(sdxl_clip.SDXLClipModel(dtype=_HALF))
+    yield (
+        "checkpoints/sd_xl_base_1.0",
+        config.process_unet_state_dict_for_saving(unet)
+        | config.process_clip_state_dict_for_saving(texts)
+        | config.process_vae_state_dict_for_saving(_autoencoder(4)),
+    )
+    yield "diffusion_models/sdxl_inpainting", _sdxl_unet(9)[1]
+
+
 def _judge() -> Iterator[tuple[str, Weights]]:
     weights = _language_model(qwen3vl._make_qwen3vl_model("qwen3vl_4b"))
     # Logits as spread as a trained model's, so that a wrong position would show.
@@ -154,7 +187,7 @@ def _judge() -> Iterator[tuple[str, Weights]]:
 @torch.no_grad()
 def write_small_files(models: Path) -> None:
     torch.manual_seed(0)
-    for family in (_flux, _z_image, _qwen_edit, _judge):
+    for family in (_flux, _z_image, _qwen_edit, _sdxl, _judge):
         for name, weights in family():
             file = models / f"{name}.safetensors"
             file.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./elements.js";
 import { executionId, nodeAt } from "./graph.js";
+import { keepOmittedMeaningsInApiForms, noteOmittedMeanings } from "./omitted.js";
 import { Panel } from "./panel.js";
 
 const { document } = globalThis;
@@ -47,6 +48,8 @@ function followAll(graph = app.graph) {
 app.registerExtension({
   name: "grape-moce.panel",
 
+  init: keepOmittedMeaningsInApiForms,
+
   setup() {
     const href = new URL("panel.css", import.meta.url).href;
     document.head.append(element("link", { rel: "stylesheet", href }));
@@ -62,8 +65,9 @@ app.registerExtension({
     api.addEventListener("status", () => followAll());
   },
 
-  // An older page searches only the names.
-  beforeRegisterNodeDef(_, definition) {
+  beforeRegisterNodeDef(nodeType, definition) {
+    noteOmittedMeanings(nodeType, definition);
+    // An older page searches only the names.
     const [major, minor] = globalThis.__COMFYUI_FRONTEND_VERSION__.split(".").map(Number);
     const isOurs = definition.category?.startsWith("grape-moce") &&
       definition.search_aliases?.length;

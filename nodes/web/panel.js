@@ -1,7 +1,7 @@
 // The panel: one run of the loop, as it happens, and the buttons that steer it.
 import { api } from "../../scripts/api.js";
 import { block, button, element } from "./elements.js";
-import { comparison, picture } from "./pictures.js";
+import { comparison, draft, picture } from "./pictures.js";
 import * as steering from "./steering.js";
 
 const IDLE_HEIGHT = 36;
@@ -29,6 +29,7 @@ export class Panel {
   // Null follows the run.
   step = null;
   divider = { value: 0 };
+  showsDraft = false;
   isTyping = false;
   problem = "";
   latestRequest = 0;
@@ -121,6 +122,9 @@ export class Panel {
   }
 
   viewer(image, attempt) {
+    if (this.showsDraft && attempt.regions.length) {
+      return draft(image.attempts[attempt.from_step], attempt);
+    }
     const before = attempt.step === image.chosen ? 0 : attempt.from_step ?? 0;
     return comparison(attempt.step ? image.attempts[before] : null, attempt, this.divider);
   }
@@ -159,12 +163,21 @@ export class Panel {
         `${titles[attempt.action]}${attempt.step ? `: ${outcome(image, attempt)}` : ""}`,
       ),
       this.line("words", attempt.words, isEdit && "steps", attempt.words),
+      attempt.regions.length > 0 && this.draftButton(attempt),
       attempt.remarks.map((remark) => block("line failed", remark)),
       findings.map(({ verdict, question, seen }) => {
         const text = `${MARKS[verdict]} ${question}${seen ? ` (${seen})` : ""}`;
         return this.line(verdict, text, image.questions.includes(question) && "checks", question);
       }),
     );
+  }
+
+  draftButton(attempt) {
+    const label = attempt.draft ? "Show the draft" : "Show the region";
+    const flip = () => this.set({ showsDraft: !this.showsDraft });
+    const toggle = button(label, `Mended by: ${attempt.repairs.join(", ")}`, flip);
+    toggle.ariaPressed = this.showsDraft;
+    return toggle;
   }
 
   // With a `kind`, checks or steps, it can be corrected.

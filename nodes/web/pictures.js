@@ -7,13 +7,23 @@ export function picture(attempt, alt) {
   return element("img", { src, alt, draggable: false });
 }
 
+function rectangle(kind, [left, top, right, bottom]) {
+  const outline = block(kind);
+  outline.style.inset = [top, 1 - right, 1 - bottom, left].map((e) => `${100 * e}%`).join(" ");
+  return outline;
+}
+
 function boxes(attempt) {
   const doubted = attempt.findings.filter((finding) => finding.verdict !== "met");
-  return doubted.flatMap((finding) => finding.boxes ?? []).map(([left, top, right, bottom]) => {
-    const outline = block("box");
-    outline.style.inset = [top, 1 - right, 1 - bottom, left].map((e) => `${100 * e}%`).join(" ");
-    return outline;
-  });
+  return doubted.flatMap((finding) => finding.boxes ?? []).map((box) => rectangle("box", box));
+}
+
+// What the models were given: the draft, or else the source, with where they were to work.
+export function draft(source, attempt) {
+  const shown = picture({ picture: attempt.draft ?? source.picture }, "The draft");
+  const frame = block("frame", shown, attempt.regions.map((box) => rectangle("region", box)));
+  frame.style.setProperty("--shape", attempt.shape);
+  return block("viewer", frame);
 }
 
 // `divider` holds how much of the earlier picture shows, from 0 to 100, and outlives this element.

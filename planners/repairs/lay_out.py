@@ -20,7 +20,7 @@ _LEAST_SCALE = 0.5
 # How far the group may spread to each side, in widths of one of its things.
 _SPREADS = (0.0, 0.25, 0.5)
 # Of a cell, so that neighbours don't touch.
-_FILL = 0.98
+_FILL = 0.95
 
 
 def _grid(things: Sequence[Outline], area: Box, rows: int) -> list[Paste]:

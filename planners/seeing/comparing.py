@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
+from ...common import sheets
 from ...common.boxes import Box, Boxes, around
 from ...common.job import Job
 from ...common.mllm import Question, chance_of_yes, count_of
@@ -74,7 +75,7 @@ class Comparison:
     @cached_property
     def _difference(self) -> NDArray[np.float64]:
         is_large = max(self.before.size) > _SIZE
-        size = ImageOps.contain(self.before, (_SIZE, _SIZE)).size if is_large else self.before.size
+        size = sheets.contained(self.before, _SIZE).size if is_large else self.before.size
         before, after = (
             np.asarray(picture.resize(size), float) / 255 for picture in (self.before, self.after)
         )

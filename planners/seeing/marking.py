@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
 
 from ...common import sheets
 from ...common.boxes import FRAME
@@ -14,7 +14,7 @@ _COLOURS = {"met": sheets.GOOD, "unsure": sheets.DOUBTFUL, "failed": sheets.BAD}
 
 def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image:
     """Each box has the colour of its subject's worst check."""
-    marked = ImageOps.contain(picture, (sheets.TILE, sheets.TILE)).copy()
+    marked = sheets.contained(picture)
     draw = ImageDraw.Draw(marked)
     for verdict, colour in _COLOURS.items():
         for box in (box for f in findings if f.verdict == verdict for box in f.boxes or ()):
@@ -23,7 +23,7 @@ def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image
 
 
 def with_regions(picture: Image.Image, regions: Sequence[Shape]) -> Image.Image:
-    marked = ImageOps.contain(picture, (sheets.TILE, sheets.TILE)).copy()
+    marked = sheets.contained(picture)
     inside = Image.fromarray(union(regions, FRAME, marked.size) > 0).convert("L")
     marked.paste(
         sheets.NEUTRAL, ImageChops.subtract(inside, inside.filter(ImageFilter.MinFilter(5)))

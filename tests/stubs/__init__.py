@@ -186,6 +186,11 @@ def watched_editor(label, editor=None, pause=0.0, fails_at=0):
     return Watched(editor, label, pause, fails_at)
 
 
+@node("IMAGE", painter="GRAPE_EDITOR", image="IMAGE", mask="MASK", text="STRING", seed="INT")
+def paint(painter, image, mask, text, seed):
+    return painter.paint(image, mask, text, 0.6, seed, Job())
+
+
 @node("FLOAT", one="*", other="*")
 def distance(one, other):
     one, other = (own["samples"] if isinstance(own, dict) else own for own in (one, other))
@@ -226,6 +231,12 @@ def probe(mllm):
     devices = sorted({weight.device.type for weight in mllm.model.parameters()})
     network = vars(mllm.network).setdefault("mark", time.time())
     return json.dumps({"yes": yes, "devices": devices, "network": network})
+
+
+@node("STRING", locator="GRAPE_LOCATOR", image="IMAGE")
+def outlined(locator, image):
+    (mask,) = locator.outline(to_pil(image)[0], [(0, 0, 0.5, 0.5)], Job())
+    return json.dumps(mask.shape)
 
 
 @node("MODEL", model="MODEL")
