@@ -27,7 +27,7 @@ _DIRECTIONS = {
     "below": (1, False),
     "under": (1, False),
 }
-_WHITE = 230
+_WHITE = 240
 _CANT_TELL = {"yes": 0.5, "no": 0.5}
 _HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
@@ -157,14 +157,13 @@ class ExactJudge:
         return {name: boxes_of(scene, concept) for name, concept in named.items()}
 
     def outline(self, image: Image.Image, boxes: Sequence[Box], job: Any) -> list[Tensor]:
-        """Whatever in each box is not the white ground, with its soft edge."""
+        """Whatever in each box is not the white ground."""
         is_drawn = torch.from_numpy(np.array(image)).amin(-1) < _WHITE
-        grown = functional.max_pool2d(is_drawn[None].float(), 3, 1, 1)[0]
-        masks = [torch.zeros_like(grown) for _ in boxes]
+        masks = [torch.zeros_like(is_drawn) for _ in boxes]
         for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
             rows = slice(round(top * image.height), round(bottom * image.height))
             columns = slice(round(left * image.width), round(right * image.width))
-            mask[rows, columns] = grown[rows, columns]
+            mask[rows, columns] = is_drawn[rows, columns]
         return masks
 
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:

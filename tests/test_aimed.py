@@ -246,7 +246,7 @@ def propose(situation):
     for fault in situation.aimable("attribute"):
         if fault.claim.value == "blue":
             work = Work("Swap red and blue", draft=lambda canvas: canvas.copy_(canvas.flip(-1)))
-            yield Proposal("swap channels", fault, 0.9, lambda: work, has_draft=True)
+            yield Proposal("swap channels", fault, 0.9, lambda: work, is_checkable=True)
 """
 
 

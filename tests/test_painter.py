@@ -122,6 +122,8 @@ def test_the_wrong_kind_of_model_on_a_socket_is_named(server):
 
 def open_loop(**inputs):
     fix = Fix(TWO, THREE, is_open=True, repairs="aimed", **inputs)
+    editor, _ = fix.graph.nodes[fix.end.id]["inputs"]["image"]
+    fix.graph.nodes[editor] = {"class_type": "PrimitiveInt", "inputs": {"value": 0}}
     return fix.wire(fix.start, locator=fix.reader.output("locator"))
 
 

@@ -119,8 +119,10 @@ class Chooser:
         action, draft = self._action(parts), self._drafted([work for _, work in parts])
         evidence, _ = looking.at_edit(self.run, action, self.situation.sight, draft)
         beliefs = Beliefs([*self.run.beliefs.images, evidence])
-        if not policy.is_gain(beliefs, action.aims[-1].check):
-            return None
+        is_gain = policy.is_gain(beliefs, action.aims[-1].check)
+        return self._with_draft(action, draft) if is_gain else None
+
+    def _with_draft(self, action: Action, draft: Tensor) -> Action:
         (thumbnail,) = to_pil(draft, TILE)
         return replace(action, draft=self.run.stored(draft), draft_thumbnail=thumbnail)
 
@@ -135,7 +137,7 @@ class Chooser:
             nouns = {noun for own, _ in parts if own.fault for noun in own.fault.claim.nouns}
             if proposal.fault.index in settled or nouns.intersection(proposal.fault.claim.nouns):
                 continue
-            if not proposal.has_draft:
+            if not proposal.is_checkable:
                 settled.add(proposal.fault.index)
                 continue
             work = self._prepared(proposal)
@@ -148,8 +150,9 @@ class Chooser:
     def edit(self) -> Action | None:
         for proposal in self._for_faults():
             work = self._prepared(proposal)
-            if work and not work.draft:
-                return self._action([(proposal, work)])
+            if work and not proposal.is_checkable:
+                action = self._action([(proposal, work)])
+                return self._with_draft(action, self._drafted([work])) if work.draft else action
             if work and (action := self._checked_draft([(proposal, work)])):
                 can_share = work.patches and not self.run.tools.paints_once
                 return self._with_others((proposal, work), action) if can_share else action

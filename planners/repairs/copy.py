@@ -73,5 +73,5 @@ def propose(situation: Situation) -> Iterator[Proposal]:
                 0.7,
                 partial(_prepare, situation, fault, way),
                 way=way,
-                has_draft=True,
+                is_checkable=True,
             )

@@ -1,6 +1,7 @@
 """A wrong colour, material or lettering: edit or paint that one thing's crop."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -9,11 +10,12 @@ from ...common.shapes import Shape
 from ...common.stitching import Patch
 from ..seeing.sight import Sight
 from .drafting.collage import region_around
+from .drafting.colours import colour_named, recolour
 from .proposal import Fault, Proposal, Situation, Work
 from .words import about, described, several
 
-# A painter keeps a thing's colour at any less.
-_STRENGTH = 0.9
+# With nothing drafted, a painter has to forget the thing. A recoloured one needs only finishing.
+_STRENGTH, _RECOLOURED = 0.9, 0.55
 # Of the frame. The crop of a larger thing is the whole picture.
 _LARGEST = 0.7
 
@@ -38,7 +40,13 @@ def _prepare(
         lettering = f' that says "{fault.claim.value}"' if fault.claim.kind == "text" else ""
         words = situation.styled(named + lettering)
     patches = tuple(Patch(region, model, words, _STRENGTH) for region in regions(sight, boxes))
-    return Work(instruction, patches) if patches else None
+    if not patches:
+        return None
+    colour = colour_named(fault.claim.value) if fault.claim.kind == "attribute" else None
+    if model == "editor" or colour is None or not sight.can_outline:
+        return Work(instruction, patches)
+    draft = partial(recolour, things=[own.shape for own in sight.outlines(boxes)], colour=colour)
+    return Work(instruction, tuple(replace(own, strength=_RECOLOURED) for own in patches), draft)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

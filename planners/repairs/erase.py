@@ -66,5 +66,5 @@ def propose(situation: Situation) -> Iterator[Proposal]:
                 prepare = partial(_prepare, situation, fault, surplus, way)
                 chance = 0.75 if tools.takes_drafts else 0.5
                 yield Proposal(
-                    "erase", fault, chance, prepare, way=way, has_draft=tools.takes_drafts
+                    "erase", fault, chance, prepare, way=way, is_checkable=tools.takes_drafts
                 )

@@ -12,11 +12,13 @@ from ..checks.english import Noun
 from ..seeing import geometry
 from ..seeing.outlines import Outline
 from .drafting.collage import Paste, region_around
+from .drafting.colours import colour_named, daub
 from .drafting.placing import Floor
 from .proposal import Fault, Proposal, Situation, Work
-from .words import about, described, several
+from .words import about, described, looks_of, several
 
 _WAYS = 3
+_STRENGTH = 0.9
 # Of the frame each way, for a thing of which there is no other to go by.
 _USUAL_SIZE = 0.25
 _RESTS_ON = ("on", "on top of", "in", "inside")
@@ -66,12 +68,13 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
         chosen.append(place)
     one = several(1, described(fault.claim.subject, situation.checks))
     regions = (region_around(sight, Shape.of_box(place), standing) for place in chosen[way:])
-    if situation.tools.paints:
-        patches = tuple(Patch(region, "painter", situation.styled(one)) for region in regions)
-    else:
+    words = f"Add {several(count, described(fault.claim.subject, situation.checks))}"
+    if not situation.tools.paints:
         told = about(fault.finding, f"Add {one} in the middle")
-        patches = tuple(Patch(region, "editor", told) for region in regions)
-    return Work(f"Add {several(count, described(fault.claim.subject, situation.checks))}", patches)
+        return Work(words, tuple(Patch(region, "editor", told) for region in regions))
+    patches = tuple(Patch(region, "painter", situation.styled(one), _STRENGTH) for region in regions)
+    colours = map(colour_named, looks_of(fault.claim.subject, situation.checks))
+    return Work(words, patches, partial(daub, places=chosen[way:], colour=next(filter(None, colours), None)))
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

@@ -114,5 +114,5 @@ class Proposal:
     cost: float = 1.0
     # Tells a repair's several ways of mending one fault apart.
     way: int = 0
-    # Whether its work will have a draft, which can be checked before any picture is spent.
-    has_draft: bool = False
+    # Whether its draft should mend the fault already, and so can be checked before a picture is spent.
+    is_checkable: bool = False

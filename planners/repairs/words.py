@@ -36,16 +36,19 @@ def change_of_count(finding: Finding, seen: int) -> int:
     return min(max(seen, counts[0]), counts[-1]) - seen
 
 
-def described(subject: Noun, checks: Sequence[Check]) -> Noun:
-    """With the looks that other checks want of it: an editor may not copy the ones that it sees."""
-    looks = [
+def looks_of(subject: Noun, checks: Sequence[Check]) -> list[str]:
+    return [
         check.claim.value.removeprefix("made of ")
         for check in checks
         if check.claim.kind == "attribute"
         and check.claim.subject
         and check.claim.subject.key == subject.key
     ]
-    return Noun(" ".join([*looks[:2], subject.text]))
+
+
+def described(subject: Noun, checks: Sequence[Check]) -> Noun:
+    """With the looks that other checks want of it: an editor may not copy the ones that it sees."""
+    return Noun(" ".join([*looks_of(subject, checks)[:2], subject.text]))
 
 
 def about(finding: Finding, words: str) -> Instruction:

@@ -30,6 +30,7 @@ _MISDRAW_FALLOFF = 0.45
 _COMPARABLE = 2.0
 # Beyond these, the rest of the evidence has settled a disagreement.
 _SETTLED = 0.15, 0.9
+_CLEAR_COUNT = 0.65
 
 
 @lru_cache(1024)
@@ -64,9 +65,11 @@ class Reading:
         return cls(witness, "yes" if yes > 0.5 else "no", tuple(likelihood.tolist()))
 
     @classmethod
-    def of_count(cls, witness: str, count: int, accuracy: float) -> "Reading":
+    def of_count(cls, witness: str, count: int, accuracy: float, up_to: int = MAX_COUNT + 1) -> "Reading":
         said = min(count, MAX_COUNT + 1)
         likelihood = np.where(said == COUNTS, accuracy, (1 - accuracy) * _SLIPS[:, said])
+        guess = np.where(said <= COUNTS + 1, 1 / (COUNTS + 1), likelihood)
+        likelihood = np.where(up_to < COUNTS, guess, likelihood)
         return cls(witness, str(said), tuple(likelihood.tolist()))
 
     def weight(self, claim: Claim) -> float:
@@ -125,7 +128,8 @@ class Finding:
         """One witness counts too many and another too few, so there is no way to go."""
         counts = [int(reading.said) for reading in self.readings if reading.said.isdigit()]
         wanted = self.check.claim.counts
-        return bool(counts) and min(counts) < wanted[0] and max(counts) > wanted[-1]
+        is_either_side = bool(counts) and min(counts) < wanted[0] and max(counts) > wanted[-1]
+        return is_either_side and self.posterior.max() < _CLEAR_COUNT
 
     @cached_property
     def is_disputed(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+from ..checks.claims import MAX_COUNT
 from ..checks.kinds import KINDS
 
 
@@ -36,6 +37,8 @@ class Reliability:
     comparison: Rates = Rates(0.2, 0.2)
     # The share of open counts that are exactly right.
     counting: float = 0.75
+    # Of more things than this, its count is a guess that is seldom too high.
+    counts_up_to: int = MAX_COUNT + 1
 
     def of_kind(self, kind: str) -> Rates:
         rates: Rates = getattr(self, KINDS[kind].rates)
@@ -47,10 +50,11 @@ MLLM = Reliability()
 # As SmolVLM is on generated images: good for what is there, at chance on a yes or no about
 # how many, and little better on where.
 SMALL_MLLM = Reliability(
-    absent=_CHANCE, count=_CHANCE, position=Rates(0.4, 0.38), text=_CHANCE, comparison=_CHANCE
+    absent=_CHANCE, count=_CHANCE, position=Rates(0.4, 0.38), text=_CHANCE, comparison=_CHANCE, counts_up_to=4
 )
 DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
-EXACT = Reliability(**{rates.name: _NEVER for rates in fields(Reliability)} | {"counting": 0.99})  # type: ignore[arg-type]
+_EVERY_WAY: dict[str, Any] = {own.name: _NEVER for own in fields(Reliability) if own.type is Rates}
+EXACT = Reliability(**_EVERY_WAY, counting=0.99)
 _BY_GRADE = {"small": SMALL_MLLM, "exact": EXACT, "mllm": MLLM}
 
 

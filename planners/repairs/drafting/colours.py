@@ -1,0 +1,46 @@
+"""Rough colour for a painter to start from. From a description alone, it keeps the colours it finds."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import torch
+from PIL import Image, ImageColor, ImageDraw
+from torch import Tensor
+
+from ....common.boxes import Box
+from ....common.shapes import Shape
+from ....common.windows import Window
+
+Colour = tuple[float, ...]
+# Colours further than this from a thing's main one are its eyes, its wheels or its label.
+_MAIN_COLOUR = 0.45
+
+
+def colour_named(name: str) -> Colour | None:
+    with suppress(ValueError):
+        return tuple(level / 255 for level in ImageColor.getrgb(name.replace(" ", ""))[:3])
+    return None
+
+
+def recolour(canvas: Tensor, things: Sequence[Shape], colour: Colour) -> None:
+    """Each thing's main colour becomes that one, and keeps its light and shade."""
+    for thing in things:
+        window = Window(canvas, thing.bounds)
+        inside = window.mask([thing])
+        main = torch.from_numpy(np.median(window.small[inside >= inside.max() / 2], 0)).to(canvas)
+        relief = window.pixels.mean(-1, keepdim=True) - main.mean()
+        distance = (window.pixels - main - relief / 2).norm(dim=-1, keepdim=True)
+        weight = window.full_mask([thing]) * (2 - 2 * distance / _MAIN_COLOUR).clamp(0, 1)
+        window.pixels.lerp_((canvas.new_tensor(colour) + relief).clamp(0, 1), weight)
+
+
+def daub(canvas: Tensor, places: Sequence[Box], colour: Colour | None) -> None:
+    """A blot in each place, so that something is painted there and not more ground."""
+    ImageDraw.Draw(disc := Image.new("L", (64, 64))).ellipse((8, 8, 55, 55), 255)
+    for place in places:
+        window = Window(canvas, place)
+        ground = window.pixels.mean((0, 1, 2))
+        contrast = ground + (0.4 if ground.mean() < 0.5 else -0.4)
+        paint = contrast.clamp(0, 1) if colour is None else canvas.new_tensor(colour)
+        window.pixels.lerp_(paint.expand_as(window.pixels), window.full_mask([Shape(place, disc)]))
