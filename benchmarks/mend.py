@@ -57,7 +57,8 @@ class Outcome:
     result: Image.Image
     repairs: Sequence[str]
     is_mended: bool
-    # Whether DETR sees the source as it is labelled. If not, it is a poor judge of the result.
+    # Whether DETR sees the source as it is labelled. If it takes the dogs for cats, it can't
+    # score a result, however good.
     is_seen_right: bool
     untouched: float
     calls: int
@@ -166,8 +167,8 @@ def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
     counter = LocalMLLM(SECOND_COUNTER, Sampling())
     header = (
         "asked for",
-        "mended, by DETR",
-        "where it saw the source right",
+        "mended, of all",
+        "of those that DETR can score",
         "by SmolVLM-500M",
         "judge's calls",
     )
@@ -175,9 +176,9 @@ def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
     kept = [own.untouched for own in outcomes if own.case.counts and own.repairs]
     return {
         "mended": {
-            ask: round(fmean(outcome.is_mended for outcome in own), 4)
+            ask: round(fmean(scored), 4)
             for ask, own in by_ask.items()
-            if ask != _UNMIRRORED
+            if ask != _UNMIRRORED and (scored := [o.is_mended for o in own if o.is_seen_right])
         },
         "untouched": round(median(kept), 4) if kept else None,
     }

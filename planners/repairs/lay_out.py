@@ -80,4 +80,6 @@ def _prepare(situation: Situation, fault: Fault) -> Work | None:
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in short_of(situation):
-        yield Proposal("lay out", fault, 0.55, partial(_prepare, situation, fault), is_checkable=True)
+        yield Proposal(
+            "lay out", fault, 0.55, partial(_prepare, situation, fault), is_checkable=True
+        )

@@ -72,9 +72,13 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
     if not situation.tools.paints:
         told = about(fault.finding, f"Add {one} in the middle")
         return Work(words, tuple(Patch(region, "editor", told) for region in regions))
-    patches = tuple(Patch(region, "painter", situation.styled(one), _STRENGTH) for region in regions)
+    patches = tuple(
+        Patch(region, "painter", situation.styled(one), _STRENGTH) for region in regions
+    )
     colours = map(colour_named, looks_of(fault.claim.subject, situation.checks))
-    return Work(words, patches, partial(daub, places=chosen[way:], colour=next(filter(None, colours), None)))
+    return Work(
+        words, patches, partial(daub, places=chosen[way:], colour=next(filter(None, colours), None))
+    )
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

@@ -65,7 +65,9 @@ class Reading:
         return cls(witness, "yes" if yes > 0.5 else "no", tuple(likelihood.tolist()))
 
     @classmethod
-    def of_count(cls, witness: str, count: int, accuracy: float, up_to: int = MAX_COUNT + 1) -> "Reading":
+    def of_count(
+        cls, witness: str, count: int, accuracy: float, up_to: int = MAX_COUNT + 1
+    ) -> "Reading":
         said = min(count, MAX_COUNT + 1)
         likelihood = np.where(said == COUNTS, accuracy, (1 - accuracy) * _SLIPS[:, said])
         guess = np.where(said <= COUNTS + 1, 1 / (COUNTS + 1), likelihood)

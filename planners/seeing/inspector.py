@@ -117,7 +117,11 @@ class Inspector:
                     Reading.of_yes("mllm reading", claim, float(is_read), self.asked.reading)
                 )
             elif (count := count_of(said)) is not None:
-                readings.append(Reading.of_count("mllm counting", count, self.asked.counting, self.asked.counts_up_to))
+                readings.append(
+                    Reading.of_count(
+                        "mllm counting", count, self.asked.counting, self.asked.counts_up_to
+                    )
+                )
         return replace(finding, readings=tuple(readings))
 
     def _by_boxes(self, finding: Finding, located: Mapping[str, Boxes]) -> Finding:

@@ -50,7 +50,12 @@ MLLM = Reliability()
 # As SmolVLM is on generated images: good for what is there, at chance on a yes or no about
 # how many, and little better on where.
 SMALL_MLLM = Reliability(
-    absent=_CHANCE, count=_CHANCE, position=Rates(0.4, 0.38), text=_CHANCE, comparison=_CHANCE, counts_up_to=4
+    absent=_CHANCE,
+    count=_CHANCE,
+    position=Rates(0.4, 0.38),
+    text=_CHANCE,
+    comparison=_CHANCE,
+    counts_up_to=4,
 )
 DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
 _EVERY_WAY: dict[str, Any] = {own.name: _NEVER for own in fields(Reliability) if own.type is Rates}
