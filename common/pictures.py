@@ -64,6 +64,9 @@ def resize(images: Tensor, height: int, width: int) -> Tensor:
 def shrink(images: Tensor, longest: int) -> Tensor:
     height, width = images.shape[1:3]
     scale = min(1.0, longest / max(height, width))
+    if (block := int(0.6 / scale)) > 1 and height % block == width % block == 0:
+        # Several times quicker than filtering all the way.
+        images = functional.avg_pool2d(images.movedim(-1, 1), block).movedim(1, -1)
     return resize(images, max(1, round(height * scale)), max(1, round(width * scale)))
 
 

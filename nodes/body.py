@@ -65,7 +65,7 @@ class Branch:
 
     def reads(self, output: Output) -> bool:
         link = [self.iterator, output]
-        return any(
+        return link == list(self.result) or any(
             link == value
             for node in self.nodes.values()
             for value in node["inputs"].values()

@@ -13,7 +13,7 @@ from helpers import start_server, value, values
 pytestmark = pytest.mark.skipif(not has_todays_models(), reason="needs ComfyUI 0.33 or newer")
 WORDS = "Add a duck"
 # The shortest schedule whose last four steps start at the noise of a denoise of 0.6.
-KLEINS_STEPS = 11
+KLEINS_STEPS = 10
 
 
 @pytest.fixture(scope="module")

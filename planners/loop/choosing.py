@@ -153,9 +153,9 @@ class Chooser:
             if work and not proposal.is_checkable:
                 action = self._action([(proposal, work)])
                 return self._with_draft(action, self._drafted([work])) if work.draft else action
-            if work and (action := self._checked_draft([(proposal, work)])):
+            if work and (checked := self._checked_draft([(proposal, work)])):
                 can_share = work.patches and not self.run.tools.paints_once
-                return self._with_others((proposal, work), action) if can_share else action
+                return self._with_others((proposal, work), checked) if can_share else checked
             self.discarded.add((self.source, _aim(proposal)))
         return None
 

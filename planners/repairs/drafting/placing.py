@@ -1,7 +1,8 @@
 """Where a thing can stand: on free ground like its own, and not in the air."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
+from math import inf
 
 import numpy as np
 
@@ -47,6 +48,21 @@ def completeness(sight: Sight, thing: Outline, others: Sequence[Outline]) -> flo
     distance = distance_from(window.mask([thing.shape]) > 0.5)
     rim, rest = (distance > 0) & (distance < 3), (o.shape for o in others if o.box != thing.box)
     return 1 - float(window.mask(rest)[rim].mean()) if rim.any() else 0.0
+
+
+def _priced(flaws: Mapping[str, float]) -> float:
+    return float(sum(_COSTS[name] * flaw for name, flaw in flaws.items()))
+
+
+def _cost_of_the_way(paste: Paste) -> float:
+    """The part of a place's cost that takes no look at the ground."""
+    old, new = paste.thing.box, paste.to
+    flaws = {
+        "shrunk": 1 - new.height / old.height,
+        "risen": min(1.0, abs(new.bottom - old.bottom) / old.height),
+        "far": abs(new.x - old.x) / old.width + abs(new.y - old.y) / old.height,
+    }
+    return _priced(flaws)
 
 
 class Floor:
@@ -113,11 +129,8 @@ class Floor:
             "footing": footing,
             "backdrop": np.abs(self._colour(new, 0, 0.9) - self._colour(old, 0, 0.9)).max(),
             "clutter": self._under(self._clutter, paste),
-            "shrunk": 1 - new.height / old.height,
-            "risen": min(1.0, abs(new.bottom - old.bottom) / old.height),
-            "far": abs(new.x - old.x) / old.width + abs(new.y - old.y) / old.height,
         }
-        return float(sum(_COSTS[name] * flaw for name, flaw in flaws.items()))
+        return _priced(flaws) + _cost_of_the_way(paste)
 
     def _places(self, box: Box, group: Sequence[Box]) -> Iterator[Box]:
         """In whole steps of the thing's own size, so that rows and columns are continued."""
@@ -139,9 +152,13 @@ class Floor:
         """`group` is where things of its kind are known to stand."""
         footings = list(map(self._footing, group))
         pastes = (Paste(thing, place) for place in self._places(thing.box, group) if suits(place))
-        costs = ((self._cost(paste, footings), paste) for paste in pastes)
-        possible = [(cost, paste) for cost, paste in costs if cost is not None]
-        return min(possible, key=lambda pair: pair[0])[1] if possible else None
+        best, least = None, inf
+        for paste in sorted(pastes, key=_cost_of_the_way):
+            if _cost_of_the_way(paste) >= least:
+                break
+            if (cost := self._cost(paste, footings)) is not None and cost < least:
+                best, least = paste, cost
+        return best
 
     def calmest(self, places: Sequence[Box]) -> Box | None:
         """For a thing that is not there yet. Low in the frame, where the ground usually is."""
