@@ -24,8 +24,9 @@ from ..demo.lessons import scatter
 from ..demo.scenes import COLOURS, SHAPES, Thing, render
 from ..harness.server import import_host
 from ..planners.checks.check import Check
-from ..planners.checks.english import Noun, spelt
 from ..planners.checks.kinds import KINDS
+from ..planners.checks.nouns import Noun, spelt
+from ..planners.english.grammar import noun
 from ..planners.seeing import witnesses
 from ..planners.seeing.inspector import Inspector
 from .labelled import labelled_pictures
@@ -41,8 +42,8 @@ class Case:
     truths: Sequence[tuple[str, bool]]
 
 
-def _count_question(noun: Noun, count: int) -> str:
-    return f"{'Is' if count == 1 else 'Are'} there exactly {spelt(count)} {noun.counted(count)}?"
+def _count_question(thing: Noun, count: int) -> str:
+    return f"{'Is' if count == 1 else 'Are'} there exactly {spelt(count)} {thing.counted(count)}?"
 
 
 def _drawn(rng: Random) -> Case:
@@ -54,7 +55,7 @@ def _drawn(rng: Random) -> Case:
     asked = [
         *(f"Is there a {shape}?" for shape in (single, missing)),
         *(f"Is there no {shape}?" for shape in (single, missing)),
-        *(_count_question(Noun(several), n) for n in (count, wrong)),
+        *(_count_question(noun(several), n) for n in (count, wrong)),
         *(f"Is the {single} {colour}?" for colour in colours[1:]),
         *(f"Is the {single} to the {side} of the {several}?" for side in ("left", "right")),
     ]
@@ -66,7 +67,7 @@ def _labelled(label: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
     yield from ((question, bool(truth)) for question, truth in label.get("checks", {}).items())
     for name, count in label.get("counts", {}).items():
         for wrong in (count + 1, count - 1 if count > 1 else count + 2):
-            yield from ((_count_question(Noun(name), n), n == count) for n in (count, wrong))
+            yield from ((_count_question(noun(name), n), n == count) for n in (count, wrong))
     if pair := label.get("left_of"):
         for first, second in (pair, reversed(pair)):
             for side in ("left", "right"):

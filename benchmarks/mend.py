@@ -18,8 +18,9 @@ from ..common.pictures import to_pil, to_tensor
 from ..demo.graphs import DETR, SAM2, SMOLVLM
 from ..demo.painter import KeepsDrafts
 from ..harness.server import import_host
-from ..planners.checks.english import Noun, indefinite, spelt
-from ..planners.checks.phrases import from_phrases
+from ..planners.checks.nouns import indefinite, spelt
+from ..planners.english.grammar import noun
+from ..planners.english.phrases import from_phrases
 from ..planners.loop.run import advance, start
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
@@ -48,7 +49,7 @@ class Case:
         if not self.counts:
             return f"{indefinite(self.subject)} to the right of {indefinite(self.other)}"
         _, wanted = self.counts
-        return f"{spelt(wanted) if wanted else 'no'} {Noun(self.subject).counted(wanted)}"
+        return f"{spelt(wanted) if wanted else 'no'} {noun(self.subject).counted(wanted)}"
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ def _second_opinion(outcomes: Sequence[Outcome], counter: Any) -> str:
     """Of the sources that it counts right."""
 
     def count(image: Image.Image, subject: str) -> int | None:
-        return count_of(counter.answer(image, [questions.how_many(Noun(subject))], Job())[0])
+        return count_of(counter.answer(image, [questions.how_many(noun(subject))], Job())[0])
 
     verdicts = []
     for own in progress(outcomes, "second opinion"):

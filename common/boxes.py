@@ -1,12 +1,13 @@
 """Where things are."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
 from PIL import Image
 
 _ROUNDING = 1e-6
+_WITHIN, _HUGS = 0.85, 0.7
 
 
 class Box(NamedTuple):
@@ -98,3 +99,13 @@ def distinct(best_first: Iterable[Box]) -> list[Box]:
         if box.area > 0 and all(box.likeness(better) < 0.6 for better in kept):
             kept.append(box)
     return kept
+
+
+def without_groups(boxes: Sequence[Box]) -> Boxes:
+    """A box that hugs several others is their group. One inside another is a dog before a dog."""
+
+    def is_group(box: Box) -> bool:
+        within = [other for other in boxes if other != box and other.share_in(box) > _WITHIN]
+        return len(within) > 1 and around(within).likeness(box) > _HUGS
+
+    return tuple(box for box in boxes if not is_group(box))

@@ -61,16 +61,31 @@ def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
     return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
+def _json_at(text: str, start: int) -> tuple[Any, int]:
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text, start)
+    except (ValueError, RecursionError):
+        raise UnreadableError("Its JSON is broken or cut off.") from None
+
+
 def find_json(text: str) -> Any:
-    """The JSON that a text holds, inside any fence or chatter, or None if it is prose."""
+    """The first JSON that a text holds, inside any fence or chatter, or None if it is prose."""
     start = _JSON_STARTS.search(text)
     lead = text[: start.start()].rpartition("\n")[2].strip() if start else ""
     if not start or (lead and not lead.endswith((":", "```", "```json"))):
         return None
-    try:
-        return json.JSONDecoder(strict=False).raw_decode(text, start.start())[0]
-    except (ValueError, RecursionError):
-        raise UnreadableError("Its JSON is broken or cut off.") from None
+    return _json_at(text, start.start())[0]
+
+
+def every_json(text: str) -> list[Any]:
+    """Whatever looks like JSON is read, or the text is refused."""
+    values, done = [], 0
+    while start := _JSON_STARTS.search(text, done):
+        value, done = _json_at(text, start.start())
+        values.append(value)
+    if text[done:].lstrip().startswith((",", "}", "]")) or text.rstrip().endswith(("{", "[")):
+        raise UnreadableError("Its JSON is broken or cut off.")
+    return values
 
 
 def fields(record: dict[str, Any]) -> dict[str, Any]:

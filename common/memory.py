@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from PIL import Image
 
+from .judge import as_judge
 from .mllm import UnreadableError
 
 T = TypeVar("T")
@@ -43,10 +44,9 @@ _writings: Memory[Any] = Memory(4096)
 
 
 def written_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
-    """A model's `identity` changes with anything that could change what it writes."""
-    if not (identity := getattr(mllm, "identity", "")):
+    if not (judge := as_judge(mllm)).identity:
         return write()
-    key = identity, getattr(mllm, "sampling", None), request
+    key = judge.identity, judge.sampling, request
     written: T | None = _writings.get(key)
     if written is None:
         written = write()

@@ -52,7 +52,7 @@ class Sampling:
 
 @runtime_checkable
 class MLLM(Protocol):
-    """One that also has `answer(image, questions, job) -> list[Answer]` is asked openly too."""
+    """The least that a judge can be. It may have any more of what `judge.Judge` has."""
 
     @property
     def concurrency(self) -> int:
@@ -114,8 +114,8 @@ def check_size(conversation: Sequence[Message]) -> None:
         )
 
 
-def cut_off(max_tokens: int) -> PlannerError:
-    return PlannerError(
+def cut_off(max_tokens: int) -> UnreadableError:
+    return UnreadableError(
         f"The reply was cut off at {max_tokens} tokens. Raise max_tokens on the MLLM node, or "
         "choose a model that thinks or rambles less."
     )

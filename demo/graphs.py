@@ -74,7 +74,13 @@ def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
     parts["painter"] = painter(graph, generator)
     graph.group("Fix")
     fixed = graph.add(
-        "GraPEFixImage", image=image, prompt=prompt, seed=seed, **parts, repairs="aimed"
+        "GraPEFixImage",
+        image=image,
+        prompt=prompt,
+        seed=seed,
+        **parts,
+        may_redraw=True,
+        repairs="aimed",
     )
     graph.group("Result")
     graph.add("PreviewImage", "before", images=image)

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from . import reader
 from .language import phrases
-from .scenes import COLOURS, GRID, SIZE, Grid, Holder, Thing
+from .loose import Box, Loose, read_loose
+from .scenes import COLOURS, GRID, SIZE, Grid, Holder, Thing, render
 
-Box = tuple[float, float, float, float]
 _NUMBERS = "no one two three four five six seven eight nine ten".split()
 # For each word, the edge of a box to compare, and whether the first thing has the lower.
 _DIRECTIONS = {
@@ -27,12 +27,22 @@ _DIRECTIONS = {
     "under": (1, False),
 }
 _WHITE = 240
+# Of all that is drawn. With more than this left over, the picture is not of the grid.
+_UNEXPLAINED = 0.2
+_SINGLED_OUT = re.compile(
+    r"is (?:one|another|the(?=.* on the )) (?P<shape>\w+)(?: on the (?P<side>left|right))? "
+    rf"(?P<colour>{'|'.join(COLOURS)})\?"
+)
 _CANT_TELL = {"yes": 0.5, "no": 0.5}
 _HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
 
 def scene_of(image: Image.Image) -> Grid | Holder:
-    return reader.read(torch.from_numpy(np.array(image.resize((SIZE, SIZE)))) / 255)
+    picture = torch.from_numpy(np.array(image.resize((SIZE, SIZE)))) / 255
+    scene = reader.read(picture)
+    unexplained, drawn = ((picture - own).square().sum() for own in (render(scene), 1))
+    is_as_generated = image.width == image.height and unexplained <= _UNEXPLAINED * drawn
+    return scene if is_as_generated else read_loose(image) or scene
 
 
 def boxes_of(scene: Grid | Holder, concept: reader.Concept) -> list[Box]:
@@ -42,6 +52,8 @@ def boxes_of(scene: Grid | Holder, concept: reader.Concept) -> list[Box]:
             if reader.shows(scene, concept)
             else []
         )
+    if isinstance(scene, Loose):
+        return [scene.boxes[n] for n, thing in scene.items() if set(concept) <= set(thing)]
     places = (divmod(cell, GRID) for cell, thing in scene.items() if set(concept) <= set(thing))
     return [(x / GRID, y / GRID, (x + 1) / GRID, (y + 1) / GRID) for y, x in places]
 
@@ -55,8 +67,17 @@ def _is_placed(scene: Grid | Holder, concepts: list[reader.Concept], word: str) 
     return bool(first < second if is_lower else first > second)
 
 
+def _has_colour(scene: Grid | Holder, shape: str, side: str | None, colour: str) -> bool:
+    """The one on that side, or any."""
+    alike = sorted(boxes_of(scene, (shape,)))
+    meant = {"left": alike[:1], "right": alike[-1:], None: alike}[side]
+    return not set(meant).isdisjoint(boxes_of(scene, (colour, shape)))
+
+
 def is_true(scene: Grid | Holder, question: str) -> bool:
     concepts, text = reader.concepts(question), question.lower()
+    if singled_out := _SINGLED_OUT.fullmatch(text):
+        return _has_colour(scene, *singled_out.group("shape", "side", "colour"))
     amount = re.search(rf"\b(at least |at most )?({'|'.join(_NUMBERS)}|\d+|free of)\b", text)
     if concepts and (direction := re.search(rf"\b({'|'.join(_DIRECTIONS)})\b", text)):
         return _is_placed(scene, concepts, direction[1])
@@ -102,6 +123,21 @@ def _compare(pair: Image.Image, question: str) -> bool:
     return any(went if ("remove",) in phrases(question) else came + went)
 
 
+def _scene_asked_for(prompt: str) -> str:
+    """Each thing is named with its colour, as `reader.questions` does."""
+    scene: dict[str, list[dict[str, Any]]] = {"things": [], "forbidden": []}
+    for part in re.split(r",| and ", prompt):
+        counts = [_NUMBERS.index(word) for word in part.lower().split() if word in _NUMBERS]
+        for name in map(" ".join, reader.concepts(part)):
+            entry: dict[str, Any] = {"quote": name, "one": name, "many": f"{name}s"}
+            if counts == [0]:
+                scene["forbidden"].append(entry)
+                continue
+            entry |= {"number": "exactly", "count": counts[0]} if counts else {}
+            scene["things"].append({"id": str(len(scene["things"])), **entry})
+    return json.dumps(scene)
+
+
 @dataclass(frozen=True)
 class ExactJudge:
     concurrency = 1
@@ -111,17 +147,15 @@ class ExactJudge:
     grade = "exact"
 
     def reply(self, conversation: Any, job: Any) -> str:
-        """Tells a request for a plan, for concepts or for a checklist by its briefing."""
+        """Tells a request for a plan, for concepts or for a scene by its briefing."""
         brief, request = conversation[0].text, conversation[-1]
         things = [f"a {' '.join(concept)}" for concept in reader.concepts(request.text)]
         if "Feedback" in brief:
             scene = scene_of(request.image)
             steps = [f"- Add {thing}" for thing in things if not is_true(scene, thing)]
             return "\n".join(["Feedback:", *(dict.fromkeys(steps) or ["No changes needed."])])
-        if "yes/no" in brief:
-            return "\n".join(
-                f"- {question}" for question in reader.questions(request.text).splitlines()
-            )
+        if "describe the scene" in brief:
+            return _scene_asked_for(request.text)
         if "JSON" in brief and "staged" in brief:
             places = dict(zip(("first", "second", "third"), things, strict=False))
             return json.dumps({"staged": " holding " in request.text, **places})

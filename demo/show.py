@@ -19,7 +19,7 @@ from ..common.job import Job
 from ..evaluation.client import PromptError
 from ..harness.graph import Graph
 from ..harness.server import LocalServer, serve
-from ..planners.checks.phrases import from_phrases
+from ..planners.english.phrases import from_phrases
 from ..planners.seeing.inspector import Inspector
 from . import graphs, reader
 from .judge import ExactJudge

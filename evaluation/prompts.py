@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from ..common.mllm import MAX_PROMPT
-from ..planners.checks.english import number
+from ..planners.english.grammar import number
 from .tables import column_name, is_label, is_surely_header, read_table, read_text, rows_of
 
 MAX_PROMPTS = 100_000

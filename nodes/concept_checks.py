@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..common.batches import for_each_image
 from ..common.job import Job
+from ..common.judge import as_judge
 from ..common.memory import tried_once
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pictures import to_pil
@@ -18,9 +19,9 @@ from ..moce.concepts import ORDINALS, SMALL_WORDS, Concept, Concepts, find_conce
 from ..moce.scoring import AskingScorer
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
-from ..planners.checks.english import Noun, singular
-from ..planners.checks.setting import setting_of
 from ..planners.checks.writing import best_checklist
+from ..planners.english.grammar import head, singular
+from ..planners.english.setting import setting_of
 from ..planners.seeing.inspector import Inspector
 
 _HOLDS = ("in", "inside", "on", "on top of")
@@ -66,14 +67,14 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
     stale = strangers(prompt, typed)
     given = {} if stale else dict(zip(ORDINALS, typed, strict=False))
     found = Concepts(prompt, tuple(map(Concept, given.values())))
-    if len(given) < 2 and getattr(mllm, "grade", "") != "small":
+    if len(given) < 2 and as_judge(mllm).grade != "small":
         with suppress(UnreadableError):
             request = "concepts", prompt, *given.values()
             found = tried_once(mllm, request, lambda: find_concepts(prompt, given, mllm, job))
     checklist = best_checklist(mllm, prompt, job)  # Written now, while the judge is on the card.
     if len(found.ordered) < 2:
         named = tuple(map(Concept, given.values()))
-        others = [own for own in _by_rule(checklist) if _owner(Noun(own.name), named) is None]
+        others = [own for own in _by_rule(checklist) if _owner(own.name, named) is None]
         found = Concepts(prompt, (*named, *others)[: len(ORDINALS)] or (Concept(prompt),))
     warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
     if unwatched := _unwatched(checklist, found.ordered):
@@ -82,10 +83,12 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
     return in_setting(replace(found, staged=True, warning=" ".join(warnings)))
 
 
-def _owner(noun: Noun, concepts: Sequence[Concept]) -> int | None:
+def _owner(name: str, concepts: Sequence[Concept]) -> int | None:
     """A dog is "a dog" before it is "a dog house"."""
-    places = [place for place, own in enumerate(concepts) if noun.head in _singular_words(own.name)]
-    named = [place for place in places if Noun(concepts[place].name).head == noun.head]
+    places = [
+        place for place, own in enumerate(concepts) if head(name) in _singular_words(own.name)
+    ]
+    named = [place for place in places if head(concepts[place].name) == head(name)]
     return next(iter(named or places), None)
 
 
@@ -93,14 +96,16 @@ def _unwatched(checklist: Checklist, concepts: Sequence[Concept]) -> list[str]:
     """The prompt's other things, of which a verdict says nothing."""
     claims = (check.claim for check in checklist.checks if check.weight == "must")
     things = (claim.subject for claim in claims if claim.kind in ("present", "count"))
-    return list(dict.fromkeys(own.text for own in things if own and _owner(own, concepts) is None))
+    return list(
+        dict.fromkeys(own.text for own in things if own and _owner(own.text, concepts) is None)
+    )
 
 
 def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[Check, int | None]]:
     """Each check with the concept that it counts for. A relation counts for the later of its two."""
     owned: list[tuple[Check, int | None]] = []
     for check in checklist.checks:
-        owners = [_owner(noun, concepts.ordered) for noun in check.claim.nouns]
+        owners = [_owner(noun.text, concepts.ordered) for noun in check.claim.nouns]
         known = [owner for owner in owners if owner is not None]
         counts = check.weight == "must" and known and len(known) == len(owners)
         owned.append((check, max(known) if counts else None))

@@ -10,15 +10,14 @@ from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
-from ..planners.checks.setting import with_style
-from ..planners.checks.writing import best_checklist, writes_well
+from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
 from ..planners.loop import batch
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
 from ..planners.replies import read_lines
 from ..planners.seeing.locator import Locator
 from . import host, runs
-from .base import MENU, EditorSocket, MLLMSocket, Node, locator_input
+from .base import MENU, EditorSocket, MLLMSocket, Node, locator_input, when_omitted
 from .graph import Graph
 from .performing import Models, Performer
 from .signature import signature
@@ -27,7 +26,7 @@ from .signature import signature
 def _checklist(mllm: MLLM, prompt: str, checks: str, plan: Plan, job: Job) -> Checklist:
     if checks.strip():
         try:
-            return read_checklist(checks, plan.prompt)
+            return typed_checklist(read_checklist(checks, plan.prompt))
         except UnreadableError as error:
             raise ValueError(f"checks can't be read. {error}") from None
     if plan.steps and not plan.prompt:
@@ -73,11 +72,14 @@ class FixImage(Node):
                 locator_input("Aimed repairs need it, with outlines."),
                 runs.protect_input(),
                 runs.budget_input("The most pictures to spend on each, the original included."),
-                io.Boolean.Input(
-                    "may_redraw",
-                    optional=True,
-                    default=True,
-                    tooltip="Lets a painter, or an editor that can also generate, draw a new picture. Off keeps yours.",
+                when_omitted(
+                    True,
+                    io.Boolean.Input(
+                        "may_redraw",
+                        optional=True,
+                        default=False,
+                        tooltip="Lets a painter, or an editor that can also generate, draw a new picture. Off keeps yours.",
+                    ),
                 ),
                 io.String.Input(
                     "checks",
@@ -138,7 +140,7 @@ class FixImage(Node):
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
         masks, plan = masks_for(len(image), protect, "protect masks"), _plan(prompt, steps)
         models, checklist = Models(editor, painter), _checklist(mllm, prompt, checks, plan, job)
-        checker = Checker(mllm, with_style(checklist), budget=budget, replans=writes_well(mllm))
+        checker = Checker(mllm, checklist, budget=budget, replans=writes_well(mllm))
         redraws, tools = (
             may_redraw and bool(models.drawer),
             models.tools(repairs == runs.AIMED, may_mirror),

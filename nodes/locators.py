@@ -5,6 +5,7 @@ from typing import Any
 import nodes as host_nodes
 from comfy_api.latest import io
 
+from ..common.judge import as_judge
 from ..common.mllm import MLLM
 from ..planners.seeing.locators.asking import AskingLocator
 from ..planners.seeing.locators.detectors import HUB_DETECTORS, Detector
@@ -121,7 +122,7 @@ class LocatorFromMLLM(Node):
 
     @classmethod
     def run(cls, mllm: MLLM) -> io.NodeOutput:
-        if getattr(mllm, "grade", "") == "small":
+        if as_judge(mllm).grade == "small":
             raise ValueError(
                 "This MLLM is too small to give boxes. Use Load Locator, or a larger MLLM."
             )

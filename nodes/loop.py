@@ -12,7 +12,6 @@ from ..common import seeds
 from ..common.mllm import MLLM
 from ..common.pictures import masks_for
 from ..planners.checks.checklist import Checklist
-from ..planners.checks.setting import with_style
 from ..planners.loop.policy import POLICIES
 from ..planners.loop.state import Checker, EditorState, Run
 from ..planners.plan import Plans
@@ -228,9 +227,7 @@ class PlanIterator(Node):
             )
         judge = None
         if checker and checklist:
-            judge = Checker(
-                checker, with_style(checklist), policy, budget, confidence, replans=replan
-            )
+            judge = Checker(checker, checklist, policy, budget, confidence, replans=replan)
         masks = masks_for(len(image), protect, "protect masks")
         only_in_copies = [ExecutionBlocker(None) for output in Output if output != Output.LOOP]
         inputs = LoopInputs(image, plan, seed, judge, locator, masks, repairs == runs.AIMED)

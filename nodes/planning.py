@@ -14,8 +14,8 @@ from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pictures import to_pil
 from ..planners import styles
 from ..planners.checks.checklist import Checklist, read_checklist
-from ..planners.checks.phrases import from_phrases
-from ..planners.checks.writing import best_checklist, write_checklist
+from ..planners.checks.writing import best_checklist, judges_checklist
+from ..planners.english.phrases import from_phrases
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
 from ..planners.replies import read_lines, read_reply
@@ -94,15 +94,14 @@ class MakeChecklist(Node):
         elif source in ("phrases", "auto"):
             checklist = from_phrases(checked_prompt(text))
         elif mllm:
-            checklist = write_checklist(mllm, checked_prompt(text), job)
+            checklist = judges_checklist(mllm, checked_prompt(text), job)
         else:
             raise ValueError(
                 "The source is mllm, but none is connected. Connect one, or choose phrases."
             )
+        asked = checklist.questions or ["The prompt names nothing to check."]
         left_out = [f"Left out: {'; '.join(checklist.left_out)}"] if checklist.left_out else []
-        job.say(
-            "\n".join([*(checklist.questions or ["The prompt names nothing to check."]), *left_out])
-        )
+        job.say("\n".join(filter(None, [checklist.warning, *asked, *left_out])))
         paid = replace(checklist, calls=tuple(job.calls))
         return io.NodeOutput(paid, str(checklist), "\n".join(checklist.left_out))
 
@@ -180,7 +179,8 @@ class MLLMPlan(Node):
         folder = host.example_folders().get(examples)
         brief = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
         if style == "checklist" and not checklist:
-            checklist = write_checklist(mllm, prompt, job)
+            checklist = judges_checklist(mllm, prompt, job)
+            job.say(checklist.warning)
 
         def plan(picture: Image.Image, job: Job) -> Plan:
             if style == "checklist" and checklist:

@@ -32,25 +32,6 @@ Mistakes: where the image departs from the prompt.
 Feedback: a numbered list of edit instructions.
 {_RULES}"""
 
-CHECKLIST = """\
-Turn an image prompt into at most {most} yes/no questions, the most important first, such that \
-an image matches the prompt when every answer is yes. Each question holds one thing: whether an \
-object is there or is absent, its count, one attribute, one relation, or a quoted text. Skip \
-words about style, quality, camera, lighting and artists, and add nothing that the prompt does \
-not say. Give each question a fix: one short instruction to an image editor for when the answer \
-is no. If a question makes sense only once earlier ones are answered yes, list their numbers. \
-Mark a minor detail as nice; the rest are a must.
-
-Word the questions as these are, and reply with the checks alone. For "a striped mug that says \
-'Mum', left of two books, no spoon, soft light, 35mm":
-1. Is there a mug? | Add a striped mug
-2. Is the mug striped? | Give the mug stripes | needs 1 | nice
-3. Does the mug say "Mum"? | Write "Mum" on the mug | needs 1
-4. Are there books? | Add two books
-5. Are there exactly two books? | Show exactly two books | needs 4
-6. Is the mug to the left of the books? | Move the mug to the left of the books | needs 1, 4
-7. Is there no spoon? | Remove the spoon"""
-
 QUESTIONS = {
     "yes/no": "{question} Answer yes or no.",
     "number": "{question} Answer with one word.",
@@ -70,7 +51,7 @@ QUIZ_HINTS = {
 LOCATE = """\
 Find every one of these in the image: {subjects}. Reply with JSON alone, with an entry for each \
 single object, and none for a thing that is not there: \
-{{"objects": [{{"label": "its name as I gave it", "bbox_2d": [left, top, right, bottom]}}]}}. \
+{{"objects": [{{"label": "its name as I gave it", {box}}}]}}. \
 Coordinates run from 0 to 1000."""
 
 COMPARE = "These are one picture before and after an edit, side by side, with before on the left. {question}"

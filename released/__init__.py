@@ -13,6 +13,7 @@ _NOW_IN_SEEING = """faithfulness findings geometry inspector locators locators.a
     locators.detectors locators.sam3 marking questions reliability witnesses""".split()
 _NOW_IN_TELLING = "choices", "history", "view"
 _WORDING = ["planners.repairs.sentence", "planners.repairs.new_picture"]
+_MATCHING = ["planners.checks.steps", "planners.english.steps"]
 # Each released module, and where its names are now.
 MOVED = {
     "common.sheets": ["released.plot"],
@@ -23,6 +24,8 @@ MOVED = {
     "planners.checklist": ["planners.checks.checklist", "planners.seeing.faithfulness"],
     **{f"planners.checks.{name}": [f"planners.seeing.{name}"] for name in _NOW_IN_SEEING},
     "planners.checks.boxes": ["common.boxes", "planners.seeing.locator"],
+    "planners.checks.english": ["released.english"],
+    **{f"planners.checks.{name}": [f"planners.english.{name}"] for name in ("phrases", "setting")},
     "planners.checks.repairs": ["planners.repairs.words"],
     "planners.faithfulness": ["planners.seeing.faithfulness", "planners.grading"],
     "planners.from_clip": ["planners.mllms.from_clip"],
@@ -31,14 +34,15 @@ MOVED = {
     "planners.loop": ["planners.loop.run", "planners.loop.state"],
     "planners.loop.comparing": ["planners.seeing.comparing"],
     **{f"planners.loop.{name}": [f"planners.telling.{name}"] for name in _NOW_IN_TELLING},
+    "planners.loop.matching": _MATCHING,
     "planners.loop.wording": _WORDING,
     "planners.ollama": ["planners.mllms.ollama"],
-    "planners.phrases": ["planners.checks.phrases"],
+    "planners.phrases": ["planners.english.phrases"],
     "planners.policy": ["released.policy"],
     "planners.profiles": ["planners.mllms.profiles"],
     "planners.quiz": ["planners.mllms.quiz"],
     "planners.transport": ["planners.mllms.transport"],
-    "planners.wording": [*_WORDING, "planners.loop.matching"],
+    "planners.wording": [*_WORDING, *_MATCHING],
 }
 # The names that have changed, in a module that has stayed.
 RENAMED = {"moce.sampling": {"Easel": "StagedSampler"}}

@@ -3,7 +3,8 @@
   test [--full]           the linters, mypy and the tests    . --full adds the long ones
   test PYTEST ARGS        only those tests
   demo [--help]           both graphs on miniature models, through a real ComfyUI
-  bench NAME [--help]     overhead, edit, unchanged, checks, mend, loop, moce, card, sweep, folder
+  bench NAME [--help]     overhead, edit, unchanged, checks, mend, restraint, loop, moce, card,
+                          sweep, folder
   templates [NAME ...]    rebuilds workflows/ and subgraphs/ from their source
   pictures                makes the manual's pictures again
   cli ARGS                the grape-moce command

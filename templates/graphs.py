@@ -29,9 +29,10 @@ def _show(
     return graph
 
 
-def _fix(graph: Graph, **inputs: Any) -> Node:
+def _fix(graph: Graph, may_redraw: bool = False, **inputs: Any) -> Node:
+    """A new picture is allowed only from the model that drew the first."""
     graph.group("Fix")
-    return graph.add("GraPEFixImage", **inputs, repairs="aimed")
+    return graph.add("GraPEFixImage", **inputs, may_redraw=may_redraw, repairs="aimed")
 
 
 def grape_klein() -> Graph:
@@ -41,7 +42,9 @@ def grape_klein() -> Graph:
     editor = parts.editor(graph, klein)
     graph.group("Draw", below=True)
     image = parts.klein_draw(graph, klein, prompt, seed)
-    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    fixed = _fix(
+        graph, may_redraw=True, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed
+    )
     return _show(graph, image, fixed)
 
 
@@ -63,9 +66,7 @@ def fix_my_picture() -> Graph:
     image = graph.add("LoadImage", image="example.png")
     graph.group("Models", below=True)
     mllm, editor = parts.judge(graph), parts.editor(graph, parts.klein(graph))
-    fixed = _fix(
-        graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed, may_redraw=False
-    )
+    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
     return _show(graph, image, fixed)
 
 
@@ -128,7 +129,9 @@ def grape_sdxl() -> Graph:
     painter = graph.add("GraPEMakePainter", **vars(sdxl), **settings)
     graph.group("Judge", below=True)
     seeing = {"mllm": parts.judge(graph), "locator": parts.locator(graph)}
-    fixed = _fix(graph, image=image, prompt=prompt, editor=painter, seed=seed, **seeing)
+    fixed = _fix(
+        graph, image=image, prompt=prompt, editor=painter, seed=seed, may_redraw=True, **seeing
+    )
     return _show(graph, image, fixed)
 
 
@@ -223,7 +226,5 @@ def moce_then_grape() -> Graph:
     z_image, mllm = parts.z_image(graph), parts.judge(graph)
     editor = parts.editor(graph, parts.klein(graph))
     image = parts.decode(graph, z_image, _z_image_in_stages(graph, z_image, prompt, seed, mllm))
-    fixed = _fix(
-        graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed, may_redraw=False
-    )
+    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
     return _show(graph, image, fixed)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from grape_moce.common.pictures import to_pil
 from grape_moce.demo import graphs
 from grape_moce.evaluation.cli import main
 from grape_moce.evaluation.client import PromptError
@@ -148,6 +149,15 @@ class Fix:
     def wire(self, node, **inputs):
         self.graph.nodes[node.id]["inputs"].update(inputs)
         return self
+
+    def aimed(self):
+        """With a locator, and the miniature generator as the painter."""
+        painter = graphs.painter(self.graph, self.graph.add("MiniatureLoader", model="generator"))
+        return self.wire(self.start, painter=painter.first, locator=self.reader.output("locator"))
+
+    def showing(self, server, picture):
+        to_pil(picture[None])[0].save(server.folder / "input" / (name := f"{fresh()}.png"))
+        return self.wire(self.start, image=self.graph.add("LoadImage", image=name).first)
 
     def run(self, server):
         graph = Graph(dict(self.graph.nodes))

@@ -11,8 +11,7 @@ from grape_moce.common.mllm import UnreadableError
 from grape_moce.planners import styles
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import Checklist, read_checklist
-from grape_moce.planners.checks.phrases import from_phrases
-from grape_moce.planners.checks.writing import write_checklist
+from grape_moce.planners.english.phrases import from_phrases
 from grape_moce.planners.examples import load_examples
 from grape_moce.planners.seeing.faithfulness import dsg
 
@@ -191,7 +190,7 @@ def test_a_plain_question_gives_its_kind_and_a_fix(question, kind, fix):
         ("photo of ohwx woman, soft lighting, depth of field, by some artist", "Add a woman"),
         (
             "a cat under two dogs behind a cow",
-            "Add a cat; Add two dogs; Show exactly two dogs; Move the cat under the dogs; Add a cow; Move the dogs behind the cow",
+            "Add a cat; Add two dogs; Show exactly two dogs; Move the cat under the dogs; Add a cow",
         ),
         ("masterpiece, 8k", ""),
     ],
@@ -206,17 +205,3 @@ def test_a_long_prompt_keeps_its_dozen_most_important_checks_and_names_the_rest(
     assert len(checklist.checks) == 12
     assert {"Are there exactly three ducks?", "Is the cup red?"} <= set(checklist.questions)
     assert "Is there an owl?" in checklist.left_out
-
-
-def test_an_mllm_is_told_the_limit_shown_no_tags_and_held_to_both():
-    class Wordy:
-        def reply(self, conversation, job):
-            self.asked = conversation
-            return json.dumps(
-                {"checks": [{"question": f"Is there a box{'!' * n}?"} for n in range(20)]}
-            )
-
-    checklist = write_checklist(mllm := Wordy(), "(a box:1.2), <lora:ink:0.8>", Job())
-    assert (len(checklist.checks), len(checklist.left_out)) == (12, 9)
-    assert "at most 12" in mllm.asked[0].text
-    assert "lora" not in mllm.asked[1].text

@@ -8,7 +8,6 @@ import torch
 from PIL import Image, ImageDraw
 
 from grape_moce.common.job import Job
-from grape_moce.common.pictures import to_pil
 from grape_moce.demo import graphs
 from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import render
@@ -42,11 +41,7 @@ def painted(scene, prompt, **inputs):
 
 
 def is_mended(server, scene, prompt):
-    to_pil(render(scene)[None])[0].save(server.folder / "input" / (name := f"{fresh()}.png"))
-    fix = painted(TWO, prompt, budget=3)
-    _, (report,) = fix.wire(fix.start, image=fix.graph.add("LoadImage", image=name).first).run(
-        server
-    )
+    _, (report,) = painted(TWO, prompt, budget=3).showing(server, render(scene)).run(server)
     return report["chosen_step"] > 0 and not report["still_wrong"] + report["unsure"]
 
 

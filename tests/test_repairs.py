@@ -21,7 +21,8 @@ from grape_moce.demo.scenes import Thing, render
 from grape_moce.harness.graph import Graph
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.loop import beliefs, matching
+from grape_moce.planners.english import steps as matching
+from grape_moce.planners.loop import beliefs
 from grape_moce.planners.loop.run import advance, region, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan

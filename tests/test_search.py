@@ -9,7 +9,7 @@ from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts, find_concepts
 from grape_moce.moce.scoring import measure, strengths
 from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast, next_round
-from grape_moce.planners.checks.setting import setting_of
+from grape_moce.planners.english.setting import setting_of
 
 SPACE = Space(40, 1, 19, threshold=0.72, tolerance=0.01)
 

@@ -10,7 +10,7 @@ from ...common import seeds
 from ...common.job import Job
 from ...common.pictures import to_pil
 from ...planners.checks.checklist import Checklist
-from ...planners.checks.phrases import from_phrases
+from ...planners.english.phrases import from_phrases
 from ...planners.loop.run import advance, start
 from ...planners.loop.state import Checker, Run
 from ...planners.plan import Plan

@@ -9,7 +9,7 @@ from random import Random
 
 from torch import Tensor
 
-from ...planners.checks.english import number
+from ...planners.english.grammar import number
 from .scenes import (
     COLOURS,
     COLUMNS,

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ...planners.checks.english import spelt
+from ...planners.checks.nouns import spelt
 
 SUBJECTS, COLOURS = ("duck", "cup", "chair"), ("red", "green", "blue", "yellow")
 COLUMNS, ROWS, CELL = 12, 10, 8

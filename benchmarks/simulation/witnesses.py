@@ -11,7 +11,7 @@ from PIL import Image
 from ...common.boxes import Box
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Question, yes_or_no
-from ...planners.checks.english import number
+from ...planners.english.grammar import number
 from ...planners.seeing.reliability import Rates
 from .scenes import (
     COLOURS,

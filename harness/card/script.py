@@ -12,19 +12,33 @@ from typing import Any
 from PIL import Image
 from torch import Tensor
 
-_CHECKLIST = """\
-1. Is there a bench? | Add a green bench
-2. Is the bench green? | Make the bench green | needs 1
-3. Is there a bicycle? | Add a red bicycle
-4. Is the bicycle red? | Make the bicycle red | needs 3
-5. Are there ducks? | Add three yellow ducks
-6. Are there exactly three ducks? | Show exactly three ducks | needs 5
-7. Are the ducks yellow? | Make the ducks yellow | needs 5
-8. Is there a fountain? | Add a stone fountain
-9. Is the fountain made of stone? | Make the fountain out of stone | needs 8"""
-_MOCE_CHECKLIST = (
-    "1. Is there a vase?\n2. Is there soup?\n3. Is the soup in the vase? | | needs 1, 2"
-)
+
+def _thing(name: str, many: str = "", **more: Any) -> dict[str, Any]:
+    return {"id": name, "one": name, "many": many or f"{name}s", **more}
+
+
+def _look(thing: str, value: str, aspect: str = "colour") -> dict[str, Any]:
+    return {"thing": thing, "aspect": aspect, "value": value}
+
+
+_PARK = {
+    "things": [
+        _thing("bench", "benches"),
+        _thing("bicycle"),
+        _thing("duck", number="exactly", count=3),
+        _thing("fountain"),
+    ],
+    "attributes": [
+        _look("bench", "green"),
+        _look("bicycle", "red"),
+        _look("duck", "yellow"),
+        _look("fountain", "stone", "material"),
+    ],
+}
+_SOUP = {
+    "things": [_thing("vase"), _thing("soup", "soup", number="some")],
+    "relations": [{"thing": "soup", "relation": "in", "other": "vase"}],
+}
 _DUCKS_WANTED = 3
 
 
@@ -59,8 +73,11 @@ class Story:
 
     def reply(self, conversation: Sequence[Any]) -> str:
         fields = conversation[-1].form["properties"]
-        if "checks" in fields:
-            return _CHECKLIST if re.search("duck|lemon", conversation[-1].text) else _MOCE_CHECKLIST
+        if "things" in fields:
+            prompt = conversation[-1].text.removeprefix("Prompt: ")
+            scene = _PARK if re.search("duck|lemon", prompt) else _SOUP
+            quoted = {name: [{"quote": prompt, **own} for own in scene[name]] for name in scene}
+            return json.dumps(quoted)
         if "staged" in fields:
             return json.dumps({"staged": True, "first": "a vase", "second": "soup"})
         # Words that nothing could have foreseen.

@@ -20,7 +20,8 @@ function headline(run, image) {
   if (image.has_failed) return ["bad", image.status];
   if (!image.is_done && run.is_running) return ["", image.status];
   if (!image.is_done) return ["bad", "Cancelled, or failed. What was finished is kept."];
-  return [image.still_wrong.length || image.unsure.length ? "doubtful" : "good", image.status];
+  const isInDoubt = image.still_wrong.length || image.unsure.length || image.is_unchecked;
+  return [isInDoubt ? "doubtful" : "good", image.status];
 }
 
 export class Panel {

@@ -7,6 +7,8 @@ from .claims import Claim
 from .kinds import KINDS, parse
 
 Weight = Literal["must", "nice"]
+# In place of a claim, for a question that someone typed.
+_AS_IT_READS = Claim("")
 
 
 @dataclass(frozen=True)
@@ -17,12 +19,17 @@ class Check:
     # Earlier checks, by index, without which this one makes no sense.
     needs: tuple[int, ...] = ()
     weight: Weight = "must"
-    claim: Claim = field(init=False, compare=False, repr=False)
+    claim: Claim = field(default=_AS_IT_READS, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "question", " ".join(self.question.split()))
-        object.__setattr__(self, "claim", parse(self.question))
+        if self.claim is _AS_IT_READS:
+            object.__setattr__(self, "claim", parse(self.question))
         object.__setattr__(self, "fix", " ".join(self.fix.split()) or self.usual_fix)
+
+    @classmethod
+    def of(cls, claim: Claim, needs: tuple[int, ...] = (), weight: Weight = "must") -> "Check":
+        return cls(KINDS[claim.kind].question(claim), "", needs, weight, claim)
 
     @property
     def requirement(self) -> str:

@@ -28,6 +28,8 @@ class Checklist:
     corrected: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # The prompt's words on how to draw, to go before and after a subject.
     style: tuple[str, str] = field(default=("", ""), compare=False, repr=False)
+    # Why it is not what was asked for, if it isn't.
+    warning: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (self.checks or self.left_out):  # A prompt may be all style.
@@ -66,8 +68,8 @@ def most_important(
 
     def with_parents(index: int) -> set[int]:
         family = {index}
-        for child in range(index, -1, -1):
-            family |= set(checks[child].needs) if child in family else set()
+        for parent in checks[index].needs:
+            family |= with_parents(parent)
         return family
 
     kept: set[int] = set()

@@ -1,12 +1,31 @@
 """What a check claims of an image, as data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from . import english
-from .english import Noun
+from .nouns import Noun, spelt
 
 # No witness counts further than this, and one more stands for "many".
 MAX_COUNT = 20
+ANY_COUNT = range(MAX_COUNT + 2)
+# Each position that is an order: the axis, and which way along it the subject lies.
+DIRECTIONS = {
+    "to the left of": ("x", -1),
+    "to the right of": ("x", 1),
+    "above": ("y", -1),
+    "below": ("y", 1),
+    "under": ("y", 1),
+    "on top of": ("y", -1),
+    "in front of": ("depth", -1),
+    "behind": ("depth", 1),
+    "on the left": ("x", -1),
+    "on the right": ("x", 1),
+    "at the top": ("y", -1),
+    "at the bottom": ("y", 1),
+}
+RELATIONS = (
+    *("to the left of", "to the right of", "above", "below", "under", "on top of", "on"),
+    *("in front of", "behind", "next to", "inside", "in"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +50,8 @@ class Claim:
         """A count in words: "exactly three"."""
         least, most = self.counts[0], self.counts[-1]
         if least == most:
-            return f"exactly {english.spelt(least)}"
-        return (
-            f"at most {english.spelt(most)}" if least == 0 else f"at least {english.spelt(least)}"
-        )
+            return f"exactly {spelt(least)}"
+        return f"at most {spelt(most)}" if least == 0 else f"at least {spelt(least)}"
 
     @property
     def count(self) -> int:
@@ -43,4 +60,8 @@ class Claim:
 
     @property
     def place(self) -> str:
-        return f"{self.value} the {self.other.text}" if self.other else self.value
+        return f"{self.value} {self.other.the}" if self.other else self.value
+
+    @property
+    def on_its_crop(self) -> "Claim":
+        return replace(self, subject=self.subject and self.subject.kind)

@@ -11,6 +11,8 @@ from ...common import markup
 from ...common.mllm import UnreadableError
 from ..plan import MAX_INSTRUCTION, MAX_STEPS
 from .check import Check
+from .claim_data import as_data, claim_from, is_about
+from .claims import Claim
 from .kinds import parse
 
 _SEPARATOR = re.compile(
@@ -31,6 +33,13 @@ class _Row:
     is_nice: bool = False
     number: int | None = None
     is_bare: bool = False
+    claim: Claim | None = None
+
+    def check(self, needs: tuple[int, ...]) -> Check:
+        typed = Check(self.question, self.fix, needs, "nice" if self.is_nice else "must")
+        if self.claim is None or not is_about(self.claim, typed.question):
+            return typed
+        return Check(typed.question, self.fix, needs, typed.weight, self.claim)
 
 
 def _cells(line: str) -> list[str]:
@@ -80,6 +89,7 @@ def _json_row(item: Any) -> _Row:
         _numbers(str(needs)),
         str(record.get("weight")).lower() == "nice",
         number if isinstance(number, int) else None,
+        claim=claim_from(record["claim"]) if "claim" in record else None,
     )
 
 
@@ -132,8 +142,7 @@ def read_checks(text: str, typed: bool = True) -> tuple[tuple[Check, ...], tuple
         # A number that no line has is that of a line that was deleted.
         return tuple(sorted(places[number] for number in row.needs if number in places))
 
-    checks = (Check(r.question, r.fix, parents(r), "nice" if r.is_nice else "must") for r in rows)
-    return tuple(checks), tuple(left_out)
+    return tuple(row.check(parents(row)) for row in rows), tuple(left_out)
 
 
 def _line(number: int, check: Check) -> str:
@@ -146,17 +155,18 @@ def _line(number: int, check: Check) -> str:
 
 
 def _as_json(check: Check) -> str:
-    def quoted(text: str) -> str:
+    def quoted(text: object) -> str:
         # Escaped, so that nothing in it can pass for a model's markers.
         return re.sub(
             r"[<\[◁]", lambda c: f"\\u{ord(c[0]):04x}", json.dumps(text, ensure_ascii=False)
         )
 
     needs = [parent + 1 for parent in check.needs]
-    return (
-        f'{{"question": {quoted(check.question)}, "fix": {quoted(check.fix)}, '
-        f'"needs": {needs}, "weight": "{check.weight}"}}'
-    )
+    fields = f'"question": {quoted(check.question)}, "fix": {quoted(check.fix)}'
+    fields += f', "needs": {needs}, "weight": "{check.weight}"'
+    if check.claim != parse(check.question):
+        fields += f', "claim": {quoted(as_data(check.claim))}'
+    return f"{{{fields}}}"
 
 
 def write_checks(checks: Sequence[Check]) -> str:

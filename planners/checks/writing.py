@@ -1,53 +1,115 @@
-"""Has an MLLM write the checklist for a prompt."""
+"""Has a judge read a prompt into a scene, and falls back to the rules where it can't."""
 
-import logging
+import json
+import re
+import unicodedata
 from dataclasses import replace
+from functools import partial
 
+from pydantic import ValidationError
+
+from ...common import markup
 from ...common.job import Job
+from ...common.judge import as_judge
 from ...common.memory import tried_once, written_once
-from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
-from .. import prompts
-from .checklist import MOST_MADE, Checklist, most_important, read_checklist
-from .phrases import from_phrases
-from .prompt_text import triggers, without_tags
+from ...common.mllm import MLLM, Message, UnreadableError, ask
+from ..english.phrases import from_phrases
+from ..english.prompt_text import triggers
+from ..english.setting import setting_of
+from . import brief
+from .checklist import Checklist
+from .composing import compose
+from .scene import Entry, Lettering, Scene, Thing, mentioned_by, scene_form
 
-_TEXT = {"type": "string"}
-_CHECK = record_of(
-    question=_TEXT,
-    fix=_TEXT,
-    needs={"type": "array", "items": {"type": "integer"}},
-    weight={"type": "string", "enum": ["must", "nice"]},
-)
-_FORM = record_of(checks={"type": "array", "items": _CHECK})
+_MOST_ERRORS_TOLD = 3
+
+
+def _letters(text: str) -> str:
+    """Models mend spacing and quotation marks as they copy, and JSON has them escaped."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
+
+
+def _spelt_out(prompt: str) -> str:
+    """A JSON prompt may hold its letters as escapes."""
+    return re.sub(r"\\u[0-9a-fA-F]{4}", lambda escape: json.loads(f'"{escape[0]}"'), prompt)
+
+
+def _grounded(scene: Scene, prompt: str) -> Scene:
+    """Without the entries that don't quote the prompt, or that depend on one that doesn't."""
+    source = f"{_letters(prompt)} {_letters(_spelt_out(prompt))} {prompt}"
+    things: dict[str, Thing] = {}
+
+    def stands(entry: Entry) -> bool:
+        quoted = [entry.quote, *([entry.text] if isinstance(entry, Lettering) else [])]
+        is_quoted = all(_letters(text) in source for text in quoted)
+        return is_quoted and mentioned_by(entry) <= things.keys()
+
+    for thing in scene.things:
+        if stands(thing):
+            things[thing.id] = thing
+    lists = ("attributes", "lettering", "relations", "forbidden", "extras")
+    kept = {name: tuple(filter(stands, getattr(scene, name))) for name in lists}
+    if scene.things and not things:
+        raise UnreadableError("No quote is in the prompt. Copy its words, in its own language.")
+    style = tuple(words for words in scene.style if _letters(words) in source)
+    return scene.model_copy(update={"things": tuple(things.values()), "style": style, **kept})
+
+
+def read_scene(reply: str, prompt: str) -> Scene:
+    values = markup.every_json(markup.visible(reply))
+    if len(values) != 1:
+        raise UnreadableError("It must be one JSON object.")
+    try:
+        return _grounded(Scene.model_validate(values[0]), prompt)
+    except ValidationError as invalid:
+        errors = invalid.errors()[:_MOST_ERRORS_TOLD]
+        told = (f"{'.'.join(map(str, own['loc']))[:80] or 'scene'}: {own['msg']}" for own in errors)
+        raise UnreadableError(f"{'; '.join(told)}.") from None
+
+
+def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
+    conversation = [*brief.BRIEFING, Message("user", brief.request(prompt), form=scene_form())]
+    return ask(mllm.reply, conversation, partial(read_scene, prompt=prompt), job)
+
+
+def from_scene(scene: Scene, prompt: str) -> Checklist:
+    """The rules know styles and trigger words that a judge may not, and the reverse."""
+    before, after = setting_of(prompt)
+    more = [words for words in scene.style if _letters(words) not in _letters(before + after)]
+    checklist = compose(scene, prompt, triggers(prompt))
+    return replace(checklist, style=(before, ", ".join([after, *more])))
 
 
 def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
-    def read(reply: str) -> Checklist:
-        written = read_checklist(reply, prompt, typed=False)
-        ranks = [("must", "nice").index(check.weight) for check in written.checks]
-        checks, dropped = most_important(written.checks, ranks)
-        if not checks:
-            raise UnreadableError("It has no questions.")
-        left_out = (*dropped, *triggers(prompt))
-        return replace(written, checks=checks, left_out=left_out, dropped=tuple(dropped))
-
-    brief = Message("system", prompts.CHECKLIST.format(most=MOST_MADE))
-    request = Message("user", f"Prompt: {without_tags(prompt) or prompt}", form=_FORM)
     return written_once(
-        mllm, request.text + prompt, lambda: ask(mllm.reply, [brief, request], read, job)
+        mllm, ("scene", prompt), lambda: from_scene(write_scene(mllm, prompt, job), prompt)
     )
 
 
 def writes_well(mllm: MLLM) -> bool:
     """Small models answer questions, and can't be trusted to write any."""
-    return getattr(mllm, "grade", "mllm") == "mllm"
+    return as_judge(mllm).grade == "mllm"
+
+
+def judges_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+    """By the judge, and by rule if its reply is no use."""
+    try:
+        return tried_once(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
+    except UnreadableError as error:
+        warning = f"The judge could not read the prompt, so the rules did. {error}"
+        return replace(from_phrases(prompt), warning=warning)
 
 
 def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
-    """By the model if it can, and else by rule."""
-    if writes_well(mllm):
-        try:
-            return tried_once(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
-        except UnreadableError as error:
-            logging.warning("The checklist was made by rule. %s", error)
-    return from_phrases(prompt)
+    return judges_checklist(mllm, prompt, job) if writes_well(mllm) else from_phrases(prompt)
+
+
+def typed_checklist(typed: Checklist) -> Checklist:
+    """With the style of its prompt."""
+    return replace(typed, style=setting_of(typed.prompt))
+
+
+def verbatim(prompt: str) -> list[str]:
+    """What a rewritten prompt must keep letter for letter, for the model to act as it did."""
+    quoted = [quotation[0][1:-1] for quotation in markup.QUOTATION.finditer(prompt)]
+    return [*quoted, *triggers(prompt)]

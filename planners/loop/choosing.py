@@ -8,10 +8,11 @@ from torch import Tensor
 from ...common.job import Job
 from ...common.pictures import to_pil
 from ...common.sheets import TILE
+from ..checks.steps import steps_for
 from ..repairs import every_repair
 from ..repairs.proposal import Fault, Proposal, Situation, Work
 from ..repairs.words import change_of_count
-from . import looking, matching, policy
+from . import looking, policy
 from .beliefs import Aim, Beliefs
 from .state import Action, Checker, Run
 
@@ -25,10 +26,7 @@ def _planners_step(run: Run, source: int, target: int, change: int) -> str:
     if lineage[0] != 0 or run.plan.is_from_checks:
         return ""
     applied = [action.instruction for index in lineage if (action := run.attempts[index].action)]
-    steps = matching.steps_for(run.plan.steps, check)
-    if check.claim.kind == "count" and (subject := check.claim.subject):
-        goes_the_way = matching.Step.adds if change > 0 else matching.Step.removes
-        steps = [step for step in steps if goes_the_way(matching.Step.read(step), subject)]
+    steps = steps_for(run.plan.steps, check, change)
     for instruction in applied:
         if instruction in steps:
             steps.remove(instruction)

@@ -166,7 +166,9 @@ def decide(options: Options, beliefs: Beliefs) -> Edit | Regenerate | Stop:
     chances = beliefs.chances[source]
     wrong = [index for index in indices if beliefs.is_wrong(source, index)]
     settled = [index for index in indices if not beliefs.is_unsure(source, index)]
-    is_confident = not wrong and all(chances[index] >= options.confidence for index in settled)
+    # A doubt spends nothing, unless drawing again and again is the whole policy.
+    enough = options.confidence if options.policy == "best_of_n" else 0
+    is_confident = not wrong and all(chances[index] >= enough for index in settled)
     if is_confident and any(map(beliefs.always_failed, indices)):
         return Stop(EDITOR_SPENT)
     if is_confident:

@@ -15,12 +15,11 @@ from ...common.seams import paste_back
 from ...common.shapes import frame_mask
 from ...common.sheets import TILE
 from ..checks.checklist import MOST_MADE
-from ..checks.claims import Claim
+from ..checks.steps import claim_of
 from ..seeing import witnesses
 from ..seeing.sight import Sight
 from . import looking, regions, results, steering
 from .kept import loaded, name_of
-from .matching import Step
 from .putting_back import put_back
 from .state import Action, Attempt, Checker, Run
 
@@ -122,6 +121,8 @@ def start(run: Run, image: Tensor, job: Job) -> Run:
     if checker and checker.policy == "checked" and run.editor != "wired":
         problem = steering.NO_EDITOR if run.editor == "absent" else steering.UNINSTRUCTED
         run = run.noting(f"{problem.capitalize()}.")
+    if checker and checker.checklist.warning:
+        run = run.noting(checker.checklist.warning)
     if checker and (dropped := checker.checklist.dropped):
         run = run.noting(f"Not checked, past the limit of {MOST_MADE}: {' '.join(dropped)}")
     if image.shape[-1] < 3:  # Edits come back in colour.
@@ -187,10 +188,9 @@ def _area(run: Run, action: Action, picture: Tensor, job: Job) -> regions.Area:
         claim, located = run.checks[action.target].claim, run.attempts[action.source].located
         if claim.subject:
             return regions.to_edit(claim, action.change, action.instruction, located)
-    step = Step.read(action.instruction)
-    if run.locator and step.thing and step.verb in ("remove", "change"):
-        located = witnesses.locate(run.locator, to_pil(picture)[0], [step.thing.key], job)
-        return regions.to_edit(Claim("other", step.thing), 0, action.instruction, located)
+    if run.locator and (thing := (claim := claim_of(action.instruction)).subject):
+        located = witnesses.locate(run.locator, to_pil(picture)[0], [thing.name], job)
+        return regions.to_edit(claim, 0, action.instruction, located)
     return regions.Area()
 
 

@@ -14,13 +14,13 @@ from ...common.mllm import MLLM
 from ...common.stitching import Patch
 from ..checks.check import Check
 from ..checks.checklist import Checklist
+from ..checks.steps import check_for, uncovered
 from ..plan import Plan
 from ..repairs.proposal import Tools
 from ..seeing.locator import Locator
 from . import policy
 from .beliefs import Aim, Beliefs, Evidence
 from .kept import KeptPicture, PictureStore, loaded
-from .matching import uncovered
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
 # is uninstructed.
@@ -130,7 +130,7 @@ class Run:
         if not self.checker or self.checker.policy != "checked" or self.editor == "absent":
             return ()
         steps = uncovered(self.plan, self.checker.checklist.checks)
-        return tuple(Check(f"Was this done: {step}", step) for step in steps)
+        return tuple(map(check_for, steps))
 
     @property
     def checks(self) -> tuple[Check, ...]:

@@ -7,6 +7,7 @@ from .state import Checker, Run
 
 NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
 UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
+UNCHECKED = "unchecked: the prompt names nothing to check, so the image is unchanged"
 STOPPED = "you stopped it"
 
 
@@ -64,7 +65,7 @@ def untried_steps(run: Run) -> list[str]:
 
 def follow_policy(run: Run, checker: Checker, job: Job) -> Run:
     if not run.checks:
-        return run.stop("the prompt names nothing to check, so the image is unchanged")
+        return run.stop(UNCHECKED)
     options = policy.Options(
         "best_of_n" if run.editor == "absent" else checker.policy,
         checker.budget,

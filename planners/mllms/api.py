@@ -132,6 +132,10 @@ class ApiMLLM:
     def identity(self) -> str:
         return repr(self)
 
+    @property
+    def boxes_y_first(self) -> bool:
+        return "gemini" in (self.model or self._profile().model).lower()
+
     def _profile(self) -> Profile:
         return find_profile(self.profile_name, self.profiles_file)
 

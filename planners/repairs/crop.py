@@ -8,6 +8,9 @@ from typing import Literal
 from ...common.boxes import Box
 from ...common.shapes import Shape
 from ...common.stitching import Patch
+from ..checks.check import Check
+from ..checks.claims import Claim
+from ..seeing.identities import place_of
 from ..seeing.sight import Sight
 from .drafting.collage import region_around
 from .drafting.colours import colour_named, recolour
@@ -20,44 +23,57 @@ _STRENGTH, _RECOLOURED = 0.9, 0.55
 _LARGEST = 0.7
 
 
-def regions(sight: Sight, boxes: Sequence[Box]) -> list[Shape]:
+def regions(sight: Sight, boxes: Sequence[Box], related: Sequence[Box] = ()) -> list[Shape]:
     """Each box whole, since a thing may change its shape, but for the other things in it."""
-    spared = sight.outlines(sight.beside(boxes))
+    spared = sight.outlines([box for box in sight.beside(boxes) if box not in related])
     others = [thing.shape for thing in spared if thing.is_traced]
     cores = (Shape.of_box(box).without(others) or Shape.of_box(box) for box in boxes)
     return [region_around(sight, core, spared) for core in cores]
 
 
+def _description(situation: Situation, claim: Claim) -> str:
+    assert claim.subject
+    named = several(1, described(claim.subject, situation.checks))
+    named += f' that says "{claim.value}"' if claim.kind == "text" else ""
+    if (owner := claim.subject.owner) and not situation.sight.boxes(claim.subject):
+        named = f"{several(1, described(owner, situation.checks))} with {named}"
+    return situation.styled(named)
+
+
 def _prepare(
     situation: Situation, fault: Fault, model: Literal["painter", "editor"]
 ) -> Work | None:
-    assert fault.claim.subject
-    sight, check = situation.sight, fault.finding.check
-    boxes = [b for b in sight.boxes(fault.claim.subject) if not sight.is_protected(Shape.of_box(b))]
-    words = instruction = fault.given or about(fault.finding, check.fix)
-    if model == "painter":
-        named = several(1, described(fault.claim.subject, situation.checks))
-        lettering = f' that says "{fault.claim.value}"' if fault.claim.kind == "text" else ""
-        words = situation.styled(named + lettering)
-    patches = tuple(Patch(region, model, words, _STRENGTH) for region in regions(sight, boxes))
-    if not patches:
+    sight, claim = situation.sight, fault.claim
+    assert claim.subject
+    places = place_of(claim.subject, sight.located)
+    if not (boxes := [box for box in places if not sight.is_protected(Shape.of_box(box))]):
         return None
-    colour = colour_named(fault.claim.value) if fault.claim.kind == "attribute" else None
-    if model == "editor" or colour is None or not sight.can_outline:
-        return Work(instruction, patches)
+    told = fault.given or about(fault.finding, fault.finding.check.fix)
+    # On its crop there is no "second sign".
+    on_crop = fault.given or about(fault.finding, Check.of(claim.on_its_crop).fix)
+    words = _description(situation, claim) if model == "painter" else on_crop
+    own = regions(sight, boxes, sight.boxes(claim.subject.owner))
+    patches = tuple(Patch(region, model, words, _STRENGTH) for region in own)
+    colour = colour_named(claim.value) if claim.kind == "attribute" else None
+    can_recolour = model == "painter" and sight.can_outline and sight.boxes(claim.subject)
+    if colour is None or not can_recolour:
+        return Work(told, patches)
     draft = partial(recolour, things=[own.shape for own in sight.outlines(boxes)], colour=colour)
-    return Work(instruction, tuple(replace(own, strength=_RECOLOURED) for own in patches), draft)
+    return Work(told, tuple(replace(own, strength=_RECOLOURED) for own in patches), draft)
+
+
+def _is_on_a_crop(situation: Situation, claim: Claim) -> bool:
+    """A missing hat is added on its wearer's."""
+    is_loose = claim.kind == "present" and not any(noun.owner for noun in claim.nouns)
+    boxes = () if is_loose else place_of(claim.subject, situation.sight.located)
+    return bool(boxes) and max(box.area for box in boxes) < _LARGEST
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
-    for fault in situation.aimable("attribute", "text"):
-        boxes = situation.sight.boxes(fault.claim.subject)
-        if boxes and max(box.area for box in boxes) < _LARGEST:
+    for fault in situation.aimable("attribute", "text", "present"):
+        if _is_on_a_crop(situation, fault.claim):
+            prepare = partial(_prepare, situation, fault)
             if situation.tools.edits:
-                yield Proposal(
-                    "edit crop", fault, 0.6, partial(_prepare, situation, fault, "editor")
-                )
+                yield Proposal("edit crop", fault, 0.6, partial(prepare, "editor"))
             if situation.tools.paints:
-                yield Proposal(
-                    "paint crop", fault, 0.4, partial(_prepare, situation, fault, "painter")
-                )
+                yield Proposal("paint crop", fault, 0.4, partial(prepare, "painter"))

@@ -10,7 +10,7 @@ from ...common.memory import tried_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check
-from ..checks.prompt_text import triggers
+from ..checks.writing import verbatim
 from .proposal import Proposal, Situation, Work
 
 _TEXT = {"type": "string"}
@@ -41,8 +41,7 @@ def read_rewrite(reply: str, original: str) -> str:
     rewritten = _new_prompt(reply)
     if not rewritten or len(rewritten) > MAX_PROMPT:
         raise UnreadableError('It has no line that starts with "Prompt:".')
-    quoted = [quotation[0][1:-1] for quotation in markup.QUOTATION.finditer(original)]
-    if lost := [text for text in (*quoted, *triggers(original)) if text not in rewritten]:
+    if lost := [text for text in verbatim(original) if text not in rewritten]:
         raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
     return rewritten
 

@@ -8,7 +8,7 @@ from statistics import median
 from ...common.boxes import FRAME, Box
 from ...common.shapes import Shape
 from ...common.stitching import Patch
-from ..checks.english import Noun
+from ..checks.nouns import Noun
 from ..seeing import geometry
 from ..seeing.outlines import Outline
 from .drafting.collage import Paste, region_around
@@ -85,8 +85,9 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     has_means = situation.tools.paints or situation.tools.edits
     for fault in situation.aimable("present", "count") if has_means else ():
         is_short = fault.claim.kind == "present" or fault.change > 0
+        is_free_standing = all(noun.is_plain and not noun.owner for noun in fault.claim.nouns)
         # With no locator there is no knowing what ground is free.
-        if is_short and situation.sight.locator and fault.claim.nouns[0].is_plain:
+        if is_short and situation.sight.locator and is_free_standing:
             for way in range(_WAYS):
                 yield Proposal(
                     "place", fault, 0.4, partial(_prepare, situation, fault, way), way=way

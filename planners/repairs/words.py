@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...common.scope import Instruction, Scope
 from ..checks.check import Check
-from ..checks.english import Noun, indefinite, spelt
+from ..checks.nouns import Noun, indefinite, spelt
 from ..seeing.findings import Finding
 
 # Past this many, a number to add or remove is no use to an editor.
@@ -48,7 +48,7 @@ def looks_of(subject: Noun, checks: Sequence[Check]) -> list[str]:
 
 def described(subject: Noun, checks: Sequence[Check]) -> Noun:
     """With the looks that other checks want of it: an editor may not copy the ones that it sees."""
-    return Noun(" ".join([*looks_of(subject, checks)[:2], subject.text]))
+    return subject.kind.looking(looks_of(subject, checks)[:2])
 
 
 def about(finding: Finding, words: str) -> Instruction:

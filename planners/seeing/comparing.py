@@ -14,7 +14,7 @@ from ...common.job import Job
 from ...common.mllm import Question, chance_of_yes, count_of
 from .. import prompts
 from ..checks.check import Check
-from ..checks.english import Noun, indefinite
+from ..checks.nouns import Noun, indefinite
 from . import questions, witnesses
 from .findings import Finding, Reading
 from .inspector import Inspector
@@ -50,7 +50,9 @@ def singles(checks: Sequence[Check]) -> list[Noun]:
     """Things of which one is wanted. A count that a check watches is that check's business."""
     subjects = [(check.claim.kind, check.claim.subject) for check in checks if check.claim.subject]
     counted = {noun.key for kind, noun in subjects if kind == "count"}
-    lone = (noun for kind, noun in subjects if kind == "present" and not noun.is_plural)
+    lone = (
+        noun for kind, noun in subjects if kind == "present" and not (noun.is_plural or noun.owner)
+    )
     return [noun for noun in dict.fromkeys(lone) if noun.key not in counted]
 
 
@@ -114,8 +116,7 @@ class Comparison:
 
     @property
     def _can_compare(self) -> bool:
-        is_open = witnesses.answers_openly(self.inspector.mllm)
-        return is_open and self.inspector.asked.comparison.is_telling
+        return self.inspector.judge.answers_openly and self.inspector.asked.comparison.is_telling
 
     def _side_by_side(self, question: str) -> float | None:
         """The probability of yes, from an MLLM that can compare."""
@@ -158,7 +159,7 @@ class Comparison:
         counts = []
         if all(noun.key in own for own in located):
             counts.append([len(own[noun.key]) for own in located])
-        if witnesses.answers_openly(self.inspector.mllm):
+        if self.inspector.judge.answers_openly:
             question = questions.how_many(noun)
             answers = [
                 witnesses.ask(self.inspector.mllm, image, [question], self.job)(question)

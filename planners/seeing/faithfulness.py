@@ -8,6 +8,7 @@ from typing import Any
 from PIL import Image
 
 from ...common.job import Job
+from ...common.judge import as_judge
 from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
 from ..checks.check import Check
 from ..checks.checklist import Checklist
@@ -36,7 +37,7 @@ def _expected(check: Check, question: Question, answer: Answer) -> float:
 
 def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dict[str, Any]:
     """Asks every question as it is written, whatever its parents' answers, as the measures do."""
-    checks, is_open = checklist.checks, witnesses.answers_openly(mllm)
+    checks, is_open = checklist.checks, as_judge(mllm).answers_openly
     written = [questions.as_written(check) for check in checks]
     # GenEval2 asks a count openly.
     soft = [

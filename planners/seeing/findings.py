@@ -4,7 +4,7 @@ A check is in one of a few states: unmet or met, or for a count, each number. A 
 likelihood of what one witness said, in each state.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import log
 from typing import Any, Literal
@@ -31,6 +31,14 @@ _COMPARABLE = 2.0
 # Beyond these, the rest of the evidence has settled a disagreement.
 _SETTLED = 0.15, 0.9
 _CLEAR_COUNT = 0.65
+# Acting needs a margin. From here up to an even chance, a check is only in doubt.
+FAILS_BELOW = 0.3
+
+
+def verdict_at(chance: float) -> Verdict:
+    if chance < FAILS_BELOW:
+        return "failed"
+    return "met" if chance > 0.5 else "unsure"
 
 
 @lru_cache(1024)
@@ -93,6 +101,9 @@ class Finding:
     # False when a check that it needs has failed.
     is_asked: bool = True
 
+    def also(self, reading: Reading) -> "Finding":
+        return replace(self, readings=(*self.readings, reading))
+
     @property
     def said(self) -> dict[str, str]:
         """By witness."""
@@ -150,9 +161,7 @@ class Finding:
     def verdict(self) -> Verdict:
         if not self.is_asked:
             return "not asked"
-        if self.is_disputed or not self.readings:
-            return "unsure"
-        return "met" if self.chance > 0.5 else "failed"
+        return "unsure" if self.is_disputed or not self.readings else verdict_at(self.chance)
 
     @property
     def seen(self) -> str:

@@ -3,28 +3,17 @@
 from statistics import fmean
 
 from ...common.boxes import Boxes
-from ..checks.claims import Claim
+from ..checks.claims import DIRECTIONS, Claim
 
-# Each relation that a flat picture can show: the axis, and which way along it the subject lies.
-_DIRECTIONS = {
-    "to the left of": ("x", -1),
-    "to the right of": ("x", 1),
-    "above": ("y", -1),
-    "below": ("y", 1),
-    "under": ("y", 1),
-    "on top of": ("y", -1),
-    "on the left": ("x", -1),
-    "on the right": ("x", 1),
-    "at the top": ("y", -1),
-    "at the bottom": ("y", 1),
-}
 # Middles that are closer than this share of the frame are level, and neither left nor right.
 _LEVEL = 0.02
 _MIDDLE = 0.17
 
 
 def direction(claim: Claim) -> tuple[str, int] | None:
-    return _DIRECTIONS.get(claim.value)
+    """For a relation that a flat picture can show: the axis, and which way the subject lies."""
+    axis, sign = DIRECTIONS.get(claim.value, ("depth", 0))
+    return None if axis == "depth" else (axis, sign)
 
 
 def middle(boxes: Boxes, axis: str) -> float:
@@ -37,7 +26,7 @@ def holds(claim: Claim, boxes: Boxes | None, others: Boxes | None) -> bool | Non
         return None
     if claim.value == "in the middle":
         return abs(middle(boxes, "x") - 0.5) < _MIDDLE
-    if claim.value not in _DIRECTIONS:
+    if not (way := direction(claim)):
         return None
-    axis, sign = _DIRECTIONS[claim.value]
+    axis, sign = way
     return sign * (middle(boxes, axis) - (middle(others, axis) if others else 0.5)) > _LEVEL

@@ -26,3 +26,8 @@ class Outliner(Protocol):
         self, image: Image.Image, boxes: Sequence[Sequence[float]], job: Job
     ) -> Sequence[Tensor]:
         """For each box, a mask of the whole image at any size, which is 1 on the thing in it."""
+
+
+def identity_of(locator: Locator) -> str:
+    """One that has an `identity` is not asked the same thing twice."""
+    return getattr(locator, "identity", "")

@@ -11,7 +11,7 @@ from ...common.boxes import FRAME, Box
 from ...common.job import Job
 from ...common.memory import Memory, fingerprint
 from ...common.shapes import Shape
-from .locator import Locator, Outliner
+from .locator import Locator, Outliner, identity_of
 
 # A box hugs its thing, and may miss its hair.
 _OVERHANG = 0.08
@@ -70,7 +70,7 @@ def outlines(
 ) -> list[Outline]:
     if not isinstance(locator, Outliner):
         return list(map(Outline.of_box, boxes))
-    identity = getattr(locator, "identity", "")
+    identity = identity_of(locator)
     picture = identity, fingerprint(image)
     known = {box: own for box in boxes if (own := _traced.get((picture, box)))}
     if missing := [box for box in dict.fromkeys(boxes) if box not in known]:

@@ -1,9 +1,11 @@
 """The ways of asking an MLLM about a check."""
 
+from ...common.boxes import Box
 from ...common.mllm import Question
 from ..checks.check import Check
-from ..checks.english import Noun, indefinite
+from ..checks.nouns import Noun, indefinite
 
+_CROP_MARGIN = 0.15
 _OPPOSITES = {
     "to the left of": "to the right of",
     "to the right of": "to the left of",
@@ -18,9 +20,19 @@ _OPPOSITES = {
 }
 
 
+def crop_around(box: Box) -> Box:
+    return box.grown(_CROP_MARGIN)
+
+
+def on_its_crop(check: Check) -> Check:
+    """There, "the second sign" is only "the sign"."""
+    return Check.of(check.claim.on_its_crop)
+
+
 def how_many(noun: Noun) -> Question:
     """In GenEval2's words, so that its score needs no question of its own."""
-    return Question(f"How many {noun.many} are in the image?", "number")
+    where = f"on {noun.owner.the}" if noun.owner else "in the image"
+    return Question(f"How many {noun.many} are {where}?", "number")
 
 
 def is_there(noun: Noun) -> Question:
@@ -44,7 +56,7 @@ def openly(check: Check) -> Question | None:
     """With nothing in it for a model to agree with."""
     claim = check.claim
     if claim.kind == "text":
-        bearer = f"the {claim.subject.text}" if claim.subject else "the image"
+        bearer = claim.subject.the if claim.subject else "the image"
         return Question(f"What text is written on {bearer}?", "words")
     if claim.subject and claim.kind == "count":
         return how_many(claim.subject)
@@ -56,13 +68,11 @@ def otherwise(check: Check) -> Question | None:
     claim = check.claim
     if claim.subject and claim.kind in ("present", "absent"):
         return how_many(claim.subject)
-    if claim.subject and claim.kind == "attribute":
+    if claim.subject and claim.kind == "attribute" and not claim.subject.is_particular:
         return Question(
             f"Does the image show {claim.subject.text} that {'are' if claim.subject.is_plural else 'is'} {claim.value}?"
         )
     if claim.subject and claim.other and claim.value in _OPPOSITES:
         verb = "Are" if claim.other.is_plural else "Is"
-        return Question(
-            f"{verb} the {claim.other.text} {_OPPOSITES[claim.value]} the {claim.subject.text}?"
-        )
+        return Question(f"{verb} {claim.other.the} {_OPPOSITES[claim.value]} {claim.subject.the}?")
     return None

@@ -60,9 +60,9 @@ SMALL_MLLM = Reliability(
 DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
 _EVERY_WAY: dict[str, Any] = {own.name: _NEVER for own in fields(Reliability) if own.type is Rates}
 EXACT = Reliability(**_EVERY_WAY, counting=0.99)
-_BY_GRADE = {"small": SMALL_MLLM, "exact": EXACT, "mllm": MLLM}
+BY_GRADE = {"small": SMALL_MLLM, "exact": EXACT, "mllm": MLLM}
 
 
-def reliability_of(witness: Any, usual: Reliability) -> Reliability:
-    """A witness may name its `grade`."""
-    return _BY_GRADE.get(getattr(witness, "grade", ""), usual)
+def of_locator(locator: object) -> Reliability:
+    """One that is no detector may name its `grade`, as a judge does."""
+    return BY_GRADE.get(getattr(locator, "grade", ""), DETECTOR)

@@ -12,7 +12,7 @@ from ...common.boxes import FRAME, Box, Boxes
 from ...common.job import Job
 from ...common.pictures import to_pil
 from ...common.shapes import Shape
-from ..checks.english import Noun
+from ..checks.nouns import Noun
 from .locator import Locator, Outliner
 from .outlines import Outline, outlines
 

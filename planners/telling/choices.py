@@ -11,7 +11,7 @@ from ...common.mllm import UnreadableError
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..checks.notation import read_checks
-from ..loop.matching import mends
+from ..checks.steps import uncovered
 from ..loop.state import Run
 from ..plan import MAX_INSTRUCTION, Plan
 
@@ -124,8 +124,7 @@ def _corrected_checklist(checklist: Checklist, corrections: Mapping[str, str]) -
 def _corrected_plan(run: Run, choices: Choices) -> Plan:
     if run.checker and run.plan.is_from_checks:  # A step goes with the check that it was made of.
         changed = [c for c in run.checker.checklist.checks if c.question in choices.checks]
-        standing = (step for step in run.plan.steps if not any(mends(step, c) for c in changed))
-        return replace(run.plan, steps=tuple(standing))
+        return replace(run.plan, steps=tuple(uncovered(run.plan, changed)))
     corrected = (choices.steps.get(step, step).strip() for step in run.plan.steps)
     return replace(run.plan, steps=tuple(filter(None, corrected)))
 

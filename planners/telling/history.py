@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common import sheets
-from ..loop import matching
+from ..checks.steps import uncovered
 from ..loop.kept import KeptPicture
 from ..loop.state import Action, Attempt, Run
 from ..loop.steering import untried_steps
@@ -91,9 +91,10 @@ def report(run: Run) -> dict[str, Any]:
         return told
     return told | {
         "scores": [round(score, 3) for score in scores(run)],
+        "unchecked": not run.checks,
         "still_wrong": still_wrong(run),
         "unsure": unsure(run),
-        "plan_steps_with_no_check": matching.uncovered(run.plan, run.checker.checklist.checks),
+        "plan_steps_with_no_check": uncovered(run.plan, run.checker.checklist.checks),
         "plan_steps_not_tried": untried_steps(run),
     }
 
@@ -137,8 +138,8 @@ def _tile(run: Run, index: int) -> sheets.Tile:
     if run.checker and attempt.action and attempt.action.source is not None:
         title += f" of {attempt.action.source}"
     if run.checker and index == run.chosen:
-        is_right = not run.error and not still_wrong(run)
-        title += ": chosen" if is_right else ": best so far"
+        is_right = bool(run.checks) and not run.error and not still_wrong(run)
+        title += ": chosen" if is_right else ": best so far" if run.checks else ": unchecked"
         frame = sheets.GOOD if is_right else sheets.DOUBTFUL
     elif run.checker and index and index in run.kept:
         title += ": kept"

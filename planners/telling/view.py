@@ -34,6 +34,7 @@ def view(run: Run) -> dict[str, Any]:
         "status": history.status(run) if run.attempts else "Waiting",
         "prompt_tag": prompt_tag(run),
         "is_done": is_done,
+        "is_unchecked": bool(run.checker) and not run.checks,
         "has_failed": bool(run.error),
         "is_out_of_budget": run.reason.startswith(BUDGET_SPENT),
         "is_stopped": run.reason.startswith(STOPPED),

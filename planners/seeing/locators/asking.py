@@ -1,6 +1,7 @@
 """An MLLM that was trained to give boxes, such as Qwen3-VL or Gemini."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,11 +11,15 @@ from PIL import Image
 from ....common import markup
 from ....common.boxes import Box, distinct
 from ....common.job import Job
+from ....common.judge import as_judge
 from ....common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from ... import prompts
-from ...checks.english import Noun
+from ...english.grammar import noun
 
-_SCALE = 1000
+_SCALE, _MOST_BOXES = 1000, 100
+# A model boxes best in the form that it was trained on.
+_X_FIRST = "bbox_2d", "[left, top, right, bottom]"
+_Y_FIRST = "box_2d", "[ymin, xmin, ymax, xmax]"
 
 
 def _box(record: dict[str, Any]) -> Box:
@@ -24,24 +29,31 @@ def _box(record: dict[str, Any]) -> Box:
         else:
             left, top, right, bottom = map(float, record["bbox 2d"])
     except (KeyError, TypeError, ValueError):
-        raise UnreadableError("An object has no bbox_2d of four numbers.") from None
-    if not (0 <= left < right <= _SCALE and 0 <= top < bottom <= _SCALE and max(right, bottom) > 1):
+        raise UnreadableError("An object has no box of four numbers.") from None
+    is_in_shares = 0 < max(right, bottom) <= 1
+    if is_in_shares or not (0 <= left <= right <= _SCALE and 0 <= top <= bottom <= _SCALE):
         raise UnreadableError(f"A box is not left, top, right, bottom from 0 to {_SCALE}.")
     return Box(left / _SCALE, top / _SCALE, right / _SCALE, bottom / _SCALE)
 
 
+def _records(reply: str) -> Iterator[dict[str, Any]]:
+    values = markup.every_json(markup.visible(reply))
+    for value in values or [None]:
+        items = value.get("objects", [value]) if isinstance(value, dict) else value
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            raise UnreadableError("It has no JSON list of objects.")
+        yield from map(markup.fields, items)
+
+
 def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
-    data = markup.find_json(markup.visible(reply))
-    items = data.get("objects", [data]) if isinstance(data, dict) else data
-    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise UnreadableError("It has no JSON list of objects.")
-    found: dict[str, list[Box]] = {subject: [] for subject in subjects}
-    for record in map(markup.fields, items):
-        label = Noun(str(record.get("label") or "").strip() or "nothing").key
-        if label not in found:
-            raise UnreadableError(f"It has the label {label[:40]!r}, which was not asked for.")
-        found[label].append(_box(record))
-    return {subject: distinct(boxes[:100]) for subject, boxes in found.items()}
+    """A box with no area is a model's way of saying none, and a stray label is some other thing."""
+    found: dict[str, list[Box]] = defaultdict(list)
+    for record in _records(reply):
+        label = str(record.get("label") or "").strip().lower() or "nothing"
+        found[label if label in subjects else noun(label).name].append(_box(record))
+    if found and found.keys().isdisjoint(subjects):
+        raise UnreadableError(f"It has the label {min(found)[:40]!r}, which was not asked for.")
+    return {subject: distinct(found[subject][:_MOST_BOXES]) for subject in subjects}
 
 
 @dataclass(frozen=True)
@@ -52,14 +64,19 @@ class AskingLocator:
 
     @property
     def identity(self) -> str:
-        own = getattr(self.mllm, "identity", "")
+        own = as_judge(self.mllm).identity
         return own and f"boxes from {own}"
+
+    def is_judge(self, mllm: MLLM) -> bool:
+        return mllm is self.mllm or "" != as_judge(mllm).identity == as_judge(self.mllm).identity
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
         if not subjects:
             return {}
-        box = {"type": "array", "items": {"type": "integer"}}
-        thing = record_of(label={"type": "string", "enum": list(subjects)}, bbox_2d=box)
+        name, edges = _Y_FIRST if as_judge(self.mllm).boxes_y_first else _X_FIRST
+        box = {name: {"type": "array", "items": {"type": "integer"}}}
+        thing = record_of(label={"type": "string", "enum": list(subjects)}, **box)
         form = record_of(objects={"type": "array", "items": thing})
-        request = Message("user", prompts.LOCATE.format(subjects=", ".join(subjects)), image, form)
+        text = prompts.LOCATE.format(subjects=", ".join(subjects), box=f'"{name}": {edges}')
+        request = Message("user", text, image, form)
         return ask(self.mllm.reply, [request], partial(read_boxes, subjects=subjects), job)

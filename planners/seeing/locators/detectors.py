@@ -37,6 +37,11 @@ _COCO_NAMES = {
     "hydrant": "fire hydrant",
     "mug": "cup",
 }
+# COCO lists these among its 91 labels and never marked one, so its detectors never find them.
+_NEVER_MARKED = {
+    *("street sign", "hat", "shoe", "eye glasses", "plate", "mirror"),
+    *("window", "desk", "door", "blender", "hair brush"),
+}
 _MOST_BOXES = 100
 
 
@@ -112,6 +117,8 @@ class Detector:
             self._run(image), threshold=self.threshold
         )
         classes = {name.lower(): label for label, name in self.model.config.id2label.items()}
+        if classes.keys() >= _NEVER_MARKED:
+            classes = {name: classes[name] for name in classes if name not in _NEVER_MARKED}
         scores, labels, corners = (seen[part].cpu() for part in ("scores", "labels", "boxes"))
         found = {
             name: _boxes(scores * (labels == label), corners, 0) for name, label in classes.items()
@@ -132,9 +139,9 @@ class Detector:
         queries = [f"a photo of a {subject}" for subject in subjects]
         outputs = self._run(square, text=[queries], truncation=True)
         corners = self._corners(outputs) * side / torch.tensor([*image.size, *image.size])
-        scores = outputs.logits[0].float().sigmoid().cpu()
+        scores, best = outputs.logits[0].float().sigmoid().cpu().max(-1)
         return {
-            subject: _boxes(scores[:, n], corners, self.threshold)
+            subject: _boxes(scores.where(best == n, 0), corners, self.threshold)
             for n, subject in enumerate(subjects)
         }
 

@@ -6,33 +6,48 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.markup import QUOTATION
-from .style_words import TRIGGER_WORDS
+from .lexicon import TRIGGER_WORDS
 
 _LORA = re.compile(r"<[^<>\n]{1,200}>|\bembedding:\S+")
-_MACHINERY = re.compile(r"\b(?:BREAK|AND)\b|(?<!\S)--\w+(?: [\w:.]+)?|__[\w/]+__|https?://\S+")
-_WEIGHT = re.compile(r":\s*-?\d*\.?\d+\s*(?=[)\]])|::-?[\d.]*")
-_BOORU_COUNT = re.compile(r"\b([1-6])(girl|boy)s?\b")
+_MACHINERY = re.compile(r"\bAND\b|(?<!\S)--\w+(?: [\w:.]+)?|__[\w/]{1,80}__|https?://\S+")
+# What is not wanted, or only perhaps: a negative prompt, a weight below zero, one of several.
+_UNWANTED = re.compile(
+    r"\bnegative(?:[ _]prompt)? ?:.*|\([^()]{1,200}: ?-[\d.]{1,8}\)|\{[^{}|]{0,200}\|[^{}]{0,400}\}",
+    re.I | re.S,
+)
+_BANNED = re.compile(r"(?<!\S)--no ((?:(?! --).){1,400})")
+_WEIGHT = re.compile(r": ?-?[\d.]{1,8} ?(?=[)\]])|::-?[\d.]{0,8}")
+_BOORU_COUNT = re.compile(r"\b([1-6])(\+?)(girl|boy|other)(s?)\b")
+_NEGATIVE_KEY = re.compile("negative|avoid|exclu|forbid|without|^no_|^not?$", re.I)
 _TOKEN = re.compile(r"[A-Za-z0-9][\w'’./:-]*(?<![.:'’])", re.A)
 _LONGEST_QUOTATION = 120
 
 
 def _strings(data: Any) -> list[str]:
     if isinstance(data, dict):
-        data = list(data.values())
+        data = [value for key, value in data.items() if not _NEGATIVE_KEY.search(key)]
     if isinstance(data, list):
         return [text for part in data for text in _strings(part)]
     return [data] if isinstance(data, str) else []
 
 
+def wanted_part(prompt: str) -> str:
+    """Of a prompt that is JSON, its values. Without what it says is not wanted."""
+    with suppress(ValueError, RecursionError):  # A prompt in quotation marks is JSON too.
+        prompt = "\n".join(_strings(json.loads(prompt)))
+    return _UNWANTED.sub(" ", prompt)
+
+
 def _is_tag(token: str) -> bool:
     """As score_9, 35mm, f/1.8 and p3r5on are, and 3 is not."""
-    mixes = bool(re.search(r"\d", token)) and not re.fullmatch(r"\d{1,2}", token)
+    mixes = bool(re.search(r"\d", token)) and not re.fullmatch(r"\d{1,3}(?:-[a-z-]+)?", token)
     return mixes or token.lower() in TRIGGER_WORDS
 
 
 def triggers(prompt: str) -> list[str]:
     """What a rewritten prompt must keep letter for letter, for the model to act as it did."""
-    outside = _LORA.sub(" ", _WEIGHT.sub("", prompt))
+    prompt = wanted_part(prompt)
+    outside = _BOORU_COUNT.sub(" ", _LORA.sub(" ", _WEIGHT.sub("", prompt)))
     odd = [
         token
         for token in _TOKEN.findall(outside)
@@ -40,13 +55,19 @@ def triggers(prompt: str) -> list[str]:
         or "_" in token
         or re.search("[a-z][A-Z]|^[A-Z]{3,}$", token)
     ]
-    return list(dict.fromkeys([*_LORA.findall(prompt), *odd]))
+    return list(dict.fromkeys([*_LORA.findall(prompt), *(own for own in odd if own != "BREAK")]))
+
+
+def _spelt_count(tag: re.Match[str]) -> str:
+    count, is_open, who, plural = tag.groups()
+    return "" if who == "other" else f"{'at least ' if is_open else ''}{count} {who}{plural}"
 
 
 def _plain(text: str) -> str:
     names = {name.lower() for name in re.findall(r"<lora:([^:>]+)", text)}
+    text = _BANNED.sub(lambda banned: f",{banned[1]}".replace(",", ", no "), text)
     text = _WEIGHT.sub("", _MACHINERY.sub(",", _LORA.sub(",", text)))
-    text = _BOORU_COUNT.sub(r"\1 \2", text)
+    text = _BOORU_COUNT.sub(_spelt_count, text)
 
     def kept(token: re.Match[str]) -> str:
         is_loras_name = token[0].lower() in names and not token[0].isalpha()
@@ -57,9 +78,7 @@ def _plain(text: str) -> str:
 
 def without_tags(prompt: str) -> str:
     """Quoted text stays as it is, since it is to be drawn."""
-    with suppress(ValueError, RecursionError):  # Some models take their prompts as JSON.
-        prompt = "\n".join(_strings(json.loads(prompt))) or prompt
-    parts, done = [], 0
+    prompt, parts, done = wanted_part(prompt), [], 0
     for quotation in QUOTATION.finditer(prompt):
         if len(quotation[0]) <= _LONGEST_QUOTATION:
             parts += [_plain(prompt[done : quotation.start()]).replace('"', " "), quotation[0]]

@@ -1,4 +1,4 @@
-"""Which check, if any, a step of a plan is meant to mend."""
+"""Reads a step of a plan: what it acts on, and which check it is meant to mend."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..checks.check import Check
-from ..checks.english import COLOURS, PREPOSITIONS, Noun, singular, words
-from ..plan import Plan
+from ..checks.nouns import Noun
+from .grammar import COLOURS, PREPOSITIONS, head, noun, singular, words
 
 Verb = Literal["add", "remove", "move", "change"]
 _VERBS: dict[Verb, frozenset[str]] = {
@@ -51,18 +51,18 @@ class Step:
         named = [
             w for w in self.acts_on if w not in _FILLER | COLOURS and not w.endswith("er")
         ] or list(self.acts_on)
-        return Noun(named[-1]) if named else None
+        return noun(named[-1]) if named else None
 
-    def adds(self, noun: Noun) -> bool:
-        return _names(self.acts_on if self.verb == "add" else self.brings, noun)
+    def adds(self, thing: Noun) -> bool:
+        return _names(self.acts_on if self.verb == "add" else self.brings, thing)
 
-    def removes(self, noun: Noun) -> bool:
-        return self.verb == "remove" and _names(self.acts_on, noun)
+    def removes(self, thing: Noun) -> bool:
+        return self.verb == "remove" and _names(self.acts_on, thing)
 
 
-def _names(phrase: Sequence[str], noun: Noun) -> bool:
+def _names(phrase: Sequence[str], thing: Noun) -> bool:
     """As its last word: a dog bowl is no dog."""
-    stems = _stems(noun.text)
+    stems = _stems(thing.text)
     return bool(phrase) and set(stems) <= set(phrase) and phrase[-1] == stems[-1]
 
 
@@ -75,14 +75,16 @@ def mends(text: str, check: Check) -> bool:
     if claim.subject is None or claim.kind == "other":
         asked = set(_stems(check.question)) - _FILLER
         return set() < asked <= step.stems and step.verb != "remove"
-    is_about = claim.subject.head in step.acts_on
+    is_about = head(claim.subject.text) in step.acts_on
     match claim.kind:
         case "present":
             return step.adds(claim.subject)
         case "absent":
             return step.removes(claim.subject)
         case "count":
-            restates = claim.subject.head in step.stems and bool({"number", "exactly"} & step.stems)
+            restates = head(claim.subject.text) in step.stems and bool(
+                {"number", "exactly"} & step.stems
+            )
             return restates or step.adds(claim.subject) or step.removes(claim.subject)
         case "attribute":
             has_value = _stems(claim.value)[-1] in step.stems
@@ -91,18 +93,5 @@ def mends(text: str, check: Check) -> bool:
             )
         case "position":
             places = step.verb == "move" or (step.verb == "add" and step.acts_on[:1] == ("the",))
-            return places and any(noun.head in step.acts_on for noun in claim.nouns)
+            return places and any(head(own.text) in step.acts_on for own in claim.nouns)
     return is_about and set(_stems(claim.value)) <= step.stems
-
-
-def steps_for(steps: Sequence[str], check: Check) -> list[str]:
-    return [step for step in steps if mends(step, check)]
-
-
-def match_steps(steps: Sequence[str], checks: Sequence[Check]) -> dict[int, str]:
-    """For each check, the first step that would mend it."""
-    return {index: own[0] for index, check in enumerate(checks) if (own := steps_for(steps, check))}
-
-
-def uncovered(plan: Plan, checks: Sequence[Check]) -> list[str]:
-    return [step for step in plan.steps if not any(mends(step, check) for check in checks)]

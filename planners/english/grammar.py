@@ -1,9 +1,9 @@
 """As much English as checks need: numbers, plurals, and the words for looks and places."""
 
 import re
-from dataclasses import dataclass
 
 from ...common.mllm import NUMBER_WORDS
+from ..checks.nouns import Noun
 
 
 def words(text: str) -> frozenset[str]:
@@ -18,6 +18,9 @@ PATTERNS = words("wooden metallic spotted striped checkered chequered sparkling 
 PREPOSITIONS = words("""in on at by with without to from into onto under over above below behind beside
     between inside outside near next beneath underneath against across along around through among
     atop toward towards like as for within during amid past upon""")
+NOUNS_IN_ING = words("""building painting drawing ceiling clothing ring king wing string swing spring
+    earring dumpling duckling pudding railing awning lighting morning evening icing stocking sibling
+    lightning wedding dining viking thing""")
 
 # Each relation by its spellings. The first is the one that we write.
 RELATIONS = {
@@ -62,7 +65,15 @@ _IRREGULAR = dict(
     bus:buses glass:glasses octopus:octopuses lens:lenses cookie:cookies pie:pies tie:ties movie:movies
     brownie:brownies hoodie:hoodies beanie:beanies zombie:zombies policeman:policemen
     snowman:snowmen fireman:firemen fisherman:fishermen sheep:sheep fish:fish deer:deer
-    goldfish:goldfish jellyfish:jellyfish moose:moose dice:dice aircraft:aircraft""".split()
+    goldfish:goldfish jellyfish:jellyfish moose:moose dice:dice aircraft:aircraft kiwi:kiwis ski:skis taxi:taxis
+    bikini:bikinis zucchini:zucchinis yeti:yetis corgi:corgis emoji:emojis alibi:alibis
+    martini:martinis khaki:khakis emu:emus menu:menus guru:gurus tutu:tutus gnu:gnus cattle:cattle
+    canvas:canvases atlas:atlases gas:gases axe:axes moustache:moustaches mustache:mustaches
+    quiche:quiches volcano:volcanoes mango:mangoes mosquito:mosquitoes domino:dominoes
+    half:halves hoof:hooves thief:thieves dwarf:dwarves wife:wives bookshelf:bookshelves
+    werewolf:werewolves smoothie:smoothies collie:collies koi:koi samurai:samurai bison:bison
+    salmon:salmon starfish:starfish reindeer:reindeer shoe:shoes lotus:lotuses walrus:walruses
+    businessman:businessmen gentleman:gentlemen spacecraft:spacecraft""".split()
 )
 _SINGULARS = {many: one for one, many in _IRREGULAR.items()}
 
@@ -71,10 +82,6 @@ def number(word: str) -> int | None:
     if word.isascii() and word.isdigit() and len(word) <= 3:
         return int(word)
     return NUMBER_WORDS.index(word.lower()) if word.lower() in NUMBER_WORDS else None
-
-
-def spelt(count: int) -> str:
-    return NUMBER_WORDS[count] if count < len(NUMBER_WORDS) else str(count)
 
 
 def singular(word: str) -> str:
@@ -95,67 +102,32 @@ def plural(word: str) -> str:
     return word + ("es" if re.search(r"(?:s|x|ch|sh)$", word) else "s")
 
 
-def indefinite(noun: str) -> str:
-    return f"{'an' if noun[:1].lower() in ('a', 'e', 'i', 'o', 'u') else 'a'} {noun}"
+def _head_of(parts: list[str]) -> int:
+    """Which word takes the plural: the last before any "of", preposition or participle."""
+    for index, word in enumerate(part.lower() for part in parts[1:]):
+        following = parts[index + 2 : index + 3]
+        is_participle = word.endswith("ing") and word not in NOUNS_IN_ING
+        is_verb = is_participle and following in ([], ["a"], ["an"], ["the"])
+        if word in PREPOSITIONS | {"of", "that", "which"} or is_verb:
+            return index
+        if is_participle and singular(parts[index]) != parts[index]:
+            return index
+    return len(parts) - 1
 
 
-@dataclass(frozen=True)
-class Noun:
-    """A thing as a check names it, without its article: "red cups", "bottle of sauce"."""
+def head(text: str) -> str:
+    """The word that says what it is, in the singular: "cup" for "red cups of tea"."""
+    parts = text.split()
+    return singular(parts[_head_of(parts)]).lower()
 
-    text: str
 
-    @property
-    def _head(self) -> int:
-        """Which word takes the plural: the last before any "of", preposition or participle."""
-        parts = self.text.lower().split()
-        ends = (
-            index
-            for index, word in enumerate(parts)
-            if index
-            and (
-                word in PREPOSITIONS | {"of", "that", "which"}
-                or (
-                    word.endswith("ing")
-                    and parts[index + 1 : index + 2] in (["a"], ["an"], ["the"])
-                )
-            )
-        )
-        return next(ends, len(parts)) - 1
-
-    def _with_head(self, word: str) -> str:
-        parts = self.text.split()
-        parts[self._head] = word
-        return " ".join(parts)
-
-    @property
-    def head(self) -> str:
-        return singular(self.text.split()[self._head]).lower()
-
-    @property
-    def is_plural(self) -> bool:
-        return self.one != self.text
-
-    @property
-    def one(self) -> str:
-        return self._with_head(singular(self.text.split()[self._head]))
-
-    @property
-    def many(self) -> str:
-        return (
-            self.text if self.is_plural else self._with_head(plural(self.text.split()[self._head]))
-        )
-
-    @property
-    def key(self) -> str:
-        """The same for "Ducks" and "duck"."""
-        return self.one.lower()
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether it only names a thing. A detector would find any cup for "cup on the table"."""
-        parts = self.text.lower().split()
-        return len(parts) <= 5 and not set(parts) & (PREPOSITIONS | {"a", "an", "the", "and", "or"})
-
-    def counted(self, count: int) -> str:
-        return self.one if count == 1 else self.many
+def noun(text: str) -> Noun:
+    """From its words, without an article."""
+    parts = text.split()
+    at = _head_of(parts)
+    is_plural = singular(parts[at]) != parts[at]
+    words = singular(parts[at]), parts[at] if is_plural else plural(parts[at])
+    one, many = (" ".join([*parts[:at], word, *parts[at + 1 :]]) for word in words)
+    small = PREPOSITIONS | {"a", "an", "the", "and", "or"}
+    is_plain = len(parts) <= 5 and small.isdisjoint(text.lower().split())
+    return Noun(text, one, many, is_plural, is_plain)

@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 
-from ...common.mllm import UnreadableError
-from .checklist import Checklist
-from .phrases import CREDIT, from_phrases
-from .prompt_text import triggers
+from .clauses import CREDIT, clauses_of
+from .lexicon import CHINESE_STYLE
+from .prompt_text import triggers, wanted_part, without_tags
 
 # Up to a comma or a full stop, but whole brackets, tags and quotations.
 _CLAUSE = re.compile(r'(?:\([^()]*\)|<[^<>]*>|"[^"]*"|\.(?=\d)|[^,;.\n，。；、])+')
@@ -21,8 +18,11 @@ _LEADING_STYLE = re.compile(rf"(?:an? )?(?P<style>(?:{_MEDIA})(?: (?:{_MEDIA})){
 
 
 def _names_nothing(text: str) -> bool:
-    with suppress(UnreadableError):  # It has no words at all.
-        return not from_phrases(text).checks
+    """A word that we don't know may be a thing, so all of it must be known for style."""
+    for clause, found in clauses_of(without_tags(text).replace("BREAK", "")):
+        is_unread = not (found or clause.isascii() or any(word in clause for word in CHINESE_STYLE))
+        if is_unread or not all(own.words and own.is_style for own in found):
+            return False
     return True
 
 
@@ -46,7 +46,7 @@ def setting_of(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     after: list[str] = []
     # None until a clause names a subject.
     lead_in: str | None = None
-    for clause in filter(None, map(str.strip, _CLAUSE.findall(prompt))):
+    for clause in filter(None, map(str.strip, _CLAUSE.findall(wanted_part(prompt)))):
         is_concept = any(concept.casefold() in clause.casefold() for concept in concepts)
         if not is_concept and _names_nothing(clause):
             (before if lead_in is None else after).append(clause)
@@ -60,7 +60,3 @@ def setting_of(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     if lead_in is None:
         return "", ""
     return ", ".join([*before, lead_in]), ", ".join(["", *after])
-
-
-def with_style(checklist: Checklist) -> Checklist:
-    return replace(checklist, style=setting_of(checklist.prompt))

@@ -1,0 +1,87 @@
+"""The one way in which a judge is asked, and the adapter for those that offer less."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, get_args
+
+from PIL import Image
+
+from .job import Job
+from .mllm import Answer, Answerer, Message, Question, Sampling
+
+Grade = Literal["small", "mllm", "exact"]
+
+
+class Judge(Protocol):
+    # Decides how far it is believed, and whether it is asked to write.
+    grade: Grade
+    # Whether each picture that it is shown costs money.
+    is_metered: bool
+    # False for one that knows only yes and no.
+    answers_openly: bool
+    # Changes with anything that could change its answers. With none, none are remembered.
+    identity: str
+    sampling: Sampling
+
+    @property
+    def boxes_y_first(self) -> bool:
+        """Whether it was trained to give boxes with y before x, as Gemini was."""
+
+    @property
+    def concurrency(self) -> int:
+        """How many requests it takes at once."""
+
+    def reply(self, conversation: Sequence[Message], job: Job) -> str:
+        """The next message, whole. One that was cut off is an error."""
+
+    def answer(
+        self, image: Image.Image, questions: Sequence[Question], job: Job
+    ) -> Sequence[Answer]: ...
+
+
+@dataclass(frozen=True)
+class _OnDemand(Sequence[Answer]):
+    """A judge that has only `look` pays by the question, so each is asked when it is needed."""
+
+    yes: Answerer
+    questions: Sequence[Question]
+
+    def __len__(self) -> int:
+        return len(self.questions)
+
+    def __getitem__(self, index: Any) -> Any:
+        chance = self.yes(self.questions[index].text)
+        return {"yes": chance, "no": 1 - chance}
+
+
+class _Adapted:
+    def __init__(self, mllm: Any) -> None:
+        self.mllm, self.answers_openly = mllm, hasattr(mllm, "answer")
+        named: Any = getattr(mllm, "grade", "")
+        self.grade: Grade = named if named in get_args(Grade) else "mllm"
+        self.is_metered: bool = getattr(mllm, "is_metered", False)
+        self.identity: str = getattr(mllm, "identity", "")
+        self.sampling: Sampling = getattr(mllm, "sampling", Sampling())
+
+    @property
+    def boxes_y_first(self) -> bool:
+        return getattr(self.mllm, "boxes_y_first", False)
+
+    @property
+    def concurrency(self) -> int:
+        return int(self.mllm.concurrency)
+
+    def reply(self, conversation: Sequence[Message], job: Job) -> str:
+        return str(self.mllm.reply(conversation, job))
+
+    def answer(
+        self, image: Image.Image, questions: Sequence[Question], job: Job
+    ) -> Sequence[Answer]:
+        if self.answers_openly:
+            return list(self.mllm.answer(image, questions, job))
+        return _OnDemand(self.mllm.look(image, [own.text for own in questions], job), questions)
+
+
+def as_judge(mllm: Any) -> Judge:
+    """Takes a `Judge`, or an `MLLM` with as much of one as it cares to have."""
+    return mllm if isinstance(mllm, _Adapted) else _Adapted(mllm)

@@ -1,0 +1,142 @@
+"""Finds the things that an English clause mentions, by its small words alone."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...common.markup import QUOTATION
+from . import grammar
+from .grammar import COLOURS, MATERIALS, NOUNS_IN_ING, PATTERNS, PREPOSITIONS, SHADES, words
+from .lexicon import PARTS, STYLE_ADJECTIVES, STYLE_NOUNS, THINGS
+
+Aspect = Literal["colour", "material", "other"]
+_TOKEN = re.compile(rf"{QUOTATION.pattern}|[^\W_]+(?:['’-][^\W_]+)*")
+_DETERMINERS = words("""a an the another no any some several many his her its their my your this these
+    those each other it's it’s""")
+_FUNCTION_WORDS = PREPOSITIONS | words("""of and or but while that which who whose where when is are
+    was were be been being has have had wears wear holds hold sits sit stands stand lies lie rests
+    rest says say reads read there it he she they we you i him them not nor then also so than up down
+    out off away made shows show features feature include includes keep make change replace add
+    remove create generate use maintain preserve turn should must can will all both only just let put
+    more few always before after least most exactly together""")
+# Things that are named by a colour or a material, and need not have it.
+_COMPOUNDS = re.compile(
+    r"orange (?:tree|juice|peel|slice|grove|blossom)|black hole|blue (?:whale|jay|cheese)|red (?:panda|fox|wine)"
+    r"|green (?:tea|bean|onion)|white (?:wine|shark)|golden (?:retriever|hour|gate)|stone age|full moon"
+)
+_LIGHTS = re.compile(r"(?:traffic|street|stop|fairy|christmas) lights?$")
+_ADJECTIVE_ENDINGS = tuple("ed ful ous ic ive less ish ward ial ual ional cent ffy".split())
+_CONTAINERS = words(
+    "cup glass bottle bowl plate slice piece bag box jar mug bouquet basket loaf can pot"
+)
+
+
+@dataclass
+class Mention:
+    # The words between the last mention and this one.
+    link: list[str]
+    determiner: str = ""
+    count: int | None = None
+    words: list[str] = field(default_factory=list)
+    # Set in place of words.
+    quotation: str = ""
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+    @property
+    def head(self) -> str:
+        return grammar.head(self.text) if self.words else ""
+
+    @property
+    def is_style(self) -> bool:
+        if self.head in THINGS or _LIGHTS.search(self.text.lower()):
+            return False
+        last = self.words[-1].lower()
+        is_adjective = _is_modifier(last) or (last.endswith(_ADJECTIVE_ENDINGS) and len(last) > 4)
+        is_named = not STYLE_NOUNS.isdisjoint([self.head, last, last.rpartition("-")[2]])
+        return (is_adjective and last not in ("orange", "glass")) or is_named
+
+    def split(self) -> tuple[list[tuple[Aspect, str]], str]:
+        """Its looks, and the thing itself."""
+        lower = [word.lower() for word in self.words]
+        looks, start = list[tuple[Aspect, str]](), 0
+        for index, word in enumerate(
+            lower[: (lower.index("of") if "of" in lower else len(lower)) - 1]
+        ):
+            if _COMPOUNDS.match(" ".join(lower[index : index + 2])):
+                return looks, " ".join(self.words[index:])
+            if word in COLOURS:
+                is_shaded = index > 0 and lower[index - 1] in SHADES
+                looks.append(("colour", f"{lower[index - 1]} {word}" if is_shaded else word))
+            elif word in MATERIALS | PATTERNS:
+                looks.append(("material" if word in MATERIALS else "other", word))
+            else:
+                continue
+            start = index + 1
+        *rest, last = self.words[start:]
+        naming = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
+        return looks, " ".join([*naming[-3:], last])
+
+
+def _is_style_word(word: str) -> bool:
+    last = word.lower().rpartition("-")[2]
+    return word.lower() in STYLE_ADJECTIVES or last in STYLE_ADJECTIVES | STYLE_NOUNS
+
+
+def _is_modifier(word: str) -> bool:
+    known = COLOURS, SHADES, MATERIALS, PATTERNS, STYLE_ADJECTIVES
+    return any(word.rpartition("-")[2] in own or word in own for own in known)
+
+
+def _continues(mention: Mention, word: str, following: str) -> bool:
+    """Whether a word belongs to the phrase so far, or is the verb or the link after it."""
+    last = mention.words[-1].lower() if mention.words else ""
+    if word == "and":
+        return last in COLOURS and following in COLOURS
+    if word == "of":
+        is_content = following.isalpha() and following not in _FUNCTION_WORDS | _DETERMINERS
+        is_container = grammar.singular(last) in _CONTAINERS
+        return is_container and is_content and grammar.number(following) is None
+    if word in _FUNCTION_WORDS or word in _DETERMINERS or grammar.number(word) is not None:
+        return False
+    is_known = grammar.singular(word) in THINGS or word in NOUNS_IN_ING or word in PATTERNS
+    is_verbal = word.endswith(("ly", "ing")) or (word.endswith("ed") and len(word) > 4)
+    if not last or last == "of":
+        return bool(last or mention.determiner or mention.count) or is_known or not is_verbal
+    if _is_modifier(last) and last not in ("orange", "light"):
+        return True
+    # After a thing that we know, a word that we don't is more often a verb than the rest of a name.
+    is_named = grammar.singular(word) in STYLE_NOUNS | PARTS or word in COLOURS
+    if grammar.singular(last) in THINGS | PARTS and not (is_known or is_named):
+        return following in ("", "and", "with", "of") and not (is_verbal or word.endswith("s"))
+    is_one = mention.determiner in ("a", "an", "another") or mention.count == 1
+    is_verb = grammar.singular(word) != word and (is_one or following in _DETERMINERS)
+    has_ended = grammar.singular(last) != last and not last.endswith(("'s", "’s"))
+    return not (is_verb or has_ended or (is_verbal and not is_known))
+
+
+def mentions(clause: str) -> Iterator[Mention]:
+    tokens, current = [found[0] for found in _TOKEN.finditer(clause)], Mention([])
+    for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
+        word, is_quotation = token.lower(), bool(QUOTATION.fullmatch(token))
+        if not is_quotation and _continues(current, word, following.lower()):
+            current.words.append(token)
+            continue
+        if current.words:
+            yield current
+            current = Mention([])
+        if is_quotation:
+            if text := token[1:-1].strip():
+                yield Mention(current.link, quotation=text)
+            current = Mention([])
+        elif word in _DETERMINERS:
+            current.determiner = word
+        elif grammar.number(word) is not None:
+            current.count = grammar.number(word)
+        else:
+            current = Mention([*current.link, *filter(None, [current.determiner]), word])
+    if current.words:
+        yield current
