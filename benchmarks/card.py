@@ -62,6 +62,7 @@ def _graph(case: Case, seed: int) -> Json:
     graph = Graph(json.loads((ROOT / "workflows" / "api" / f"{case.template}.json").read_text()))
     graph.nodes[graph.titled("seed")]["inputs"]["value"] = seed
     _put_between(graph, "GraPEClipMLLM", "CardJudge", is_kept=not case.is_hosted)
+    _put_between(graph, "GraPESam3Locator", "CardLocator", is_kept=False)
     _put_between(graph, "GraPEMakeEditor", "CardEditor")
     for inputs in (node["inputs"] for node in graph.nodes.values()):
         inputs["unlike_any_other"] = uuid.uuid4().hex  # Nothing comes from an earlier case.

@@ -15,31 +15,45 @@ from ..evaluation.intervals import estimate, gain
 from ..planners.loop.run import advance, start
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
+from ..planners.repairs.proposal import Tools
 from ..planners.seeing.reliability import Rates
 from ..planners.styles import plan_by_checklist
 from .measuring import progress, table
 from .simulation import methods, scenes
-from .simulation.methods import BUDGET, Case, Result, Setting
-from .simulation.witnesses import Errors
+from .simulation.methods import BUDGET, Case, Looped, Result, Setting
+from .simulation.users import PROMPTS_PER_USER, Errors
 from .world import World, checklist_for, random_prompt
 
-PROMPTS, MINIATURE_PROMPTS = 3000, 100
+PROMPTS, MINIATURE_PROMPTS = 1500, 100
+Methods = Mapping[str, Sequence[Callable[[Case], Result]]]
+_SENTENCES = Looped(tools=Tools())
 # Each baseline gets the setting that a user could have found best for it.
-METHODS: dict[str, list[Callable[[Case], Result]]] = {
+METHODS: Methods = {
     "base": [methods.base],
     "repeated": [methods.repeated],
-    "best_of_n": [methods.looped("best_of_n", confidence) for confidence in (0.8, 1.0)],
+    "best_of_n": [Looped("best_of_n", confidence) for confidence in (0.8, 1.0)],
     "yes_no": [methods.yes_no],
-    "checked": [methods.looped("checked")],
+    "rewrites": [Looped(tools=Tools(edits=False))],
+    "sentences": [_SENTENCES],
+    "checked": [Looped()],
 }
+STAYING: Methods = {
+    "base": [methods.base],
+    "sentences": [replace(_SENTENCES, budget=3, may_redraw=False)],
+    "checked": [Looped(budget=3, may_redraw=False)],
+}
+_FEWER: Methods = {name: METHODS[name] for name in ("base", "sentences", "checked")}
 _GUESS = Rates(0.45, 0.45)
-_NEAR_CHANCE = Errors(_GUESS, _GUESS, _GUESS, _GUESS, mllm_counts_right=0.35)
+_NEAR_CHANCE = Errors(_GUESS, _GUESS, _GUESS, _GUESS, mllm_counts_right=(0.35, 0.35))
 OTHER_SETTINGS = {
-    "Witnesses that err together": Setting(Errors(are_shared=True)),
+    **{
+        f"A painter that keeps {share:.0%}": Setting(painter_keeps=share) for share in (0.9, 0.4, 0)
+    },
+    "Witnesses that always err together": Setting(Errors(together=1)),
+    "Witnesses that never err together": Setting(Errors(together=0)),
     "No locator": Setting(has_locator=False),
-    "An MLLM near chance": Setting(_NEAR_CHANCE),
-    "An MLLM near chance, and no locator": Setting(_NEAR_CHANCE, has_locator=False),
-    "No putting back": Setting(puts_back=False),
+    "A judge near chance": Setting(_NEAR_CHANCE),
+    "A judge near chance, and no locator": Setting(_NEAR_CHANCE, has_locator=False),
 }
 _KINDS = ("count", "attribute", "position")
 
@@ -97,11 +111,25 @@ def _report(title: str, outcomes: Mapping[str, Sequence[Outcome]], by_kind: bool
     }
 
 
-def compare(title: str, setting: Setting, prompt_seeds: Sequence[int]) -> dict[str, Any]:
-    cases, outcomes = [Case(scenes.Prompt.drawn(seed), setting) for seed in prompt_seeds], {}
-    for name, variants in METHODS.items():
-        tried = ([_outcome(case, method) for case in progress(cases, name)] for method in variants)
-        outcomes[name] = max(tried, key=lambda own: sum(outcome.right for outcome in own))
+def _outcomes(case: Case, chosen: Methods) -> dict[str, list[Outcome]]:
+    return {name: [_outcome(case, method) for method in own] for name, own in chosen.items()}
+
+
+def compare(
+    title: str, setting: Setting, seed: int, prompts: int, chosen: Methods
+) -> dict[str, Any]:
+    cases = [
+        Case(
+            scenes.Prompt.drawn(seeds.derive(seed, "loop", number)),
+            setting,
+            seeds.derive(seed, "user", number // PROMPTS_PER_USER),
+        )
+        for number in range(prompts)
+    ]
+    played, outcomes = [_outcomes(case, chosen) for case in progress(cases, title)], {}
+    for name in chosen:
+        variants = zip(*(own[name] for own in played), strict=True)
+        outcomes[name] = max(variants, key=lambda own: sum(outcome.right for outcome in own))
     return _report(title, outcomes, by_kind=True)
 
 
@@ -136,12 +164,13 @@ def _miniature(policy: str, seed: int) -> Outcome:
 
 
 def run(seed: int, full: bool) -> dict[str, Any]:
-    prompt_seeds = [seeds.derive(seed, "loop", number) for number in range(PROMPTS)]
-    figures = compare("The assumed world", Setting(), prompt_seeds)
+    figures = compare("The assumed world", Setting(), seed, PROMPTS, METHODS)
+    staying = compare("A budget of 3, and no new pictures", Setting(), seed, PROMPTS, STAYING)
+    figures["staying"] = {name: staying["right"][name] for name in ("sentences", "checked")}
     if full:
         for title, setting in OTHER_SETTINGS.items():
-            compare(title, setting, prompt_seeds[:600])
-        few = prompt_seeds[:MINIATURE_PROMPTS]
+            compare(title, setting, seed, 600, _FEWER)
+        few = [seeds.derive(seed, "loop", number) for number in range(MINIATURE_PROMPTS)]
         outcomes = {
             p: [_miniature(p, s) for s in progress(few, p)]
             for p in ("base", "paper", "best_of_n", "checked")

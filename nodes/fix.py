@@ -39,7 +39,7 @@ def _plan(prompt: str, steps: str) -> Plan:
         typed = read_lines(steps)
     except UnreadableError as error:
         raise ValueError(f"steps can't be read. {error}") from None
-    return Plan(typed.verdict, typed.steps, prompt.strip() and checked_prompt(prompt))
+    return replace(typed, prompt=prompt.strip() and checked_prompt(prompt), is_typed=True)
 
 
 class FixImage(Node):

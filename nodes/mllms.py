@@ -6,7 +6,8 @@ from typing import Any
 
 from comfy_api.latest import io
 
-from ..common.mllm import Sampling
+from ..common.job import Job
+from ..common.mllm import PlannerError, Sampling
 from ..common.seeds import MAX_SEED
 from ..planners.mllms.api import ApiMLLM, check_model_name
 from ..planners.mllms.from_clip import ClipMLLM
@@ -101,6 +102,11 @@ class Local(Node):
         return io.NodeOutput(mllm)
 
 
+def _served_model(profile: str, model: str) -> str:
+    host.refuse_served_profiles()
+    return ApiMLLM(host.profiles_file(), profile, model).served_model(Job())
+
+
 def _profile_names() -> list[str]:
     try:
         return profile_names(host.profiles_file())
@@ -151,12 +157,15 @@ class Api(Node):
             return str(error)
 
     @classmethod
-    def fingerprint_inputs(cls, profile: str | None = None, **others: Any) -> list[str]:
+    def fingerprint_inputs(
+        cls, profile: str | None = None, model: str | None = None, **others: Any
+    ) -> list[str]:
         """A profile that comes by a wire is not known yet, and may be any."""
         revisions = []
         for name in [profile] if profile else _profile_names():
-            with suppress(ValueError, OSError):  # Told when the node runs.
+            with suppress(ValueError, OSError, PlannerError):  # Told when the node runs.
                 revisions.append(find_profile(name, host.profiles_file()).revision)
+                revisions += [_served_model(name, model or "")] if profile else []
         return revisions
 
     @classmethod
@@ -164,7 +173,7 @@ class Api(Node):
         file = host.profiles_file()
         check_model_name(model)
         host.refuse_served_profiles()
-        revision = find_profile(profile, file).revision
+        revision = find_profile(profile, file).revision + _served_model(profile, model)
         mllm = ApiMLLM(file, profile, model, Sampling(**sampling), free_vram, revision)
         return io.NodeOutput(mllm)
 

@@ -1,6 +1,6 @@
 """What a planner concludes about one image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from ..common.mllm import UnreadableError
@@ -19,6 +19,8 @@ class Plan:
     analysis: str = ""
     # Its steps were worded from a checklist's findings, and not by a planner or the user.
     is_from_checks: bool = False
+    # Someone typed them, and means each to be tried.
+    is_typed: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if len(self.steps) > MAX_STEPS:

@@ -71,12 +71,16 @@ instruction under it."""
 
 REWRITE = """\
 An image generator was given this prompt: {prompt}
-Its image failed these checks:
-{failed}
+Its image went wrong. It needs this layout, the most pressing first:
+{layout}
 
-Rewrite the prompt so that the generator gets those right: put them early and describe them \
-concretely. Keep every other requirement, add no new object, and copy quoted text, <tags> and \
-trigger words exactly. Reply with "Prompt:" and the new prompt."""
+Rewrite the prompt so that it spells the layout out: say where each thing stands, early and \
+concretely. Keep the style and every other requirement, add no new object, and copy quoted text, \
+<tags> and trigger words exactly. Reply with "Prompt:" and the new prompt."""
+REWRITTEN_BEFORE = """
+
+These have failed too, so word it differently:
+{tried}"""
 
 GRADE = """\
 Below is a comparison of an image with its prompt. Rate how faithful the image is, from 1 \

@@ -249,4 +249,4 @@ def read_lines(text: str) -> Plan:
     steps = [line.text for line in _json_lines(data)] if data is not None else _typed_steps(text)
     if len(steps) == 1 and _REGENERATE.fullmatch(steps[0]):
         return Plan("regenerate")
-    return Plan("edit" if steps else "aligned", tuple(steps))
+    return Plan("edit" if steps else "aligned", tuple(steps), is_typed=True)

@@ -6,6 +6,7 @@ from ..evaluation.client import Json
 
 DESCRIPTIONS = {
     "Load Judge": "A vision-language model that checks pictures, for Fix Image and MoCE.",
+    "Load Judge and Locator": "The judge, and SAM 3 to find and outline things, for Fix Image.",
     "Load Klein": "FLUX.2 Klein with its text encoder and VAE, for drawing and for Make Editor.",
     "Load Qwen-Image-Edit": "Qwen-Image-Edit 2509 with its 4-step LoRA, for Make Editor.",
     "Load Z-Image": "Z-Image Turbo with its text encoder and VAE.",

@@ -11,9 +11,9 @@ from .files import DOWNLOADS, PIXEDIT
 _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile on MLLM (API)."
 _LOCAL = "It needs no key. Its files need ComfyUI 0.33 or newer."
 _CHECKED = """A judge, a language model that can see, checks the picture against your prompt. What is \
-wrong gets edited, and an edit that does harm is undone. `budget` caps the pictures spent."""
+wrong gets mended, and an edit that is seen to do harm is undone. `budget` caps the pictures spent."""
 _PANEL = """The panel shows each attempt. From it you can stop, take another attempt, try more, or \
-correct a check. For surer counts and positions, add Load Locator."""
+correct a check."""
 _LOCATOR = "The locator, which finds and outlines things, downloads on first use."
 _DEPARTURES = """Where this departs from the paper:
 - The planner is the profile's default model, not GPT-4o.
@@ -73,7 +73,7 @@ TEMPLATES = {
         graphs.grape_sdxl,
         "Mend with my own checkpoint\nChoose any checkpoint, and put its LoRAs after it. Things are "
         "erased, copied or moved in a rough draft, and your checkpoint paints only that part. Give "
-        f"Make Painter your KSampler's settings.\n\n{_LOCATOR}\n\n{_LOCAL}",
+        f"Make Painter your KSampler's settings.\n\n{_LOCAL}",
     ),
     "grape_inpaint": Template(
         graphs.inpaint,

@@ -9,12 +9,14 @@ SDXL, REFINER = "sd_xl_base_1.0.safetensors", "sd_xl_refiner_1.0.safetensors"
 T5, PIXEDIT = "t5xxl_fp16.safetensors", "epoch_40_step_90041.pth"
 KLEIN, Z_IMAGE = "flux-2-klein-4b-fp8.safetensors", "z_image_turbo_int8_convrot.safetensors"
 QWEN_3, JUDGE = "qwen_3_4b_fp8_mixed.safetensors", "qwen3vl_4b_fp8_scaled.safetensors"
+SAM3 = "sam3.1_multiplex_fp16.safetensors"
 QWEN_EDIT = "qwen_image_edit_2509_fp8_e4m3fn.safetensors"
 QWEN_VL = "qwen_2.5_vl_7b_fp8_scaled.safetensors"
 LIGHTNING = "Qwen-Image-Edit-2509-Lightning-4steps-V1.0-bf16.safetensors"
 _PLACES = {
     "checkpoints": {
         SDXL: "stabilityai/stable-diffusion-xl-base-1.0/resolve/main",
+        SAM3: "Comfy-Org/sam3.1/resolve/main/checkpoints",
         REFINER: "stabilityai/stable-diffusion-xl-refiner-1.0/resolve/main",
     },
     "diffusion_models": {

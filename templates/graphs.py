@@ -29,21 +29,21 @@ def _show(
     return graph
 
 
-def _fix(graph: Graph, may_redraw: bool = False, **inputs: Any) -> Node:
+def _fix(graph: Graph, **inputs: Any) -> Node:
     """A new picture is allowed only from the model that drew the first."""
     graph.group("Fix")
-    return graph.add("GraPEFixImage", **inputs, may_redraw=may_redraw, repairs="aimed")
+    return graph.add("GraPEFixImage", **{"may_redraw": False, **inputs}, repairs="aimed")
 
 
 def grape_klein() -> Graph:
     graph, prompt, seed = _begin(SCENE)
     graph.group("Models")
-    klein, mllm = parts.klein(graph), parts.judge(graph)
+    klein, seeing = parts.klein(graph), parts.witnesses(graph)
     editor = parts.editor(graph, klein)
     graph.group("Draw", below=True)
     image = parts.klein_draw(graph, klein, prompt, seed)
     fixed = _fix(
-        graph, may_redraw=True, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed
+        graph, may_redraw=True, image=image, prompt=prompt, editor=editor, seed=seed, **seeing
     )
     return _show(graph, image, fixed)
 
@@ -53,10 +53,10 @@ def grape_qwen() -> Graph:
     graph.group("Draw")
     image = parts.z_image_draw(graph, parts.z_image(graph), prompt, seed)
     graph.group("Judge", below=True)
-    mllm = parts.hosted(graph)
+    seeing = {"mllm": parts.hosted(graph), "locator": parts.sam3(graph)}
     graph.group("Editor")
     editor = parts.editor(graph, parts.qwen_edit(graph))
-    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    fixed = _fix(graph, image=image, prompt=prompt, editor=editor, seed=seed, **seeing)
     return _show(graph, image, fixed)
 
 
@@ -65,8 +65,8 @@ def fix_my_picture() -> Graph:
     graph.group("Your picture")
     image = graph.add("LoadImage", image="example.png")
     graph.group("Models", below=True)
-    mllm, editor = parts.judge(graph), parts.editor(graph, parts.klein(graph))
-    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    seeing, editor = parts.witnesses(graph), parts.editor(graph, parts.klein(graph))
+    fixed = _fix(graph, image=image, prompt=prompt, editor=editor, seed=seed, **seeing)
     return _show(graph, image, fixed)
 
 
@@ -128,7 +128,7 @@ def grape_sdxl() -> Graph:
     settings = {"steps": 25, "cfg": 5.0, "sampler_name": "euler", "scheduler": "normal"}
     painter = graph.add("GraPEMakePainter", **vars(sdxl), **settings)
     graph.group("Judge", below=True)
-    seeing = {"mllm": parts.judge(graph), "locator": parts.locator(graph)}
+    seeing = parts.witnesses(graph)
     fixed = _fix(
         graph, image=image, prompt=prompt, editor=painter, seed=seed, may_redraw=True, **seeing
     )
@@ -223,8 +223,10 @@ def moce_flow() -> Graph:
 def moce_then_grape() -> Graph:
     graph, prompt, seed = _begin("a tea cup of iced coke on a blue book, beside two lemons")
     graph.group("Models")
-    z_image, mllm = parts.z_image(graph), parts.judge(graph)
+    z_image, seeing = parts.z_image(graph), parts.witnesses(graph)
     editor = parts.editor(graph, parts.klein(graph))
-    image = parts.decode(graph, z_image, _z_image_in_stages(graph, z_image, prompt, seed, mllm))
-    fixed = _fix(graph, image=image, prompt=prompt, mllm=mllm, editor=editor, seed=seed)
+    image = parts.decode(
+        graph, z_image, _z_image_in_stages(graph, z_image, prompt, seed, seeing["mllm"])
+    )
+    fixed = _fix(graph, image=image, prompt=prompt, editor=editor, seed=seed, **seeing)
     return _show(graph, image, fixed)

@@ -54,12 +54,33 @@ def qwen_edit(graph: Graph) -> Model:
         return Model(fast, loaded.clip, loaded.vae)
 
 
+def _judge(graph: Graph) -> Node:
+    # With a generator's type, the host would load it as that generator's text encoder.
+    clip = graph.add("CLIPLoader", clip_name=files.JUDGE, type="stable_diffusion")
+    return graph.add("GraPEClipMLLM", clip=clip)
+
+
+def _sam3(graph: Graph) -> Node:
+    loaded = checkpoint(graph, files.SAM3)
+    return graph.add("GraPESam3Locator", model=loaded.model, clip=loaded.clip)
+
+
 def judge(graph: Graph) -> Node:
     with graph.subgraph("Load Judge", ["clip_name"]):
-        # With a generator's type, the host would load it as that generator's text encoder.
-        clip = graph.add("CLIPLoader", clip_name=files.JUDGE, type="stable_diffusion")
+        return _judge(graph)
+
+
+def sam3(graph: Graph) -> Node:
+    with graph.subgraph("Load SAM 3", ["ckpt_name"]):
+        return _sam3(graph)
+
+
+def witnesses(graph: Graph) -> dict[str, Node]:
+    """Fix Image's `mllm` and `locator`."""
+    with graph.subgraph("Load Judge and Locator", ["clip_name", "ckpt_name"]):
+        mllm = _judge(graph)
         graph.column()
-        return graph.add("GraPEClipMLLM", clip=clip)
+        return {"mllm": mllm, "locator": _sam3(graph)}
 
 
 def hosted(graph: Graph, title: str = "") -> Node:

@@ -41,6 +41,7 @@ def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
         "GraPELocalMLLM": [mllm],
         "GraPEClipMLLM": [mllm],
         "GraPELoadLocator": [reader.output("locator")],
+        "GraPESam3Locator": [reader.output("locator")],
         "GraPEApiMLLM": [mllm],
         "MoCELoadScorer": [reader.output("scorer")],
         **{f"Empty{kind}LatentImage": [latent] for kind in ("", "SD3", "Flux2")},

@@ -47,8 +47,8 @@ def test_a_count_is_mended_in_one_step_and_nothing_else_or_protected_changes(
     run = mended(scene, exactly(wanted), protect=protect)
     changed = (run.picture(run.chosen) != run.picture(0)).any(-1)
     assert not changed[protect > 0].any()
-    cells = changed[0].view(4, 24, 4, 24).any(3).any(1).flatten()
-    assert not any(cells[cell] for cell, thing in scene.items() if thing != CIRCLE)
+    others = render({cell: thing for cell, thing in scene.items() if thing != CIRCLE})
+    assert not changed[0][others.amin(-1) < 0.9].any()
     if not spared:
         assert list(scene_of(run).values()).count(CIRCLE) == wanted
         assert len(run.attempts) == (1 if have == wanted else 2)

@@ -1,9 +1,10 @@
 """A generator whose faults repeat, and an editor that acts on an instruction's words.
 
-The editor's rates are those of a public log of 2,269 edits by Qwen-Image-Edit. The rest are ours.
+The editor's rates are those of a public log of 2,700 edits by Qwen-Image-Edit. The rest are ours.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -23,26 +24,37 @@ from .scenes import (
     read,
     render,
 )
+from .users import User
 
 COUNT_RIGHT = {1: 0.93, 2: 0.88, 3: 0.75, 4: 0.6, 5: 0.5, 6: 0.4}
 DRAWN_RIGHT = {"attribute": 0.85, "position": 0.8}
 OFF_BY_ONE = 0.7
 # Of the Beta distribution that each check's own chance comes from. Under 1, most are near 0 or 1.
 CONCENTRATION = 0.6
-EXACTLY_WORKS, EXACTLY_SCRAMBLES, EACH_OBJECT_WORKS = 0.21, 0.4, 0.5
-EDIT_WORKS = {"attribute": 0.49, "position": 0.2}
-EDIT_BREAKS = {"count": 0.115, "attribute": 0.102, "position": 0.053}
+# By the change that is needed, whatever the words. Further ones are as the furthest here.
+COUNT_WORKS = {2: 0.09, 1: 0.22, -1: 0.34, -2: 0.26, -3: 0.2}
+MISS_SCRAMBLES = 0.4
+EDIT_WORKS = {"attribute": 0.48, "position": 0.2}
+EDIT_BREAKS = {"count": 0.11, "attribute": 0.1, "position": 0.06}
+# How often a rewritten prompt sets a check's own chance back to the mean of its kind.
+REWRITE_RESETS = 0.5
 
 
 def _miscount(count: int, rng: Random, by: int) -> int:
     return rng.choice([wrong for wrong in (count - by, count + by) if wrong >= 0])
 
 
-def generate(prompt: Prompt, seed: int) -> Tensor:
+def generate(prompt: Prompt, user: User, seed: int, words: str = "") -> Tensor:
     rng = Random(f"drawing {seed}")
 
     def is_right(kind: str, subject: str) -> bool:
         mean = COUNT_RIGHT[prompt.counts[subject]] if kind == "count" else DRAWN_RIGHT[kind]
+        mean, is_rewritten = user.rate(f"draws {kind}", mean), words not in ("", str(prompt))
+        if (
+            is_rewritten
+            and Random(f"{prompt.seed} {words} {kind} {subject}").random() < REWRITE_RESETS
+        ):
+            return rng.random() < mean
         own = Random(f"{prompt.seed} {kind} {subject}").betavariate(
             CONCENTRATION * mean, CONCENTRATION * (1 - mean)
         )
@@ -72,9 +84,13 @@ def generate(prompt: Prompt, seed: int) -> Tensor:
 
 
 @dataclass
-class _Canvas:
+class Canvas:
     scene: Scene
     rng: Random
+    user: User
+
+    def _works(self, kind: str, usual: float) -> bool:
+        return self.rng.random() < self.user.rate(f"edits {kind}", usual)
 
     def _free_columns(self) -> list[int]:
         return sorted(set(range(COLUMNS)) - {cell.column for cell in self.scene})
@@ -92,16 +108,26 @@ class _Canvas:
     def paint(self, subject: str, colour: str) -> None:
         self.scene |= dict.fromkeys(cells_of(self.scene, subject), Thing(subject, colour))
 
-    def move(self, subject: str, other: str, to_the_left: bool) -> None:
-        own, others = cells_of(self.scene, subject), cells_of(self.scene, other)
-        places = [
-            c for c in self._free_columns() if others and (c < others[0].column) == to_the_left
-        ]
+    def move_beside(
+        self, subject: str, column: int, to_the_left: bool, only: Sequence[Cell]
+    ) -> None:
+        places = [free for free in self._free_columns() if (free < column) == to_the_left]
+        own = [cell for cell in cells_of(self.scene, subject) if cell in only]
         if places:
-            column, things = self.rng.choice(places), [self.scene.pop(cell) for cell in own]
-            self.scene |= {
-                Cell(column, row): thing for row, thing in zip(range(ROWS), things, strict=False)
-            }
+            place = self.rng.choice(places)
+            self.scene |= {Cell(place, row): self.scene.pop(cell) for row, cell in enumerate(own)}
+
+    def move(self, subject: str, other: str, to_the_left: bool) -> None:
+        if others := cells_of(self.scene, other):
+            self.move_beside(subject, others[0].column, to_the_left, cells_of(self.scene, subject))
+
+    def _change_count(self, subject: str, change: int, colour: str | None) -> None:
+        if change and self._works("count", COUNT_WORKS[min(max(change, -3), 2)]):
+            self.recount(subject, change, colour)
+        elif self._works("at random", MISS_SCRAMBLES):
+            self.recount(
+                subject, self.rng.choice([way for way in (-1, 1) if way != change]), colour
+            )
 
     def obey(self, instruction: str) -> tuple[str, str] | None:
         """Gives the check that the instruction was about."""
@@ -112,20 +138,15 @@ class _Canvas:
         subject, colour = subjects[0], next((word for word in words if word in COLOURS), None)
         amount = next((n for word in words if (n := number(word)) is not None), 1)
         if "exactly" in words:
-            have = len(cells_of(self.scene, subject))
-            if self.rng.random() < EXACTLY_WORKS:
-                self.recount(subject, amount - have)
-            elif self.rng.random() < EXACTLY_SCRAMBLES:
-                self.recount(subject, _miscount(have, self.rng, 1) - have)
+            self._change_count(subject, amount - len(cells_of(self.scene, subject)), colour)
         elif words[0] in ("add", "remove"):
-            done = sum(self.rng.random() < EACH_OBJECT_WORKS for _ in range(amount))
-            self.recount(subject, done if words[0] == "add" else -done, colour)
+            self._change_count(subject, amount if words[0] == "add" else -amount, colour)
         elif len(subjects) > 1:
-            if self.rng.random() < EDIT_WORKS["position"]:
+            if self._works("position", EDIT_WORKS["position"]):
                 self.move(subject, subjects[1], "left" in words)
             return "position", subject
         else:
-            if colour and self.rng.random() < EDIT_WORKS["attribute"]:
+            if colour and self._works("attribute", EDIT_WORKS["attribute"]):
                 self.paint(subject, colour)
             return "attribute", subject
         return "count", subject
@@ -142,10 +163,18 @@ class _Canvas:
             self.move(moved, other, to_the_left=moved != subject)
 
 
-def edit(prompt: Prompt, picture: Tensor, instruction: str, seed: int) -> Tensor:
-    canvas = _Canvas(read(picture), Random(f"editing {seed}"))
+def edit(
+    prompt: Prompt,
+    user: User,
+    picture: Tensor,
+    instruction: str,
+    seed: int,
+    is_on_crop: bool = False,
+) -> Tensor:
+    canvas = Canvas(read(picture), Random(f"editing {seed}"), user)
     before, aim = prompt.verdicts(canvas.scene), canvas.obey(instruction)
-    for check, was_right in before.items():
-        if was_right and check != aim and canvas.rng.random() < EDIT_BREAKS[check[0]]:
-            canvas.spoil(prompt, *check)
+    for (kind, subject), was_right in () if is_on_crop else before.items():
+        breaks = canvas.rng.random() < user.rate(f"breaks {kind}", EDIT_BREAKS[kind])
+        if breaks and was_right and (kind, subject) != aim:
+            canvas.spoil(prompt, kind, subject)
     return render(canvas.scene)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
+import torch
 from PIL import Image
+from torch import Tensor
 
 from ...common.boxes import Box
 from ...common.job import Job
@@ -14,6 +16,7 @@ from ...common.mllm import Answer, Answerer, Question, yes_or_no
 from ...planners.english.grammar import number
 from ...planners.seeing.reliability import Rates
 from .scenes import (
+    CELL,
     COLOURS,
     COLUMNS,
     ROWS,
@@ -27,20 +30,7 @@ from .scenes import (
     is_left_of,
     read,
 )
-
-
-@dataclass(frozen=True)
-class Errors:
-    count: Rates = Rates(0.45, 0.05)
-    attribute: Rates = Rates(0.2, 0.1)
-    position: Rates = Rates(0.15, 0.3)
-    comparison: Rates = Rates(0.2, 0.1)
-    mllm_counts_right: float = 0.75
-    locator_counts_right: float = 0.85
-    # For an attribute on the locator's crop, and a position from its boxes.
-    locator_wrong: float = 0.1
-    # The locator errs only where the MLLM does, and in the same way.
-    are_shared: bool = False
+from .users import Errors, User
 
 
 def _luck(prompt: Prompt, who: str, kind: str, scene: Scene, subjects: Sequence[str]) -> Random:
@@ -58,14 +48,20 @@ class Witnesses:
     """Both in one, since the MLLM is shown the locator's crops."""
 
     prompt: Prompt
-    errors: Errors
+    user: User
     # The last whole picture, which a crop is taken to be from.
     scene: Scene = field(default_factory=dict)
     concurrency = 1
 
     @property
-    def _locator(self) -> str:
-        return "mllm" if self.errors.are_shared else "locator"
+    def errors(self) -> Errors:
+        return self.user.errors
+
+    def _locators_luck(self, kind: str, scene: Scene, subjects: Sequence[str]) -> Random:
+        is_shared = (
+            _luck(self.prompt, "both", kind, scene, subjects).random() < self.errors.together
+        )
+        return _luck(self.prompt, "mllm" if is_shared else "locator", kind, scene, subjects)
 
     def reply(self, conversation: Any, job: Job) -> str:
         raise RuntimeError("This MLLM only answers questions.")
@@ -81,16 +77,19 @@ class Witnesses:
     def _said(self, question: Question, is_crop: bool) -> str:
         words = re.findall(r"\w+", question.text.lower())
         subjects = [word.removesuffix("s") for word in words if word.removesuffix("s") in SUBJECTS]
+        if not subjects:  # Whether a painted patch looks pasted.
+            return "no"
         true = len(cells_of(self.scene, subjects[0]))
 
         def errs(who: str, kind: str, truth: bool, rates: Rates) -> bool:
-            return _luck(self.prompt, who, kind, self.scene, subjects).random() < (
-                rates.false_no if truth else rates.false_yes
-            )
+            luck = _luck(self.prompt, who, kind, self.scene, subjects)
+            luck = self._locators_luck(kind, self.scene, subjects) if who == "locator" else luck
+            usual = rates.false_no if truth else rates.false_yes
+            return luck.random() < self.user.rate(f"{who} {kind} {truth}", usual)
 
         count = _counted(
             true,
-            self.errors.mllm_counts_right,
+            self.user.between("mllm counts", *self.errors.mllm_counts_right),
             _luck(self.prompt, "mllm", "counting", self.scene, subjects),
         )
         if question.form == "number":
@@ -108,7 +107,7 @@ class Witnesses:
                 has_colour(self.scene, subjects[0], colour),
                 Rates(*[self.errors.locator_wrong] * 2),
             )
-            who, rates = (self._locator, on_crop) if is_crop else ("mllm", self.errors.attribute)
+            who, rates = ("locator", on_crop) if is_crop else ("mllm", self.errors.attribute)
             says = truth != errs(who, "attribute", truth, rates)
         else:
             says = count > 0
@@ -116,14 +115,18 @@ class Witnesses:
 
     def _cells(self, scene: Scene, subject: str) -> list[Cell]:
         """A miscount is a box too few, or one on an empty place beside the others."""
-        own, luck = (
-            cells_of(scene, subject),
-            _luck(self.prompt, self._locator, "counting", scene, [subject]),
-        )
-        count = _counted(len(own), self.errors.locator_counts_right, luck)
+        own, luck = cells_of(scene, subject), self._locators_luck("counting", scene, [subject])
+        right = self.user.between("locator counts", *self.errors.locator_counts_right)
+        count = _counted(len(own), right, luck)
         column = own[0].column if own else luck.randrange(COLUMNS)
         empty = [Cell(column, row) for row in range(ROWS) if Cell(column, row) not in scene]
         return [*luck.sample(own, len(own)), *luck.sample(empty, len(empty))][:count]
+
+    def outline(self, image: Image.Image, boxes: Sequence[Box], job: Job) -> list[Tensor]:
+        masks = [torch.zeros(ROWS, COLUMNS) for _ in boxes]
+        for mask, box in zip(masks, boxes, strict=True):
+            mask[int(box.y * ROWS), int(box.x * COLUMNS)] = 1
+        return [mask.repeat_interleave(CELL, 0).repeat_interleave(CELL, 1) for mask in masks]
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
         scene = read(image)
@@ -132,8 +135,8 @@ class Witnesses:
         if (
             order
             and all(found[s] for s in order)
-            and _luck(self.prompt, self._locator, "position", scene, order).random()
-            < self.errors.locator_wrong
+            and self._locators_luck("position", scene, order).random()
+            < self.user.rate("locator position", self.errors.locator_wrong)
         ):
             # A wrong position is wrong boxes: the first subject's are on the other's far side.
             own, other = (found[subject][0].column for subject in order)

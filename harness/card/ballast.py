@@ -23,6 +23,9 @@ GIGABYTES = {
     "z_image_turbo_int8_convrot": 6.20,
     "qwen_3_4b_fp8_mixed": 5.63,
     "qwen3vl_4b_fp8_scaled": 5.24,
+    # One file of 1.75 GB, of which 354 million parameters are its text encoder.
+    "sam3_vision": 1.04,
+    "sam3_text": 0.71,
     "flux2-vae": 0.17,
     "ae": 0.17,
 }
@@ -63,7 +66,7 @@ class Scales:
         around(host_nodes.VAELoader, "load_vae")(self._load_vae)
         around(model_management, "load_models_gpu")(self._load_onto_card)
 
-    def _weigh_down(self, patcher: Any, file: str) -> nn.Module:
+    def weigh_down(self, patcher: Any, file: str) -> nn.Module:
         name, layer_bytes = Path(file).stem, _LAYER[0] * _LAYER[1] * torch.bfloat16.itemsize
         count = round((GIGABYTES[name] * 1e9 - patcher.model_size()) / layer_bytes)
         ballast = nn.ModuleList(ops.manual_cast.Linear(1, 1, bias=False) for _ in range(count))
@@ -75,7 +78,7 @@ class Scales:
 
     def _load_denoiser(self, own: Any, file: str, *given: Any, **named: Any) -> Any:
         patcher = own(file, *given, **named)
-        model, ballast = patcher.model, self._weigh_down(patcher, file)
+        model, ballast = patcher.model, self.weigh_down(patcher, file)
         if type(model).__name__ == "Flux2":
             model.memory_usage_factor *= (
                 _KLEINS_WIDTH / model.model_config.unet_config["hidden_size"]
@@ -90,14 +93,14 @@ class Scales:
 
     def _load_text_encoder(self, own: Any, ckpt_paths: list[str], *given: Any, **named: Any) -> Any:
         clip = own(ckpt_paths, *given, **named)
-        ballast, encoder = self._weigh_down(clip.patcher, ckpt_paths[0]), clip.cond_stage_model
+        ballast, encoder = self.weigh_down(clip.patcher, ckpt_paths[0]), clip.cond_stage_model
         first_layer = getattr(encoder, encoder.clip).transformer.model.layers[0]
         first_layer.register_forward_pre_hook(lambda *_: _stream(ballast))
         return clip
 
     def _load_vae(self, own: Any, node: Any, vae_name: str) -> Any:
         (vae,) = own(node, vae_name)
-        self._weigh_down(vae.patcher, vae_name)
+        self.weigh_down(vae.patcher, vae_name)
         vae.size, scale, channels = None, vae.spacial_compression_encode(), vae.latent_channels
 
         def encode(pixels: Tensor, **more: Any) -> Tensor:

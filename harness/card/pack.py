@@ -13,6 +13,7 @@ from server import PromptServer
 
 from .ballast import Meter, Scales
 from .device import Card
+from .locating import ScriptedLocator
 from .script import ScriptedEditor, ScriptedJudge, Story
 
 _MLLM, _EDITOR = io.Custom("GRAPE_MLLM"), io.Custom("GRAPE_EDITOR")
@@ -64,6 +65,17 @@ class Judge(io.ComfyNode):
         return io.NodeOutput(ScriptedJudge(bench.story, real, uuid.uuid4().hex))
 
 
+class Locator(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema("CardLocator", outputs=[io.Custom("GRAPE_LOCATOR").Output()])
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        assert bench.scales
+        return io.NodeOutput(ScriptedLocator(bench.story, bench.scales, uuid.uuid4().hex))
+
+
 class Editor(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -78,4 +90,4 @@ class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         PromptServer.instance.routes.post("/card")(bench.reset)
         PromptServer.instance.routes.get("/card")(bench.read)
-        return [Judge, Editor]
+        return [Judge, Locator, Editor]

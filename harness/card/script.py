@@ -9,6 +9,7 @@ from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -131,3 +132,7 @@ class ScriptedEditor:
     def edit(self, images: Iterable[Tensor], instruction: str, *more: Any) -> Iterator[Tensor]:
         self.story.edit(instruction)
         yield from self.real.edit(images, instruction, *more)
+
+    def paint(self, image: Tensor, mask: Tensor, description: str, *more: Any) -> Tensor:
+        self.story.edit(description)
+        return torch.as_tensor(self.real.paint(image, mask, description, *more))

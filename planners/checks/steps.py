@@ -26,8 +26,23 @@ def uncovered(plan: Plan, checks: Sequence[Check]) -> list[str]:
     return [step for step in plan.steps if not any(mends(step, check) for check in checks)]
 
 
+def apart(plan: Plan, checks: Sequence[Check], failed: Sequence[Check]) -> list[str]:
+    """The steps that no check will ask for. A planner's is not needed if its check has passed."""
+    if not plan.is_typed:
+        return uncovered(plan, checks)
+    steps = list(plan.steps)
+    for check in failed:
+        for fix in steps_for(steps, check)[:1]:
+            steps.remove(fix)
+    return steps
+
+
 def check_for(step: str) -> Check:
     return Check(f"Was this done: {step}", step, claim=Claim("other"))
+
+
+def is_step(check: Check) -> bool:
+    return check == check_for(check.fix)
 
 
 def claim_of(step: str) -> Claim:

@@ -5,28 +5,30 @@ Markov chain along that tree, so what is seen in one image is evidence about its
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from math import comb
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..checks.claims import Claim
-from ..seeing.findings import Finding, States, met_states, prior
+from ..seeing.findings import FAILS_BELOW, Finding, States, Verdict, met_states, prior
 
-# Rough guesses on purpose: the loop is not told how good the user's models are.
+# Guesses, since the loop is not told how good the user's models are.
 DRAWN_RIGHT, COUNTED_RIGHT = 0.75, 0.6
-EDIT_WORKS, EDIT_HARMS, EDIT_HEALS = 0.45, 0.08, 0.02
-# For a check whose subject was put back from the source.
+# As in a public log of 2,700 real edits: one that is of no kind in particular works a third of
+# the time, and breaks one in ten of the checks that it was not about.
+EDIT_WORKS, EDIT_HARMS, EDIT_HEALS = 1 / 3, 0.1, 0.02
+# For a check whose subject has kept its pixels.
 _SPARED_HARMS = 0.01
+# A draft is plain pixel work, which fails only on a wrong box or outline.
+_DRAFT_WORKS = 0.9
 # A witness that is shown the same thing again makes the same mistake again.
 _REPEATS, _REPEATS_AFTER_A_CHANGE = 0.8, 0.2
-# By how much an edit changes a count that it wasn't about, when it does.
+# By how much an edit changes a count by accident, when it does.
 _SLIPS = {-1: 0.45, 1: 0.45, -2: 0.05, 2: 0.05}
 # The likelihood of a check being met though one that it needs has failed.
 _DESPITE_ITS_PARENT = 0.02
-# What the inspector has failed stays failed below the first of these, and a doubt ends at the second.
-_OVERTURNS, _SETTLES = 0.8, 0.9
+# A picture's relatives cast doubt on a failure above the first, and end a doubt above the second.
+_IN_DOUBT, _SETTLED = 0.7, 0.9
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Aim:
     change: int = 0
     repair: str = "sentence"
     way: int = 0
+    # How often it usually works, and what does the work.
+    chance: float = EDIT_WORKS
+    by: str = "editor"
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,18 @@ class Evidence:
         if self.target is not None and not self.aims:
             object.__setattr__(self, "aims", (Aim(self.target, self.change),))
 
+    def as_draft(self) -> "Evidence":
+        return replace(self, aims=tuple(replace(own, chance=_DRAFT_WORKS) for own in self.aims))
+
+    def repeats(self, other: "Evidence") -> bool:
+        """Whether it is the same change to the same picture, and was seen alike."""
+
+        def gist(own: Evidence) -> object:
+            aims = [(aim.check, aim.change, own.findings[aim.check].said) for aim in own.aims]
+            return own.parent, aims
+
+        return gist(self) == gist(other)
+
     def aim_at(self, check: int) -> Aim | None:
         return next((aim for aim in self.aims if aim.check == check), None)
 
@@ -75,7 +92,7 @@ def _likelihood(finding: Finding) -> States:
     return np.where(np.arange(len(finding.likelihood)) == 0, 1.0, _DESPITE_ITS_PARENT)
 
 
-def _shifts(size: int, chances: dict[int, float]) -> States:
+def shifts(size: int, chances: dict[int, float]) -> States:
     """(before, after) for a count that moves by each amount with its chance."""
     moves, states = np.zeros((size, size)), np.arange(size)
     for amount, chance in chances.items():
@@ -83,22 +100,15 @@ def _shifts(size: int, chances: dict[int, float]) -> States:
     return moves
 
 
-def _binomial(made: int, asked: int) -> float:
-    return comb(asked, made) * EDIT_WORKS**made * (1 - EDIT_WORKS) ** (asked - made)
-
-
-def _moves(claim: Claim, is_target: bool, change: int, harms: float) -> States:
+def _moves(claim: Claim, aim: Aim | None, harms: float) -> States:
     """(before, after): the chance of each change. What a row lacks of 1 is that of no change."""
     if claim.kind != "count":
-        gains = EDIT_WORKS if is_target else min(harms, EDIT_HEALS)
-        return np.array([[0, gains], [harms, 0]])
-    asked, size = abs(change) if is_target else 0, len(met_states(claim))
-    direction = 1 if change > 0 else -1
-    obeys = {direction * made: _binomial(made, asked) * (1 - harms) for made in range(1, asked + 1)}
-    # Told only a total, an editor changes the count at random.
-    strays = EDIT_WORKS if is_target and not change else harms
+        return np.array([[0, aim.chance if aim else min(harms, EDIT_HEALS)], [harms, 0]])
+    size, works = len(met_states(claim)), aim.chance if aim and aim.change else 0.0
+    # An edit that is about a count, and doesn't do as it was told, often does something.
+    strays = (1 - works) * (EDIT_WORKS if aim else harms)
     slips = {amount: share * strays for amount, share in _SLIPS.items()}
-    return _shifts(size, obeys) + _shifts(size, slips)
+    return shifts(size, slips) + shifts(size, {aim.change if aim else 0: works})
 
 
 def _link(parent: Evidence, child: Evidence, index: int) -> States:
@@ -108,7 +118,7 @@ def _link(parent: Evidence, child: Evidence, index: int) -> States:
     if before.is_asked != after.is_asked:  # Its subject has only just come, or has gone.
         return np.tile(prior(claim, drawn_right(claim)) * seen, (len(seen), 1))
     aim, harms = child.aim_at(index), _SPARED_HARMS if index in child.spared else EDIT_HARMS
-    moves = _moves(claim, aim is not None, aim.change if aim else 0, harms)
+    moves = _moves(claim, aim, harms)
     touched = {noun for own in child.aims for noun in child.findings[own.check].check.claim.nouns}
     is_same = before.said == after.said
     shares_subject = not aim and not touched.isdisjoint(claim.nouns)
@@ -121,6 +131,12 @@ def _normal(states: States) -> States:
     return np.asarray(states / states.sum())
 
 
+def _tells_of_parent(parent: Evidence, child: Evidence, index: int) -> bool:
+    """What an edit breaks by accident is no evidence against its source, however often it does."""
+    before, after = parent.findings[index], child.findings[index]
+    return child.aim_at(index) is not None or before.said == after.said
+
+
 def _chain(images: Sequence[Evidence], index: int) -> list[States]:
     """Belief propagation: evidence goes up the tree, and then down."""
     claim = images[0].findings[index].check.claim
@@ -129,7 +145,8 @@ def _chain(images: Sequence[Evidence], index: int) -> list[States]:
     for number, image in reversed(list(enumerate(images))):
         if image.parent is not None:
             link = _link(images[image.parent], image, index) * below[number]
-            below[image.parent] = _normal(below[image.parent] * link.sum(1))
+            if _tells_of_parent(images[image.parent], image, index):
+                below[image.parent] = _normal(below[image.parent] * link.sum(1))
             links[number] = link / link.sum(1, keepdims=True)
     posteriors: list[States] = []
     for number, image in enumerate(images):
@@ -142,11 +159,14 @@ def _chain(images: Sequence[Evidence], index: int) -> list[States]:
 
 
 class Beliefs:
-    def __init__(self, images: Sequence[Evidence]) -> None:
+    """`drafts` were inspected and are no result, but what they showed tells of their sources."""
+
+    def __init__(self, images: Sequence[Evidence], drafts: Sequence[Evidence] = ()) -> None:
         self.images = images
+        every = [*images, *(own for own in drafts if not any(map(own.repeats, images)))]
         self.checks = [finding.check for finding in images[0].findings]
         # By check, and then by image.
-        self.states = [_chain(images, index) for index in range(len(self.checks))]
+        self.states = [_chain(every, index)[: len(images)] for index in range(len(self.checks))]
         met = [
             np.array(own) @ met_states(check.claim)
             for own, check in zip(self.states, self.checks, strict=True)
@@ -159,33 +179,24 @@ class Beliefs:
         is_met = met_states(self.checks[index].claim)
         return int(np.where(is_met, 0, self.states[index][image]).argmax())
 
-    def is_wrong(self, image: int, index: int) -> bool:
-        """Witnesses that disagree are no reason to edit, until more of them or an edit settle it."""
-        own = self.images[image]
-        finding = own.findings[index]
-        has_no_majority = len(finding.readings) <= 2 or finding.is_straddled
-        is_open = own.parent is None and finding.verdict == "unsure" and has_no_majority
-        bar = _OVERTURNS if finding.verdict == "failed" else 0.5
-        return bool(self.chances[image, index] < bar and not is_open)
+    def lineage(self, image: int) -> list[int]:
+        """An image and those that it was edited from, the earliest first."""
+        parent = self.images[image].parent
+        return [image] if parent is None else [*self.lineage(parent), image]
 
-    def always_failed(self, index: int) -> bool:
-        return all(image.findings[index].verdict == "failed" for image in self.images)
+    def findings(self, image: int) -> list[Finding]:
+        """Its own, with the verdicts that stand in the light of its relatives."""
+        pairs = zip(self.images[image].findings, self.chances[image], strict=True)
+        return [replace(own, settled=_verdict(own.verdict, chance)) for own, chance in pairs]
 
-    def is_unsure(self, image: int, index: int) -> bool:
-        is_doubted = (
-            self.images[image].findings[index].verdict != "met"
-            and self.chances[image, index] < _SETTLES
-        )
-        return is_doubted and not self.is_wrong(image, index)
 
-    @cached_property
-    def is_guessing(self) -> bool:
-        """Whether a lone MLLM has counted the very number that it then denied."""
-        for image in self.images:
-            for finding in image.findings:
-                said = finding.said
-                if said.keys() == {"mllm", "mllm counting"}:
-                    is_wanted = int(said["mllm counting"]) in finding.check.claim.counts
-                    if is_wanted and said["mllm"] == "no":
-                        return True
-        return False
+def _verdict(own: Verdict, chance: float) -> Verdict:
+    """Relatives can end a doubt or raise one. They never turn what was seen into its opposite."""
+    match own:
+        case "met" if chance < FAILS_BELOW:
+            return "unsure"
+        case "failed" if chance > _IN_DOUBT:
+            return "unsure"
+        case "unsure" if not FAILS_BELOW < chance < _SETTLED:
+            return "met" if chance > _SETTLED else "failed"
+    return own

@@ -1,177 +1,155 @@
 """From what is wrong to the next action: repairs propose, the best is drafted, and the draft is checked."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from torch import Tensor
 
 from ...common.job import Job
 from ...common.pictures import to_pil
 from ...common.sheets import TILE
-from ..checks.steps import steps_for
 from ..repairs import every_repair
-from ..repairs.proposal import Fault, Proposal, Situation, Work
-from ..repairs.words import change_of_count
+from ..repairs.proposal import Proposal, Situation, Work
 from . import looking, policy
-from .beliefs import Aim, Beliefs
-from .state import Action, Checker, Run
-
-# What a repair's chance is multiplied by each time that it fails here, and again for the same way.
-_AFTER_A_MISS, _SAME_WAY = 0.55, 0.9
+from .beliefs import Beliefs, Evidence
+from .faults import faults_of
+from .state import Action, Run
 
 
-def _planners_step(run: Run, source: int, target: int, change: int) -> str:
-    """The next one that is about this check, while the picture is still the one that it was for."""
-    lineage, check = run.lineage(source), run.checks[target]
-    if lineage[0] != 0 or run.plan.is_from_checks:
-        return ""
-    applied = [action.instruction for index in lineage if (action := run.attempts[index].action)]
-    steps = steps_for(run.plan.steps, check, change)
-    for instruction in applied:
-        if instruction in steps:
-            steps.remove(instruction)
-    return steps[0] if steps else ""
+class _Part(NamedTuple):
+    proposal: Proposal
+    work: Work
 
 
-def _actions_on(run: Run, source: int) -> list[Action]:
-    return [own.action for own in run.attempts if own.action and own.action.source == source]
+class _Trial(NamedTuple):
+    """A draft, and what was seen in it."""
 
-
-def _fault(run: Run, checker: Checker, source: int, index: int) -> Fault:
-    finding = run.beliefs.images[source].findings[index]
-    count = None if finding.count is None else run.beliefs.count(source, index)
-    change = 0 if count is None else change_of_count(finding, count)
-    is_users = checker.checklist.has_users_fix(finding.check) or finding.check in run.step_checks
-    given = finding.check.fix if is_users else _planners_step(run, source, index, change)
-    sentences = (own for own in _actions_on(run, source) if not own.is_aimed)
-    tried = tuple(action.instruction for action in sentences if action.target == index)
-    return Fault(index, finding, count, change, given, tried)
-
-
-def _aim(proposal: Proposal) -> Aim:
-    assert proposal.fault
-    return Aim(proposal.fault.index, proposal.fault.change, proposal.repair, proposal.way)
+    action: Action
+    seen: Evidence
+    is_gain: bool
 
 
 @dataclass
 class Chooser:
-    """For one picture of a run, the `source`."""
+    """For the best picture of a run, as things are now believed to be."""
 
     run: Run
-    source: int
-    situation: Situation
-    discarded: set[tuple[int, Aim]] = field(default_factory=set)
+    may_redraw: bool
+    job: Job
 
-    @classmethod
-    def of(cls, run: Run, wrong: Sequence[int], may_redraw: bool, job: Job) -> "Chooser":
-        checker, source = run.checker, run.best
+    @cached_property
+    def situation(self) -> Situation:
+        run, checker = self.run, self.run.checker
         assert checker
-        situation = Situation(
-            looking.sight_of(run, source, job),
-            run.beliefs.images[source].findings,
-            [_fault(run, checker, source, index) for index in wrong],
+        drawn = [own.action for own in run.attempts if own.action and own.action.source is None]
+        return Situation(
+            looking.sight_of(run, run.best, self.job),
+            run.beliefs.findings(run.best),
+            faults_of(run, run.best),
             run.tools,
             checker.mllm,
             run.prompt,
             checker.checklist.style,
-            may_redraw,
+            self.may_redraw,
             judge_writes=not run.words_by_rule,
+            drawn=tuple(action.prompt for action in drawn),
         )
-        return cls(run, source, situation, set(run.discarded))
 
-    def _promise(self, proposal: Proposal) -> float:
-        aim, earlier = _aim(proposal), _actions_on(self.run, self.source)
-        misses = [own for action in earlier for own in action.aims if own.check == aim.check]
-        alike = [own for own in misses if own.repair == aim.repair]
-        return proposal.chance * _AFTER_A_MISS ** len(alike) * _SAME_WAY ** alike.count(aim)
+    @cached_property
+    def proposals(self) -> list[Proposal]:
+        repairs = self.run.repairs or every_repair()
+        return [proposal for repair in repairs for proposal in repair(self.situation)]
 
-    def _proposals(self) -> Iterator[Proposal]:
-        return (proposal for repair in every_repair() for proposal in repair(self.situation))
+    @cached_property
+    def ranked(self) -> Sequence[Proposal]:
+        run = self.run
+        open_ways = (own for own in self.proposals if _way(run, own) not in run.discarded)
+        return policy.ranked(run.beliefs, run.best, open_ways)
 
-    def _for_faults(self) -> list[Proposal]:
-        """Fault by fault, the most promising first."""
-        order = [fault.index for fault in self.situation.faults]
-        aimed = [own for own in self._proposals() if own.fault]
-        return sorted(aimed, key=lambda own: (order.index(_aim(own).check), -self._promise(own)))
-
-    def _drafted(self, works: Sequence[Work]) -> Tensor:
+    def _drafted(self, parts: Sequence[_Part]) -> Tensor:
         # A model must see a cut-out on a plain ground. Work for none can keep it as it is.
-        for_a_model = any(work.patches for work in works)
-        canvas = self.situation.sight.picture if for_a_model else self.run.picture(self.source)
+        for_a_model = any(part.work.patches for part in parts)
+        canvas = self.situation.sight.picture if for_a_model else self.run.picture(self.run.best)
         canvas = canvas.clone()
-        for work in works:
-            assert work.draft
-            work.draft(canvas)
+        for part in parts:
+            assert part.work.draft
+            part.work.draft(canvas)
         return canvas
 
-    def _action(self, parts: Sequence[tuple[Proposal, Work]]) -> Action:
-        words = parts[0][1].words if len(parts) == 1 else "; ".join(w.words for _, w in parts)
+    def _action(self, parts: Sequence[_Part], draft: Tensor | None = None) -> Action:
+        words = parts[0].work.words if len(parts) == 1 else "; ".join(p.work.words for p in parts)
         return replace(
-            self.run.action(words, self.source),
-            aims=tuple(_aim(proposal) for proposal, _ in parts),
-            patches=tuple(patch for _, work in parts for patch in work.patches),
+            self.run.action(words, self.run.best),
+            aims=tuple(policy.aim_of(part.proposal) for part in parts),
+            patches=tuple(patch for part in parts for patch in part.work.patches),
+            draft=draft,
         )
 
-    def _checked_draft(self, parts: Sequence[tuple[Proposal, Work]]) -> Action | None:
-        """None unless the draft is seen to do what the last of the parts is for, and no harm."""
-        action, draft = self._action(parts), self._drafted([work for _, work in parts])
-        evidence, _ = looking.at_edit(self.run, action, self.situation.sight, draft)
-        beliefs = Beliefs([*self.run.beliefs.images, evidence])
-        is_gain = policy.is_gain(beliefs, action.aims[-1].check)
-        return self._with_draft(action, draft) if is_gain else None
-
-    def _with_draft(self, action: Action, draft: Tensor) -> Action:
+    def _kept(self, action: Action) -> Action:
+        if not isinstance(draft := action.draft, Tensor):
+            return action
         (thumbnail,) = to_pil(draft, TILE)
         return replace(action, draft=self.run.stored(draft), draft_thumbnail=thumbnail)
 
-    def _prepared(self, proposal: Proposal) -> Work | None:
-        return None if (self.source, _aim(proposal)) in self.discarded else proposal.prepare()
+    def _trial(self, parts: Sequence[_Part]) -> _Trial:
+        action = self._action(parts, draft := self._drafted(parts))
+        seen, _ = looking.at_edit(self.run, action, self.situation.sight, draft)
+        seen = seen.as_draft()
+        beliefs = Beliefs([*self.run.beliefs.images, seen], self.run.drafts)
+        return _Trial(action, seen, policy.is_gain(beliefs, seen.aims[-1]))
 
-    def _with_others(self, first: tuple[Proposal, Work], action: Action) -> Action:
+    def _with_others(self, first: _Part, trial: _Trial) -> _Trial:
         """Drafts that don't overlap are painted in one picture's worth of budget."""
-        parts, settled = [first], {_aim(first[0]).check}
-        for proposal in self._for_faults():
-            assert proposal.fault
-            nouns = {noun for own, _ in parts if own.fault for noun in own.fault.claim.nouns}
-            if proposal.fault.index in settled or nouns.intersection(proposal.fault.claim.nouns):
+        parts, settled = [first], {aim.check for aim in trial.action.aims}
+        for proposal in (
+            self.ranked if first.work.patches and not self.run.tools.paints_once else ()
+        ):
+            fault = proposal.fault
+            nouns = {n for own, _ in parts if own.fault for n in own.fault.claim.nouns}
+            if not fault or fault.index in settled or nouns.intersection(fault.claim.nouns):
                 continue
             if not proposal.is_checkable:
-                settled.add(proposal.fault.index)
-                continue
-            work = self._prepared(proposal)
-            more = [*parts, (proposal, work)] if work and _is_apart(work, action) else []
-            if joint := more and self._checked_draft(more):
-                parts, action = more, joint
-                settled.add(proposal.fault.index)
-        return action
+                settled.add(fault.index)
+            elif (work := proposal.prepare()) and _is_apart(work, trial.action):
+                more = [*parts, _Part(proposal, work)]
+                if (joint := self._trial(more)).is_gain:
+                    parts, trial = more, joint
+                    settled.add(fault.index)
+        return trial
 
-    def edit(self) -> Action | None:
-        for proposal in self._for_faults():
-            work = self._prepared(proposal)
-            if work and not proposal.is_checkable:
-                action = self._action([(proposal, work)])
-                return self._with_draft(action, self._drafted([work])) if work.draft else action
-            if work and (checked := self._checked_draft([(proposal, work)])):
-                can_share = work.patches and not self.run.tools.paints_once
-                return self._with_others((proposal, work), checked) if can_share else checked
-            self.discarded.add((self.source, _aim(proposal)))
-        return None
-
-    def new_picture(self) -> Action | None:
-        works = (own.prepare() for own in self._proposals() if not own.fault)
-        return next((self.run.action(work.words) for work in works if work), None)
-
-    @property
-    def informed_run(self) -> Run:
+    def _informed(self) -> Run:
         """With what was learnt on the way."""
-        run = replace(
-            self.run,
-            discarded=frozenset(self.discarded),
-            words_by_rule=not self.situation.judge_writes,
-        )
+        run = replace(self.run, words_by_rule=not self.situation.judge_writes)
         for note in (*self.situation.sight.notes, *self.situation.notes):
             run = run.noting(note)
         return run
+
+    def taking(self, proposal: Proposal) -> Run:
+        """With its action pending, or else without that way, and the wiser for its draft."""
+        work = proposal.prepare()
+        if not work:
+            return _without(self._informed(), self.run, proposal)
+        if not proposal.fault:
+            return self._informed().then(self.run.action(work.words))
+        part = _Part(proposal, work)
+        if not proposal.is_checkable:
+            action = self._action([part], self._drafted([part]) if work.draft else None)
+            return self._informed().then(self._kept(action))
+        if not (trial := self._trial([part])).is_gain:
+            return _without(self._informed().having_seen(trial.seen), self.run, proposal)
+        trial = self._with_others(part, trial)
+        return self._informed().having_seen(trial.seen).then(self._kept(trial.action))
+
+
+def _way(run: Run, proposal: Proposal) -> tuple[object, ...]:
+    aim = policy.aim_of(proposal) if proposal.fault else proposal.repair
+    return run.best, aim
+
+
+def _without(run: Run, before: Run, proposal: Proposal) -> Run:
+    return replace(run, discarded=run.discarded | {_way(before, proposal)})
 
 
 def _is_apart(work: Work, action: Action) -> bool:

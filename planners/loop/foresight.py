@@ -37,12 +37,15 @@ def _for_check(run: Run, index: int) -> list[str]:
     return list(_for_count(run, index))
 
 
+def _wrong(run: Run) -> list[int]:
+    findings = enumerate(run.beliefs.findings(run.best))
+    return [index for index, own in findings if own.verdict in ("failed", "not asked")]
+
+
 def _guesses(run: Run) -> list[str]:
     if not run.checker:
         return list(run.plan.steps[len(run.attempts) :])
-    indices = range(len(run.checks))
-    wrong = [index for index in indices if run.beliefs.is_wrong(run.best, index)]
-    ranks = zip_longest(*(_for_check(run, index) for index in wrong))
+    ranks = zip_longest(*(_for_check(run, index) for index in _wrong(run)))
     guesses = dict.fromkeys([*run.plan.steps, *(text for rank in ranks for text in rank if text)])
     edits_left = run.checker.budget - len(run.attempts)
     return [run.rewordings.get(text) or text for text in guesses][: _GUESSES_PER_EDIT * edits_left]
@@ -52,7 +55,7 @@ def _descriptions(run: Run) -> list[str]:
     """What a painter may be told is in a crop."""
     if not (run.checker and run.tools.paints and run.tools.aims):
         return []
-    wrong = [c for index, c in enumerate(run.checks) if run.beliefs.is_wrong(run.best, index)]
+    wrong = [run.checks[index] for index in _wrong(run)]
     named = [several(1, described(n, run.checks)) for check in wrong for n in check.claim.nouns]
     return [styled(run.checker.checklist.style, subject) for subject in (BARE_GROUND, *named)]
 

@@ -11,7 +11,6 @@ from ...common.job import Job
 from ...common.pictures import rgb, to_pil
 from ..checks.check import Check
 from ..seeing.comparing import Comparison, doubled, not_done
-from ..seeing.findings import Finding
 from ..seeing.inspector import Inspector
 from ..seeing.sight import Sight
 from .beliefs import Evidence
@@ -36,11 +35,9 @@ def at_new_picture(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Locat
     assert run.checker
     checks = run.checker.checklist.checks
     seen = inspector_of(run).inspect(to_pil(picture)[0], checks, job)
-    # The plan's steps were written for the original, and say nothing of a new image.
-    steps = [Finding(check) if run.pending else not_done(check) for check in run.step_checks]
     original = run.attempts[0].located if run.attempts else seen.located
     extras = doubled(checks, original, seen.located)
-    return Evidence((*seen.findings, *steps), extras=extras), seen.located
+    return Evidence((*seen.findings, *map(not_done, run.step_checks)), extras=extras), seen.located
 
 
 def _spared(checks: Sequence[Check], action: Action, restored: Sequence[str]) -> frozenset[int]:

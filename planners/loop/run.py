@@ -15,8 +15,9 @@ from ...common.seams import paste_back
 from ...common.shapes import frame_mask
 from ...common.sheets import TILE
 from ..checks.checklist import MOST_MADE
-from ..checks.steps import claim_of
+from ..checks.steps import apart, check_for, claim_of
 from ..seeing import witnesses
+from ..seeing.comparing import not_done
 from ..seeing.sight import Sight
 from . import looking, regions, results, steering
 from .kept import loaded, name_of
@@ -82,6 +83,18 @@ def _judged(run: Run, checker: Checker, picture: Tensor, job: Job) -> Attempt:
     return replace(_attempt(picture, run.pending), evidence=evidence, located=located)
 
 
+def _with_step_checks(run: Run, checker: Checker) -> Run:
+    """Which steps need checks of their own is known once the original has been inspected."""
+    (original,) = run.attempts
+    if checker.policy != "checked" or run.editor == "absent" or not original.evidence:
+        return run
+    findings = original.evidence.findings
+    failed = [own.check for own in findings if own.verdict == "failed"]
+    steps = tuple(map(check_for, apart(run.plan, checker.checklist.checks, failed)))
+    evidence = replace(original.evidence, findings=(*findings, *map(not_done, steps)))
+    return replace(run, step_checks=steps, attempts=(replace(original, evidence=evidence),))
+
+
 def _record(run: Run, picture: Tensor, job: Job) -> Run:
     action, checker = run.pending, run.checker
     if not checker:
@@ -92,6 +105,7 @@ def _record(run: Run, picture: Tensor, job: Job) -> Run:
         if not action:  # Nothing is finished yet, so nothing is lost by saying so loudly.
             raise
         return _cut_short(_with(run, _attempt(picture, action)), error)
+    run = run if action else _with_step_checks(run, checker)
     del picture  # The next draft needs the room.
     try:
         run = steering.follow_policy(run, checker, job)

@@ -1,6 +1,6 @@
 """One image's way through the loop, as plain values."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -14,9 +14,9 @@ from ...common.mllm import MLLM
 from ...common.stitching import Patch
 from ..checks.check import Check
 from ..checks.checklist import Checklist
-from ..checks.steps import check_for, uncovered
 from ..plan import Plan
-from ..repairs.proposal import Tools
+from ..repairs.proposal import Repair, Tools
+from ..seeing.findings import Finding, Verdict
 from ..seeing.locator import Locator
 from . import policy
 from .beliefs import Aim, Beliefs, Evidence
@@ -111,8 +111,14 @@ class Run:
     # How the digest of the picture that was taken begins. Another editor makes another step 2.
     taken_picture: str = ""
     tools: Tools = Tools()
-    # Drafts that were looked at and not used, and ways that had none, each with its source.
-    discarded: frozenset[tuple[int, Aim]] = frozenset()
+    # In place of every repair that there is.
+    repairs: Sequence[Repair] = ()
+    # What was seen in each draft, whether or not it was used.
+    drafts: tuple[Evidence, ...] = ()
+    # The ways that had no good draft, each with its source.
+    discarded: frozenset[Hashable] = frozenset()
+    # A step of the plan that is not some check's fix becomes a check of its own.
+    step_checks: tuple[Check, ...] = ()
 
     @property
     def step_name(self) -> str:
@@ -124,21 +130,15 @@ class Run:
     def prompt(self) -> str:
         return (self.checker.checklist.prompt if self.checker else "") or self.plan.prompt
 
-    @cached_property
-    def step_checks(self) -> tuple[Check, ...]:
-        """A step of the plan that no check covers becomes a check of its own."""
-        if not self.checker or self.checker.policy != "checked" or self.editor == "absent":
-            return ()
-        steps = uncovered(self.plan, self.checker.checklist.checks)
-        return tuple(map(check_for, steps))
-
     @property
     def checks(self) -> tuple[Check, ...]:
         return (*self.checker.checklist.checks, *self.step_checks) if self.checker else ()
 
     @cached_property
     def beliefs(self) -> Beliefs:
-        return Beliefs([attempt.evidence for attempt in self.attempts if attempt.evidence])
+        return Beliefs(
+            [attempt.evidence for attempt in self.attempts if attempt.evidence], self.drafts
+        )
 
     @cached_property
     def best(self) -> int:
@@ -157,20 +157,29 @@ class Run:
     def chosen(self) -> int:
         return self.taken if self.taken is not None and self.is_taken else self.best
 
+    def findings(self, step: int) -> list[Finding]:
+        """All ticks and closing words come from these. None for an attempt that wasn't judged."""
+        return self.beliefs.findings(step) if self.attempts[step].evidence else []
+
+    def _with_verdict(self, *verdicts: Verdict) -> list[int]:
+        findings = self.findings(self.chosen) if self.attempts else []
+        return [index for index, own in enumerate(findings) if own.verdict in verdicts]
+
     @property
     def still_wrong(self) -> list[int]:
-        """Checks of the chosen picture. One that no edit ever mended is not explained away."""
-        indices = range(len(self.checks) if self.attempts else 0)
-        return [
-            index
-            for index in indices
-            if self.beliefs.is_wrong(self.chosen, index) or self.beliefs.always_failed(index)
-        ]
+        return self._with_verdict("failed", "not asked")
 
     @property
     def unsure(self) -> list[int]:
-        indices = set(range(len(self.checks) if self.attempts else 0)) - set(self.still_wrong)
-        return [index for index in sorted(indices) if self.beliefs.is_unsure(self.chosen, index)]
+        return self._with_verdict("unsure")
+
+    def was_aimed_at(self, check: int) -> bool:
+        actions = filter(None, (attempt.action for attempt in self.attempts))
+        return any(aim.check == check for action in actions for aim in action.aims)
+
+    def having_seen(self, draft: Evidence) -> "Run":
+        is_news = not any(map(draft.repeats, self.drafts))
+        return replace(self, drafts=(*self.drafts, draft)) if is_news else self
 
     @property
     def is_at_last_step(self) -> bool:

@@ -1,13 +1,16 @@
 """Turns the plan, or the policy's decision, into the run's next action."""
 
+from dataclasses import replace
+
 from ...common.job import Job
-from . import policy
 from .choosing import Chooser
 from .state import Checker, Run
 
 NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
 UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
 UNCHECKED = "unchecked: the prompt names nothing to check, so the image is unchanged"
+ALL_MET = "confident that every check is met"
+BUDGET_SPENT = "the budget is spent"
 STOPPED = "you stopped it"
 
 
@@ -43,13 +46,15 @@ def follow_plan(run: Run) -> Run:
 
 def _ending(run: Run, reason: str) -> str:
     """Names what is still wrong, or unsure."""
-    told = [
-        f"{f.check.question} ({f.seen})" if f.seen else f.check.question
-        for f in run.beliefs.images[run.chosen].findings
-    ]
+    findings = run.findings(run.chosen)
+
+    def told(*verdicts: str) -> list[str]:
+        chosen = (own for own in findings if own.verdict in verdicts)
+        return [f"{f.check.question} ({f.seen})" if f.seen else f.check.question for f in chosen]
+
     parts = {
-        "Still wrong": [told[index] for index in run.still_wrong],
-        "Unsure": [told[index] for index in run.unsure],
+        "Still wrong": told("failed", "not asked"),
+        "Unsure": told("unsure"),
         "Not needed, or not reached": untried_steps(run),
     }
     return ". ".join(
@@ -63,37 +68,46 @@ def untried_steps(run: Run) -> list[str]:
     return [] if run.plan.is_from_checks else [step for step in run.plan.steps if step not in tried]
 
 
-def follow_policy(run: Run, checker: Checker, job: Job) -> Run:
-    if not run.checks:
-        return run.stop(UNCHECKED)
-    options = policy.Options(
-        "best_of_n" if run.editor == "absent" else checker.policy,
-        checker.budget,
-        checker.confidence,
-        can_regenerate=not why_not_regenerate(run),
-        starts_afresh=run.plan.verdict == "regenerate",
-        steps=frozenset(range(len(checker.checklist.checks), len(run.checks))),
+def _why_stop(run: Run, checker: Checker) -> str:
+    """Empty while there is something to mend, and leave to spend a picture on it."""
+    verdicts = [finding.verdict for finding in run.beliefs.findings(run.best)]
+    # Only where drawing again and again is the whole policy does a doubt spend anything.
+    wants_surer = checker.policy == "best_of_n" and any(
+        verdict == "met" and chance < checker.confidence
+        for verdict, chance in zip(verdicts, run.beliefs.chances[run.best], strict=True)
     )
-    move = policy.decide(options, run.beliefs)
-    if isinstance(move, policy.Stop):
-        return run.stop(_ending(run, move.reason))
+    if "failed" not in verdicts and not wants_surer:
+        return ALL_MET if set(verdicts) == {"met"} else "nothing is known to be wrong"
+    if len(run.attempts) >= checker.budget:
+        return BUDGET_SPENT
     if run.is_at_last_step:
-        return run.stop(_ending(run, STOPPED))
-    if run.editor == "absent" and not options.can_regenerate:
-        return run.stop(_ending(run, NO_EDITOR))
-    if isinstance(move, policy.Edit):
-        chooser = Chooser.of(run, [move.target, *move.others], options.can_regenerate, job)
-        action = chooser.edit() or chooser.new_picture()
-    else:
-        failed = [index for index in move.failed if index not in options.steps]
-        action = (chooser := Chooser.of(run, failed, True, job)).new_picture()
-    run = chooser.informed_run
-    return run.then(action) if action else run.stop(_ending(run, _why_no_repair(run)))
+        return STOPPED
+    return NO_EDITOR if run.editor == "absent" and why_not_regenerate(run) else ""
 
 
-def _why_no_repair(run: Run) -> str:
+def _why_no_repair(run: Run, chooser: Chooser) -> str:
+    if run.tools.edits or any(attempt.action for attempt in run.attempts):
+        return "the editor could do no more"
     if not run.tools.aims:
         return "a painter takes no sentences. Set repairs to aimed, or connect an editor"
     if not run.locator:
         return "a painter has to be shown where to paint. Connect a locator"
-    return "no repair had a good draft"
+    return "no repair had a good draft" if chooser.proposals else "a painter alone can't mend this"
+
+
+def follow_policy(run: Run, checker: Checker, job: Job) -> Run:
+    if not run.checks:
+        return run.stop(UNCHECKED)
+    run, may_redraw = replace(run, pending=None), not why_not_regenerate(run)
+    is_told_to_draw = run.plan.verdict == "regenerate" and len(run.attempts) == 1
+    while not run.pending:
+        if reason := _why_stop(run, checker):
+            return run.stop(_ending(run, reason))
+        if checker.policy == "best_of_n" or run.editor == "absent":
+            return run.then(run.action())
+        chooser = Chooser(run, may_redraw, job)
+        drawings = [own for own in chooser.proposals if is_told_to_draw and not own.fault]
+        if not (offers := drawings or chooser.ranked):
+            return run.stop(_ending(run, _why_no_repair(run, chooser)))
+        run = chooser.taking(offers[0])
+    return run

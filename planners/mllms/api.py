@@ -5,7 +5,8 @@ import io
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,8 @@ _FINISHED = set(
 _RAN_OUT = set(
     "length model_length max_tokens max_output_tokens model_context_window_exceeded".split()
 )
+# Seconds.
+_MOMENT = 2.0
 _MAX_MODEL_NAME = 500
 
 
@@ -158,6 +161,18 @@ class ApiMLLM:
             return text
 
         return _with_chances(quiz(reply, image, questions, job), questions, completions[-1])
+
+    def served_model(self, job: Job) -> str:
+        """A local server that is asked for no model by name answers with whichever it has loaded."""
+        profile = self._profile()
+        if profile.key_env or self._model(profile):
+            return ""
+        hasty = replace(profile, deadline=min(profile.deadline, _MOMENT))
+        with suppress(PlannerError):  # Told when it is asked something.
+            credentials = read_credentials(profile, self.profiles_file)
+            models = exchange(hasty, credentials, job, lambda own: own.beside("/v1/models"))
+            return str(_at(models, "data", 0, "id") or "")
+        return ""
 
     def _model(self, profile: Profile) -> str:
         model = self.model.strip() or profile.model

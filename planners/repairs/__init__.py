@@ -1,13 +1,10 @@
 """The ways to mend a picture, one in each file."""
 
 import pkgutil
-from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
 
-from .proposal import Proposal, Situation
-
-Repair = Callable[[Situation], Iterable[Proposal]]
+from .proposal import Repair
 
 
 @cache

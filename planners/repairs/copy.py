@@ -74,4 +74,5 @@ def propose(situation: Situation) -> Iterator[Proposal]:
                 partial(_prepare, situation, fault, way),
                 way=way,
                 is_checkable=True,
+                by="painter",
             )

@@ -74,6 +74,8 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         if _is_on_a_crop(situation, fault.claim):
             prepare = partial(_prepare, situation, fault)
             if situation.tools.edits:
-                yield Proposal("edit crop", fault, 0.6, partial(prepare, "editor"))
+                yield Proposal(
+                    "edit crop", fault, 0.6, partial(prepare, "editor"), by="editor on a crop"
+                )
             if situation.tools.paints:
-                yield Proposal("paint crop", fault, 0.4, partial(prepare, "painter"))
+                yield Proposal("paint crop", fault, 0.4, partial(prepare, "painter"), by="painter")

@@ -64,7 +64,9 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         if surplus > 0 and found > most:
             for way in range(min(_WAYS, found - surplus + 1)):
                 prepare = partial(_prepare, situation, fault, surplus, way)
-                chance = 0.75 if tools.takes_drafts else 0.5
-                yield Proposal(
-                    "erase", fault, chance, prepare, way=way, is_checkable=tools.takes_drafts
-                )
+                if tools.takes_drafts:
+                    yield Proposal(
+                        "erase", fault, 0.75, prepare, way=way, is_checkable=True, by="painter"
+                    )
+                else:
+                    yield Proposal("erase", fault, 0.5, prepare, way=way, by="editor on a crop")

@@ -81,5 +81,10 @@ def _prepare(situation: Situation, fault: Fault) -> Work | None:
 def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in short_of(situation):
         yield Proposal(
-            "lay out", fault, 0.55, partial(_prepare, situation, fault), is_checkable=True
+            "lay out",
+            fault,
+            0.55,
+            partial(_prepare, situation, fault),
+            is_checkable=True,
+            by="painter",
         )

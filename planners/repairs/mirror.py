@@ -39,5 +39,11 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in situation.aimable("position"):
         if _is_sideways(fault.claim):
             yield Proposal(
-                "mirror", fault, 0.9, partial(_prepare, situation), cost=0.5, is_checkable=True
+                "mirror",
+                fault,
+                0.9,
+                partial(_prepare, situation),
+                cost=0.5,
+                is_checkable=True,
+                by="pixels",
             )

@@ -103,4 +103,6 @@ def propose(situation: Situation) -> Iterator[Proposal]:
             ways = (_move_subject, _move_other, _swap) if claim.other else (_move_subject,)
             for number, way in enumerate(ways):
                 prepare = partial(_prepare, situation, fault, way)
-                yield Proposal("move", fault, 0.6, prepare, way=number, is_checkable=True)
+                yield Proposal(
+                    "move", fault, 0.6, prepare, way=number, is_checkable=True, by="painter"
+                )

@@ -1,7 +1,7 @@
-"""Several faults at once: a new picture, from a prompt that stresses what went wrong."""
+"""Several faults at once: a new picture, from a prompt that spells out the layout."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from ...common import markup
@@ -9,20 +9,17 @@ from ...common.job import Job
 from ...common.memory import tried_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
-from ..checks.check import Check
+from ..checks.steps import is_step
 from ..checks.writing import verbatim
+from .layout import laid_out, layout
 from .proposal import Proposal, Situation, Work
 
+_MOST_SHOWN = 3
 _TEXT = {"type": "string"}
 _AFTERWORD = re.compile(
     r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
     re.I,
 )
-
-
-def stress(prompt: str, failed: Sequence[Check]) -> str:
-    wanted = "; ".join(check.requirement for check in failed)
-    return f"{prompt}\nClearly visible: {wanted}." if failed else prompt
 
 
 def _new_prompt(reply: str) -> str:
@@ -46,23 +43,29 @@ def read_rewrite(reply: str, original: str) -> str:
     return rewritten
 
 
-def rewrite(mllm: MLLM, prompt: str, failed: Sequence[Check], job: Job) -> str:
-    questions = "\n".join(f"- {check.question}" for check in failed)
-    request = Message(
-        "user",
-        prompts.REWRITE.format(prompt=prompt, failed=questions),
-        form=record_of(prompt=_TEXT),
-    )
-    read = partial(read_rewrite, original=prompt)
-    return tried_once(mllm, request.text, lambda: ask(mllm.reply, [request], read, job))
+def rewrite(mllm: MLLM, prompt: str, wanted: Iterable[str], tried: Sequence[str], job: Job) -> str:
+    def listed(lines: Iterable[str]) -> str:
+        return "\n".join(f"- {line}" for line in lines)
+
+    def read(reply: str) -> str:
+        if (rewritten := read_rewrite(reply, prompt)) in tried:
+            raise UnreadableError("That wording has failed already.")
+        return rewritten
+
+    text = prompts.REWRITE.format(prompt=prompt, layout=listed(wanted))
+    text += prompts.REWRITTEN_BEFORE.format(tried=listed(tried[-_MOST_SHOWN:])) if tried else ""
+    request = Message("user", text, form=record_of(prompt=_TEXT))
+    return tried_once(mllm, text, lambda: ask(mllm.reply, [request], read, job))
 
 
 def _prepare(situation: Situation) -> Work:
-    prompt, failed = situation.prompt, [fault.finding.check for fault in situation.faults]
+    prompt, checks, drawn = situation.prompt, situation.checks, situation.drawn
+    failed = [fault.finding.check for fault in situation.faults if not is_step(fault.finding.check)]
     if not failed:
         return Work(prompt)
-    by_judge = partial(rewrite, situation.mllm, prompt, failed, situation.sight.job)
-    return Work(situation.worded(by_judge, stress(prompt, failed)))
+    wanted = layout(checks, failed, len(drawn))
+    by_judge = partial(rewrite, situation.mllm, prompt, wanted, drawn, situation.sight.job)
+    return Work(situation.worded(by_judge, laid_out(prompt, checks, failed, len(drawn))))
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

@@ -1,6 +1,7 @@
 """A missing thing: choose a place, and have one painted or added there."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import median
@@ -89,6 +90,6 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         # With no locator there is no knowing what ground is free.
         if is_short and situation.sight.locator and is_free_standing:
             for way in range(_WAYS):
-                yield Proposal(
-                    "place", fault, 0.4, partial(_prepare, situation, fault, way), way=way
-                )
+                prepare = partial(_prepare, situation, fault, way)
+                own = Proposal("place", fault, 0.4, prepare, way=way, by="painter")
+                yield own if situation.tools.paints else replace(own, by="editor on a crop")

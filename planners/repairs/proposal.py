@@ -3,8 +3,9 @@
 A repair is a module of this package with a function `propose(situation)`, which yields proposals.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from torch import Tensor
 
@@ -15,6 +16,9 @@ from ..checks.claims import Claim
 from ..seeing.findings import Finding
 from ..seeing.sight import Sight
 from .words import styled
+
+# Words get a second seed before they are given up.
+TRIES_PER_WORDING = 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,10 @@ class Fault:
     def claim(self) -> Claim:
         return self.finding.check.claim
 
+    @property
+    def has_words_left(self) -> bool:
+        return bool(self.given) and len(self.tried) < TRIES_PER_WORDING
+
 
 @dataclass
 class Situation:
@@ -65,6 +73,8 @@ class Situation:
     # Whether the judge writes words. It stops once it fails, so that it is not paid to fail again.
     judge_writes: bool = False
     notes: list[str] = field(default_factory=list)
+    # The prompts of the new pictures so far.
+    drawn: tuple[str, ...] = ()
 
     @property
     def checks(self) -> list[Check]:
@@ -116,3 +126,8 @@ class Proposal:
     way: int = 0
     # Whether its draft should mend the fault already, and so can be checked before a picture is spent.
     is_checkable: bool = False
+    # What does the work. One that fails at one repair is trusted less with the others.
+    by: Literal["editor", "editor on a crop", "painter", "pixels"] = "editor"
+
+
+Repair = Callable[[Situation], Iterable[Proposal]]

@@ -11,16 +11,14 @@ from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check
 from ..replies import read_reply
-from .proposal import Fault, Proposal, Situation, Work
+from .proposal import TRIES_PER_WORDING, Fault, Proposal, Situation, Work
 from .words import about, instruction_for
 
 # In a public log of 2,700 edits by Qwen-Image-Edit.
 _CHANCES = {"count": 0.2, "position": 0.2, "attribute": 0.48}
-_USUAL_CHANCE = 0.45
-# Someone who writes their own words expects them to be used.
-_GIVEN_CHANCE = 0.95
-# Words get a second seed before they are given up.
-_TRIES_PER_WORDING = 2
+_USUAL_CHANCE = 1 / 3
+# Someone who gives their own words has agreed to spend the picture.
+_GIVEN_COST = 0.05
 
 
 def insist(instruction: str) -> str:
@@ -43,12 +41,8 @@ def reword(
     )
 
 
-def _is_given(fault: Fault) -> bool:
-    return bool(fault.given) and len(fault.tried) < _TRIES_PER_WORDING
-
-
 def _words(situation: Situation, fault: Fault) -> str:
-    wordings, tries_of_last = divmod(len(fault.tried), _TRIES_PER_WORDING)
+    wordings, tries_of_last = divmod(len(fault.tried), TRIES_PER_WORDING)
     side = "left" if tries_of_last else "right"
     ours = instruction_for(fault.finding, situation.checks, fault.count, side)
     if fault.change or not wordings:
@@ -65,10 +59,13 @@ def _words(situation: Situation, fault: Fault) -> str:
 
 
 def _prepare(situation: Situation, fault: Fault) -> Work:
-    return Work(fault.given if _is_given(fault) else about(fault.finding, _words(situation, fault)))
+    return Work(
+        fault.given if fault.has_words_left else about(fault.finding, _words(situation, fault))
+    )
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in situation.faults if situation.tools.edits else ():
-        usual = _GIVEN_CHANCE if _is_given(fault) else _CHANCES.get(fault.claim.kind, _USUAL_CHANCE)
-        yield Proposal("sentence", fault, usual, partial(_prepare, situation, fault))
+        usual = _CHANCES.get(fault.claim.kind, _USUAL_CHANCE)
+        cost = _GIVEN_COST if fault.has_words_left else 1.0
+        yield Proposal("sentence", fault, usual, partial(_prepare, situation, fault), cost)

@@ -4,6 +4,7 @@ A check is in one of a few states: unmet or met, or for a count, each number. A 
 likelihood of what one witness said, in each state.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import log
@@ -31,8 +32,10 @@ _COMPARABLE = 2.0
 # Beyond these, the rest of the evidence has settled a disagreement.
 _SETTLED = 0.15, 0.9
 _CLEAR_COUNT = 0.65
+# A guess at how often a picture that misleads one witness misleads the next in the same way.
+_TOGETHER = 1 / 3
 # Acting needs a margin. From here up to an even chance, a check is only in doubt.
-FAILS_BELOW = 0.3
+FAILS_BELOW = 0.4
 
 
 def verdict_at(chance: float) -> Verdict:
@@ -88,6 +91,11 @@ class Reading:
         return log(posterior[met].sum() / posterior[~met].sum())
 
 
+def _product(claim: Claim, readings: Sequence[Reading]) -> States:
+    states = np.ones(len(met_states(claim)))
+    return np.asarray(np.prod([states, *(np.array(own.likelihood) for own in readings)], axis=0))
+
+
 @dataclass(frozen=True)
 class Finding:
     check: Check
@@ -100,6 +108,8 @@ class Finding:
     as_written: float | None = None
     # False when a check that it needs has failed.
     is_asked: bool = True
+    # The verdict, once other pictures of the run have been weighed too.
+    settled: Verdict | None = None
 
     def also(self, reading: Reading) -> "Finding":
         return replace(self, readings=(*self.readings, reading))
@@ -111,10 +121,16 @@ class Finding:
 
     @cached_property
     def likelihood(self) -> States:
-        states = np.ones(len(met_states(self.check.claim)))
-        return np.asarray(
-            np.prod([states, *(np.array(r.likelihood) for r in self.readings)], axis=0)
-        )
+        """Witnesses that agree may have made one mistake between them."""
+        claim = self.check.claim
+        counts = [own for own in self.readings if own.said.isdigit()]
+        comparable = counts if claim.kind == "count" else list(self.readings)
+        others = _product(claim, [own for own in self.readings if own not in comparable])
+        if len({own.said for own in comparable}) != 1 or len(comparable) == 1:
+            return others * _product(claim, comparable)
+        surest = max(comparable, key=lambda own: abs(own.weight(claim)))
+        apart, together = _product(claim, comparable), _product(claim, [surest])
+        return others * ((1 - _TOGETHER) * apart + _TOGETHER * together)
 
     @cached_property
     def posterior(self) -> States:
@@ -159,6 +175,8 @@ class Finding:
 
     @property
     def verdict(self) -> Verdict:
+        if self.settled:
+            return self.settled
         if not self.is_asked:
             return "not asked"
         return "unsure" if self.is_disputed or not self.readings else verdict_at(self.chance)

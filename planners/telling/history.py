@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common import sheets
-from ..checks.steps import uncovered
 from ..loop.kept import KeptPicture
 from ..loop.state import Action, Attempt, Run
 from ..loop.steering import untried_steps
@@ -70,7 +69,7 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
         row["answers"] = {
             f.check.question: round(f.chance, 3) if f.is_asked else None for f in evidence.findings
         }
-        row["findings"] = [finding.as_json() for finding in evidence.findings]
+        row["findings"] = [finding.as_json() for finding in run.findings(index)]
         row |= {"extras": evidence.extras, "put_back": attempt.put_back}
     return row
 
@@ -94,7 +93,7 @@ def report(run: Run) -> dict[str, Any]:
         "unchecked": not run.checks,
         "still_wrong": still_wrong(run),
         "unsure": unsure(run),
-        "plan_steps_with_no_check": uncovered(run.plan, run.checker.checklist.checks),
+        "plan_steps_with_no_check": [check.fix for check in run.step_checks],
         "plan_steps_not_tried": untried_steps(run),
     }
 
@@ -119,14 +118,14 @@ def remarks(run: Run, attempt: Attempt) -> list[str]:
     return lines
 
 
-def _caption(run: Run, attempt: Attempt) -> list[str]:
-    action = attempt.action
+def _caption(run: Run, index: int) -> list[str]:
+    attempt, action = run.attempts[index], run.attempts[index].action
     lines = [
         (action.instruction or action.prompt) if action else run.prompt,
         *remarks(run, attempt),
     ]
     if attempt.evidence:
-        findings = attempt.evidence.findings
+        findings = run.findings(index)
         doubted = [str(finding) for finding in findings if finding.verdict != "met"]
         lines += [f"{len(findings) - len(doubted)} of {len(findings)} checks pass", *doubted]
     return lines
@@ -147,8 +146,8 @@ def _tile(run: Run, index: int) -> sheets.Tile:
         title, frame = f"{title}: undone", sheets.BAD
     picture = attempt.thumbnail
     if attempt.evidence:
-        picture = with_boxes(picture, attempt.evidence.findings)
-    return sheets.Tile(picture, title, "\n".join(_caption(run, attempt)), frame)
+        picture = with_boxes(picture, run.findings(index))
+    return sheets.Tile(picture, title, "\n".join(_caption(run, index)), frame)
 
 
 def _draft_tile(run: Run, index: int) -> list[sheets.Tile]:

@@ -3,9 +3,8 @@
 from typing import Any
 
 from ..loop.kept import KeptPicture
-from ..loop.policy import BUDGET_SPENT
 from ..loop.state import Run
-from ..loop.steering import STOPPED
+from ..loop.steering import BUDGET_SPENT, STOPPED
 from . import history
 from .choices import prompt_tag
 
@@ -23,7 +22,7 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
         "is_kept": index in run.kept,
         "remarks": history.remarks(run, attempt),
         **(history.aiming(action) if action else {"repairs": [], "regions": [], "draft": None}),
-        "findings": [f.as_json() for f in attempt.evidence.findings] if attempt.evidence else [],
+        "findings": [finding.as_json() for finding in run.findings(index)],
     }
 
 
