@@ -57,7 +57,7 @@ def test_a_count_is_mended_in_one_step_and_nothing_else_or_protected_changes(
 def test_drafts_that_do_not_overlap_share_one_picture():
     scene = {0: CIRCLE, 1: CIRCLE, 2: CIRCLE, 15: STAR}
     run = mended(scene, f"{exactly(2)}\nAre there exactly two stars?")
-    assert repairs_of(run) == [["copy", "erase"]]
+    assert repairs_of(run) == [["erase", "copy"]]
     assert sorted(scene_of(run).values()) == sorted([CIRCLE, CIRCLE, STAR, STAR])
 
 

@@ -251,3 +251,30 @@ def test_a_huge_system_prompt_is_never_sent(server, service):
     graph.nodes[steps[0]]["inputs"]["system_prompt"] = "x" * 5_000_000
     fails(server, graph, steps, "system_prompt has 5,000,000 characters; the limit is 50,000")
     assert service.requests == []
+
+
+def test_a_local_server_that_changes_its_model_is_asked_again(server, service):
+    graph = Graph()
+    mllm = hosted(server, graph, service, key_env="", model="")
+    checklist = graph.add("GraPEChecklist", text="Is it blue?", source="typed")
+    plan = graph.add(
+        "GraPEPlan",
+        image=picture(graph),
+        prompt="p",
+        mllm=mllm,
+        style="checklist",
+        checklist=checklist,
+    )
+
+    def verdict(model, reply):
+        service.routes["/v1/models"], service.script = (
+            [raw(200, {"data": [{"id": model}]})],
+            [says(reply)],
+        )
+        return value(server, Graph(dict(graph.nodes)), plan.output("verdict"))
+
+    assert [verdict("one", "yes"), verdict("one", "no"), verdict("two", "no")] == [
+        "aligned",
+        "aligned",
+        "edit",
+    ]

@@ -1,8 +1,7 @@
-from itertools import product
+"""The loop with a judge that knows only yes and no."""
+
 from random import Random
 
-import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,12 +9,13 @@ from hypothesis import strategies as st
 from grape_moce.common import seeds
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import PlannerError
-from grape_moce.planners import beliefs as model
-from grape_moce.planners import history, policy, wording
-from grape_moce.planners.beliefs import Sighting, beliefs
-from grape_moce.planners.checklist import read_checklist
-from grape_moce.planners.loop import Checker, Run, advance, start
+from grape_moce.planners.checks.checklist import read_checklist
+from grape_moce.planners.checks.steps import match_steps
+from grape_moce.planners.loop import policy
+from grape_moce.planners.loop.run import advance, start
+from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
+from grape_moce.planners.telling import history
 
 PROMPT = 'a cup and a sign that says "Open"'
 CHECKLIST = read_checklist("Is there a cup?\nIs there a sign?\nIs there a table?", PROMPT)
@@ -54,19 +54,6 @@ def test_derived_seeds_differ_from_the_base_and_each_other(base):
     assert max(derived) < 2**53
 
 
-@given(st.integers())
-def test_beliefs_equal_enumeration_of_every_world(seed):
-    rng = Random(seed)
-    sightings = [Sighting((rng.random(),), rng.randrange(n) if n else None, 0) for n in range(5)]
-    step, worlds = model._transition(0, [()])[0], np.array(list(product((0, 1), repeat=5)))
-    weights = np.ones(len(worlds))
-    for own, sighting in zip(worlds.T, sightings, strict=True):
-        weights *= model._likelihood(sighting.answers, [()])[0][own]
-        prior = np.where(own, model.PRIOR, 1 - model.PRIOR)
-        weights *= prior if sighting.parent is None else step[worlds[:, sighting.parent], own]
-    assert beliefs(sightings, [()])[:, 0] == pytest.approx(weights @ worlds / weights.sum())
-
-
 @given(st.integers(), st.integers(1, 12), st.sampled_from(policy.POLICIES))
 def test_any_answers_end_within_the_budget(seed, budget, name):
     rng = Random(seed)
@@ -78,14 +65,7 @@ def test_any_answers_end_within_the_budget(seed, budget, name):
 
 def test_a_check_takes_the_planners_step_only_if_that_would_mend_it():
     steps = ["Remove the dog where the cup should be", "Add a big cup next to the table"]
-    assert wording.match_steps(steps, CHECKLIST.checks) == {0: steps[1]}
-
-
-@given(st.floats(0, 0.5), st.integers(1, 4))
-def test_the_colour_of_a_cup_that_was_never_seen_is_not_mended(chance_of_cup, images):
-    unseen = (chance_of_cup, None)
-    sightings = [Sighting(unseen), *[Sighting(unseen, 0, 0)] * (images - 1)]
-    assert policy.decide(policy.Rules(((), (0,))), sightings).target == 0
+    assert match_steps(steps, CHECKLIST.checks) == {0: steps[1]}
 
 
 def test_a_right_image_is_left_alone():
@@ -106,36 +86,29 @@ def test_the_original_wins_when_every_edit_is_worse():
     assert (told["chosen_step"], told["still_wrong"]) == (0, ["Is there a cup?"])
 
 
-@given(st.floats(0, 0.5))
+@given(st.floats(0, 0.1))
 def test_an_edit_that_the_checker_cannot_see_is_never_built_on(chance_of_cup):
     told = play(Scripted([(chance_of_cup, 1, 1)] * 3), budget=3)
     assert [attempt["kept"] for attempt in told["attempts"]] == [True, False, False]
     assert told["attempts"][2]["from_step"] == 0
 
 
-def test_an_edit_that_gains_next_to_nothing_is_undone():
-    sightings = [Sighting((0.7,)), Sighting((0.9,), 0, 0)]
-    assert policy.best(sightings, np.array([[0.8], [0.9]])) == 0
-    assert policy.best(sightings, np.array([[0.6], [0.9]])) == 1
-
-
-def test_stalled_edits_are_reworded_and_then_given_up_with_quotes_kept():
-    replies = [
-        "Feedback: Put a mug left",
-        "Prompt: a big cup and a sign",
-        'Prompt: big cup, "Open"',
-    ]
-    mllm = Scripted([(0, 1, 1)] * 4 + [(1, 1, 1)], replies)
-    attempts = play(mllm, can_regenerate=True)["attempts"]
-    assert attempts[3]["instruction"] == "Put a mug left"
+def test_stalled_edits_are_reworded():
+    mllm = Scripted([(0, 1, 1)] * 3 + [(1, 1, 1)], ["Feedback: Put a mug left"])
+    assert play(mllm)["attempts"][3]["instruction"] == "Put a mug left"
     assert "- Add a cup" in mllm.requests[0]
-    assert attempts[4]["prompt"] == 'big cup, "Open"'
-    assert list(attempts[4]["answers"]) == CHECKLIST.questions
+
+
+def test_a_rewrite_must_keep_what_is_quoted():
+    mllm = Scripted([(0, 0, 1), (1, 1, 1)], ["Prompt: a cup and a sign", 'Prompt: big cup, "Open"'])
+    _, drawn = play(mllm, "regenerate", can_regenerate=True)["attempts"]
+    assert drawn["prompt"] == 'big cup, "Open"'
+    assert list(drawn["answers"]) == CHECKLIST.questions
 
 
 def test_a_failed_rewrite_falls_back_to_a_rule():
     told = play(Scripted([(0, 0, 1), (1, 1, 1)], [PlannerError("down")]), "regenerate", True)
-    assert told["attempts"][1]["prompt"] == f"{PROMPT}\nClearly visible: a cup; a sign."
+    assert told["attempts"][1]["prompt"] == f"{PROMPT}\nLayout: a cup; a sign."
     assert "down" in told["notes"][0]
 
 

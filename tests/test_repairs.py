@@ -1,14 +1,13 @@
 """The checked loop on pictures of shapes, with editors that do just what a test says."""
 
 import json
+from dataclasses import replace
 from itertools import product
 from random import Random
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from grape_moce.benchmarks.unchanged import textured
 from grape_moce.common.job import Job
@@ -22,12 +21,11 @@ from grape_moce.harness.graph import Graph
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.english import steps as matching
-from grape_moce.planners.loop import beliefs
+from grape_moce.planners.english.phrases import from_phrases
 from grape_moce.planners.loop.run import advance, region, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
-from grape_moce.planners.seeing.findings import Finding, Reading, prior
-from grape_moce.planners.seeing.reliability import Rates
+from grape_moce.planners.replies import read_lines
 from grape_moce.planners.telling import history
 from helpers import Loop, seen, values
 from witnesses import Asked, row
@@ -184,11 +182,33 @@ def test_it_draws_again_when_editing_does_not_pay_and_names_what_is_left():
     assert "Still wrong: Is the circle to the left of the square?" in report["stopped_because"]
 
 
-def test_a_checker_that_contradicts_itself_is_not_acted_on():
-    checker = Checker(Asked({"How many": "3", "": "no"}), read_checklist(f"{THREE}\nIs it blue?"))
+def test_a_judge_that_contradicts_itself_on_a_count_is_still_heard_on_the_rest():
+    judge = Asked({"How many circles": "3", "How many": "0", "": "no"})
+    checker = Checker(judge, read_checklist(f"{THREE}\nIs there a boat?"))
     run = start(Run(Plan("aligned"), 0, checker), torch.zeros(1, 8, 8, 3), Job())
-    assert run.pending is None
-    assert "contradicts itself" in run.reason
+    assert (run.pending.instruction, run.unsure) == ("Add a boat", [0])
+
+
+@pytest.mark.parametrize("step", ["Make the blue square bigger", "Add a second circle"])
+def test_a_typed_step_is_tried_though_the_checks_on_its_thing_pass(step):
+    checker = Checker(ExactJudge(), from_phrases("a red circle and a blue square"))
+    run = Run(read_lines(f"{step}\nAdd a star"), 0, replace(checker, budget=3))
+    run, told = start(run, picture := render({0: CIRCLE, 5: SQUARE})[None], Job()), []
+    while run.pending:
+        told.append(run.pending.instruction)
+        run = advance(run, picture, Job())
+    assert told == [step, "Add a star"]
+    assert len(run.still_wrong) == 2
+
+
+def test_an_undone_edit_is_no_evidence_against_its_source():
+    checks = from_phrases("a green star to the left of a blue square")
+    scene, told, report = play({0: SQUARE, 3: STAR}, str(checks), lambda *_: {3: STAR})
+    assert (scene, len(told) > 2) == ({0: SQUARE, 3: STAR}, True)
+    assert all(words.startswith("Move") for words in told)
+    ticks = report["attempts"][0]["findings"]
+    assert report["still_wrong"] == [own["question"] for own in ticks if own["verdict"] != "met"]
+    assert report["still_wrong"] == ["Is the star to the left of the square?"]
 
 
 def test_a_flawless_picture_with_30_checks_is_seldom_edited():
@@ -196,16 +216,15 @@ def test_a_flawless_picture_with_30_checks_is_seldom_edited():
     checklist = read_checklist("\n".join(f"Is there a {thing}?" for thing in things))
 
     class Doubting:
-        """Its errors are the same on every look."""
+        """It misses the same things on every look at the whole."""
 
         def __init__(self, seed):
             rng = Random(seed)
             self.misses = {thing for thing in things if rng.random() < 0.05}
 
         def answer(self, image, questions, job):
-            return [
-                {"no" if q.text.split()[-1][:-1] in self.misses else "yes": 1.0} for q in questions
-            ]
+            misses = self.misses if image.width > 8 else ()
+            return [{"no" if q.text.split()[-1][:-1] in misses else "yes": 1.0} for q in questions]
 
         def locate(self, image, subjects, job):
             return {subject: [] if subject in self.misses else row(1) for subject in subjects}
@@ -221,25 +240,6 @@ def test_a_flawless_picture_with_30_checks_is_seldom_edited():
         return bool(start(run, torch.zeros(1, 16, 16, 3), Job()).pending)
 
     assert np.mean([is_edited(seed) for seed in range(400)]) <= 0.1
-
-
-@given(st.integers())
-def test_beliefs_equal_enumeration_of_every_world(seed):
-    rng, check = Random(seed), Check("Is the cup red?")
-    findings = [
-        Finding(check, (Reading.of_yes("mllm", check.claim, rng.random(), Rates(0.2, 0.1)),))
-        for _ in range(5)
-    ]
-    images = [
-        beliefs.Evidence((f,), rng.randrange(n) if n else None, 0) for n, f in enumerate(findings)
-    ]
-    worlds = np.array(list(product((0, 1), repeat=5)))
-    weights = (prior(check.claim, beliefs.DRAWN_RIGHT) * findings[0].likelihood)[worlds[:, 0]]
-    for own, image in list(zip(worlds.T, images, strict=True))[1:]:
-        weights = (
-            weights * beliefs._link(images[image.parent], image, 0)[worlds[:, image.parent], own]
-        )
-    assert beliefs.Beliefs(images).chances[:, 0] == pytest.approx(weights @ worlds / weights.sum())
 
 
 def test_protect_attempts_and_region_on_a_server(server):

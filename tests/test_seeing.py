@@ -181,7 +181,7 @@ def test_swapped_colours_are_each_mended_on_their_own_crop(server, scene, prompt
     assert [found["verdict"] for found in first["findings"]].count("failed") == 2
     assert report["still_wrong"] == report["unsure"] == []
     regions = [Box(*region) for own in kept for region in own["regions"]]
-    assert len(regions) == 2
+    assert len(regions) == 2, [(a["instruction"], a["repairs"]) for a in kept]
     assert max(region.area for region in regions) < 0.2
     assert regions[0].likeness(regions[1]) < 0.3
 

@@ -88,6 +88,8 @@ class Canvas:
     scene: Scene
     rng: Random
     user: User
+    # Work on a crop of free ground can only add to it.
+    is_crop: bool = False
 
     def _works(self, kind: str, usual: float) -> bool:
         return self.rng.random() < self.user.rate(f"edits {kind}", usual)
@@ -124,7 +126,7 @@ class Canvas:
     def _change_count(self, subject: str, change: int, colour: str | None) -> None:
         if change and self._works("count", COUNT_WORKS[min(max(change, -3), 2)]):
             self.recount(subject, change, colour)
-        elif self._works("at random", MISS_SCRAMBLES):
+        elif not self.is_crop and self._works("at random", MISS_SCRAMBLES):
             self.recount(
                 subject, self.rng.choice([way for way in (-1, 1) if way != change]), colour
             )
@@ -171,7 +173,7 @@ def edit(
     seed: int,
     is_on_crop: bool = False,
 ) -> Tensor:
-    canvas = Canvas(read(picture), Random(f"editing {seed}"), user)
+    canvas = Canvas(read(picture), Random(f"editing {seed}"), user, is_on_crop)
     before, aim = prompt.verdicts(canvas.scene), canvas.obey(instruction)
     for (kind, subject), was_right in () if is_on_crop else before.items():
         breaks = canvas.rng.random() < user.rate(f"breaks {kind}", EDIT_BREAKS[kind])

@@ -4,11 +4,13 @@ Images form a tree: an edit is the child of the image that it started from. Each
 Markov chain along that tree, so what is seen in one image is evidence about its relatives too.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..checks.check import Check
 from ..checks.claims import Claim
 from ..seeing.findings import FAILS_BELOW, Finding, States, Verdict, met_states, prior
 
@@ -28,7 +30,9 @@ _SLIPS = {-1: 0.45, 1: 0.45, -2: 0.05, 2: 0.05}
 # The likelihood of a check being met though one that it needs has failed.
 _DESPITE_ITS_PARENT = 0.02
 # A picture's relatives cast doubt on a failure above the first, and end a doubt above the second.
-_IN_DOUBT, _SETTLED = 0.7, 0.9
+_IN_DOUBT, _SETTLED = 0.6, 0.9
+# How often an edit that is to add a missing thing adds more than it was told to.
+_OVERSHOOTS = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Evidence:
     # Things that it has gained, and that nobody asked for.
     extras: tuple[str, ...] = ()
     aims: tuple[Aim, ...] = ()
+    # It was to add a missing thing, and has too many: it may have had one all along.
+    has_overshot: bool = False
 
     def __post_init__(self) -> None:
         if self.target is not None and not self.aims:
@@ -115,9 +121,11 @@ def _link(parent: Evidence, child: Evidence, index: int) -> States:
     """(before, after): of going from one state to the other, and of seeing what was then seen."""
     before, after = parent.findings[index], child.findings[index]
     claim, seen = after.check.claim, _likelihood(after)
-    if before.is_asked != after.is_asked:  # Its subject has only just come, or has gone.
+    if after.is_asked and not before.is_asked:  # Its subject has only just come.
         return np.tile(prior(claim, drawn_right(claim)) * seen, (len(seen), 1))
     aim, harms = child.aim_at(index), _SPARED_HARMS if index in child.spared else EDIT_HARMS
+    if index == child.target and child.has_overshot:
+        return np.array([[1e-9, _OVERSHOOTS], [1e-9, 1]])
     moves = _moves(claim, aim, harms)
     touched = {noun for own in child.aims for noun in child.findings[own.check].check.claim.nouns}
     is_same = before.said == after.said
@@ -158,21 +166,42 @@ def _chain(images: Sequence[Evidence], index: int) -> list[States]:
     return posteriors
 
 
+def _with_falling_hopes(images: Sequence[Evidence]) -> Iterator[Evidence]:
+    """A model that misses once may be bad at this, so each further miss says less of the picture."""
+    tries = Counter[tuple[int | None, int]]()
+    for image in images:
+        tries.update((image.parent, aim.check) for aim in image.aims)
+        aims = (replace(a, chance=a.chance / tries[image.parent, a.check]) for a in image.aims)
+        yield replace(image, aims=tuple(aims))
+
+
 class Beliefs:
     """`drafts` were inspected and are no result, but what they showed tells of their sources."""
 
     def __init__(self, images: Sequence[Evidence], drafts: Sequence[Evidence] = ()) -> None:
         self.images = images
-        every = [*images, *(own for own in drafts if not any(map(own.repeats, images)))]
+        news = [own for own in drafts if not any(map(own.repeats, images))]
+        every = [*_with_falling_hopes(images), *news]
         self.checks = [finding.check for finding in images[0].findings]
         # By check, and then by image.
-        self.states = [_chain(every, index)[: len(images)] for index in range(len(self.checks))]
-        met = [
-            np.array(own) @ met_states(check.claim)
-            for own, check in zip(self.states, self.checks, strict=True)
-        ]
+        self.states: list[list[States]] = []
         # (images, checks): the chance that it is met.
-        self.chances: States = np.array(met).reshape(len(self.checks), len(images)).T
+        self.chances: States = np.zeros((len(images), len(self.checks)))
+        for index, check in enumerate(self.checks):
+            chain = enumerate(_chain(every, index)[: len(images)])
+            own = [
+                s if images[n].findings[index].is_asked else self._unseen(n, check)
+                for n, s in chain
+            ]
+            self.states.append(own)
+            self.chances[:, index] = np.array(own) @ met_states(check.claim)
+
+    def _unseen(self, image: int, check: Check) -> States:
+        """Of a thing that wasn't found: as drawn if it is there after all, and otherwise unmet."""
+        is_there = self.chances[image, list(check.needs)].prod()
+        states = is_there * prior(check.claim, drawn_right(check.claim))
+        states[0] += 1 - is_there
+        return np.asarray(states)
 
     def count(self, image: int, index: int) -> int:
         """The likeliest count, of those that would not do."""

@@ -10,7 +10,7 @@ from ...common.boxes import Boxes
 from ...common.job import Job
 from ...common.pictures import rgb, to_pil
 from ..checks.check import Check
-from ..seeing.comparing import Comparison, doubled, not_done
+from ..seeing.comparing import Comparison, doubled, not_done, overshot
 from ..seeing.inspector import Inspector
 from ..seeing.sight import Sight
 from .beliefs import Evidence
@@ -82,4 +82,6 @@ def at_edit(
         return evidence, seen.located
     extras = comparison.extras(target, checks, (source.located, seen.located))
     painted = [patch.region.bounds for patch in action.patches if patch.model == "painter"]
-    return replace(evidence, extras=(*extras, *comparison.blemishes(painted))), seen.located
+    surplus = overshot(target, seen.findings)
+    extras = tuple(dict.fromkeys([*extras, *surplus, *comparison.blemishes(painted)]))
+    return replace(evidence, extras=extras, has_overshot=bool(surplus)), seen.located

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
+from torch import Tensor
+
 from ...common.boxes import Box
 from ...common.shapes import Shape
 from ...common.stitching import Patch
@@ -40,6 +42,12 @@ def _description(situation: Situation, claim: Claim) -> str:
     return situation.styled(named)
 
 
+def _new_colour(sight: Sight, claim: Claim) -> Tensor | None:
+    """If it can be given to the thing in pixels."""
+    can_recolour = claim.kind == "attribute" and sight.can_outline and sight.boxes(claim.subject)
+    return colour_named(claim.value) if can_recolour else None
+
+
 def _prepare(
     situation: Situation, fault: Fault, model: Literal["painter", "editor"]
 ) -> Work | None:
@@ -54,9 +62,7 @@ def _prepare(
     words = _description(situation, claim) if model == "painter" else on_crop
     own = regions(sight, boxes, sight.boxes(claim.subject.owner))
     patches = tuple(Patch(region, model, words, _STRENGTH) for region in own)
-    colour = colour_named(claim.value) if claim.kind == "attribute" else None
-    can_recolour = model == "painter" and sight.can_outline and sight.boxes(claim.subject)
-    if colour is None or not can_recolour:
+    if model == "editor" or (colour := _new_colour(sight, claim)) is None:
         return Work(told, patches)
     draft = partial(recolour, things=[own.shape for own in sight.outlines(boxes)], colour=colour)
     return Work(told, tuple(replace(own, strength=_RECOLOURED) for own in patches), draft)
@@ -78,4 +84,11 @@ def propose(situation: Situation) -> Iterator[Proposal]:
                     "edit crop", fault, 0.6, partial(prepare, "editor"), by="editor on a crop"
                 )
             if situation.tools.paints:
-                yield Proposal("paint crop", fault, 0.4, partial(prepare, "painter"), by="painter")
+                is_drafted = _new_colour(situation.sight, fault.claim) is not None
+                yield Proposal(
+                    "paint crop",
+                    fault,
+                    0.55 if is_drafted else 0.4,
+                    partial(prepare, "painter"),
+                    by="painter",
+                )

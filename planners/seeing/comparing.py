@@ -67,6 +67,17 @@ def doubled(
     )
 
 
+def overshot(target: Check, findings: Sequence[Finding]) -> tuple[str, ...]:
+    """The extra of an edit that was to add a missing thing, if any witness now counts too many."""
+    thing = target.claim.subject
+    for own in findings if thing and target.claim.kind == "present" else ():
+        claim = own.check.claim
+        is_its_count = claim.kind == "count" and thing and claim.nouns[0].key == thing.key
+        if is_its_count and max(own.counts, default=0) > claim.counts[-1]:
+            return (f"another {claim.nouns[0].one}",)
+    return ()
+
+
 @dataclass(frozen=True)
 class Comparison:
     before: Image.Image

@@ -28,7 +28,9 @@ _SLIPS /= _SLIPS.sum(1, keepdims=True)
 # The same for a generator's, which is right about half of the time.
 _MISDRAW_FALLOFF = 0.45
 # Witnesses are comparable while neither's evidence is more than this many times the other's.
-_COMPARABLE = 2.0
+_COMPARABLE = 3.0
+# In log odds. A yes to "exactly three?" is less, since a model agrees with any likely number.
+_AN_OPINION = 0.5
 # Beyond these, the rest of the evidence has settled a disagreement.
 _SETTLED = 0.15, 0.9
 _CLEAR_COUNT = 0.65
@@ -153,10 +155,14 @@ class Finding:
         return int(np.where(agreeing, self.posterior, 0).argmax())
 
     @property
+    def counts(self) -> list[int]:
+        """By each witness that counted."""
+        return [int(reading.said) for reading in self.readings if reading.said.isdigit()]
+
+    @property
     def is_straddled(self) -> bool:
         """One witness counts too many and another too few, so there is no way to go."""
-        counts = [int(reading.said) for reading in self.readings if reading.said.isdigit()]
-        wanted = self.check.claim.counts
+        counts, wanted = self.counts, self.check.claim.counts
         is_either_side = bool(counts) and min(counts) < wanted[0] and max(counts) > wanted[-1]
         return is_either_side and self.posterior.max() < _CLEAR_COUNT
 
@@ -168,7 +174,7 @@ class Finding:
         for_it, against = max(weights, default=0.0), -min(weights, default=0.0)
         weaker, stronger = sorted([for_it, against])
         return (
-            weaker > 0
+            weaker > _AN_OPINION
             and stronger < _COMPARABLE * weaker
             and _SETTLED[0] < self.chance < _SETTLED[1]
         )

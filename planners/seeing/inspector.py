@@ -92,6 +92,8 @@ class _Visit:
         confirmed = {
             noun.name: self._confirmed(noun, found[noun.name]) for noun in self._disputed(found)
         }
+        # A locator whose every box is denied has only been overruled. It has not said no.
+        self.overruled = {name for name, boxes in confirmed.items() if not boxes}
         self.located = identities.identify(nouns, found | confirmed, self._fit)
 
     def _questions(self, checks: Sequence[Check]) -> list[Question]:
@@ -150,7 +152,8 @@ class _Visit:
         finding = replace(
             finding, boxes=self.located.get(claim.subject.key) if claim.subject else None
         )
-        if reading := readings.by_boxes(claim, self.located, self.inspector.boxed):
+        has_a_vote = self.overruled.isdisjoint(noun.key for noun in claim.nouns)
+        if has_a_vote and (reading := readings.by_boxes(claim, self.located, self.inspector.boxed)):
             earlier = () if self.inspector.is_one_witness else finding.readings
             finding = replace(finding, readings=(*earlier, reading))
         can_err = self.inspector.judge.grade != "exact"

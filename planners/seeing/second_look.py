@@ -57,14 +57,18 @@ class SecondLook:
         return [] if self.viewing.judge.is_metered else [(corner, _FIRM) for corner in _CORNERS]
 
     def _search(self, finding: Finding) -> Finding:
-        """A closer look that finds it overrules the same model's look at the whole."""
-        check = finding.check
+        """A closer look that finds it overrules the look at the whole. One that wavers is a doubt."""
+        check, best = finding.check, 0.0
         for where, firm in self._places(finding):
-            if (yes := self._yes(where, check, is_same_subject=False)) > firm:
-                closer = Reading.of_yes("crop", check.claim, yes, self.judge.present)
-                others = (own for own in finding.readings if own.witness != "mllm")
-                return replace(finding, readings=(closer, *others))
-        return finding
+            yes = self._yes(where, check, is_same_subject=False)
+            best = yes if yes > firm else max(best, min(yes, 0.5))
+            if yes > firm:
+                break
+        if best <= (finding.as_written or 0):
+            return finding
+        closer = Reading.of_yes("crop", check.claim, best, self.judge.present)
+        others = (own for own in finding.readings if own.witness != "mllm")
+        return replace(finding, readings=(closer, *others))
 
     def _rephrased(self, finding: Finding, question: Question) -> Finding:
         claim, others = finding.check.claim, filter(None, map(questions.otherwise, self.checks))

@@ -37,11 +37,9 @@ _COCO_NAMES = {
     "hydrant": "fire hydrant",
     "mug": "cup",
 }
-# COCO lists these among its 91 labels and never marked one, so its detectors never find them.
-_NEVER_MARKED = {
-    *("street sign", "hat", "shoe", "eye glasses", "plate", "mirror"),
-    *("window", "desk", "door", "blender", "hair brush"),
-}
+# COCO lists these among its labels and never marked one, so its detectors never find them.
+_COCO_LABELS = 91
+_NEVER_MARKED = "street sign,hat,shoe,eye glasses,plate,mirror,window,desk,door,blender".split(",")
 _MOST_BOXES = 100
 
 
@@ -117,7 +115,7 @@ class Detector:
             self._run(image), threshold=self.threshold
         )
         classes = {name.lower(): label for label, name in self.model.config.id2label.items()}
-        if classes.keys() >= _NEVER_MARKED:
+        if len(self.model.config.id2label) == _COCO_LABELS:
             classes = {name: classes[name] for name in classes if name not in _NEVER_MARKED}
         scores, labels, corners = (seen[part].cpu() for part in ("scores", "labels", "boxes"))
         found = {
