@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from ..common.job import Job
@@ -11,7 +13,7 @@ from .measuring import progress, table
 
 WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _PROMPTS = Path(__file__).parents[1] / "tests" / "data" / "prompts.json"
-_MAX_TOKENS = 420
+_MAX_TOKENS = 380
 
 
 class _Writer:
@@ -21,18 +23,26 @@ class _Writer:
         import transformers
 
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(WRITER)
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(WRITER, dtype="bfloat16")
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(WRITER, dtype="float32")
+        # What has been read of the last request is not read again.
+        self.cache, self.read = transformers.DynamicCache(), list[int]()
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
         chat = [{"role": message.role, "content": message.text} for message in conversation]
         given = self.tokenizer.apply_chat_template(
             chat, add_generation_prompt=True, return_tensors="pt", return_dict=True
         )
-        whole = self.model.generate(**given, max_new_tokens=_MAX_TOKENS, do_sample=False)
+        tokens = given["input_ids"][0].tolist()
+        shared = takewhile(bool, map(eq, self.read, tokens))
+        self.cache.crop(len(list(shared)))
+        settings = {"max_new_tokens": _MAX_TOKENS, "do_sample": False}
+        whole = self.model.generate(**given, past_key_values=self.cache, **settings)
+        self.read = whole[0, :-1].tolist()
         new = whole[0, given["input_ids"].shape[1] :]
-        if len(new) == _MAX_TOKENS:
+        if len(new) >= _MAX_TOKENS:
             raise cut_off(_MAX_TOKENS)
-        return str(self.tokenizer.decode(new, skip_special_tokens=True))
+        print(reply := str(self.tokenizer.decode(new, skip_special_tokens=True)), flush=True)
+        return reply
 
 
 def report() -> None:

@@ -199,6 +199,10 @@ class ExactJudge:
             mask[rows, columns] = is_drawn[rows, columns]
         return masks
 
+    def outline_at(self, image: Image.Image, point: tuple[float, float], job: Any) -> Tensor:
+        """All that is drawn. Whoever asks keeps the part at the point."""
+        return torch.from_numpy(np.array(image)).amin(-1) < _WHITE
+
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:
         wanted = [reader.concepts(text) for text in texts]
         return torch.tensor(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..common import seeds
 from ..common.alpha import on_plain_ground, with_alpha_of
-from ..common.boxes import Box, around
+from ..common.boxes import FRAME, Box, around
 from ..common.job import Job
 from ..common.pictures import resize, rgb
 from ..common.scope import rearranges
@@ -47,6 +47,12 @@ def _gathered(patches: Sequence[Patch], height: int, width: int, side: int) -> l
 def _window(picture: Tensor, bounds: Box, settings: Settings) -> Window:
     _, height, width, _ = picture.shape
     return Window(picture, crop_around(bounds, height, width, settings.resolution, settings.zoom))
+
+
+def _alone(window: Window, regions: Sequence[Shape]) -> Window:
+    """An editor that takes only whole pictures is shown the crop on a plain ground, with no like things."""
+    ground = window.pixels.flatten(0, 2).median(0).values
+    return Window(window.pixels.where(window.full_mask(regions) > 0, ground), FRAME)
 
 
 def _for(window: Window, settings: Settings) -> Settings:
@@ -97,7 +103,8 @@ class Finisher:
                 if role == "painter":
                     made = _painted(model, window, group, own_seed, job)
                 else:
-                    made = _edited(model, window, group[0].words, own_seed, model.settings, job)
+                    shown = window if model.settings.zoom > 1 else _alone(window, regions)
+                    made = _edited(model, shown, group[0].words, own_seed, model.settings, job)
                 stitch(window, made, regions)
         return draft
 

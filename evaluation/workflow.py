@@ -127,6 +127,12 @@ class Workflow:
                 f"(#{self.stages['after']}), so every prompt would give the same image. Connect "
                 "it, or name the right one with --prompt-node."
             )
+        for node_id in _of_kind(self.graph, _FIX):
+            if self.graph[node_id]["inputs"].get("ask_first"):
+                raise ValueError(
+                    f"Fix Image (#{node_id}) has ask_first on, or wired, so it would wait for a "
+                    "click that never comes. Turn it off. `fix --dry-run` lists what would be mended."
+                )
 
     def _making_the_result(self) -> Json:
         image = self._image("after")

@@ -12,6 +12,7 @@ from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
 from ..planners.loop import batch
+from ..planners.loop.orders import Helm
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
 from ..planners.replies import read_lines
@@ -23,15 +24,15 @@ from .performing import Models, Performer
 from .signature import signature
 
 
-def _checklist(mllm: MLLM, prompt: str, checks: str, plan: Plan, job: Job) -> Checklist:
+def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
     if checks.strip():
         try:
             return typed_checklist(read_checklist(checks, plan.prompt))
         except UnreadableError as error:
             raise ValueError(f"checks can't be read. {error}") from None
-    if plan.steps and not plan.prompt:
+    if not plan.prompt:
         return Checklist((), left_out=("There is no prompt.",))
-    return best_checklist(mllm, checked_prompt(prompt), job)
+    return best_checklist(mllm, plan.prompt, job)
 
 
 def _plan(prompt: str, steps: str) -> Plan:
@@ -40,6 +41,15 @@ def _plan(prompt: str, steps: str) -> Plan:
     except UnreadableError as error:
         raise ValueError(f"steps can't be read. {error}") from None
     return replace(typed, prompt=prompt.strip() and checked_prompt(prompt), is_typed=True)
+
+
+def _aimed_at(run: Run, target: Tensor | None) -> Run:
+    if target is None:
+        return run
+    if not run.plan.steps:
+        return run.noting("target says where typed steps act, and there are none in steps.")
+    helm = replace(run.helm, target=target, targeted=run.plan.steps)
+    return replace(run, plan=replace(run.plan, steps=()), helm=helm)
 
 
 class FixImage(Node):
@@ -56,7 +66,11 @@ class FixImage(Node):
                 io.Image.Input(
                     "image", tooltip="From VAE Decode or Load Image. Any size or batch."
                 ),
-                io.String.Input("prompt", multiline=True, tooltip="What the picture should show."),
+                io.String.Input(
+                    "prompt",
+                    multiline=True,
+                    tooltip="What the picture should show. Leave it empty to mend only what you point at.",
+                ),
                 MLLMSocket.Input("mllm", tooltip="The judge, from one of the three MLLM nodes."),
                 EditorSocket.Input(
                     "editor", tooltip="From Make Editor or Make Painter, or another editor node."
@@ -110,6 +124,17 @@ class FixImage(Node):
                     default=False,
                     tooltip="Lets it mend left and right by mirroring a picture that has no lettering.",
                 ),
+                io.Mask.Input(
+                    "target",
+                    optional=True,
+                    tooltip="Where the typed steps act, each part on its own crop. They are made as asked.",
+                ),
+                io.Boolean.Input(
+                    "ask_first",
+                    optional=True,
+                    default=False,
+                    tooltip="Shows what it would mend, and passes the original through until you tick that in the panel.",
+                ),
             ],
             outputs=runs.outputs(),
         )
@@ -136,17 +161,29 @@ class FixImage(Node):
         repairs: str,
         painter: object,
         may_mirror: bool,
+        target: Tensor | None,
+        ask_first: bool,
     ) -> io.NodeOutput:
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
         masks, plan = masks_for(len(image), protect, "protect masks"), _plan(prompt, steps)
-        models, checklist = Models(editor, painter), _checklist(mllm, prompt, checks, plan, job)
+        models, checklist = Models(editor, painter), _checklist(mllm, checks, plan, job)
         checker = Checker(mllm, checklist, budget=budget, replans=writes_well(mllm))
         redraws, tools = (
             may_redraw and bool(models.drawer),
             models.tools(repairs == runs.AIMED, may_mirror),
         )
-        run = Run(plan, seed, checker, redraws, locator=locator, tools=tools)
-        begun = runs.begin([replace(run, protect=m) for m in masks], image, choices, graph, node)
+        run = Run(
+            plan,
+            seed,
+            checker,
+            redraws,
+            locator=locator,
+            tools=tools,
+            helm=Helm(asks_first=ask_first),
+        )
+        pairs = zip(masks, masks_for(len(image), target, "target masks"), strict=True)
+        fresh = [_aimed_at(replace(run, protect=spared), aimed) for spared, aimed in pairs]
+        begun = runs.begin(fresh, image, choices, graph)
 
         wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
         own = signature(graph, wires), host.list_index()

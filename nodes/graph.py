@@ -51,6 +51,16 @@ class Graph:
     def upstream(self, *nodes: str) -> set[str]:
         return reachable(nodes, lambda node: (link.node for link in self.links(node).values()))
 
+    def settings(self, node: str) -> list[str]:
+        """All that is typed into it and the nodes that feed it, but for the panel's choices."""
+        wired = self.upstream(node) & self.prompt.get_original_prompt().keys()
+        return sorted(
+            f"{self.kind(own)} {name} {value!r}"
+            for own in wired
+            for name, value in self.inputs(own).items()
+            if name != "choices" and not is_link(value)
+        )
+
     def downstream(self, *nodes: str) -> set[str]:
         return reachable(nodes, lambda node: self.readers[node])
 

@@ -79,7 +79,6 @@ class PlanIteratorEnd(Node):
             inputs.images,
             choices,
             wired,
-            body.iterator,
         )
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
         graph = GraphBuilder(f"{end}.{host.list_index()}.")

@@ -35,7 +35,8 @@ def _as_typed(graph: Graph, node: str) -> bytes:
 
 
 def _announce(run_id: str, node: str) -> None:
-    host.tell_page(_EVENT, {"run": run_id, "node": node, "workflow": host.running_workflow_id()})
+    where = {"workflow": host.running_workflow_id(), "prompt": host.running_prompt_id()}
+    host.tell_page(_EVENT, {"run": run_id, "node": node, **where})
 
 
 def announce_earlier_run() -> None:
@@ -67,16 +68,15 @@ class Panel:
     shown: dict[str, Any]
 
     @classmethod
-    def open(cls, graph: Graph, start: str, runs: Sequence[Run], tags: Sequence[str]) -> "Panel":
-        """`start` is the node that takes the image and the budget."""
-        node, picture = host.shown_node(), graph.links(graph.original(start)).get("image")
+    def open(cls, graph: Graph, runs: Sequence[Run], tags: Sequence[str]) -> "Panel":
+        node = host.shown_node()
         shown = {
             "node": node,
-            "start": graph.original(start),
             "prompt_id": host.running_prompt_id(),
+            "setup": runs[0].helm.setup,
             # With these the page can run the very same again, though its seeds have moved on.
             "inputs": _typed_inputs(graph, graph.upstream(node)),
-            "drawn_by": _wires(graph, graph.upstream(picture.node)) if picture else {},
+            "wires": _wires(graph, graph.upstream(node)),
             "images": [{"tag": tag, **view(run)} for run, tag in zip(runs, tags, strict=True)],
         }
         panel = cls(uuid.uuid4().hex, shown)
@@ -102,18 +102,24 @@ async def _get_run(request: web.Request) -> web.Response:
     return web.json_response({**shown, "is_running": is_running})
 
 
-def _as_jpeg(picture: KeptPicture) -> bytes:
-    (small,) = to_pil(picture.load(), _LONGEST_SIDE)
-    small.save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-    return jpeg.getvalue()
+def _encoded(picture: KeptPicture, is_whole: bool) -> bytes:
+    """Whole, it is exact to the pixel, for the large view."""
+    content = io.BytesIO()
+    if is_whole:
+        to_pil(picture.load(), max(picture.shape))[0].save(content, "PNG", compress_level=1)
+    else:
+        to_pil(picture.load(), _LONGEST_SIDE)[0].save(content, "JPEG", quality=92, subsampling=0)
+    return content.getvalue()
 
 
 async def _get_picture(request: web.Request) -> web.Response:
     if not (picture := host.picture_store().find(request.match_info["digest"])):
         raise web.HTTPNotFound()
-    content = await asyncio.to_thread(_as_jpeg, picture)
+    is_whole = "whole" in request.query
+    content = await asyncio.to_thread(_encoded, picture, is_whole)
     never_changes = {"Cache-Control": "private, max-age=86400, immutable"}
-    return web.Response(body=content, content_type="image/jpeg", headers=never_changes)
+    kind = "image/png" if is_whole else "image/jpeg"
+    return web.Response(body=content, content_type=kind, headers=never_changes)
 
 
 def add_routes(routes: web.RouteTableDef) -> None:

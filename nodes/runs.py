@@ -18,7 +18,7 @@ from ..planners.loop import policy
 from ..planners.loop.kept import digest_of
 from ..planners.loop.state import Checker, Run
 from ..planners.telling import history
-from ..planners.telling.choices import read_choices, tag_of, with_choices
+from ..planners.telling.choices import read_choices, setup_tag, tag_of, with_choices
 from . import host
 from .base import Scores, ScoresSocket, as_image, as_json, when_omitted
 from .graph import Graph
@@ -85,18 +85,18 @@ def cache_key() -> str:
     return f"{_failures[host.running_node()]} {wants_attempts()}"
 
 
-def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph, start: str) -> Begun:
-    """One run for each image, all with the typed seed. `start` is the node that takes the images."""
+def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> Begun:
+    """One run for each image, all with the typed seed."""
     chosen, store = read_choices(choices), host.picture_store()
     store.begin(host.current_job().run)
-    runs, tags = [], []
+    setup, runs = setup_tag(graph.settings(host.shown_node())), []
     for index, own in enumerate(fresh):
         # Images that regenerate from one prompt must not all come out alike.
         seed = seeds.derive(own.seed, "image", index) if index else own.seed
-        run = replace(own, seed=seed, store=store)
-        tags.append(tag_of(run, digest_of(images[index : index + 1])))
-        runs.append(with_choices(run, chosen, index + 1, tags[-1]))
-    return Begun(runs, Panel.open(graph, start, runs, tags))
+        runs.append(replace(own, seed=seed, store=store, helm=replace(own.helm, setup=setup)))
+    tags = [tag_of(run, digest_of(image)) for run, image in zip(runs, images.split(1), strict=True)]
+    runs = [with_choices(run, chosen, number, tags) for number, run in enumerate(runs, 1)]
+    return Begun(runs, Panel.open(graph, runs, tags))
 
 
 def _announce_failure(failure: str) -> None:

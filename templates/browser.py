@@ -35,8 +35,10 @@ def wait_until_ready(page: Page) -> None:
 
 
 @contextmanager
-def comfy_page(server: Server, width: int = 1920, height: int = 1080) -> Iterator[Page]:
-    server.fetch("/settings", _SETTINGS)
+def comfy_page(
+    server: Server, width: int = 1920, height: int = 1080, has_vue_nodes: bool = False
+) -> Iterator[Page]:
+    server.fetch("/settings", _SETTINGS | {"Comfy.VueNodes.Enabled": has_vue_nodes})
     with blank_page(width, height) as page:
         page.goto(server.url)
         wait_until_ready(page)

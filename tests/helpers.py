@@ -155,6 +155,9 @@ class Fix:
         painter = graphs.painter(self.graph, self.graph.add("MiniatureLoader", model="generator"))
         return self.wire(self.start, painter=painter.first, locator=self.reader.output("locator"))
 
+    def miniature_editor(self):
+        return graphs.editor(self.graph).first
+
     def showing(self, server, picture):
         to_pil(picture[None])[0].save(server.folder / "input" / (name := f"{fresh()}.png"))
         return self.wire(self.start, image=self.graph.add("LoadImage", image=name).first)

@@ -85,11 +85,10 @@ def test_typed_checks_and_steps_need_no_prompt(server):
 @pytest.mark.parametrize(
     ("inputs", "cause"),
     [
-        ({"prompt": " "}, "The prompt is empty"),
         ({"steps": "step\n" * 65}, "steps can't be read.*limit is 64"),
         ({"choices": "take 2"}, "choices is not JSON"),
-        ({"choices": '{"take": {"1": -1}}'}, "wrong kind or size under take"),
-        ({"choices": '{"pick": {}}'}, "unknown field 'pick'"),
+        ({"choices": '{"take": {"1": -1}}'}, "wrong at take.1"),
+        ({"choices": '{"pick": {}}'}, "wrong at pick"),
         ({"editor": "klein"}, "editor input needs GRAPE_EDITOR"),
     ],
 )

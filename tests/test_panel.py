@@ -1,15 +1,13 @@
 import json
-import os
 
 import pytest
 from playwright.sync_api import expect
 
 from grape_moce.harness.graph import Graph
-from grape_moce.templates.browser import comfy_page, wait_until_ready
+from grape_moce.templates.browser import comfy_page
 from helpers import Fix, add_from_search, fresh, search_nodes, seen, until
+from pages import WIDGET, focus, load, reload, screenshot
 
-expect.set_options(timeout=60_000)
-WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
 HOSTILE = "Add a <img src=x onerror=alert(1)> star"
 
 
@@ -18,50 +16,6 @@ def page(server):
     with comfy_page(server, 1600, 950) as opened:
         opened.on("dialog", lambda dialog: dialog.accept())
         yield opened
-
-
-def focus(page, node_id):
-    page.evaluate(
-        """(id) => {
-            const node = app.graph.getNodeById(id);
-            node.pos = [6000, 0];
-            node.setSize([620, node.type === "GraPEFixImage" ? 1000 : 700]);
-            Object.assign(app.canvas.ds, { scale: 0.8, offset: [-5700, 120] });
-            app.canvas.setDirty(true, true);
-        }""",
-        node_id,
-    )
-
-
-def load(page, fix):
-    """Its first picture is drawn from a seed that changes at every press of Run."""
-    fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
-    fix.graph.add("PreviewImage", images=fix.end)
-    page.evaluate("graph => app.loadApiJson(graph, 'panel')", fix.graph.nodes)
-    page.evaluate(
-        """(id) => {
-            const [value, control] = app.graph.getNodeById(id).widgets;
-            control.value = "increment";
-        }""",
-        fix.seed.id,
-    )
-    focus(page, fix.end.id)
-    return label
-
-
-def reload(page, fix):
-    page.evaluate("app.extensionManager.workflow.activeWorkflow.changeTracker.checkState()")
-    page.wait_for_timeout(1200)  # The page saves its draft a moment after a change.
-    page.reload()
-    wait_until_ready(page)
-    page.wait_for_function("id => !!app.graph.getNodeById(id)", arg=fix.end.id)
-    focus(page, fix.end.id)
-
-
-def screenshot(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.wait_for_timeout(500)
-        page.screenshot(path=f"{folder}/{name}.png")
 
 
 @pytest.mark.parametrize(
@@ -114,8 +68,8 @@ def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page,
         "a red circle and a green star",
         mends=False,
         is_open=is_open,
-        pause=1.0,
-        budget=6,
+        pause=2.0,
+        budget=4,
     )
     results, panel = load(page, fix), page.locator(".grape-moce-panel")
     attempts, status = panel.locator(".attempts button"), panel.locator(".status").first
@@ -131,15 +85,13 @@ def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page,
     page.get_by_test_id("queue-button").click()
     expect(attempts).to_have_count(2)
     press("Stop and keep the best", "you stopped it")
-    assert attempts.count() < 6
+    stopped_at = attempts.count()
     press("Try more", "the budget is spent")
-    expect(attempts).to_have_count(6)
-    press("Try more", "the budget is spent")
-    expect(attempts).to_have_count(8)
-    assert (page.evaluate(WIDGET, [fix.start.id, "budget"]), len(seen(server, fix.edits))) == (8, 7)
+    expect(attempts).to_have_count(stopped_at + 2)
+    assert len(seen(server, fix.edits)) == stopped_at + 1
 
     attempts.nth(2).click()
-    press("Take this one", "Step 2 is the result")
+    press("Take this one", "you chose this one")
     first, taken = seen(server, results)[0], seen(server, results)[-1]
     assert taken != first
     saved = Graph(page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)"))
@@ -148,21 +100,20 @@ def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page,
     server.run(saved.nodes)
     assert seen(server, again) == [taken]
 
-    page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 0 }", fix.editor.id)
     attempts.nth(1).click()
     panel.get_by_role("button", name="Correct: Add a green star").click()
     panel.get_by_label("Correction").fill(HOSTILE)
-    press("Apply", "the budget is spent")
-    attempts.nth(1).click()
+    press("Apply", "Done")
+    attempts.last.click()
     expect(panel.locator(".words")).to_contain_text(HOSTILE)
     assert panel.locator("img[src=x]").count() == 0
 
     panel.get_by_role("button", name="Correct: Is there a star?").click()
     panel.get_by_label("Correction").fill("Is there a red circle?")
     press("Apply", "Done")
-    assert json.loads(page.evaluate(WIDGET, [fix.end.id, "choices"]))["checks"] == {
-        "Is there a star?": "Is there a red circle?"
-    }
+    (orders,) = json.loads(page.evaluate(WIDGET, [fix.end.id, "choices"]))["pictures"].values()
+    assert [order["do"] for order in orders] == ["stop", "more", "take", "reword", "correct"]
+    expect(panel.locator(".line.met", has_text="Is there a red circle?")).to_be_visible()
     assert seen(server, fix.draws) == [1]
 
 
@@ -202,7 +153,7 @@ def test_an_action_is_refused_after_rewiring_and_a_failure_marks_the_panel_as_ol
     )
     page.get_by_role("button", name="Try more").click()
     expect(page.get_by_role("alert").filter(has_text="has changed since this run")).to_be_visible()
-    page.get_by_placeholder("prompt", exact=True).fill("")
+    page.get_by_placeholder("prompt", exact=True).fill("x" * 20_001)
     page.get_by_test_id("queue-button").click()
     expect(page.get_by_text("The latest run failed")).to_be_attached()
     page.keyboard.press("Escape")

@@ -31,7 +31,8 @@ export function widgetsBehind(id, name) {
   const widgets = [];
   for (const node of pathTo(id).reverse()) {
     widgets.push(node.widgets?.find((widget) => widget.name === name));
-    const link = node.graph.links.get(node.inputs.find((input) => input.name === name)?.link);
+    const slot = node.findInputSlot(name);
+    const link = slot >= 0 && node.getInputLink(slot);
     if (!link) return widgets.filter(Boolean);
     if (String(link.origin_id) !== SUBGRAPH_INPUTS) {
       const source = node.graph.getNodeById(link.origin_id);

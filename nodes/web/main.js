@@ -24,26 +24,30 @@ const remembered = () => new Map(JSON.parse(localStorage.getItem(REMEMBERED) ?? 
 
 const workflowPath = () => app.extensionManager.workflow.activeWorkflow?.path;
 
-function remember(workflow, nodeId, runId) {
+// A picture that is dropped in has the id of the workflow that made it, but a tab of its own.
+function remember({ workflow, node, run, prompt }) {
+  const tabs = app.extensionManager.workflow.openWorkflows;
+  const tab = workflow === app.graph.id
+    ? workflowPath()
+    : tabs.find((own) => own.activeState?.id === workflow)?.path;
   const runs = remembered();
-  const key = `${workflow === NO_ID ? workflowPath() : workflow}/${nodeId}`;
+  const [begunIn] = [...runs].find(([, own]) => own.run === run && own.prompt === prompt) ?? [];
+  const key = begunIn ?? `${tab}/${node}`;
   runs.delete(key);
-  runs.set(key, runId);
+  runs.set(key, { workflow, run, prompt });
   localStorage.setItem(REMEMBERED, JSON.stringify([...runs].slice(-MOST_REMEMBERED)));
 }
 
 function follow(node) {
-  const [runs, nodeId] = [remembered(), executionId(node)];
-  const runId = runs.get(`${app.graph.id}/${nodeId}`) ?? runs.get(`${workflowPath()}/${nodeId}`);
-  if (runId) panels.get(node)?.load(runId);
+  const { workflow, run } = remembered().get(`${workflowPath()}/${executionId(node)}`) ?? {};
+  if (run && [NO_ID, app.graph.id].includes(workflow)) panels.get(node)?.load(run);
 }
 
-function followAll(graph = app.graph) {
-  for (const node of graph.nodes) {
-    if (node.subgraph) followAll(node.subgraph);
-    else if (panels.has(node)) follow(node);
-  }
-}
+const nodesWithPanels = (graph = app.graph) =>
+  graph.nodes.flatMap((node) => node.subgraph ? nodesWithPanels(node.subgraph) : [node])
+    .filter((node) => panels.has(node));
+
+const followAll = () => nodesWithPanels().forEach(follow);
 
 app.registerExtension({
   name: "grape-moce.panel",
@@ -54,7 +58,7 @@ app.registerExtension({
     const href = new URL("panel.css", import.meta.url).href;
     document.head.append(element("link", { rel: "stylesheet", href }));
     api.addEventListener(RUN, ({ detail }) => {
-      remember(detail.workflow, detail.node, detail.run);
+      remember(detail);
       const node = detail.workflow === app.graph.id && nodeAt(detail.node);
       if (node) follow(node);
     });
@@ -62,7 +66,11 @@ app.registerExtension({
       panels.get(nodeAt(String(detail.node_id)))?.showFailure(detail.prompt_id);
     });
     // The server knows that a run is over only once it has left the queue.
-    api.addEventListener("status", () => followAll());
+    api.addEventListener("status", ({ detail }) => {
+      followAll();
+      if (detail?.exec_info.queue_remaining) return;
+      for (const node of nodesWithPanels()) panels.get(node).showIdleQueue();
+    });
   },
 
   beforeRegisterNodeDef(nodeType, definition) {

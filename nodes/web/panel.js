@@ -1,27 +1,23 @@
 // The panel: one run of the loop, as it happens, and the buttons that steer it.
 import { api } from "../../scripts/api.js";
-import { block, button, element } from "./elements.js";
-import { comparison, draft, picture } from "./pictures.js";
+import { details } from "./details.js";
+import { block, button, element, redraw } from "./elements.js";
+import { LargeView } from "./large.js";
+import { menu } from "./menu.js";
+import { comparing, draft, faultsOf, frame, picture } from "./pictures.js";
+import { pointingLayer } from "./pointing.js";
 import * as steering from "./steering.js";
 
 const IDLE_HEIGHT = 36;
 const HEIGHT = 440;
 const WIDTH = 560;
-const MARKS = { met: "✓", failed: "✗", unsure: "?", "not asked": "–" };
-const ORDER = ["failed", "unsure", "not asked", "met"];
-
-function outcome(image, attempt) {
-  if (attempt.step === image.chosen) return image.is_done ? "result" : "best so far";
-  if (attempt.step === 0) return "original";
-  return attempt.is_kept ? "kept" : "undone";
-}
+const FIRST_BOX = { box: [0.4, 0.4, 0.6, 0.6], isDrawn: true };
 
 function headline(run, image) {
   if (image.has_failed) return ["bad", image.status];
   if (!image.is_done && run.is_running) return ["", image.status];
   if (!image.is_done) return ["bad", "Cancelled, or failed. What was finished is kept."];
-  const isInDoubt = image.still_wrong.length || image.unsure.length || image.is_unchecked;
-  return [isInDoubt ? "doubtful" : "good", image.status];
+  return [image.is_right ? "good" : "doubtful", image.status];
 }
 
 export class Panel {
@@ -29,19 +25,32 @@ export class Panel {
   imageIndex = 0;
   // Null follows the run.
   step = null;
+  selection = null;
+  unticked = new Set();
   divider = { value: 0 };
   showsDraft = false;
-  isTyping = false;
+  // While the user types or drags, nothing is drawn under their hands.
+  isBusy = false;
+  // From an order until its run shows, so that no second one is about a picture of the past.
+  awaited = null;
   problem = "";
   latestRequest = 0;
+  large = null;
 
   constructor(node) {
     this.node = node;
     this.root = block("grape-moce-panel");
+    this.home = block("grape-moce-home", this.root);
+    // The page would take these for its own shortcuts, and for dragging the node.
+    this.root.onkeydown = (event) => event.ctrlKey || event.metaKey || event.stopPropagation();
     const getMinHeight = () => this.run ? HEIGHT : IDLE_HEIGHT;
     const options = { serialize: false, hideOnZoom: false, getMinHeight };
-    node.addDOMWidget("panel", "grape-moce-panel", this.root, options).serialize = false;
+    node.addDOMWidget("panel", "grape-moce-panel", this.home, options).serialize = false;
     this.draw();
+  }
+
+  get image() {
+    return this.run?.images[this.imageIndex];
   }
 
   // Null once the server has restarted, or has let the run go.
@@ -55,17 +64,29 @@ export class Panel {
     const run = await this.fetchRun(runId);
     if (request !== this.latestRequest || JSON.stringify(run) === JSON.stringify(this.run)) return;
     const tags = (own) => own?.images.map((image) => image.tag).join();
-    if (tags(run) !== tags(this.run)) this.imageIndex = 0;
-    if (run?.id !== this.run?.id) Object.assign(this, { step: null, problem: "", isTyping: false });
+    if (tags(run) !== tags(this.run)) Object.assign(this, { imageIndex: 0, unticked: new Set() });
+    if (run?.id !== this.run?.id) {
+      Object.assign(this, {
+        step: null,
+        selection: null,
+        problem: "",
+        isBusy: false,
+        awaited: null,
+      });
+    }
     this.run = run;
     this.makeRoom();
-    if (!this.isTyping) this.draw();
+    if (!this.isBusy) this.draw();
   }
 
   // The node may fail before it has a run to show.
   showFailure(promptId) {
     if (!this.run || this.run.prompt_id === promptId) return;
-    this.set({ problem: "The latest run failed. This shows an earlier one." });
+    this.set({ problem: "The latest run failed. This shows an earlier one.", awaited: null });
+  }
+
+  showIdleQueue() {
+    if (this.awaited === "queued") this.set({ awaited: null });
   }
 
   makeRoom() {
@@ -76,156 +97,154 @@ export class Panel {
   }
 
   set(changes) {
-    Object.assign(this, { isTyping: false }, changes);
+    Object.assign(this, { isBusy: false }, changes);
     this.draw();
   }
 
   async act(action) {
+    if (this.awaited) return;
+    this.awaited = "sending";
     try {
       await action();
-      this.set({ problem: "" });
+      this.set({
+        problem: "",
+        selection: null,
+        showsDraft: false,
+        awaited: this.awaited && "queued",
+      });
     } catch (error) {
-      this.set({ problem: String(error.response ? error : error.message) });
+      this.set({ problem: String(error.response ? error : error.message), awaited: null });
     }
+  }
+
+  give(attempt, order) {
+    return this.act(() => steering.give(this.run, this.image, attempt, order));
+  }
+
+  select(selection, attempt) {
+    this.set({ selection, step: attempt.step });
+    this.root.querySelector(".selected")?.focus({ preventScroll: true });
+  }
+
+  // Null shows the faults again.
+  outline(boxes) {
+    this.root.querySelector(".outlines")?.replaceChildren(...boxes ?? faultsOf(this.attempt));
+  }
+
+  get attempt() {
+    const { attempts, is_done, chosen } = this.image;
+    return attempts[this.step ?? (is_done ? chosen : attempts.length - 1)];
   }
 
   draw() {
-    const image = this.run?.images[this.imageIndex];
-    if (!image) return this.root.replaceChildren(block("hint", "Each attempt will show here."));
-    const attempt =
-      image.attempts[this.step ?? (image.is_done ? image.chosen : image.attempts.length - 1)];
-    const [tone, status] = headline(this.run, image);
-    const scrolled = this.root.querySelector(".attempts")?.scrollLeft;
-    this.root.replaceChildren(...[
-      this.run.images.length > 1 && this.batch(),
+    const { image, run } = this;
+    if (!image) return redraw(this.root, [block("hint", "Each attempt will show here.")]);
+    const { attempt, selection } = this;
+    const [tone, status] = this.awaited ? ["", "Queued"] : headline(run, image);
+    const select = (own) => this.select(own, attempt);
+    redraw(this.root, [
+      run.images.length > 1 && this.batch(),
       block(`status ${tone}`, status),
-      attempt && block("main", this.viewer(image, attempt), this.details(image, attempt)),
-      attempt && this.attempts(image, attempt),
+      attempt && block("main", this.stage(image, attempt), details(this, image, attempt)),
+      selection && menu(image, selection, (order) => this.give(attempt, order), select),
+      attempt && !selection && this.attempts(image, attempt),
       this.problem && element("div", { className: "status bad", role: "alert" }, this.problem),
-      this.actions(image, attempt),
-    ].filter(Boolean));
+      !selection && this.actions(image, attempt),
+    ]);
     const row = this.root.querySelector(".attempts");
-    if (row) row.scrollLeft = this.step === null ? row.scrollWidth : scrolled;
+    if (row && this.step === null) row.scrollLeft = row.scrollWidth;
   }
 
   batch() {
-    return block(
-      "batch",
-      this.run.images.map((image, imageIndex) => {
-        const [tone, status] = headline(this.run, image);
-        const mark = { good: " ✓", doubtful: " !", bad: " ✗" }[tone] ?? " …";
-        const choose = () => this.set({ imageIndex, step: null });
-        const tab = button(`Image ${imageIndex + 1}${mark}`, status, choose);
-        tab.ariaPressed = imageIndex === this.imageIndex;
-        return tab;
-      }),
-    );
+    const tab = (image, imageIndex) => {
+      const [tone, status] = headline(this.run, image);
+      const mark = { good: " ✓", doubtful: " !", bad: " ✗" }[tone] ?? " …";
+      const choose = () =>
+        this.set({ imageIndex, step: null, selection: null, unticked: new Set() });
+      const made = button(`Image ${imageIndex + 1}${mark}`, status, choose);
+      made.ariaPressed = imageIndex === this.imageIndex;
+      return made;
+    };
+    return block("batch", this.run.images.map(tab));
   }
 
-  viewer(image, attempt) {
-    if (this.showsDraft && attempt.regions.length) {
-      return draft(image.attempts[attempt.from_step], attempt);
-    }
-    const before = attempt.step === image.chosen ? 0 : attempt.from_step ?? 0;
-    return comparison(attempt.step ? image.attempts[before] : null, attempt, this.divider);
+  pointing(attempt) {
+    return pointingLayer(attempt, this.selection, {
+      select: (selection) => this.select(selection, attempt),
+      move: ({ thing, box, to }) => this.give(attempt, { do: "move", thing, box, to }),
+      setBusy: (isBusy) => this.isBusy = isBusy,
+    });
+  }
+
+  stage(image, attempt) {
+    const isLarge = this.large?.isOpen;
+    const showsDraft = this.showsDraft && attempt.regions.length > 0;
+    const shown = showsDraft ? draft(image.attempts[attempt.from_step], attempt, isLarge) : frame(
+      attempt,
+      picture(attempt.picture, `Step ${attempt.step}. If it is missing, press Run.`, isLarge),
+      block("outlines", faultsOf(attempt)),
+      image.is_checked && attempt.is_judged && this.pointing(attempt),
+    );
+    const isResult = attempt.step === image.chosen;
+    const before = image.attempts[isResult ? 0 : attempt.from_step ?? 0];
+    const viewer = block("viewer", shown);
+    return block(
+      "stage",
+      viewer,
+      attempt.step > 0 && comparing(shown, before, this.divider, isLarge),
+      isLarge && this.large.controls(viewer, attempt),
+    );
   }
 
   attempts(image, shown) {
-    return block(
-      "attempts",
-      image.attempts.map((attempt) => {
-        const fate = outcome(image, attempt);
-        const label = element("span", { className: fate }, `${attempt.step} ${fate}`);
-        const tile = button(
-          [picture(attempt, ""), label],
-          attempt.words,
-          () => this.set({ step: attempt.step }),
-        );
-        tile.ariaPressed = attempt === shown;
-        return tile;
-      }),
-    );
-  }
-
-  details(image, attempt) {
-    const titles = {
-      original: "The original",
-      regenerate: "Drawn again",
-      edit: `Edit of step ${attempt.from_step}`,
+    const tile = (attempt) => {
+      const label = element("span", { className: attempt.fate }, `${attempt.step} ${attempt.fate}`);
+      const show = () => this.set({ step: attempt.step });
+      const made = button([picture(attempt.picture, ""), label], attempt.words, show);
+      made.ariaPressed = attempt === shown;
+      return made;
     };
-    const isEdit = attempt.action === "edit";
-    const findings = ORDER.flatMap((verdict) =>
-      attempt.findings.filter((f) => f.verdict === verdict)
-    );
-    return block(
-      "details",
-      block(
-        "hint",
-        `${titles[attempt.action]}${attempt.step ? `: ${outcome(image, attempt)}` : ""}`,
-      ),
-      this.line("words", attempt.words, isEdit && "steps", attempt.words),
-      attempt.regions.length > 0 && this.draftButton(attempt),
-      attempt.remarks.map((remark) => block("line failed", remark)),
-      findings.map(({ verdict, question, seen }) => {
-        const text = `${MARKS[verdict]} ${question}${seen ? ` (${seen})` : ""}`;
-        return this.line(verdict, text, image.questions.includes(question) && "checks", question);
-      }),
-    );
+    return block("attempts", image.attempts.map(tile));
   }
 
-  draftButton(attempt) {
-    const label = attempt.draft ? "Show the draft" : "Show the region";
-    const flip = () => this.set({ showsDraft: !this.showsDraft });
-    const toggle = button(label, `Mended by: ${attempt.repairs.join(", ")}`, flip);
-    toggle.ariaPressed = this.showsDraft;
-    return toggle;
-  }
-
-  // With a `kind`, checks or steps, it can be corrected.
-  line(tone, text, kind, original) {
-    const line = block(`line ${tone}`, element("span", {}, text));
-    if (!kind) return line;
-    const open = button("✎", "", () => this.openCorrection(line, kind, original));
-    open.ariaLabel = open.title = `Correct: ${original}`;
-    line.append(open);
-    return line;
-  }
-
-  openCorrection(line, kind, original) {
-    const placeholder = kind === "checks" ? "Empty removes this check" : "What to tell the editor";
-    const box = element("textarea", { value: original, placeholder, ariaLabel: "Correction" });
-    const apply = () => this.act(() => steering.correct(this.run, kind, original, box.value));
-    const buttons = [
-      button("Apply", "Runs again with these words", apply),
-      button("Cancel", "", () => this.set({})),
-    ];
-    line.replaceWith(block("correction", box, block("actions", buttons)));
-    this.isTyping = true;
-    box.focus();
+  openLarge() {
+    this.large = new LargeView(this);
+    this.set({});
   }
 
   actions(image, attempt) {
     const { run } = this;
-    const action = (label, title, perform) => button(label, title, () => this.act(perform));
-    const isOther = attempt && attempt.step !== image.chosen && attempt.is_judged;
+    const act = (label, title, perform) => button(label, title, () => this.act(perform));
+    const order = (label, title, about, own) => button(label, title, () => this.give(about, own()));
+    const ticked = () => Object.keys(image.intentions).filter((own) => !this.unticked.has(own));
+    const isOther = attempt?.is_judged && attempt.step !== image.chosen;
+    const canPoint = image.is_checked && attempt?.is_judged;
+    const isFinished = image.is_done && !image.still_wrong.length;
+    const canResume = !run.is_running && (image.is_cut_short || image.has_failed || !image.is_done);
     return block(
       "actions",
       run.is_running &&
-        action("Stop and keep the best", "Ends the run here", () => steering.stop(run)),
-      isOther &&
-        action(
-          "Take this one",
-          "Makes it the result",
-          () => steering.take(run, image, attempt.step),
+        act("Stop and keep the best", "Ends the run here", () => steering.stop(run)),
+      image.is_waiting && order(
+        "Mend what is ticked",
+        "Spends pictures on those faults alone",
+        image.attempts[image.chosen],
+        () => ({ do: "mend", checks: ticked() }),
+      ),
+      isOther && order("Take this one", "Makes it the result", attempt, () => ({ do: "take" })),
+      canPoint && (isOther || !(isFinished || image.is_waiting || canResume || run.is_running)) &&
+        order("Go on from here", "Keeps it, and mends the rest", attempt, () => ({ do: "go on" })),
+      canResume &&
+        order("Try more", "Two more pictures for this one", null, () => ({ do: "more" })),
+      steering.canUndo(run, image) &&
+        act("Undo", "Takes back your last action on this picture", () => steering.undo(run, image)),
+      canPoint &&
+        button(
+          "Draw a box",
+          "Or drag on the picture. Arrow keys move it, and with Shift they size it",
+          () => this.select(FIRST_BOX, attempt),
         ),
-      image.is_taken &&
-        action("Let the loop choose", "Undoes your choice", () => steering.take(run, image)),
-      !run.is_running && steering.canTryMore(image) &&
-        action(
-          "Try more",
-          "Goes on, and lets the loop choose again",
-          () => steering.tryMore(run, image),
-        ),
+      attempt && !this.large?.isOpen && button("Large view", "", () => this.openLarge()),
     );
   }
 }

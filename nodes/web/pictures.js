@@ -1,53 +1,47 @@
-// An attempt's picture: small in a row, or large against the one before it.
+// An attempt's picture: small in a row, or large with its faults, against the one before it.
 import { api } from "../../scripts/api.js";
 import { block, element } from "./elements.js";
+import { rectangle } from "./pointing.js";
 
-export function picture(attempt, alt) {
-  const src = api.apiURL(`/grape_moce/pictures/${attempt.picture}`);
+export function picture(digest, alt, isWhole = false) {
+  const src = api.apiURL(`/grape_moce/pictures/${digest}${isWhole ? "?whole" : ""}`);
   return element("img", { src, alt, draggable: false });
 }
 
-function rectangle(kind, [left, top, right, bottom]) {
-  const outline = block(kind);
-  outline.style.inset = [top, 1 - right, 1 - bottom, left].map((e) => `${100 * e}%`).join(" ");
-  return outline;
-}
+// A check's things, numbered as they were counted.
+export const outlinesOf = (attempt, finding) =>
+  finding.things.flatMap((name) =>
+    (attempt.things[name] ?? []).map((box, index) =>
+      rectangle(`box ${finding.verdict}`, box, block("tag", String(index + 1)))
+    )
+  );
 
-function boxes(attempt) {
-  const doubted = attempt.findings.filter((finding) => finding.verdict !== "met");
-  return doubted.flatMap((finding) => finding.boxes ?? []).map((box) => rectangle("box", box));
+export const faultsOf = (attempt) =>
+  attempt.findings.filter((finding) => finding.verdict === "failed")
+    .flatMap((finding) => finding.boxes ?? []).map((box) => rectangle("box failed", box));
+
+export function frame(attempt, ...layers) {
+  const made = block("frame", ...layers);
+  made.style.setProperty("--shape", attempt.width / attempt.height);
+  return made;
 }
 
 // What the models were given: the draft, or else the source, with where they were to work.
-export function draft(source, attempt) {
-  const shown = picture({ picture: attempt.draft ?? source.picture }, "The draft");
-  const frame = block("frame", shown, attempt.regions.map((box) => rectangle("region", box)));
-  frame.style.setProperty("--shape", attempt.shape);
-  return block("viewer", frame);
+export function draft(source, attempt, isWhole) {
+  const shown = picture(attempt.draft ?? source.picture, "The draft", isWhole);
+  return frame(attempt, shown, attempt.regions.map((box) => rectangle("region", box)));
 }
 
-// `divider` holds how much of the earlier picture shows, from 0 to 100, and outlives this element.
-export function comparison(before, after, divider) {
-  const shown = picture(after, `Step ${after.step}. If it is missing, press Run.`);
-  const frame = block("frame", shown, boxes(after));
-  frame.style.setProperty("--shape", after.shape);
-  if (!before) return block("viewer", frame);
-  const slider = element("input", {
-    type: "range",
-    value: divider.value,
-    ariaLabel: "Before and after",
+// Lays `before` over a frame, and gives its slider. `divider` holds how much shows, from 0 to 100.
+export function comparing(shown, before, divider, isWhole) {
+  const earlier = Object.assign(picture(before.picture, "Before", isWhole), {
+    className: "before",
   });
-  slider.oninput = () => frame.style.setProperty("--divider", `${divider.value = slider.value}%`);
+  shown.querySelector("img").after(earlier, block("divider"));
+  const ariaLabel = "Before and after";
+  const slider = element("input", { type: "range", value: divider.value, ariaLabel });
+  slider.oninput = () => shown.style.setProperty("--divider", `${divider.value = slider.value}%`);
   slider.oninput();
-  const earlier = picture(before, "Before");
-  earlier.className = "before";
   const name = before.step ? `step ${before.step}` : "the original";
-  frame.append(
-    earlier,
-    block("divider"),
-    block("tag left", `drag → for ${name}`),
-    block("tag right", `step ${after.step}`),
-    slider,
-  );
-  return block("viewer", frame);
+  return element("label", { className: "compare" }, slider, `Compare with ${name}`);
 }

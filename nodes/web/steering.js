@@ -1,130 +1,130 @@
-// What the panel's buttons do. Each writes to a node's inputs and runs the workflow again, which
-// costs only what is new: the server keeps every finished picture and answer.
+// Gives an order about one picture: it goes into the node's choices, and the workflow runs again.
+// That costs only what is new, since the server keeps every finished picture and answer.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { widgetsBehind } from "./graph.js";
 
-const MORE = 2;
-const MAX_BUDGET = 64;
-const DIGEST_LENGTH = 10;
+const DIGEST_LENGTH = 12;
+const MOST_ORDERS = 200;
 const FRONT_OF_QUEUE = -1;
 
-function holder(nodeId, name) {
-  const widget = widgetsBehind(nodeId, name).at(-1);
-  if (!widget) throw new Error(`${name} comes by a wire. Change it at its source, or unplug it.`);
+function choicesBox(run) {
+  const widget = widgetsBehind(run.node, "choices").at(-1);
+  if (!widget) throw new Error("choices comes by a wire. Change it at its source, or unplug it.");
   return widget;
 }
 
-// Seeds move on as soon as a run is queued.
-function restoreSeeds(run) {
-  for (const [nodeId, inputs] of Object.entries(run.inputs)) {
-    for (const [name, value] of Object.entries(inputs)) {
-      const widgets = widgetsBehind(nodeId, name);
-      if (widgets.some((widget) => widget.linkedWidgets?.length)) widgets.at(-1).value = value;
-    }
+function read(box) {
+  try {
+    return { ...JSON.parse(box.value.trim() || "{}") };
+  } catch {
+    throw new Error("The choices box is not JSON. Clear it.");
   }
 }
 
-// The page picks from {red|blue} anew each time, so such text gets the run's own pick.
-async function requestAsItRan(run) {
-  const request = await app.graphToPrompt();
-  const picks = (widget) => widget.dynamicPrompts && /\{.*\|/s.test(widget.value);
-  for (const [nodeId, inputs] of Object.entries(run.inputs)) {
-    for (const [name, value] of Object.entries(inputs)) {
-      if (request.output[nodeId] && widgetsBehind(nodeId, name).some(picks)) {
-        request.output[nodeId].inputs[name] = value;
-      }
+// The values that are another at each run: seeds, and picks from {red|blue}.
+function movingValues(run) {
+  const isPick = (widget) => widget.dynamicPrompts && /\{.*\|/s.test(widget.value);
+  return Object.entries(run.inputs).flatMap(([nodeId, inputs]) =>
+    Object.entries(inputs).map(([name, value]) => {
+      const widgets = widgetsBehind(nodeId, name);
+      const control = widgets.find((own) => own.linkedWidgets?.length)?.linkedWidgets[0];
+      return { nodeId, name, value, control, widget: widgets.at(-1), isPick: widgets.some(isPick) };
+    })
+  ).filter((own) => own.control || own.isPick);
+}
+
+// The workflow in the request is saved in the picture, so it gets the run's values too.
+async function requestWith(values) {
+  const before = values.map(({ widget }) => widget.value);
+  try {
+    for (const { widget, value } of values) widget.value = value;
+    const request = await app.graphToPrompt();
+    for (const { nodeId, name, value } of values) {
+      if (request.output[nodeId]) request.output[nodeId].inputs[name] = value;
     }
+    return request;
+  } finally {
+    values.forEach(({ widget }, index) => widget.value = before[index]);
   }
-  return request;
 }
 
 const wiresOf = (inputs) =>
   Object.entries(inputs).filter(([, value]) => Array.isArray(value)).sort().join();
 
-function drawsAsBefore(run, prompt) {
-  return Object.entries(run.drawn_by).every(([nodeId, wires]) => {
+function isAsItRan(run, prompt) {
+  return Object.entries(run.wires).every(([nodeId, wires]) => {
     const inputs = prompt[nodeId]?.inputs ?? {};
     const isSame = ([name, value]) =>
-      typeof value === "object" || String(inputs[name]) === String(value);
+      typeof value === "object" || String(inputs[name]) === String(value) ||
+      (name === "choices" && nodeId === run.node);
     return wiresOf(inputs) === wiresOf(wires) && Object.entries(run.inputs[nodeId]).every(isSame);
   });
 }
 
-function written(choices) {
-  const made = Object.entries(choices).filter(([, entries]) => Object.keys(entries).length);
+const heldSeeds = new WeakMap();
+
+// The run's seed stays in its box, to be saved. It moves on when Run is next pressed.
+function hold({ widget, control, value }) {
+  if (!heldSeeds.has(control)) {
+    const { beforeQueued } = control;
+    control.beforeQueued = (...given) => {
+      if (heldSeeds.get(control) === widget.value) control.afterQueued?.(...given);
+      heldSeeds.set(control, null);
+      beforeQueued?.apply(control, given);
+    };
+  }
+  heldSeeds.set(control, widget.value = value);
+}
+
+function written(run, choices) {
+  // Orders for pictures that are gone have had their day.
+  const orders = run.images.map(({ tag }) => [tag, choices.pictures[tag] ?? []]);
+  const all = { ...choices, pictures: Object.fromEntries(orders.filter(([, own]) => own.length)) };
+  const made = Object.entries(all).filter(([, entries]) => Object.keys(entries).length);
   return made.length ? JSON.stringify(Object.fromEntries(made)) : "";
 }
 
+// Nothing on the page changes unless the server has taken the request.
 async function runAgain(run, change) {
-  restoreSeeds(run);
-  if (!drawsAsBefore(run, (await requestAsItRan(run)).output)) {
-    throw new Error("What draws the first picture has changed since this run. Press Run.");
+  const [box, moving] = [choicesBox(run), movingValues(run)];
+  const choices = { pictures: {}, ...read(box) };
+  change(choices.pictures);
+  const text = { nodeId: run.node, name: "choices", widget: box, value: written(run, choices) };
+  const request = await requestWith([...moving, text]);
+  if (!isAsItRan(run, request.output)) {
+    throw new Error("The workflow has changed since this run. Change it back, or press Run.");
   }
-  const box = holder(run.node, "choices");
-  const none = { checks: {}, steps: {}, take: {}, stop: {}, seen: {} };
-  const choices = { ...none, ...JSON.parse(box.value || "{}") };
-  change(choices);
-  for (const key of Object.keys(choices.seen)) {
-    if (key !== "prompt" && !(key in choices.take)) delete choices.seen[key];
-  }
-  box.value = written(choices);
-  app.extensionManager.workflow.activeWorkflow?.changeTracker.checkState();
+  await api.queuePrompt(FRONT_OF_QUEUE, request);
+  box.value = text.value;
+  moving.filter((own) => own.control).forEach(hold);
+  const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
+  (tracker?.captureCanvasState ?? tracker?.checkState)?.call(tracker);
   app.graph.setDirtyCanvas(true);
-  // Not through the Run button's own route, which would move the seeds on again.
-  await api.queuePrompt(FRONT_OF_QUEUE, await requestAsItRan(run));
   if (run.is_running) await api.interrupt(run.prompt_id);
 }
 
-// Choices for other pictures have had their day.
-const forThisBatch = (run, steps) =>
-  Object.fromEntries(
-    Object.entries(steps).filter(([tag]) => run.images.some((i) => i.tag === tag)),
-  );
-
-function stopWhereItIs(run, choices) {
-  choices.stop = forThisBatch(run, choices.stop);
-  for (const image of run.images.filter((image) => !image.is_done)) {
-    choices.stop[image.tag] = Math.max(image.attempts.length - 1, 0);
+function append(pictures, image, attempt, order) {
+  const orders = pictures[image.tag] ??= [];
+  if (orders.length >= MOST_ORDERS) {
+    throw new Error(`That is ${MOST_ORDERS} actions. Save this picture, and load it to go on.`);
   }
+  const on = attempt?.picture.slice(0, DIGEST_LENGTH);
+  orders.push({ ...order, on, after: Math.max(image.attempts.length, 1) });
 }
 
-export const stop = (run) => runAgain(run, (choices) => stopWhereItIs(run, choices));
+// `attempt` is the one that it is about, if it is about one.
+export const give = (run, image, attempt, order) =>
+  runAgain(run, (pictures) => append(pictures, image, attempt, order));
 
-// With no step, the loop's own choice stands again.
-export const take = (run, image, step) =>
-  runAgain(run, (choices) => {
-    stopWhereItIs(run, choices);
-    choices.take = { ...forThisBatch(run, choices.take), [image.tag]: step };
-    if (step === undefined) delete choices.take[image.tag];
-    else choices.seen[image.tag] = image.attempts[step].picture.slice(0, DIGEST_LENGTH);
-  });
-
-export const tryMore = (run, image) =>
-  runAgain(run, (choices) => {
-    if (image.is_out_of_budget) {
-      holder(run.start, "budget").value = Math.min(image.budget + MORE, MAX_BUDGET);
+export const stop = (run) =>
+  runAgain(run, (pictures) => {
+    for (const image of run.images.filter((own) => !own.is_done)) {
+      append(pictures, image, null, { do: "stop", setup: run.setup });
     }
-    delete choices.stop[image.tag];
-    delete choices.take[image.tag];
   });
 
-// `kind` is checks or steps.
-export const correct = (run, kind, before, after) =>
-  runAgain(run, (choices) => {
-    const prompt = run.images[0].prompt_tag;
-    if ((choices.seen.prompt ?? prompt) !== prompt) {
-      Object.assign(choices, { checks: {}, steps: {} });
-    }
-    choices.seen.prompt = prompt;
-    const corrections = new Map(Object.entries(choices[kind]));
-    const [original] = [...corrections].find(([, text]) => text.split("|")[0].trim() === before) ??
-      [before];
-    choices[kind] = Object.fromEntries(corrections.set(original, after.trim()));
-    // The attempts from here on are others, so choices among the old ones lapse.
-    Object.assign(choices, { take: {}, stop: {} });
-  });
+export const undo = (run, image) => runAgain(run, (pictures) => pictures[image.tag]?.pop());
 
-export const canTryMore = (image) =>
-  image.is_stopped || image.has_failed || !image.is_done ||
-  (image.is_out_of_budget && image.budget < MAX_BUDGET);
+export const canUndo = (run, image) =>
+  JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures?.[image.tag]?.length > 0;

@@ -68,14 +68,14 @@ class Chooser:
         open_ways = (own for own in self.proposals if _way(run, own) not in run.discarded)
         return policy.ranked(run.beliefs, run.best, open_ways)
 
-    def _drafted(self, parts: Sequence[_Part]) -> Tensor:
+    def _drafted(self, works: Sequence[Work]) -> Tensor:
         # A model must see a cut-out on a plain ground. Work for none can keep it as it is.
-        for_a_model = any(part.work.patches for part in parts)
+        for_a_model = any(work.patches for work in works)
         canvas = self.situation.sight.picture if for_a_model else self.run.picture(self.run.best)
         canvas = canvas.clone()
-        for part in parts:
-            assert part.work.draft
-            part.work.draft(canvas)
+        for work in works:
+            assert work.draft
+            work.draft(canvas)
         return canvas
 
     def _action(self, parts: Sequence[_Part], draft: Tensor | None = None) -> Action:
@@ -94,11 +94,15 @@ class Chooser:
         return replace(action, draft=self.run.stored(draft), draft_thumbnail=thumbnail)
 
     def _trial(self, parts: Sequence[_Part]) -> _Trial:
-        action = self._action(parts, draft := self._drafted(parts))
+        action = self._action(parts, draft := self._drafted([part.work for part in parts]))
         seen, _ = looking.at_edit(self.run, action, self.situation.sight, draft)
         seen = seen.as_draft()
         beliefs = Beliefs([*self.run.beliefs.images, seen], self.run.drafts)
-        return _Trial(action, seen, policy.is_gain(beliefs, seen.aims[-1]))
+        return _Trial(
+            action,
+            seen,
+            policy.is_gain(beliefs, seen.aims[-1], self.run.rivals(len(beliefs.images))),
+        )
 
     def _with_others(self, first: _Part, trial: _Trial) -> _Trial:
         """Drafts that don't overlap are painted in one picture's worth of budget."""
@@ -126,6 +130,12 @@ class Chooser:
             run = run.noting(note)
         return run
 
+    def as_asked(self, work: Work) -> Run:
+        draft = self._drafted([work]) if work.draft else None
+        action = self.run.action(work.words, self.run.best)
+        action = replace(action, patches=work.patches, draft=draft, is_ordered=True)
+        return replace(self._informed(), pending=self._kept(action))
+
     def taking(self, proposal: Proposal) -> Run:
         """With its action pending, or else without that way, and the wiser for its draft."""
         work = proposal.prepare()
@@ -135,7 +145,7 @@ class Chooser:
             return self._informed().then(self.run.action(work.words))
         part = _Part(proposal, work)
         if not proposal.is_checkable:
-            action = self._action([part], self._drafted([part]) if work.draft else None)
+            action = self._action([part], self._drafted([work]) if work.draft else None)
             return self._informed().then(self._kept(action))
         if not (trial := self._trial([part])).is_gain:
             return _without(self._informed().having_seen(trial.seen), self.run, proposal)

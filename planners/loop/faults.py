@@ -3,6 +3,7 @@
 from ..checks.steps import steps_for
 from ..repairs.proposal import Fault
 from ..repairs.words import change_of_count
+from ..seeing.findings import Finding
 from .state import Run
 
 
@@ -35,12 +36,16 @@ def _fault(run: Run, source: int, index: int) -> Fault:
     return Fault(index, finding, count, change, given, tried)
 
 
+def is_to_mend(run: Run, finding: Finding) -> bool:
+    return finding.verdict == "failed" and finding.check.question not in run.helm.waived
+
+
 def faults_of(run: Run, source: int) -> list[Fault]:
     """A step of the plan waits for those before it, and is offered only in its own words."""
     findings = enumerate(run.beliefs.findings(source))
-    faults = [_fault(run, source, index) for index, own in findings if own.verdict == "failed"]
+    faults = [_fault(run, source, index) for index, own in findings if is_to_mend(run, own)]
     checked = [fault for fault in faults if fault.finding.check not in run.step_checks]
     steps = [fault for fault in faults if fault not in checked and fault.has_words_left]
     untried = [fault for fault in steps if not run.was_aimed_at(fault.index)]
-    is_short = run.checker and run.checker.budget - len(run.attempts) <= len(untried)
+    is_short = run.budget - len(run.attempts) <= len(untried)
     return [*checked, *(untried if is_short else steps)[:1]]

@@ -47,7 +47,7 @@ def _guesses(run: Run) -> list[str]:
         return list(run.plan.steps[len(run.attempts) :])
     ranks = zip_longest(*(_for_check(run, index) for index in _wrong(run)))
     guesses = dict.fromkeys([*run.plan.steps, *(text for rank in ranks for text in rank if text)])
-    edits_left = run.checker.budget - len(run.attempts)
+    edits_left = max(run.budget - len(run.attempts), 0)
     return [run.rewordings.get(text) or text for text in guesses][: _GUESSES_PER_EDIT * edits_left]
 
 

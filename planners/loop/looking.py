@@ -12,6 +12,7 @@ from ...common.pictures import rgb, to_pil
 from ..checks.check import Check
 from ..seeing.comparing import Comparison, doubled, not_done, overshot
 from ..seeing.inspector import Inspector
+from ..seeing.marks import Mark, handed_down
 from ..seeing.sight import Sight
 from .beliefs import Evidence
 from .state import Action, Run
@@ -19,9 +20,17 @@ from .state import Action, Run
 Located = Mapping[str, Boxes]
 
 
-def inspector_of(run: Run) -> Inspector:
+def inspector_of(run: Run, marks: Sequence[Mark] = ()) -> Inspector:
     assert run.checker
-    return Inspector(run.checker.mllm, run.locator)
+    return Inspector(run.checker.mllm, run.locator, marks=tuple(marks))
+
+
+def marks_after(run: Run, action: Action) -> tuple[Mark, ...]:
+    """An edit of the whole frame may have moved anything."""
+    if action.source is None or not action.patches:
+        return ()
+    changed = (patch.region.bounds for patch in action.patches)
+    return handed_down(run.attempts[action.source].marks, changed)
 
 
 def sight_of(run: Run, index: int, job: Job) -> Sight:
@@ -57,14 +66,15 @@ def at_edit(
     """Also for the action's draft, before it is painted."""
     assert run.checker
     assert action.source is not None
-    assert action.target is not None
-    checks, target = run.checker.checklist.checks, run.checks[action.target]
-    inspector, (image,) = inspector_of(run), to_pil(picture)
+    checks = run.checker.checklist.checks
+    inspector, (image,) = inspector_of(run, marks_after(run, action)), to_pil(picture)
     comparison = Comparison(source.image, image, inspector, source.job)
     seen = inspector.inspect(image, checks, source.job, comparison.focus)
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     findings = [*seen.findings, *run.beliefs.images[action.source].findings[len(checks) :]]
-    is_step = action.target >= len(checks)
+    if action.target is None:
+        return Evidence(tuple(findings), action.source), seen.located
+    target, is_step = run.checks[action.target], action.target >= len(checks)
     if is_step:
         findings[action.target] = comparison.obeyed(target)
     evidence = Evidence(

@@ -72,8 +72,8 @@ def worth(beliefs: Beliefs, image: int) -> float:
     return -faults - sum(_wear(beliefs, step) for step in beliefs.lineage(image) if step)
 
 
-def best(beliefs: Beliefs) -> int:
-    return max(range(len(beliefs.images)), key=lambda image: worth(beliefs, image))
+def best(beliefs: Beliefs, rivals: Sequence[int] = ()) -> int:
+    return max(rivals or range(len(beliefs.images)), key=lambda image: worth(beliefs, image))
 
 
 def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
@@ -85,10 +85,10 @@ def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
     return float(np.clip(nearer / max(abs(aim.change), 1), 0, 1))
 
 
-def is_gain(beliefs: Beliefs, aim: Aim) -> bool:
+def is_gain(beliefs: Beliefs, aim: Aim, rivals: Sequence[int] = ()) -> bool:
     """Whether the last image would be the best, and for that reason."""
     last = len(beliefs.images) - 1
-    return best(beliefs) == last and _progress(beliefs, last, aim) > _EDIT.always
+    return best(beliefs, rivals) == last and _progress(beliefs, last, aim) > _EDIT.always
 
 
 def _tries(beliefs: Beliefs, is_alike: Callable[[Aim], bool]) -> tuple[States, States]:

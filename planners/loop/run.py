@@ -21,6 +21,7 @@ from ..seeing.comparing import not_done
 from ..seeing.sight import Sight
 from . import looking, regions, results, steering
 from .kept import loaded, name_of
+from .obeying import with_their_result
 from .putting_back import put_back
 from .state import Action, Attempt, Checker, Run
 
@@ -38,8 +39,7 @@ def _with_others_put_back(
     action = run.pending
     assert action
     assert action.source is not None
-    assert action.target is not None
-    if action.is_aimed or not (run.locator and checker.puts_back):
+    if action.is_aimed or action.target is None or not (run.locator and checker.puts_back):
         return picture, []
     nouns = [noun for check in checker.checklist.checks for noun in check.claim.nouns]
     located = looking.inspector_of(run).locate(to_pil(picture)[0], nouns, source.job)
@@ -57,7 +57,7 @@ def _edited(run: Run, checker: Checker, action: Action, picture: Tensor, job: Jo
     source = looking.sight_of(run, action.source, job)
     picture, restored = _with_others_put_back(run, checker, source, picture)
     evidence, located = looking.at_edit(run, action, source, picture, restored)
-    attempt = _attempt(picture, action)
+    attempt = replace(_attempt(picture, action), marks=looking.marks_after(run, action))
     return replace(attempt, evidence=evidence, located=located, put_back=tuple(restored))
 
 
@@ -98,7 +98,7 @@ def _with_step_checks(run: Run, checker: Checker) -> Run:
 def _record(run: Run, picture: Tensor, job: Job) -> Run:
     action, checker = run.pending, run.checker
     if not checker:
-        return steering.follow_plan(_with(run, _attempt(picture, action)))
+        return steering.follow(_with(run, _attempt(picture, action)), job)
     try:
         run = _with(run, _judged(run, checker, picture, job))
     except (RuntimeError, ValueError) as error:
@@ -108,7 +108,7 @@ def _record(run: Run, picture: Tensor, job: Job) -> Run:
     run = run if action else _with_step_checks(run, checker)
     del picture  # The next draft needs the room.
     try:
-        run = steering.follow_policy(run, checker, job)
+        run = steering.follow(with_their_result(run) if action and action.is_ordered else run, job)
     except (RuntimeError, ValueError) as error:
         if not action:
             raise

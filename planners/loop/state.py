@@ -18,9 +18,11 @@ from ..plan import Plan
 from ..repairs.proposal import Repair, Tools
 from ..seeing.findings import Finding, Verdict
 from ..seeing.locator import Locator
+from ..seeing.marks import Mark
 from . import policy
 from .beliefs import Aim, Beliefs, Evidence
 from .kept import KeptPicture, PictureStore, loaded
+from .orders import Helm
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
 # is uninstructed.
@@ -51,6 +53,8 @@ class Action:
     # What they start from, in the source's place.
     draft: Tensor | KeptPicture | None = None
     draft_thumbnail: Image.Image | None = None
+    # The user asked for just this, so it is not the judge's to undo.
+    is_ordered: bool = False
 
     @property
     def target(self) -> int | None:
@@ -82,6 +86,7 @@ class Attempt:
     put_back: tuple[str, ...] = ()
     # The edit was about one thing, and no part of the picture kept its pixels.
     is_worn: bool = False
+    marks: tuple[Mark, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,7 @@ class Run:
     discarded: frozenset[Hashable] = frozenset()
     # A step of the plan that is not some check's fix becomes a check of its own.
     step_checks: tuple[Check, ...] = ()
+    helm: Helm = Helm()
 
     @property
     def step_name(self) -> str:
@@ -142,7 +148,18 @@ class Run:
 
     @cached_property
     def best(self) -> int:
-        return policy.best(self.beliefs) if self.checker else len(self.attempts) - 1
+        if self.checker:
+            return policy.best(self.beliefs, self.rivals(len(self.beliefs.images)))
+        return self.rivals(len(self.attempts))[-1]
+
+    def rivals(self, count: int) -> list[int]:
+        """Of the first `count` attempts, those that may be the result."""
+        kept, since = self.helm.base or (0, 1)
+        return [kept, *range(since, count)]
+
+    @property
+    def budget(self) -> int:
+        return max(self.checker.budget if self.checker else 0, self.helm.allowed)
 
     @property
     def is_taken(self) -> bool:
@@ -223,7 +240,7 @@ class Run:
         if self.is_taken:
             return stopped.noting(f"Step {self.taken} is the result, as you chose.")
         if self.taken is not None:
-            return stopped.noting(
+            return replace(stopped, helm=replace(self.helm, has_lapsed=True)).noting(
                 f"You chose an attempt {self.taken} which this run lacks. It kept its best."
             )
         return stopped

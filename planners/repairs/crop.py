@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from torch import Tensor
-
 from ...common.boxes import Box
 from ...common.shapes import Shape
 from ...common.stitching import Patch
@@ -42,7 +40,7 @@ def _description(situation: Situation, claim: Claim) -> str:
     return situation.styled(named)
 
 
-def _new_colour(sight: Sight, claim: Claim) -> Tensor | None:
+def _new_colour(sight: Sight, claim: Claim) -> tuple[float, ...] | None:
     """If it can be given to the thing in pixels."""
     can_recolour = claim.kind == "attribute" and sight.can_outline and sight.boxes(claim.subject)
     return colour_named(claim.value) if can_recolour else None

@@ -217,6 +217,7 @@ class Finding:
             "question": self.check.question,
             "kind": self.check.claim.kind,
             "weight": self.check.weight,
+            "things": [noun.key for noun in self.check.claim.nouns],
             "verdict": self.verdict,
             "chance": round(self.chance, 3),
             "seen": self.seen,

@@ -11,11 +11,13 @@ from ...common.job import Job
 from ...common.judge import Judge, as_judge
 from ...common.mllm import MLLM, Question, chance_of_yes, count_of
 from ..checks.check import Check
+from ..checks.claims import Claim
 from ..checks.nouns import Noun
 from . import identities, questions, readings, reliability, witnesses
-from .findings import Finding
+from .findings import Finding, Reading
 from .locator import Locator
 from .locators.asking import AskingLocator
+from .marks import Mark, with_marks
 from .reliability import Reliability
 from .second_look import SecondLook
 
@@ -40,6 +42,7 @@ class Inspector:
     mllm: MLLM
     locator: Locator | None = None
     looks_twice: bool = True
+    marks: tuple[Mark, ...] = ()
 
     @cached_property
     def judge(self) -> Judge:
@@ -94,7 +97,9 @@ class _Visit:
         }
         # A locator whose every box is denied has only been overruled. It has not said no.
         self.overruled = {name for name, boxes in confirmed.items() if not boxes}
-        self.located = identities.identify(nouns, found | confirmed, self._fit)
+        self.located = identities.identify(
+            nouns, with_marks(found | confirmed, self.inspector.marks), self._fit
+        )
 
     def _questions(self, checks: Sequence[Check]) -> list[Question]:
         ways = (questions.as_written, questions.openly) if self.is_open else (questions.as_written,)
@@ -146,12 +151,21 @@ class _Visit:
         boxes = identities.place_of(subject if kind in _LOOKS else subject.owner, self.located)
         return around(boxes) if boxes else None
 
+    def _by_marks(self, claim: Claim) -> Reading | None:
+        names = {noun.name for noun in claim.nouns}
+        marks = [mark for mark in self.inspector.marks if mark.name in names]
+        rates = reliability.EXACT if any(mark.is_own for mark in marks) else self.inspector.boxed
+        reading = readings.by_boxes(claim, self.located, rates) if marks else None
+        return reading and replace(reading, witness="you")
+
     def finding(self, check: Check) -> Finding:
         claim, crop = check.claim, self._crop_for(check)
         finding = self._on_crop(check, crop) if crop else self._by_asking(check, self.answer)
         finding = replace(
             finding, boxes=self.located.get(claim.subject.key) if claim.subject else None
         )
+        if by_user := self._by_marks(claim):
+            return replace(finding, readings=(by_user,))
         has_a_vote = self.overruled.isdisjoint(noun.key for noun in claim.nouns)
         if has_a_vote and (reading := readings.by_boxes(claim, self.located, self.inspector.boxed)):
             earlier = () if self.inspector.is_one_witness else finding.readings

@@ -31,3 +31,9 @@ class Outliner(Protocol):
 def identity_of(locator: Locator) -> str:
     """One that has an `identity` is not asked the same thing twice."""
     return getattr(locator, "identity", "")
+
+
+@runtime_checkable
+class PointOutliner(Protocol):
+    def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
+        """As `outline` gives one, for the thing at a point in shares of the width and height."""

@@ -8,16 +8,19 @@ from PIL import Image
 from torch import Tensor
 
 from ...common.boxes import FRAME, Box
+from ...common.filling import touching
 from ...common.job import Job
 from ...common.memory import Memory, fingerprint
-from ...common.shapes import Shape
-from .locator import Locator, Outliner, identity_of
+from ...common.shapes import Mask, Shape
+from .locator import Locator, Outliner, PointOutliner, identity_of
 
 # A box hugs its thing, and may miss its hair.
 _OVERHANG = 0.08
 # Of its box: the least that an outline fills, and the least that it reaches across.
 _LEAST_FILL, _LEAST_REACH = 0.05, 0.55
 _MOST_OF_THE_FRAME = 0.95
+# Of the frame: a click that outlines more is on the background, and how far off a click may be.
+_MOST_OF_A_CLICK, _CLICK = 0.6, 0.015
 # Of a thing's side. With more than this against the frame's edge, it goes on beyond it.
 _CUT_OFF = 0.15
 
@@ -79,3 +82,27 @@ def outlines(
             if identity:
                 _traced.put((picture, box), known[box])
     return [known[box] for box in boxes]
+
+
+def outline_at(
+    locator: Locator | None, image: Image.Image, point: tuple[float, float], job: Job
+) -> Outline | None:
+    """None where there is no thing, or nothing to outline one with."""
+    if not isinstance(locator, PointOutliner):
+        return None
+    key = identity_of(locator), fingerprint(image), point
+    if known := _traced.get(key):
+        return known
+    mask = locator.outline_at(image, point, job).float().nan_to_num().cpu().numpy()
+    if mask.mean() > _MOST_OF_A_CLICK or not (shape := Shape.of_mask(_part_at(mask, point))):
+        return None
+    outline = Outline(shape.bounds, shape)
+    if identity_of(locator):
+        _traced.put(key, outline)
+    return outline
+
+
+def _part_at(mask: Mask, point: tuple[float, float]) -> Mask:
+    """Without the specks that an outliner leaves elsewhere."""
+    near = Shape.of_box(Box(*point, *point).grown(0, _CLICK)).over(FRAME, mask.shape[::-1])
+    return touching(mask > 0.5, near > 0)

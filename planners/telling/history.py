@@ -4,16 +4,44 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common import sheets
-from ..loop.kept import KeptPicture
+from ..loop import policy
+from ..loop.kept import KeptPicture, name_of
 from ..loop.state import Action, Attempt, Run
-from ..loop.steering import untried_steps
+from ..loop.steering import APPLIED, NO_STEPS, REGENERATED, WAITING, untried_steps
 from ..seeing.marking import with_boxes, with_regions
+from .choices import tag_of
+
+
+def is_waiting(run: Run) -> bool:
+    return run.reason.startswith(WAITING)
+
+
+def is_right(run: Run) -> bool:
+    """Whether it has earned green: all that was asked for is seen to be there, or was done."""
+    if run.error or run.helm.has_lapsed or is_waiting(run) or not run.attempts:
+        return False
+    if not run.checker:
+        return run.reason in (APPLIED, REGENERATED, NO_STEPS)
+    is_untried = run.plan.is_typed and bool(untried_steps(run))
+    return bool(run.checks) and not (run.still_wrong or run.unsure or is_untried)
+
+
+def fate(run: Run, index: int) -> str:
+    if index == run.chosen:
+        return "best so far" if run.pending else "result"
+    if index in run.kept or not index:
+        return "kept" if index else "original"
+    is_users_choice = run.is_taken or run.helm.base is not None
+    is_sound = not run.checker or index in run.lineage(policy.best(run.beliefs))
+    is_ordered = (action := run.attempts[index].action) and action.is_ordered
+    return "passed over" if is_ordered or (is_users_choice and is_sound) else "undone"
 
 
 def status(run: Run) -> str:
     if not run.pending:
-        return "\n".join([f"{'Failed' if run.error else 'Done'}: {run.reason}", *run.notes])
-    total = run.checker.budget - 1 if run.checker else max(len(run.plan.steps), 1)
+        state = "Failed" if run.error else "Waiting" if is_waiting(run) else "Done"
+        return "\n".join([f"{state}: {run.reason}", *run.notes])
+    total = max(run.budget - 1, len(run.attempts)) if run.checker else max(len(run.plan.steps), 1)
     doing = run.pending.instruction or "regenerating"
     undoing = run.pending.source not in (None, len(run.attempts) - 1)
     back = f" (back from step {run.pending.source})" if undoing else ""
@@ -51,7 +79,7 @@ def unsure(run: Run) -> list[str]:
 def aiming(action: Action) -> dict[str, Any]:
     """How and where an edit acted. The draft is named by its digest, as the panel's route takes it."""
     return {
-        "repairs": [aim.repair for aim in action.aims],
+        "repairs": ["as asked"] if action.is_ordered else [aim.repair for aim in action.aims],
         "regions": [[round(edge, 4) for edge in patch.region.bounds] for patch in action.patches],
         "draft": action.draft.digest if isinstance(action.draft, KeptPicture) else None,
     }
@@ -60,6 +88,8 @@ def aiming(action: Action) -> dict[str, Any]:
 def _attempt(run: Run, index: int) -> dict[str, Any]:
     attempt = run.attempts[index]
     row: dict[str, Any] = {"step": index, "action": "original", "kept": index in run.kept}
+    if isinstance(attempt.picture, KeptPicture):
+        row["picture"] = attempt.picture.digest
     if action := attempt.action:
         row |= {"action": action.kind, "seed": action.seed, "changed": not attempt.is_unchanged}
         edit = {"instruction": action.instruction, "from_step": action.source}
@@ -76,12 +106,14 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
 
 def report(run: Run) -> dict[str, Any]:
     told = {
+        "tag": tag_of(run, name_of(run.attempts[0].picture)),
         "prompt": run.prompt,
         "verdict": run.plan.verdict,
         "plan": run.plan.steps,
         "stopped_because": run.reason,
         "failed": bool(run.error),
         "error": run.error or None,
+        "waiting": is_waiting(run),
         "chosen_step": run.chosen,
         "attempts": [_attempt(run, index) for index in range(len(run.attempts))],
         "notes": run.notes,
@@ -137,13 +169,12 @@ def _tile(run: Run, index: int) -> sheets.Tile:
     if run.checker and attempt.action and attempt.action.source is not None:
         title += f" of {attempt.action.source}"
     if run.checker and index == run.chosen:
-        is_right = bool(run.checks) and not run.error and not still_wrong(run)
-        title += ": chosen" if is_right else ": best so far" if run.checks else ": unchecked"
-        frame = sheets.GOOD if is_right else sheets.DOUBTFUL
-    elif run.checker and index and index in run.kept:
-        title += ": kept"
+        otherwise = "waiting" if is_waiting(run) else "best so far" if run.checks else "unchecked"
+        title += f": {'chosen' if is_right(run) else otherwise}"
+        frame = sheets.GOOD if is_right(run) else sheets.DOUBTFUL
     elif run.checker and index:
-        title, frame = f"{title}: undone", sheets.BAD
+        title += f": {fate(run, index)}"
+        frame = sheets.BAD if fate(run, index) == "undone" else frame
     picture = attempt.thumbnail
     if attempt.evidence:
         picture = with_boxes(picture, run.findings(index))

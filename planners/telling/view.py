@@ -2,46 +2,67 @@
 
 from typing import Any
 
+from ...common.job import Job
+from ..loop.choosing import Chooser
 from ..loop.kept import KeptPicture
+from ..loop.obeying import STOPPED
 from ..loop.state import Run
-from ..loop.steering import BUDGET_SPENT, STOPPED
+from ..loop.steering import BUDGET_SPENT, why_not_regenerate
+from ..repairs.words import instruction_for
 from . import history
-from .choices import prompt_tag
 
 
 def _attempt(run: Run, index: int) -> dict[str, Any]:
     attempt, action = run.attempts[index], run.attempts[index].action
+    kept = attempt.picture if isinstance(attempt.picture, KeptPicture) else None
+    _, height, width, _ = attempt.picture.shape
     return {
         "step": index,
-        "picture": attempt.picture.digest if isinstance(attempt.picture, KeptPicture) else None,
-        "shape": attempt.thumbnail.width / attempt.thumbnail.height,
+        "picture": kept and kept.digest,
+        "width": width,
+        "height": height,
         "is_judged": bool(attempt.evidence) or not run.checker,
         "action": action.kind if action else "original",
         "words": (action.instruction or action.prompt) if action else run.prompt,
+        "is_ordered": bool(action and action.is_ordered),
         "from_step": action.source if action else None,
-        "is_kept": index in run.kept,
+        "fate": history.fate(run, index),
         "remarks": history.remarks(run, attempt),
         **(history.aiming(action) if action else {"repairs": [], "regions": [], "draft": None}),
         "findings": [finding.as_json() for finding in run.findings(index)],
+        "things": {name: list(boxes) for name, boxes in attempt.located.items()},
     }
 
 
+def intentions(run: Run) -> dict[str, str]:
+    """For each fault, what would be tried first. No model is needed to say."""
+    chooser, told = Chooser(run, not why_not_regenerate(run), Job()), {}
+    for fault in chooser.situation.faults:
+        ways = [own.repair for own in chooser.ranked if own.fault in (fault, None)]
+        words = fault.given or instruction_for(fault.finding, run.checks, fault.count)
+        told[fault.finding.check.question] = (
+            f"{words} (by: {ways[0]})" if ways else "No repair is at hand"
+        )
+    steps = (own.check for own in run.findings(run.best) if own.check in run.step_checks)
+    return told | {check.question: check.fix for check in steps}
+
+
 def view(run: Run) -> dict[str, Any]:
-    is_done = bool(run.attempts) and not run.pending
     checks = run.checker.checklist.checks if run.checker else ()
+    nouns = (noun for check in checks for noun in check.claim.nouns)
     return {
-        "status": history.status(run) if run.attempts else "Waiting",
-        "prompt_tag": prompt_tag(run),
-        "is_done": is_done,
-        "is_unchecked": bool(run.checker) and not run.checks,
+        "status": history.status(run) if run.attempts else "Queued",
+        "is_done": bool(run.attempts) and not run.pending,
+        "is_right": history.is_right(run),
         "has_failed": bool(run.error),
-        "is_out_of_budget": run.reason.startswith(BUDGET_SPENT),
-        "is_stopped": run.reason.startswith(STOPPED),
-        "budget": run.checker.budget if run.checker else None,
+        "is_checked": bool(run.checker),
+        "is_waiting": history.is_waiting(run),
+        "intentions": intentions(run) if history.is_waiting(run) else {},
+        "targeted": run.helm.targeted,
+        "is_cut_short": run.reason.startswith((BUDGET_SPENT, STOPPED)),
         "chosen": run.chosen if run.attempts else None,
-        "is_taken": run.is_taken,
         "still_wrong": history.still_wrong(run),
-        "unsure": history.unsure(run),
         "questions": [check.question for check in checks],
+        "names": list(dict.fromkeys(noun.name for noun in nouns if noun.is_plain)),
         "attempts": [_attempt(run, index) for index in range(len(run.attempts))],
     }

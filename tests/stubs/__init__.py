@@ -24,6 +24,7 @@ from grape_moce.benchmarks.world import World
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Question
 from grape_moce.common.pictures import to_pil, to_tensor
+from grape_moce.demo import reader
 from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.editors.editor import Settings
@@ -150,6 +151,11 @@ def scene(text, batch=1, seed=0, label=""):
     SEEN[label].append(seed)
     things = [Thing(*name.split()) for name in text.split(", ")]
     return torch.stack([render(scatter(Random(seed + n), things)) for n in range(batch)])
+
+
+@node("*", image="IMAGE")
+def read_cells(image):
+    return sorted(reader.read(image[0]))
 
 
 @dataclass

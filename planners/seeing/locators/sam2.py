@@ -21,6 +21,7 @@ HUB_OUTLINERS = (
 )
 # Pictures, at 16 MB each.
 _MOST_ENCODED = 16
+_NEARLY_AS_SURE, _MOST_OF_A_THING = 0.15, 0.4
 
 
 def _load(source: str) -> tuple[Any, Any]:
@@ -76,6 +77,26 @@ class Sam2:
             masks.append(enlarged[0, 0] > 0)
         return masks
 
+    def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
+        """A click may mean a part or the whole. Of the readings that it is sure of, the whole."""
+        job.stop_if_cancelled()
+        self.resident.load()
+        size, device = self.model.config.prompt_encoder_config.image_size, self.resident.device
+        found = self.model(
+            image_embeddings=self._encoded(image),
+            input_points=(torch.tensor([[[point]]]) * size).float().to(device),
+            input_labels=torch.ones(1, 1, 1, dtype=torch.long, device=device),
+            multimask_output=True,
+        )
+        masks = (
+            functional.interpolate(found.pred_masks[0].cpu(), image.size[::-1], mode="bilinear")[0]
+            > 0
+        )
+        scores = found.iou_scores.flatten().cpu()
+        areas = masks.float().mean((1, 2))
+        is_likely = (scores > scores.max() - _NEARLY_AS_SURE) & (areas < _MOST_OF_A_THING)
+        return masks[(areas.where(is_likely, 0) if is_likely.any() else scores).argmax()]
+
 
 @dataclass(frozen=True)
 class OutliningDetector:
@@ -95,3 +116,6 @@ class OutliningDetector:
         self, image: Image.Image, boxes: Sequence[Sequence[float]], job: Job
     ) -> list[Tensor]:
         return self.outliner.outline(image, boxes, job)
+
+    def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
+        return self.outliner.outline_at(image, point, job)

@@ -1,5 +1,6 @@
 """SAM 3, through the host's own SAM3 Detect."""
 
+import json
 import re
 import uuid
 from collections.abc import Sequence
@@ -69,3 +70,12 @@ class Sam3Locator:
         picture = fingerprint(image)
         known = [(box, self._masks.get((picture, box))) for box in map(Box._make, boxes)]
         return [self._segment(image, box, job) if mask is None else mask for box, mask in known]
+
+    def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
+        job.stop_if_cancelled()
+        x, y = point
+        clicks = json.dumps([{"x": x * image.width, "y": y * image.height}])
+        masks, _ = self.detect.execute(
+            self.model, to_tensor(image), positive_coords=clicks, refine_iterations=0
+        ).args
+        return torch.as_tensor(masks[0])

@@ -1,0 +1,115 @@
+"""Repairs that the user points at. They are made as asked, so nothing proposes them."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from ...common.boxes import FRAME, Box
+from ...common.scope import Instruction, Scope
+from ...common.shapes import Shape
+from ...common.stitching import Patch
+from ..checks.nouns import indefinite
+from ..checks.steps import claim_of
+from ..seeing.outlines import Outline
+from .copy import copies, copying
+from .drafting.collage import Paste, region_around
+from .erase import erasing
+from .move import moving
+from .proposal import Situation, Work
+
+# Enough to form a hand anew, and little enough that it stays where it is.
+_REDRAW, _CHANGE = 0.65, 0.9
+_ANYTHING = "a natural, well-formed detail"
+_MOST_TARGETS = 16
+
+
+class CannotError(Exception):
+    """It can't be done as asked. The message says why."""
+
+
+def _in_a_place(situation: Situation, work: Work | None) -> Work:
+    """With no painter, the draft is the result."""
+    if work is None:
+        raise CannotError("it is protected, or there is no free ground for it")
+    if situation.tools.takes_drafts or not work.draft:
+        return work
+    situation.notes.append("No painter is connected, so the draft is as it was cut and pasted.")
+    return replace(work, patches=())
+
+
+def _name(thing: str) -> str:
+    return indefinite(thing) if thing else _ANYTHING
+
+
+def remove(situation: Situation, outline: Outline, thing: str) -> Work:
+    words = f"Remove the {thing or 'thing in the middle'}"
+    return _in_a_place(situation, erasing(situation, [outline], words))
+
+
+def copy(situation: Situation, outline: Outline, thing: str) -> Work:
+    collage, words = (
+        copies(situation.sight, [outline.box], [outline], 1),
+        f"Copy the {thing or 'thing'}",
+    )
+    return _in_a_place(situation, copying(situation, collage, words, _name(thing)))
+
+
+def move(situation: Situation, outline: Outline, thing: str, across: float, down: float) -> Work:
+    box = outline.box
+    across, down = (
+        min(max(across, -box.left), 1 - box.right),
+        min(max(down, -box.top), 1 - box.bottom),
+    )
+    pasted, words = [Paste(outline, box.shifted(across, down))], f"Move the {thing or 'thing'}"
+    return _in_a_place(situation, moving(situation, pasted, words, _name(thing)))
+
+
+def _region(situation: Situation, core: Shape) -> Shape:
+    sight = situation.sight
+    if not (free := core.without(filter(None, [sight.protected]))):
+        raise CannotError("it is protected")
+    return region_around(sight, free)
+
+
+def _told(situation: Situation, core: Shape, words: str) -> Patch:
+    """An editor is told them. To a painter they are what should be there."""
+    if situation.tools.edits:
+        return Patch(_region(situation, core), "editor", Instruction.of(words, Scope.OBJECT))
+    return Patch(_region(situation, core), "painter", situation.styled(words), _CHANGE)
+
+
+def redraw(situation: Situation, core: Shape, thing: str, words: str) -> Work:
+    named = thing or "thing in the middle"
+    if not situation.tools.takes_drafts:
+        told = f"Draw the {named} again, so that it is well formed"
+        return Work(told, (_told(situation, core, told),))
+    description = situation.styled(words or _name(thing))
+    patch = Patch(_region(situation, core), "painter", description, _REDRAW)
+    return Work(f"Draw the {thing or 'part'} again", (patch,))
+
+
+def change(situation: Situation, core: Shape, words: str) -> Work:
+    return Work(words, (_told(situation, core, words),))
+
+
+def _parts(mask: Tensor) -> list[Shape]:
+    """Each hand of a detector's mask gets a crop of its own."""
+    from scipy import ndimage
+
+    labels, count = ndimage.label(np.asarray(mask[0].cpu() > 0.5))
+    if not 0 < count <= _MOST_TARGETS:
+        raise CannotError(f"target has {count} separate parts, and needs from 1 to {_MOST_TARGETS}")
+    whole, parts = Box(0, 0, *labels.shape[::-1]), []
+    for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        bounds = Box(columns.start, rows.start, columns.stop, rows.stop).carried(whole, FRAME)
+        parts.append(Shape.of_mask(labels[rows, columns] == number, bounds))
+    return list(filter(None, parts))
+
+
+def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
+    parts = _parts(mask)
+    if claim_of(step).kind == "absent" and situation.tools.takes_drafts:
+        things = [Outline(part.bounds, part, is_traced=False) for part in parts]
+        return _in_a_place(situation, erasing(situation, things, step))
+    return Work(step, tuple(_told(situation, part, step) for part in parts))
