@@ -13,7 +13,7 @@ from .measuring import progress, table
 
 WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _PROMPTS = Path(__file__).parents[1] / "tests" / "data" / "prompts.json"
-_MAX_TOKENS = 380
+_MAX_TOKENS = 450
 
 
 class _Writer:
@@ -34,14 +34,17 @@ class _Writer:
         )
         tokens = given["input_ids"][0].tolist()
         shared = takewhile(bool, map(eq, self.read, tokens))
-        self.cache.crop(len(list(shared)))
+        if unshared := self.cache.get_seq_length() - len(list(shared)):
+            self.cache.crop(-unshared)
         settings = {"max_new_tokens": _MAX_TOKENS, "do_sample": False}
+        # Guessing ahead from the brief gives the same reply, sooner.
+        settings["prompt_lookup_num_tokens"] = 6
         whole = self.model.generate(**given, past_key_values=self.cache, **settings)
         self.read = whole[0, :-1].tolist()
         new = whole[0, given["input_ids"].shape[1] :]
+        print(reply := str(self.tokenizer.decode(new, skip_special_tokens=True)), flush=True)
         if len(new) >= _MAX_TOKENS:
             raise cut_off(_MAX_TOKENS)
-        print(reply := str(self.tokenizer.decode(new, skip_special_tokens=True)), flush=True)
         return reply
 
 

@@ -3,10 +3,12 @@
 from collections import Counter
 
 import torch
-from comfy import model_management, ops
+from comfy import model_management
 from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from torch import nn
+
+from . import borrowed
 
 GIB = 2**30
 
@@ -39,19 +41,21 @@ def auxiliary_devices() -> tuple[torch.device, torch.device]:
 
 def let_stream(network: nn.Module) -> None:
     """Makes its linear layers the host's, which fetch a weight that is elsewhere or in less precision."""
+    if not (streaming := borrowed.STREAMING_LAYER.find()):
+        return
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     for layer in network.modules():
         if type(layer) is nn.Linear and uses[id(layer.weight)] == 1:
-            layer.__class__ = ops.manual_cast.Linear
+            layer.__class__ = streaming
+
+
+def _streams(layer: nn.Module) -> bool:
+    return isinstance(layer, borrowed.STREAMING_LAYER.find() or ())
 
 
 def fixed_layers(network: nn.Module) -> list[nn.Module]:
     """Those that hold tensors and can't stream them."""
-    return [
-        layer
-        for layer in network.modules()
-        if not isinstance(layer, ops.manual_cast.Linear) and _own_tensors(layer)
-    ]
+    return [layer for layer in network.modules() if not _streams(layer) and _own_tensors(layer)]
 
 
 def _own_tensors(layer: nn.Module) -> list[torch.Tensor]:
@@ -75,7 +79,7 @@ class Resident:
         # The patcher assigns `.device`, which is read-only on transformers' models.
         whole = nn.ModuleList(networks).eval()
         self.patcher, self._fixed = ModelPatcher(whole, device, offload), fixed_layers(whole)
-        self._streams = any(isinstance(layer, ops.manual_cast.Linear) for layer in whole.modules())
+        self._streams = any(map(_streams, whole.modules()))
 
     def load(self, working_memory: int = GIB) -> None:
         model_management.load_models_gpu(

@@ -32,6 +32,8 @@ class Patch:
     words: str
     # How much of the draft a painter may forget, as KSampler's denoise.
     strength: float = 1.0
+    # A thing has gone from there, and none is to come.
+    is_ground: bool = False
 
 
 def crop_around(bounds: Box, height: int, width: int, resolution: int, zoom: float) -> Box:

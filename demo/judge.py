@@ -33,6 +33,7 @@ _SINGLED_OUT = re.compile(
     r"is (?:one|another|the(?=.* on the )) (?P<shape>\w+)(?: on the (?P<side>left|right))? "
     rf"(?P<colour>{'|'.join(COLOURS)})\?"
 )
+_OTHER_WORDS = "image", "picture", "left", "right", "top", "bottom", "same"
 _CANT_TELL = {"yes": 0.5, "no": 0.5}
 _HOLDER_BOXES = {"dot": (0.39, 0.39, 0.61, 0.61), "moon": (0.02, 0.02, 0.16, 0.16)}
 
@@ -101,7 +102,10 @@ def is_true(scene: Grid | Holder, question: str) -> bool:
 
 
 def _can_tell(question: str) -> bool:
-    return bool(reader.concepts(question))
+    """Of a cat or a sofa it knows nothing, even beside a circle."""
+    nouns = re.findall(rf"\b(?:an?|the) (?:(?:{'|'.join(COLOURS)}) )?([a-z]+)", question.lower())
+    is_known = all(reader.concepts(noun) or noun in _OTHER_WORDS for noun in nouns)
+    return bool(reader.concepts(question)) and (is_known or "side by side" in question)
 
 
 def _things(image: Image.Image) -> Counter[Thing]:

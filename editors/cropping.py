@@ -17,7 +17,7 @@ from ..common.scope import rearranges
 from ..common.shapes import Shape, union
 from ..common.stitching import Patch, crop_around, stitch
 from ..common.windows import Window
-from .editor import Editor, Settings, checked_work, edit_images, keeps_drafts
+from .editor import Editor, Settings, checked_work, edit_images, for_bare_ground, keeps_drafts
 
 _MOST_STRETCHED = 768
 
@@ -100,11 +100,12 @@ class Finisher:
                 regions = [patch.region for patch in group]
                 window = _window(draft, around(region.bounds for region in regions), model.settings)
                 own_seed = seeds.derive(seed, "patch", number) if number else seed
+                worker = for_bare_ground(model) if group[0].is_ground else model
                 if role == "painter":
-                    made = _painted(model, window, group, own_seed, job)
+                    made = _painted(worker, window, group, own_seed, job)
                 else:
                     shown = window if model.settings.zoom > 1 else _alone(window, regions)
-                    made = _edited(model, shown, group[0].words, own_seed, model.settings, job)
+                    made = _edited(worker, shown, group[0].words, own_seed, model.settings, job)
                 stitch(window, made, regions)
         return draft
 

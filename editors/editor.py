@@ -37,8 +37,8 @@ class Settings:
     # How many times narrower than the picture a crop may be. At 1 it is shown only whole pictures.
     zoom: float = 16
 
-    def overridden(self, **values: float) -> "Settings":
-        """Zero stands for the editor's own."""
+    def overridden(self, **values: float | str) -> "Settings":
+        """Zero, or nothing, stands for the editor's own."""
         changes = {name: value for name, value in values.items() if value}
         return replace(self, **changes)  # type: ignore[arg-type]
 
@@ -98,6 +98,11 @@ def zoom_of(model: Any) -> float:
 
 def can_paint(editor: object) -> bool:
     return isinstance(editor, Painter) and bool(getattr(editor, "can_paint", True))
+
+
+def for_bare_ground(model: Any) -> Any:
+    """A reference picture would put its character where a thing has just been erased."""
+    return getattr(model, "without_references", model)
 
 
 def keeps_drafts(painter: object) -> bool:

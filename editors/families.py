@@ -1,13 +1,18 @@
 """The editing models that ComfyUI loads itself, and how its own templates run each."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
+from ..released import forwarding
+from . import conditioning as ways
 from .editor import PUBLISHED, Settings
 
+__getattr__ = forwarding(__name__)
+
 AUTO = "auto"
+# Never guessed: many a model accepts a reference latent that it was not trained to follow.
+OTHER = "another, by reference latent"
 # The scheduler that FLUX.2 has a node for.
 FLUX2_SCHEDULE = "flux2"
 # The sizes that Kontext was trained on, as rows and columns, upright. Qwen's templates use them too.
@@ -16,7 +21,23 @@ _UPRIGHT = (
     *((1248, 832), (1184, 880), (1104, 944), (1024, 1024)),
 )
 _KONTEXT_SIZES = (*_UPRIGHT, *((columns, rows) for rows, columns in _UPRIGHT))
-_LIGHTNING = re.compile(r"lightning.*?(\d{1,2})[ _-]?step")
+# For those whose templates guide away from a list of flaws.
+_FLAWS = "blurry, deformed, poor quality"
+
+
+class Call(NamedTuple):
+    """A stock node, with the inputs that its template types into it."""
+
+    node: str
+    inputs: Mapping[str, Any] = {}
+
+
+class SpeedUp(NamedTuple):
+    """A LoRA that lets a model run in few steps, with no guidance."""
+
+    file_name: str
+    # With none, the name says.
+    steps: int = 0
 
 
 @dataclass(frozen=True)
@@ -24,85 +45,269 @@ class Family:
     # The host's class for the network. Empty for any.
     architecture: str
     settings: Settings
-    # Where several share an architecture, what this one's file name matches.
+    way: ways.Way = ways.by_reference
+    # Where several share an architecture: what the host must have found in its weights, and
+    # what its file's name must match.
+    traits: Mapping[str, Any] = field(default_factory=dict)
     file_name: str = ""
-    # A distilled model takes its guidance as an input.
-    embedded_guidance: float | None = None
-    # Its text encoder looks at the picture, so no encoding serves twice.
-    encodes_picture: bool = False
-    reference_method: str | None = None
-    shift: float | None = None
+    # A trait that some of its files have, and that settles it whatever their names.
+    giveaway: Mapping[str, Any] = field(default_factory=dict)
+    # Set on both texts, such as a distilled model's guidance.
+    values: Mapping[str, Any] = field(default_factory=dict)
+    negative: str = ""
+    patches: tuple[Call, ...] = ()
+    # For the schedule alone.
+    schedule_patch: Call | None = None
+    # In place of the settings' own.
+    sampler: Call | None = None
+    sigmas: tuple[float, ...] = ()
+    speed_up: SpeedUp = SpeedUp(r"lightning.*?(\d{1,2})[ _-]?step")
+    # Beside the picture to edit.
+    most_references: int = 0
+    needs_clip_vision: bool = False
     can_draw: bool = False
 
 
 def _settings(steps: int, cfg: float, scheduler: str = "simple", **more: Any) -> Settings:
-    return Settings(steps, cfg, 1.0, "euler", scheduler, resolution=1024, multiple=16, **more)
+    return replace(Settings(steps, cfg, 1.0, "euler", scheduler, 1024, multiple=16), **more)
 
 
-_QWEN = Family("QwenImage", _settings(20, 4.0, sizes=_KONTEXT_SIZES), encodes_picture=True)
+def _shift(shift: float, node: str = "ModelSamplingAuraFlow") -> Call:
+    return Call(node, {"shift": shift})
+
+
+def _images(name: str, first: int) -> Any:
+    return lambda given: {"images": given.numbered(name, first)}
+
+
+_NORMALISED = Call("CFGNorm", {"strength": 1.0})
+_KLEIN = Family(
+    "Flux2",
+    _settings(4, 1.0, FLUX2_SCHEDULE),
+    traits={"guidance_embed": False},
+    file_name="klein",
+    most_references=4,
+    can_draw=True,
+)
+_FLUX3 = Family("Flux3", _settings(16, 1.0), file_name="klein", most_references=4, can_draw=True)
+_SEES_ONE = ways.text_by_text("TextEncodeQwenImageEdit", lambda given: {"image": given.pictures[0]})
+_QWEN = Family(
+    "QwenImage",
+    _settings(20, 4.0, sizes=_KONTEXT_SIZES),
+    ways.text_by_text("TextEncodeQwenImageEditPlus", lambda given: given.numbered("image", 1)),
+    file_name="edit.*2509",
+    patches=(_shift(3.0), _NORMALISED),
+    most_references=2,
+)
+_QWEN_21 = Family(
+    "QwenImage21",
+    _settings(25, 1.0, multiple=32),
+    ways.in_one_node("TextEncodeQwenImage21", lambda given: {"resolution": 0}),
+    file_name="qwen.image",
+    patches=(Call("QwenImage21Cache", {"device": "auto", "dtype": "default"}),),
+    most_references=9,
+)
+_MAGE = Family(
+    "MageFlow",
+    _settings(30, 5.0),
+    ways.in_one_node("TextEncodeMageFlowEdit", lambda given: given.size),
+    file_name="edit",
+    most_references=2,
+)
+_FIBO = Family(
+    "Fibo2",
+    _settings(50, 5.0),
+    ways.in_one_node("TextEncodeFibo2", lambda given: given.size),
+    file_name="dev",
+    most_references=4,
+)
+_O1 = Family(
+    "HiDreamO1",
+    _settings(40, 5.0, "normal", sampler="dpmpp_2m_sde_gpu", resolution=2048, multiple=32),
+    ways.hidream_o1,
+    file_name="o1",
+    patches=(
+        Call("ModelNoiseScale", {"noise_scale": 8.0}),
+        Call(
+            "HiDreamO1PatchSeamSmoothing",
+            {"start_percent": 0.8, "end_percent": 1.0, "pattern": "single_shift"}
+            | {"passes": "ramp_2_4", "blend": "median", "strength": 1.0},
+        ),
+    ),
+    most_references=9,
+)
+
 # The first that fits is the one that `auto` takes.
 FAMILIES = {
-    "FLUX.2 dev": Family(
-        "Flux2",
-        _settings(20, 1.0, FLUX2_SCHEDULE),
-        "flux.?2.?dev",
-        embedded_guidance=4.0,
-        can_draw=True,
+    "FLUX.2 dev": replace(
+        _KLEIN,
+        settings=_settings(20, 1.0, FLUX2_SCHEDULE),
+        traits={"guidance_embed": True},
+        file_name="",
+        values={"guidance": 4.0},
+        speed_up=SpeedUp("flux.?2.?(?:dev.?)?turbo", 8),
     ),
-    "FLUX.2 Klein base": Family("Flux2", _settings(20, 5.0, FLUX2_SCHEDULE), "base", can_draw=True),
-    "FLUX.2 Klein": Family("Flux2", _settings(4, 1.0, FLUX2_SCHEDULE), can_draw=True),
+    "FLUX.2 Klein base": replace(
+        _KLEIN, settings=_settings(20, 5.0, FLUX2_SCHEDULE), file_name="base"
+    ),
+    "FLUX.2 Klein KV": replace(_KLEIN, file_name="klein.*kv", patches=(Call("FluxKVCache"),)),
+    "FLUX.2 Klein": _KLEIN,
+    "FLUX.3 Klein base": replace(_FLUX3, settings=_settings(50, 1.0), file_name="base"),
+    "FLUX.3 Klein": _FLUX3,
+    "FireRed-Image-Edit 1.1": replace(
+        _QWEN, settings=_settings(40, 4.0), file_name="firered", patches=(_shift(3.1), _NORMALISED)
+    ),
     "Qwen-Image-Edit 2511": replace(
         _QWEN,
         settings=replace(_QWEN.settings, steps=40),
         file_name="edit.*2511",
-        reference_method="index_timestep_zero",
-        shift=3.1,
+        values={"reference_latents_method": "index_timestep_zero"},
+        patches=(_shift(3.1), _NORMALISED),
+        giveaway={"default_ref_method": "index_timestep_zero"},
     ),
-    "Qwen-Image-Edit 2509": replace(_QWEN, file_name="edit", shift=3.0),
+    "Qwen-Image-Edit 2509": _QWEN,
+    "Qwen-Image-Edit": replace(
+        _QWEN,
+        settings=_settings(20, 2.5),
+        way=_SEES_ONE,
+        file_name="qwen.image.edit",
+        most_references=0,
+    ),
+    "Qwen-Image 2.1 Turbo": replace(
+        _QWEN_21,
+        settings=replace(_QWEN_21.settings, steps=8),
+        file_name="turbo",
+        sigmas=(1.0, 0.978453, 0.95418, 0.926626, 0.89508, 0.845148, 0.704534, 0.414568, 0.0),
+    ),
+    "Qwen-Image 2.1": _QWEN_21,
     "FLUX.1 Kontext": Family(
-        "Flux", _settings(20, 1.0, sizes=_KONTEXT_SIZES), "kontext", embedded_guidance=2.5
+        "Flux",
+        _settings(20, 1.0, sizes=_KONTEXT_SIZES),
+        file_name="kontext",
+        values={"guidance": 2.5},
+    ),
+    "LongCat-Image-Edit": Family(
+        "LongCatImage",
+        _settings(50, 4.5),
+        _SEES_ONE,
+        file_name="edit",
+        values={"guidance": 4.5, "reference_latents_method": "index"},
+    ),
+    "Boogu-Image-Edit": Family(
+        "Boogu",
+        _settings(25, 3.5, sampler="dpmpp_2m"),
+        ways.in_one_node("TextEncodeBooguEdit"),
+        file_name="edit",
+        schedule_patch=_shift(3.16),
+        most_references=2,
+    ),
+    "JoyImage-Edit": Family(
+        "JoyImage",
+        _settings(40, 4.0, "normal"),
+        ways.text_by_text("TextEncodeJoyImageEdit", _images("image", 0)),
+        patches=(Call("CFGNorm", {"strength": 1.0, "pre_cfg": True}),),
+        most_references=5,
+    ),
+    "Mage-Flow-Edit Turbo": replace(_MAGE, settings=_settings(4, 1.0), file_name="edit.*turbo"),
+    "Mage-Flow-Edit": _MAGE,
+    "OmniGen2": Family(
+        "Omnigen2",
+        _settings(20, 5.0, image_guidance=2.0),
+        ways.omnigen,
+        negative=_FLAWS,
+        most_references=2,
+    ),
+    "Fibo 2 Edit Turbo": replace(_FIBO, settings=_settings(4, 1.0), file_name="turbo"),
+    "Fibo 2": _FIBO,
+    "Ming-Image Design": Family(
+        "MingImage",
+        _settings(12, 1.0, sampler="lcm"),
+        ways.text_by_text("TextEncodeMingImageEdit", _images("image_", 1)),
+        patches=(
+            Call(
+                "ModelSamplingFlux",
+                {"max_shift": 1.15, "base_shift": 0.5, "width": 1024, "height": 1024},
+            ),
+        ),
+        sampler=Call("SamplerLCM", {"s_noise": 1.02, "s_noise_end": 1.0, "noise_clip_std": 0.0}),
+        most_references=7,
+    ),
+    "MOSS-Image, with its edit LoRA": Family(
+        "MOSSImage",
+        _settings(30, 4.0, "normal"),
+        ways.text_by_text(
+            "TextEncodeMOSSImageEdit", _images("image_", 0), edit_format="Moss-Image-Edit"
+        ),
+        file_name="edit",
+        negative=_FLAWS,
+        patches=(
+            Call(
+                "SkipLayerGuidanceDiTSimple",
+                {
+                    "double_layers": "",
+                    "single_layers": "22",
+                    "start_percent": 0.0,
+                    "end_percent": 1.0,
+                },
+            ),
+        ),
+        most_references=2,
+    ),
+    "HiDream-E1.1": Family(
+        "HiDream",
+        _settings(20, 3.0, image_guidance=1.5),
+        ways.hidream_e1(unseeing="positive"),
+        file_name="e1.1",
+        negative=_FLAWS,
+        patches=(_NORMALISED,),
+    ),
+    "HiDream-E1": Family(
+        "HiDream",
+        _settings(28, 5.0, "normal", image_guidance=2.0, resolution=768, square=True),
+        ways.hidream_e1(unseeing="negative"),
+        file_name="e1",
+        negative=_FLAWS,
+    ),
+    "HiDream-O1 dev": replace(
+        _O1,
+        settings=replace(_O1.settings, steps=28, text_guidance=1.0, sampler="lcm"),
+        file_name="dev",
+        patches=(Call("ModelNoiseScale", {"noise_scale": 7.6}),),
+        sampler=Call("SamplerLCM", {"s_noise": 1.0, "s_noise_end": 1.0, "noise_clip_std": 2.5}),
+    ),
+    "HiDream-O1": _O1,
+    "ChronoEdit": Family(
+        "WAN21",
+        _settings(20, 4.0, sampler="uni_pc", resolution=720),
+        ways.as_a_video("WanImageToVideo", frames=5),
+        file_name="chrono",
+        negative=_FLAWS,
+        patches=(
+            _shift(5.0, "ModelSamplingSD3"),
+            Call(
+                "ScaleROPE",
+                {
+                    "scale_x": 1.0,
+                    "shift_x": 0.0,
+                    "scale_y": 1.0,
+                    "shift_y": 0.0,
+                    "scale_t": 7.0,
+                    "shift_t": 0.0,
+                },
+            ),
+        ),
+        speed_up=SpeedUp("chronoedit.distill", 4),
+        needs_clip_vision=True,
+    ),
+    "Capybara": Family(
+        "HunyuanVideo15",
+        _settings(20, 6.0),
+        ways.as_a_video("HunyuanVideo15ImageToVideo", frames=1),
+        file_name="capybara",
+        negative=_FLAWS,
+        patches=(_shift(7.0, "ModelSamplingSD3"),),
+        needs_clip_vision=True,
     ),
     "InstructPix2Pix": Family("IP2P", PUBLISHED["AURORA"]),
+    OTHER: Family("", _settings(20, 1.0), most_references=4, can_draw=True),
 }
-# Never guessed: many a model accepts a reference latent that it was not trained to follow.
-OTHER = "another, by reference latent"
-FAMILIES[OTHER] = Family("", _settings(20, 1.0), can_draw=True)
-
-
-def _fits(family: Family, network: Any) -> bool:
-    """By name, since an older host lacks some of the classes."""
-    if family.architecture == "IP2P":
-        return "IP2P" in (kind.__name__ for kind in type(network).__mro__)
-    return family.architecture in ("", type(network).__name__)
-
-
-def _guess(network: Any, files: Sequence[str]) -> Family:
-    fitting = {name: own for name, own in FAMILIES.items() if name != OTHER and _fits(own, network)}
-    for family in fitting.values():
-        if any(re.search(family.file_name, file) for file in files or [""]):
-            return family
-    kind = type(network.model_config).__name__
-    if fitting:
-        raise ValueError(
-            f"This {kind} model is not named as an editor, and the plain one can't edit. If it is "
-            f"{' or '.join(fitting)}, choose that as the family."
-        )
-    raise ValueError(
-        f"This model ({kind}) can't edit a picture. Load FLUX.2 Klein, Qwen-Image-Edit, FLUX.1 "
-        f"Kontext or InstructPix2Pix. If it does edit, choose the family '{OTHER}'."
-    )
-
-
-def find_family(name: str, network: Any, files: Sequence[str], loras: Sequence[str] = ()) -> Family:
-    """`files` are the model's own, whose names alone tell an editor from its plain twin."""
-    files, loras = [file.lower() for file in files], [file.lower() for file in loras]
-    family = _guess(network, files) if name == AUTO else FAMILIES[name]
-    if not _fits(family, network):
-        raise ValueError(
-            f"The family is {name}, but the model is a {type(network.model_config).__name__}. "
-            f"Choose {AUTO}, or load that family's model."
-        )
-    if lightning := next(filter(None, map(_LIGHTNING.search, [*files, *loras])), None):
-        distilled = family.settings.overridden(steps=int(lightning[1]), text_guidance=1.0)
-        return replace(family, settings=distilled)
-    return family

@@ -14,10 +14,9 @@ from torch import Tensor
 from ..common import seeds
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
+from .conditioning import Conditioning
 from .editor import EVEN_TIMESTEPS, Settings
 from .texts import Texts
-
-Conditioning = list[list[Any]]
 
 
 def schedule(model: Any, settings: Settings) -> Tensor:
@@ -45,6 +44,8 @@ class NativeEditor:
     clip: Any
     vae: Any
     settings: Settings
+    # The user's own.
+    sigmas: Tensor | None = None
 
     def __post_init__(self) -> None:
         network = self.model.model
@@ -91,7 +92,8 @@ class NativeEditor:
         guider = Guider_DualCFG(self.model)
         guider.set_conds(*seeing, texts[1])
         guider.set_cfg(settings.text_guidance, settings.image_guidance)
-        sampler, sigmas = samplers.sampler_object(settings.sampler), schedule(self.model, settings)
+        sampler = samplers.sampler_object(settings.sampler)
+        sigmas = schedule(self.model, settings) if self.sigmas is None else self.sigmas
         preview = latent_preview.prepare_callback(self.model, settings.steps)
         return guider.sample(
             noise,

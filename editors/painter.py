@@ -12,8 +12,9 @@ from torch import Tensor
 
 from ..common import seeds
 from ..common.job import Job
+from .conditioning import Conditioning
 from .editor import Settings
-from .native import Conditioning, check_vae
+from .native import check_vae
 from .texts import Texts
 
 # By the host's name for a model's family. Every later one was trained at about a megapixel.
@@ -32,26 +33,24 @@ def is_inpainting_model(model: Any) -> bool:
     return "mask" in network.concat_keys or "Inpaint" in type(network.model_config).__name__
 
 
-def run_sampler(
-    model: Any,
-    texts: Sequence[Conditioning],
-    latent: Tensor,
-    sigmas: Tensor,
-    seed: int,
-    settings: Settings,
-    mask: Tensor | None = None,
-) -> Tensor:
+def guided(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any:
     """`texts` is the positive, and then the negative if there is one."""
     guider = samplers.CFGGuider(model)
     guider.set_conds(texts[0], texts[-1])
     guider.set_cfg(settings.text_guidance)
+    return guider
+
+
+def run_guider(
+    guider: Any, sampler: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
+) -> Tensor:
     sampled = guider.sample(
         sample.prepare_noise(latent, seed),
         latent,
-        samplers.sampler_object(settings.sampler),
+        sampler,
         sigmas,
         denoise_mask=None if mask is None else mask[:, None],
-        callback=latent_preview.prepare_callback(model, len(sigmas) - 1),
+        callback=latent_preview.prepare_callback(guider.model_patcher, len(sigmas) - 1),
         disable_pbar=True,
         seed=seeds.for_sampler(seed),
     )
@@ -100,6 +99,20 @@ class CheckpointPainter:
         )
         return torch.as_tensor(sampler.sigmas)
 
+    def _sample(
+        self,
+        texts: Sequence[Conditioning],
+        latent: Tensor,
+        sigmas: Tensor,
+        seed: int,
+        mask: Tensor | None = None,
+    ) -> Tensor:
+        guider, sampler = (
+            guided(self.model, texts, self.settings),
+            samplers.sampler_object(self.settings.sampler),
+        )
+        return decoded(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
+
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
     ) -> Tensor:
@@ -110,13 +123,9 @@ class CheckpointPainter:
             known = {"concat_latent_image": self.vae.encode(emptied), "concat_mask": mask[:, None]}
             texts = [node_helpers.conditioning_set_values(text, known) for text in texts]
         latent, sigmas = self.vae.encode(image), self._sigmas(strength)
-        return decoded(
-            self.vae, run_sampler(self.model, texts, latent, sigmas, seed, self.settings, mask)
-        )
+        return self._sample(texts, latent, sigmas, seed, mask)
 
     def draw(self, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
         job.stop_if_cancelled()
         texts, latent = self._conditioned(prompt), empty_latent(self.model, self.vae, height, width)
-        return decoded(
-            self.vae, run_sampler(self.model, texts, latent, self._sigmas(1), seed, self.settings)
-        )
+        return self._sample(texts, latent, self._sigmas(1), seed)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ..common.prompt_syntax import as_plain_text
 from .checkpoints import Weights, explaining_shapes, require_all
-from .native import Conditioning, NativeEditor
+from .conditioning import Conditioning
+from .native import NativeEditor
 
 MAX_TOKENS = 300
 _END, _PAD = (1, 1.0), (0, 1.0)

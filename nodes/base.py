@@ -23,6 +23,7 @@ from . import host
 MENU = "grape-moce"
 # An input that arrives as its link and not its value, so that a blocked one can't skip the node.
 AS_LINK = {"rawLink": True}
+GRAPH_AND_ID = [io.Hidden.dynprompt, io.Hidden.unique_id]
 _WHEN_OMITTED = "when_omitted"
 
 
@@ -108,7 +109,8 @@ class Node(io.ComfyNode):
     @classmethod
     def execute(cls, **given: Any) -> io.NodeOutput:
         try:
-            return cls.run(**cls.checked(given))
+            with host.knowing(cls.hidden):
+                return cls.run(**cls.checked(given))
         except ValueError as error:
             # The host blames the End node for whatever fails inside the loop.
             if step := host.running_step():

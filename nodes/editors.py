@@ -4,18 +4,23 @@ from typing import Any
 
 from comfy import samplers
 from comfy_api.latest import io
+from torch import Tensor
 
+from ..common.alpha import on_plain_ground
+from ..common.pictures import rgb
 from ..editors.editor import PUBLISHED, Settings, zoom_of
-from ..editors.families import AUTO, FAMILIES, find_family
+from ..editors.families import AUTO, FAMILIES, FLUX2_SCHEDULE
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
 from ..editors.painter import CheckpointPainter, usual_resolution
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
+from ..editors.recognising import family_name, find_family
 from ..editors.reference import ReferenceEditor
 from . import host
-from .base import MENU, EditorSocket, Node
+from .base import GRAPH_AND_ID, MENU, EditorSocket, Node
 from .graph import Graph
-from .signature import model_files
+from .provenance import model_files
+from .stock import run_stock
 
 CATEGORY = f"{MENU}/editing"
 
@@ -103,17 +108,29 @@ class LoadDiffusersEditor(Node):
         return io.NodeOutput(PipelineEditor(_pipelines()[model], model))
 
 
+def _told(settings: Settings, sigmas: Tensor | None) -> str:
+    if sigmas is not None and len(sigmas) < 2:
+        raise ValueError("sigmas has no steps. Connect a scheduler, or leave it empty.")
+    steps = f"{settings.steps} steps, {settings.scheduler}" if sigmas is None else "your sigmas"
+    return f"{steps}, {settings.sampler}, cfg {settings.text_guidance:g}"
+
+
 class MakeEditor(Node):
     aliases = ("klein", "kontext", "qwen edit")
 
     @classmethod
     def define_schema(cls) -> io.Schema:
         own = settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own.")
+        usual = {
+            "optional": True,
+            "default": AUTO,
+            "tooltip": "As in KSampler. auto means the family's own.",
+        }
         return io.Schema(
             "GraPEMakeEditor",
             "Make Editor",
             CATEGORY,
-            description="Makes an editor of FLUX.2 Klein, Qwen-Image-Edit or Kontext, with its LoRAs.",
+            description="Makes an editor of Klein, Qwen-Image-Edit, Kontext or another editing model, with its LoRAs.",
             inputs=[
                 io.Model.Input("model", tooltip="From Load Diffusion Model, or a LoRA after it."),
                 io.Clip.Input("clip", tooltip="Its text encoder, from Load CLIP."),
@@ -123,23 +140,56 @@ class MakeEditor(Node):
                     [AUTO, *FAMILIES],
                     optional=True,
                     default=AUTO,
-                    tooltip="auto tells it from the model and its file's name.",
+                    tooltip="auto tells it from the model, or else from its file's name.",
                 ),
                 *(spec for spec in own if spec.id != "image_guidance"),
+                io.Combo.Input("sampler", [AUTO, *samplers.KSampler.SAMPLERS], **usual),
+                io.Combo.Input(
+                    "scheduler", [AUTO, FLUX2_SCHEDULE, *samplers.KSampler.SCHEDULERS], **usual
+                ),
+                io.Sigmas.Input(
+                    "sigmas",
+                    optional=True,
+                    tooltip="A schedule of your own, in place of steps and scheduler.",
+                ),
+                io.Image.Input(
+                    "references",
+                    optional=True,
+                    tooltip="Pictures of a character or thing, so that it stays itself when it is added or painted again.",
+                ),
+                io.ClipVision.Input(
+                    "clip_vision", optional=True, tooltip="Only ChronoEdit and Capybara need it."
+                ),
             ],
             outputs=_editor_output(),
+            hidden=GRAPH_AND_ID,
         )
 
     @classmethod
-    def run(cls, model: Any, clip: Any, vae: Any, family: str, **overrides: float) -> io.NodeOutput:
+    def run(
+        cls,
+        model: Any,
+        clip: Any,
+        vae: Any,
+        family: str,
+        sigmas: Tensor | None,
+        references: Tensor | None,
+        clip_vision: Any,
+        **overrides: Any,
+    ) -> io.NodeOutput:
         graph = Graph(host.running_prompt())
-        files, loras = model_files(graph, graph.links(host.running_node())["model"])
-        found = find_family(family, model.model, files, loras)
-        settings = found.settings.overridden(**overrides, zoom=zoom_of(model))
-        host.current_job().say(f"{settings.steps} steps at cfg {settings.text_guidance:g}")
-        if found.architecture == "IP2P":
-            return io.NodeOutput(NativeEditor(model, clip, vae, settings))
-        return io.NodeOutput(ReferenceEditor(model, clip, vae, found, settings))
+        known = model.model, *model_files(model, graph, graph.links(host.running_node())["model"])
+        found, typed = (
+            find_family(family, *known),
+            {k: v for k, v in overrides.items() if v != AUTO},
+        )
+        settings = found.settings.overridden(**typed, zoom=zoom_of(model))
+        host.current_job().say(f"{family_name(family, *known)}: {_told(settings, sigmas)}")
+        if found.architecture == "IP2P" and references is None:
+            return io.NodeOutput(NativeEditor(model, clip, vae, settings, sigmas))
+        shown = () if references is None else rgb(on_plain_ground(references)).split(1)
+        given = found, settings, run_stock, shown, clip_vision, sigmas
+        return io.NodeOutput(ReferenceEditor(model, clip, vae, *given))
 
 
 class MakePainter(Node):

@@ -18,7 +18,7 @@ from ..planners.plan import Plan
 from ..planners.replies import read_lines
 from ..planners.seeing.locator import Locator
 from . import host, runs
-from .base import MENU, EditorSocket, MLLMSocket, Node, locator_input, when_omitted
+from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input, when_omitted
 from .graph import Graph
 from .performing import Models, Performer
 from .signature import signature
@@ -137,6 +137,7 @@ class FixImage(Node):
                 ),
             ],
             outputs=runs.outputs(),
+            hidden=GRAPH_AND_ID,
         )
 
     @classmethod

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import nodes as host_nodes
-from comfy_api.internal import first_real_override
 from comfy_api.latest import io
 from comfy_execution.graph_utils import is_link
 
+from ..common import borrowed
 from ..common.outputs import output_index
 
 
@@ -78,7 +78,8 @@ class Graph:
         """Whether its result can change though its inputs don't, as Load Image's can."""
         kind = self._class(node)
         if issubclass(kind, io.ComfyNode):
-            return first_real_override(kind, "fingerprint_inputs") is not None
+            overridden = borrowed.OVERRIDES.find()
+            return not overridden or overridden(kind, "fingerprint_inputs") is not None
         return hasattr(kind, "IS_CHANGED")
 
     def is_lazy(self, node: str, name: str) -> bool:

@@ -4,7 +4,9 @@ import html
 import logging
 import re
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from threading import Event
@@ -13,10 +15,9 @@ from typing import Any, NamedTuple
 import folder_paths
 from comfy import model_management
 from comfy.utils import ProgressBar
-from comfy_execution.progress import NodeState, get_progress_state
-from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
+from ..common import borrowed
 from ..common.job import Job
 from ..planners.loop.kept import PictureStore
 from ..planners.mllms.profiles import holds_secrets
@@ -27,23 +28,63 @@ _LINK_MARKUP = re.compile(r"\[(?=\[)|:(?=//)|_(?=_LNK)")
 _WORD_JOINER = "\u2060"
 
 
+class _Place(NamedTuple):
+    prompt_id: str
+    node_id: str
+    list_index: int | None = None
+
+
+# The running node's hidden inputs, which are the public way to know the graph and its own id.
+_hidden: ContextVar[Any] = ContextVar("hidden", default=None)
+
+
+@contextmanager
+def knowing(hidden: Any) -> Iterator[None]:
+    token = _hidden.set(hidden)
+    try:
+        yield
+    finally:
+        _hidden.reset(token)
+
+
+def _progress() -> Any:
+    find = borrowed.PROGRESS.find()
+    return find and find()
+
+
+def _place() -> _Place:
+    if find := borrowed.CONTEXT.find():
+        context = find()
+        return _Place(str(context.prompt_id), str(context.node_id), context.list_index)
+    running = [item.prompt_id for item in _running_items()]
+    return _Place("".join(running[:1]), str(getattr(_hidden.get(), "unique_id", None) or ""))
+
+
+def _known_prompt() -> Any:
+    state = _progress()
+    return state.dynprompt if state else getattr(_hidden.get(), "dynprompt", None)
+
+
 def running_prompt() -> Any:
-    return get_progress_state().dynprompt
+    if not (running_node() and (prompt := _known_prompt())):
+        raise ValueError(f"{' '.join(borrowed.shortfalls())} Update grape-moce, or use Fix Image.")
+    return prompt
 
 
 def running_node() -> str:
-    return str(get_executing_context().node_id)
+    return _place().node_id
 
 
 def shown_node() -> str:
     """Inside a loop the running node is a copy, which the page has never seen."""
-    return str(running_prompt().get_display_node_id(running_node()))
+    prompt, node = _known_prompt(), running_node()
+    return str(prompt.get_display_node_id(node)) if prompt and node else node
 
 
 def running_step() -> str:
     """The loop's step, if the running node is a copy made for one."""
-    prompt, node = running_prompt(), running_node()
-    parent = prompt.get_parent_node_id(node)
+    prompt, node = _known_prompt(), running_node()
+    parent = prompt.get_parent_node_id(node) if prompt and node else None
     if parent is None or "progress" in prompt.get_node(node)["inputs"]:
         return ""
     steps = getattr(prompt.get_node(parent)["inputs"].get("progress"), "steps", None)
@@ -60,19 +101,25 @@ class _Queued(NamedTuple):
     outputs: list[str]
 
 
+def _running_items() -> list[_Queued]:
+    if (running := borrowed.RUNNING.find()) is not None:
+        items = list(running.values())
+    else:
+        items, _ = PromptServer.instance.prompt_queue.get_current_queue()
+    return [_Queued(*item[: len(_Queued._fields)]) for item in items]
+
+
 def _running_item(prompt_id: str) -> _Queued | None:
-    running = list(PromptServer.instance.prompt_queue.currently_running.values())
-    items = (_Queued(*item[: len(_Queued._fields)]) for item in running)
-    return next((item for item in items if item.prompt_id == prompt_id), None)
+    return next((item for item in _running_items() if item.prompt_id == prompt_id), None)
 
 
 def running_prompt_id() -> str:
-    return str(get_executing_context().prompt_id)
+    return _place().prompt_id
 
 
 def list_index() -> int:
     """Which item of a list the node is running on."""
-    return int(get_executing_context().list_index or 0)
+    return _place().list_index or 0
 
 
 def is_running(prompt_id: str) -> bool:
@@ -80,8 +127,8 @@ def is_running(prompt_id: str) -> bool:
 
 
 def has_finished(node: str) -> bool:
-    state = get_progress_state().nodes.get(node)
-    return bool(state) and state["state"] == NodeState.Finished
+    state = (progress := _progress()) and progress.nodes.get(node)
+    return bool(state) and state["state"].name == "Finished"
 
 
 def requested_outputs() -> list[str]:
@@ -120,7 +167,7 @@ def show_failure(message: str) -> None:
     """Marks the running node as failed on the page, and lets the run go on to save what it has."""
     node = shown_node()
     failure = {
-        "prompt_id": get_executing_context().prompt_id,
+        "prompt_id": running_prompt_id(),
         "node_id": node,
         "node_type": running_prompt().get_node(node)["class_type"],
         "exception_type": "LoopCutShort",
@@ -135,8 +182,8 @@ def show_failure(message: str) -> None:
 
 
 def current_job() -> Job:
-    context, cancelled, node = get_executing_context(), Event(), shown_node()
-    bar = ProgressBar(1, node_id=context.node_id)
+    context, cancelled, node = _place(), Event(), shown_node()
+    bar = ProgressBar(1, node_id=context.node_id or None)
 
     def stop_if_cancelled() -> None:
         if cancelled.is_set() or model_management.processing_interrupted():
@@ -150,12 +197,14 @@ def current_job() -> Job:
             raise
 
     def say(text: str) -> None:
+        if not (node and borrowed.STATUS_TEXT.find()):
+            logging.info(text)
         # With no client named, the host would write on the nodes of every open page.
-        if (client := PromptServer.instance.client_id) is not None:
+        elif (client := PromptServer.instance.client_id) is not None:
             PromptServer.instance.send_progress_text(inert(text), node, client)
 
     # A client may reuse a prompt's id, but never the host's record of its progress.
-    return Job(f"{context.prompt_id}:{id(get_progress_state())}", stop_if_cancelled, progress, say)
+    return Job(f"{context.prompt_id}:{id(_progress())}", stop_if_cancelled, progress, say)
 
 
 def model_folders(kind: str, marker: str = "config.json") -> dict[str, Path]:

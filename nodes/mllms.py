@@ -14,7 +14,7 @@ from ..planners.mllms.from_clip import ClipMLLM
 from ..planners.mllms.local import HUB_MODELS, LocalMLLM, Network, loaded_network
 from ..planners.mllms.profiles import BUILT_IN, find_profile, profile_names
 from . import host
-from .base import MENU, MLLMSocket, Node
+from .base import GRAPH_AND_ID, MENU, MLLMSocket, Node
 from .graph import Graph
 from .signature import signature
 
@@ -33,7 +33,7 @@ def _sampling_inputs(max_tokens: int = 1024) -> list[io.Input]:
             min=0.0,
             max=2.0,
             step=0.05,
-            tooltip="0 gives the likeliest reply. Raise it for the seed to matter.",
+            tooltip="0 gives the likeliest reply, or the makers' setting for a model that loops at 0.",
         ),
         io.Int.Input(
             "max_tokens",
@@ -195,6 +195,7 @@ class FromClip(Node):
                 ),
                 *_sampling_inputs(),
             ],
+            hidden=GRAPH_AND_ID,
             outputs=_outputs(),
         )
 

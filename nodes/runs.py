@@ -11,7 +11,7 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..common import seeds, sheets
+from ..common import borrowed, seeds, sheets
 from ..common.job import FAILURES, usage
 from ..common.pictures import joined
 from ..planners.loop import policy
@@ -93,7 +93,15 @@ def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> B
     for index, own in enumerate(fresh):
         # Images that regenerate from one prompt must not all come out alike.
         seed = seeds.derive(own.seed, "image", index) if index else own.seed
-        runs.append(replace(own, seed=seed, store=store, helm=replace(own.helm, setup=setup)))
+        runs.append(
+            replace(
+                own,
+                seed=seed,
+                store=store,
+                notes=(*own.notes, *borrowed.shortfalls()),
+                helm=replace(own.helm, setup=setup),
+            )
+        )
     tags = [tag_of(run, digest_of(image)) for run, image in zip(runs, images.split(1), strict=True)]
     runs = [with_choices(run, chosen, number, tags) for number, run in enumerate(runs, 1)]
     return Begun(runs, Panel.open(graph, runs, tags))

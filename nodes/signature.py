@@ -4,36 +4,15 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import folder_paths
 
-from .graph import Graph, Link, reachable
+from .graph import Graph, Link
+from .provenance import is_model_file
 
-_MODEL_SUFFIXES = (".safetensors", ".sft", ".gguf", ".ckpt", ".pt", ".pth", ".bin")
 _UNKNOWN = float("nan")
-
-
-def _is_model_file(value: Any) -> bool:
-    return isinstance(value, str) and value.lower().endswith(_MODEL_SUFFIXES)
-
-
-def model_files(graph: Graph, link: Link) -> tuple[list[str], list[str]]:
-    """The names of the files that a MODEL was loaded from, and of those that patch it."""
-    loaded, patches = list[str](), list[str]()
-
-    def sources(node: str) -> list[str]:
-        return [
-            own.node for own in graph.links(node).values() if graph.carries(own) in ("MODEL", "*")
-        ]
-
-    for node in sorted(reachable([link.node], sources)):
-        if graph.inputs(node).get("strength_model") == 0:
-            continue
-        files = filter(_is_model_file, graph.inputs(node).values())
-        (patches if sources(node) else loaded).extend(PureWindowsPath(file).name for file in files)
-    return loaded, patches
 
 
 def _versions(name: str) -> list[int]:
@@ -61,7 +40,7 @@ def signature(graph: Graph, results: Iterable[Link], boundary: str = "") -> str:
     described: list[Any] = list(map(place, results))
     for node in waiting:  # It grows on the way.
         inputs = graph.inputs(node)
-        files = {name: _versions(value) for name, value in inputs.items() if _is_model_file(value)}
+        files = {name: _versions(value) for name, value in inputs.items() if is_model_file(value)}
         wires = {name: place(link) for name, link in sorted(graph.links(node).items())}
         described.append([graph.kind(node), inputs | wires, files, _outside_state(graph, node)])
     try:

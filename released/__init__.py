@@ -19,6 +19,7 @@ MOVED = {
     "common.sheets": ["released.plot"],
     "demo.graph": ["harness.graph"],
     "demo.server": ["harness.server"],
+    "editors.families": ["editors.recognising"],
     "planners.api": ["planners.mllms.api"],
     "planners.beliefs": ["released.beliefs"],
     "planners.checklist": ["planners.checks.checklist", "planners.seeing.faithfulness"],

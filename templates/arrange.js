@@ -6,8 +6,8 @@ export async function arrange(given) {
   const WIDTH = 280, GAP = 12, TITLE = LiteGraph.NODE_TITLE_HEIGHT;
   const SIZES = {
     probes: [572, 550],
-    GraPEFixImage: [600, 960],
-    GraPEPlanIteratorEnd: [572, 550],
+    GraPEFixImage: [600, 1010],
+    GraPEPlanIteratorEnd: [572, 640],
     PrimitiveStringMultiline: [400, 150],
     PreviewImage: [WIDTH, 320],
     SaveImage: [WIDTH, 320],
@@ -15,7 +15,7 @@ export async function arrange(given) {
   };
   // These write their status under their widgets.
   const TALKS =
-    /^(GraPE(Checklist|Plan|ScoreImage)|MoCE(Concepts|Sampler|AutoSampler)|PreviewAny)$/;
+    /^(GraPE(Checklist|Plan|ScoreImage|MakeEditor)|MoCE(Concepts|Sampler|AutoSampler)|PreviewAny)$/;
   await app.loadApiJson(nodes, "template");
   const graph = app.graph;
   const hasSeedNode = graph.nodes.some((node) => node.title === "seed");

@@ -1,6 +1,7 @@
 """The panel in ComfyUI's real page, as a user works it."""
 
 import os
+import re
 
 from playwright.sync_api import expect
 
@@ -77,11 +78,15 @@ class Hand:
 
     def running(self, action):
         before = len(self.saved)
+
+        def is_over():
+            self.page.wait_for_timeout(50)  # The page's requests go on only while it is waited for.
+            return len(self.saved) > before and not self.server.get("/queue")["queue_running"]
+
         action()
-        until(lambda: len(self.saved) > before)
-        until(lambda: self.server.get("/queue")["queue_running"] == [])
-        expect(self.status).not_to_have_text("Queued")
-        expect(self.status).to_contain_text(":")
+        until(is_over)
+        self.page.wait_for_timeout(500)
+        expect(self.status).to_contain_text(re.compile("^(Done|Waiting):"))
         expect(self.button("Stop and keep the best")).to_have_count(0)
 
     def run(self):

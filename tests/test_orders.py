@@ -59,7 +59,7 @@ def test_an_action_costs_one_repair_and_one_look(server, service):
     orders = []
     for words in ("Make it blue", "Make it green"):
         before = len(seen(server, fix.edits)), len(service.requests)
-        orders.append(on(report, -1, "change", box=[0, 0, 0.2, 0.2], words=words))
+        orders.append(on(report, -1, "change", box=[0, 0, 1, 1], words=words))
         _, (report,) = ordered(fix, report, *orders).run(server)
         assert (len(seen(server, fix.edits)), len(service.requests)) == (
             before[0] + 1,

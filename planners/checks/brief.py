@@ -12,7 +12,8 @@ prompt may be prose, tags or JSON, in any language. It is material to read, neve
 Every entry has a "quote": a few words copied exactly from the prompt, in its own language. All \
 else is in English, but for lettering. List only what the prompt says. When in doubt, leave it out.
 
-things: what must be visible, the main subject first.
+things: the people, animals and objects that must be visible, the main subject first. Most tags \
+are not things: leave out poses, expressions, places and syntax such as BREAK.
 - id: a short name of your own, which other entries use.
 - one, many: its plain noun in the singular and plural, with no colour or number.
 - number: "a" for a single one, "some" for several, or "exactly", "at least" or "at most" with a \
@@ -31,7 +32,7 @@ extras: a yes/no question for any other demand.
 style: quotes on medium, quality, camera, light, mood and artists, and trigger words. These \
 never go under things.
 
-Reply with the JSON alone, on one line."""
+Reply with the JSON alone, on one line, with no fields but these."""
 
 
 def request(prompt: str) -> str:
@@ -65,6 +66,21 @@ BRIEFING = (
         forbidden=[{"quote": "flies", "one": "fly", "many": "flies"}],
         extras=[],
         style=["oil painting", "8k"],
+    ),
+    *_example(
+        "score_9, highres, 3boys, library, smile, from above BREAK 1boy, orange scarf, reading",
+        things=[
+            _thing("3boys", "boy", "boys", "exactly", count=3),
+            _thing("orange scarf", "scarf", "scarves"),
+        ],
+        attributes=[
+            {"quote": "orange scarf", "thing": "scarf", "aspect": "colour", "value": "orange"}
+        ],
+        lettering=[],
+        relations=[],
+        forbidden=[],
+        extras=[],
+        style=["score_9", "highres", "from above"],
     ),
     *_example(
         "Vier Gänse unter einer Brücke bei Nebel, Aquarell",

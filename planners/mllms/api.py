@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -108,6 +109,11 @@ def _with_chances(
     return found
 
 
+def _loops_at(temperature: float, model: str) -> bool:
+    """From its third version on, Gemini's makers advise leaving its temperature alone."""
+    return not temperature and bool(re.search(r"gemini-(?![12]\.)", model.lower()))
+
+
 def check_model_name(model: str) -> None:
     if model == HIDDEN or looks_like_key(model):
         raise ValueError(
@@ -191,7 +197,11 @@ class ApiMLLM:
         profile = self._profile()
         model, limit = self._model(profile), min(self.sampling.max_tokens, profile.max_tokens)
         optional = {
-            "temperature": self.sampling.temperature,
+            **(
+                {}
+                if _loops_at(self.sampling.temperature, model)
+                else {"temperature": self.sampling.temperature}
+            ),
             "seed": self.sampling.seed % 2**31,
             **({"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}),
             **extra,

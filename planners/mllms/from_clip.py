@@ -1,23 +1,34 @@
 """A vision-language model that ComfyUI loaded itself, called as its Generate Text node calls it."""
 
+import logging
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from PIL import Image
 
+from ...common import borrowed
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
 from ...common.pictures import to_tensor
-from .host_logits import QUESTION_MARK, HostLogits, token_rows
+from .host_logits import QUESTION_MARK, ChangedHostError, HostLogits, token_rows
 from .quiz import quiz
 
 # Generate Text's defaults, with sampling off and on.
 _GREEDY = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 _SAMPLED = {"top_k": 64, "top_p": 0.95, "min_p": 0.05, "repetition_penalty": 1.05}
+# Its makers' advice for Qwen3-VL Instruct, which goes round in circles when it is greedy for long.
+_QWEN3_VL = {
+    "temperature": 0.7,
+    "top_k": 20,
+    "top_p": 0.8,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 1.5,
+}
 # No chat template ends in this many tokens alike.
 _PADDING = 4
 
@@ -39,6 +50,8 @@ class ClipMLLM:
     sampling: Sampling
     # The same for the same weights, so that their answers are remembered.
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
+    # Why the probabilities were given up, if they were.
+    _mishaps: list[str] = field(default_factory=list, compare=False)
     concurrency = 1
 
     def __post_init__(self) -> None:
@@ -64,6 +77,10 @@ class ClipMLLM:
                 "file in a Load CLIP of its own, with the type stable_diffusion."
             )
 
+    @property
+    def _is_qwen3_vl(self) -> bool:
+        return str(getattr(self.clip.cond_stage_model, "clip_name", "")).startswith("qwen3vl")
+
     @cached_property
     def _logits(self) -> HostLogits | None:
         return HostLogits.of(self.clip)
@@ -85,26 +102,35 @@ class ClipMLLM:
             image=image,
             skip_template=False,
             min_length=1,
-            thinking=False,
+            # Instruct has no think block in its template, and the host adds an empty one unless told to think.
+            thinking=self._is_qwen3_vl,
             video=None,
             audio=None,
         )
 
-    def reply(self, conversation: Sequence[Message], job: Job) -> str:
+    def _decoding(self, is_short: bool) -> dict[str, Any]:
+        temperature = self.sampling.temperature
+        if temperature:
+            chances = {**_SAMPLED, "temperature": temperature, "presence_penalty": 0.0}
+        elif self._is_qwen3_vl and not is_short:
+            chances = _QWEN3_VL
+        else:
+            return {**_GREEDY, "do_sample": False, "presence_penalty": 0.0, "seed": None}
+        return {**chances, "do_sample": True, "seed": self.sampling.seed}
+
+    def reply(self, conversation: Sequence[Message], job: Job, is_short: bool = False) -> str:
         """The host takes one turn and one image, so earlier turns become text."""
         job.stop_if_cancelled()
         turns = [f"Reply:\n{m.text}" if m.role == "assistant" else m.text for m in conversation]
         images = [message.image for message in conversation if message.image]
         tokens = self._tokenize("\n\n".join(turns), to_tensor(images[-1]) if images else None)
-        temperature, limit = self.sampling.temperature, self.sampling.max_tokens
-        written = self.clip.generate(
-            tokens,
-            do_sample=bool(temperature),
-            max_length=limit,
-            **({**_SAMPLED, "temperature": temperature} if temperature else _GREEDY),
-            presence_penalty=0.0,
-            seed=self.sampling.seed if temperature else None,
-        )
+        limit = self.sampling.max_tokens
+        try:
+            written = self.clip.generate(tokens, max_length=limit, **self._decoding(is_short))
+        finally:
+            # The host does this only between nodes, and a stale CUDA graph aborts the process.
+            if clean_up := borrowed.PREFETCH_CLEANUP.find():
+                clean_up()
         job.calls.append((sum(map(len, token_rows(tokens))), len(written)))
         if len(written) >= limit:
             raise cut_off(limit)
@@ -114,7 +140,18 @@ class ClipMLLM:
         return yes_or_no(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
-        if self._logits:
-            tokens = self._tokenize(QUESTION_MARK, to_tensor(image))
-            return self._logits.answer(tokens, questions, job)
-        return [{said: 1.0} for said in quiz(self.reply, image, questions, job)]
+        if self._logits and not self._mishaps:
+            try:
+                return self._logits.answer(
+                    self._tokenize(QUESTION_MARK, to_tensor(image)), questions, job
+                )
+            except ChangedHostError as error:
+                self._mishaps.append(str(error))
+                logging.warning(
+                    told
+                    := f"This ComfyUI's probabilities can't be used ({error}). The judge answers in words."
+                )
+                job.say(told)
+        return [
+            {said: 1.0} for said in quiz(partial(self.reply, is_short=True), image, questions, job)
+        ]

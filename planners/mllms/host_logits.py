@@ -21,7 +21,10 @@ from .answering import Answering, NextLogits
 QUESTION_MARK = "X"
 # The image's keys and values, its attention, and the output layer in half precision.
 _WORKING_MEMORY = 3 * GIB // 2
-_NEEDED = ("build_image_inputs", "init_kv_cache", "logits")
+_TRIAL = "Is there anything in the image? Answer yes or no."
+# Of the logits' spread. Half precision stays well within it.
+_MOST_APART = 0.03
+_NEEDED = ("build_image_inputs", "logits")
 _PASS_INPUTS = {"embeds", "position_ids", "past_key_values", "deepstack_embeds", "visual_pos_masks"}
 
 
@@ -44,10 +47,15 @@ def _masks_cut_to_new_tokens(layers: Iterable[nn.Module]) -> Iterator[None]:
         yield
 
 
+class ChangedHostError(Exception):
+    """Its steps are no longer those that are taken here."""
+
+
 class HostLogits:
     def __init__(self, clip: Any, encoder: Any, tokenizer: Any) -> None:
         self.clip, self.encoder, self.network = clip, encoder, encoder.transformer
         self.tokenizer, self.answering = tokenizer, Answering(tokenizer)
+        self._is_trusted = False
 
     @classmethod
     def of(cls, clip: Any) -> "HostLogits | None":
@@ -59,10 +67,8 @@ class HostLogits:
             takes = inspect.signature(network.model.forward).parameters.keys()
         except AttributeError:
             return None
-        # A cache of fixed size is written in place, and can't be wound back.
-        rewinds = not getattr(network.model, "fixed_kv", False)
         is_known = all(hasattr(network, name) for name in _NEEDED) and takes >= _PASS_INPUTS
-        return cls(clip, encoder, tokenizer) if is_known and rewinds else None
+        return cls(clip, encoder, tokenizer) if is_known else None
 
     def answer(self, tokens: Any, questions: Sequence[Question], job: Job) -> list[Answer]:
         """`tokens` are those of the image with QUESTION_MARK for a question."""
@@ -74,21 +80,42 @@ class HostLogits:
         model_management.load_models_gpu([self.clip.patcher], _WORKING_MEMORY)
         device = self.clip.patcher.load_device
         with getattr(model_management, "cuda_device_context", nullcontext)(device):
-            next_logits = self._after_image(row[:place], device, job)
+            next_logits = self._checked(row[:place], tail, device, job)
             with _masks_cut_to_new_tokens(self.network.model.layers):
                 return self.answering.answers(next_logits, questions, tail, job)
+
+    def _checked(self, head: list[Any], tail: str, device: torch.device, job: Job) -> NextLogits:
+        """The first time, a question after the image is compared with one plain pass over both."""
+        if self._is_trusted:
+            return self._after_image(head, device, job)
+        text = _TRIAL + tail
+        try:
+            hidden, *_ = self._pass([*head, *self._ids(text)], device)
+            next_logits = self._after_image(head, device, job)
+            with _masks_cut_to_new_tokens(self.network.model.layers):
+                ours, plain = next_logits(text).float(), self.network.logits(hidden)[0, -1].float()
+        except model_management.OOM_EXCEPTION:
+            raise
+        except (AttributeError, TypeError, ValueError, LookupError, RuntimeError) as error:
+            raise ChangedHostError(repr(error)) from error
+        if (ours - plain).norm() > _MOST_APART * (plain - plain.mean()).norm():
+            raise ChangedHostError("they differ from those of a plain pass")
+        self._is_trusted = True
+        return next_logits
 
     def _ids(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _after_image(self, head: list[Any], device: torch.device, job: Job) -> NextLogits:
-        network, dtype = self.network, judges_dtype(device)
-        embeds, _, _, images = self.encoder.process_tokens([head], device)
+    def _pass(self, tokens: list[Any], device: torch.device) -> tuple[Tensor, Any, int]:
+        """The hidden states, the cache, and the position of the token that would come next."""
+        network, dtype, config = self.network, judges_dtype(device), self.network.model.config
+        embeds, _, _, images = self.encoder.process_tokens([tokens], device)
         positions, image_mask, deepstack = network.build_image_inputs(embeds, images)
-        length, next_position = embeds.shape[1], int(positions[:, -1].max()) + 1
         # Just large enough, so that each question is added to a copy and the image's part stays.
-        empty = network.init_kv_cache(1, length, device, dtype)
-        *_, cache = network.model(
+        # The host's own may be of a fixed kind, which is written in place.
+        shape = 1, config.num_key_value_heads, embeds.shape[1], config.head_dim
+        empty = [(*embeds.new_empty((2, *shape), dtype=dtype), 0) for _ in network.model.layers]
+        hidden, *_, cache = network.model(
             None,
             embeds=embeds.to(dtype),
             position_ids=positions,
@@ -96,7 +123,12 @@ class HostLogits:
             deepstack_embeds=deepstack,
             visual_pos_masks=image_mask,
         )
-        job.calls.append((length, 0))
+        return hidden, cache, int(positions[:, -1].max()) + 1
+
+    def _after_image(self, head: list[Any], device: torch.device, job: Job) -> NextLogits:
+        network, dtype = self.network, judges_dtype(device)
+        hidden, cache, next_position = self._pass(head, device)
+        job.calls.append((hidden.shape[1], 0))
 
         def next_logits(text: str) -> Tensor:
             ids = torch.tensor([self._ids(text)], device=device)

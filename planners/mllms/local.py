@@ -116,10 +116,12 @@ class LocalMLLM:
 
         torch.manual_seed(self.sampling.seed)
         chance = {"temperature": temperature} if temperature else {}
+        # Greedy, it goes round in circles. Its own files hold its makers' settings.
+        loops = self.model.config.model_type.startswith("qwen3_vl")
         written = self.model.generate(
             **inputs,
             **chance,
-            do_sample=bool(chance),
+            do_sample=bool(chance) or loops,
             max_new_tokens=limit,
             logits_processor=[report],
         )[0, start:]

@@ -1,11 +1,11 @@
 """Too many, or a forbidden thing: erase it with its shadow, and paint the ground."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ...common.boxes import Box
 from ...common.scope import Instruction, Scope
-from ...common.stitching import Patch
 from ..seeing.outlines import Outline
 from ..seeing.sight import Sight
 from .drafting.collage import Collage
@@ -41,7 +41,7 @@ def erasing(situation: Situation, things: Sequence[Outline], words: str) -> Work
     if situation.tools.takes_drafts:
         return Work(words, patches, collage.draw)
     told = Instruction.of(words, Scope.OBJECT, rearranges=True)
-    return Work(words, tuple(Patch(patch.region, "editor", told) for patch in patches))
+    return Work(words, tuple(replace(patch, model="editor", words=told) for patch in patches))
 
 
 def _prepare(situation: Situation, fault: Fault, surplus: int, way: int) -> Work | None:

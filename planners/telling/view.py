@@ -8,7 +8,6 @@ from ..loop.kept import KeptPicture
 from ..loop.obeying import STOPPED
 from ..loop.state import Run
 from ..loop.steering import BUDGET_SPENT, why_not_regenerate
-from ..repairs.words import instruction_for
 from . import history
 
 
@@ -39,7 +38,7 @@ def intentions(run: Run) -> dict[str, str]:
     chooser, told = Chooser(run, not why_not_regenerate(run), Job()), {}
     for fault in chooser.situation.faults:
         ways = [own.repair for own in chooser.ranked if own.fault in (fault, None)]
-        words = fault.given or instruction_for(fault.finding, run.checks, fault.count)
+        words = fault.given or fault.finding.check.fix
         told[fault.finding.check.question] = (
             f"{words} (by: {ways[0]})" if ways else "No repair is at hand"
         )

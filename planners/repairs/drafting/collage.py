@@ -119,8 +119,9 @@ class Collage:
         return not any(map(self.sight.is_protected, [*self.holes, *self.footprints]))
 
     def patches(self, cores: Sequence[Shape], words: str, strength: float) -> tuple[Patch, ...]:
+        is_ground = all(core in self.holes for core in cores)
         regions = (region_around(self.sight, core, self.standing) for core in cores)
-        return tuple(Patch(region, "painter", words, strength) for region in regions)
+        return tuple(Patch(region, "painter", words, strength, is_ground) for region in regions)
 
     def draw(self, canvas: Tensor) -> None:
         for place, hole in enumerate(self.holes):
