@@ -13,7 +13,7 @@ from .measuring import progress, table
 
 import_host()
 
-from . import peaks, short, studio  # noqa: E402 (they need the host)
+from . import ordinary, peaks, short, studio  # noqa: E402 (they need the host)
 from .studio import STEPS, Case, Result, SoftReader  # noqa: E402
 
 CASES, OTHER_CASES, REAL_SCORER_CASES = 300, 90, 30
@@ -105,4 +105,5 @@ def run(seed: int, full: bool) -> dict[str, Any]:
             **{name: _mean(results[name], "cost") for name in ("binary", "fast")},
         },
         **short.run(seed, full),
+        "ordinary": ordinary.run(seed, full),
     }

@@ -56,7 +56,7 @@ def _pick(case: Case, drawn: Sequence[Tensor]) -> float:
         Probe((place,), False, strengths(judge.measure(judge.decode(own))))
         for place, own in enumerate(drawn)
     ]
-    (place,) = space.best(probes).switch
+    (place,) = space.result(probes).switch
     return case.is_met_by(drawn[place])
 
 
@@ -151,11 +151,10 @@ def narrow(cases: Sequence[Case]) -> dict[str, float]:
 
 def _sketch_lengths(cases: Sequence[Case]) -> None:
     rows = []
-    for length in (1, 0, 2, 3):
+    for length in (1, 2, 3):
         results = [fast(case, STEPS, sketch_steps=length) for case in progress(cases, "sketches")]
-        name = length or "1, and 2 for plain"
         rows.append(
-            [name, fmean(own.success for own in results), fmean(own.cost for own in results)]
+            [length, fmean(own.success for own in results), fmean(own.cost for own in results)]
         )
     table(
         f"How cheap a probe can be, on {len(cases)} narrow cases",

@@ -34,7 +34,7 @@ STEPS = 40
 BLIND = [Holder(*pair) for pair in BLIND_SPOTS]
 ORDINARY = [Holder(*pair) for pair in product(SHAPES, COLOURS) if pair not in BLIND_SPOTS]
 THREEFOLD = [Holder(shape, dot, moon=True) for shape, dot in BLIND_SPOTS if dot in MOONLIT]
-_generator = cache(lambda: models.load("generator"))
+generator = cache(lambda: models.load("generator"))
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Case:
 
     @property
     def generator(self) -> tuple[Any, Any, Any]:
-        return _generator()
+        return generator()
 
     @property
     def concepts(self) -> Concepts:

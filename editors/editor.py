@@ -1,9 +1,9 @@
 """What an instruction editor is, and how any picture is fitted to one."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -126,9 +126,31 @@ def can_draw(editor: object) -> bool:
     return bool(getattr(editor, "can_draw", False))
 
 
-def draw_image(editor: Any, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
+class Opening(NamedTuple):
+    """The first steps of a new picture are drawn from other words."""
+
+    prompt: str
+    # Makes a guider of the model, these words, the positive, the negative, the cfg and the steps.
+    guider: Callable[[Any, Any, Any, Any, float, int], Any]
+
+
+def can_open(editor: object) -> bool:
+    """One that can takes an `opening` in `draw`."""
+    return can_draw(editor) and bool(getattr(editor, "takes_opening", False))
+
+
+def draw_image(
+    editor: Any,
+    prompt: str,
+    seed: int,
+    height: int,
+    width: int,
+    job: Job,
+    opening: Opening | None = None,
+) -> Tensor:
     """A new picture of those proportions, at the editor's own size."""
-    drawn: Tensor = editor.draw(prompt, seed, *editor.settings.working_size(height, width), job)
+    size, more = editor.settings.working_size(height, width), [opening] if opening else []
+    drawn: Tensor = editor.draw(prompt, seed, *size, job, *more)
     return drawn
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import latent_preview
@@ -13,9 +14,9 @@ from torch import Tensor
 from ..common import seeds
 from ..common.job import Job
 from .conditioning import Conditioning
-from .editor import Settings
+from .editor import Opening, Settings
 from .native import check_vae
-from .texts import Texts
+from .texts import Texts, encode
 
 # By the host's name for a model's family. Every later one was trained at about a megapixel.
 _RESOLUTIONS = {"SD15": 512, "SD20": 768}
@@ -76,14 +77,11 @@ class CheckpointPainter:
     vae: Any
     settings: Settings
     negative: str = ""
-    can_draw = True
+    can_draw = takes_opening = True
 
     def __post_init__(self) -> None:
         check_vae(self.model, self.vae)
-        self.texts = Texts(self.clip, self._encode)
-
-    def _encode(self, text: str) -> Conditioning:
-        return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text)))
+        self.texts = Texts(self.clip, partial(encode, self.clip))
 
     def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]
@@ -100,17 +98,9 @@ class CheckpointPainter:
         return torch.as_tensor(sampler.sigmas)
 
     def _sample(
-        self,
-        texts: Sequence[Conditioning],
-        latent: Tensor,
-        sigmas: Tensor,
-        seed: int,
-        mask: Tensor | None = None,
+        self, guider: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
     ) -> Tensor:
-        guider, sampler = (
-            guided(self.model, texts, self.settings),
-            samplers.sampler_object(self.settings.sampler),
-        )
+        sampler = samplers.sampler_object(self.settings.sampler)
         return decoded(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
 
     def paint(
@@ -123,9 +113,21 @@ class CheckpointPainter:
             known = {"concat_latent_image": self.vae.encode(emptied), "concat_mask": mask[:, None]}
             texts = [node_helpers.conditioning_set_values(text, known) for text in texts]
         latent, sigmas = self.vae.encode(image), self._sigmas(strength)
-        return self._sample(texts, latent, sigmas, seed, mask)
+        return self._sample(guided(self.model, texts, self.settings), latent, sigmas, seed, mask)
 
-    def draw(self, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
+    def draw(
+        self,
+        prompt: str,
+        seed: int,
+        height: int,
+        width: int,
+        job: Job,
+        opening: Opening | None = None,
+    ) -> Tensor:
         job.stop_if_cancelled()
         texts, latent = self._conditioned(prompt), empty_latent(self.model, self.vae, height, width)
-        return self._sample(texts, latent, self._sigmas(1), seed)
+        guider, sigmas = guided(self.model, texts, self.settings), self._sigmas(1)
+        if opening:
+            first, cfg = self.texts.encoded(opening.prompt), self.settings.text_guidance
+            guider = opening.guider(self.model, first, texts[0], texts[-1], cfg, len(sigmas) - 1)
+        return self._sample(guider, latent, sigmas, seed)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -15,11 +16,11 @@ from ..common.job import Job
 from ..common.pictures import resize
 from ..common.prompt_syntax import as_plain_text
 from .conditioning import Conditioned, Conditioning, Request, Stock, by_reference, with_latents
-from .editor import Settings
+from .editor import Opening, Settings
 from .families import FLUX2_SCHEDULE, Call, Family
 from .native import check_vae, schedule
 from .painter import decoded, empty_latent, guided, run_guider
-from .texts import Texts
+from .texts import Texts, encode
 
 # As Z-Image, SD 3 and FLUX.1 have it, by which people know a denoise.
 _USUAL_SHIFT = 3.0
@@ -54,7 +55,7 @@ class ReferenceEditor:
         self._check()
         for patch in [own for own in self.family.patches if not _has_its_like(self.model, own)]:
             self.model = self._patched(patch)
-        self.texts = Texts(self.clip, self._encode)
+        self.texts = Texts(self.clip, partial(encode, self.clip))
 
     def _check(self) -> None:
         network, family = self.model.model, self.family
@@ -79,16 +80,13 @@ class ReferenceEditor:
     def can_draw(self) -> bool:
         return self.family.can_draw
 
-    can_paint = can_draw
+    can_paint = takes_opening = can_draw
 
     @property
     def without_references(self) -> "ReferenceEditor":
         plain = copy(self)
         plain.references = ()
         return plain
-
-    def _encode(self, text: str) -> Conditioning:
-        return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize(text)))
 
     def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         if self.family.way is by_reference:
@@ -129,10 +127,11 @@ class ReferenceEditor:
         )
         return next(own[-steps - 1 :] for own in schedules if own[-steps - 1] <= most)
 
+    def _marked(self, texts: Sequence[Conditioning]) -> list[Conditioning]:
+        return [node_helpers.conditioning_set_values(own, self.family.values) for own in texts]
+
     def _guider(self, given: Conditioned, settings: Settings) -> Any:
-        texts = [
-            node_helpers.conditioning_set_values(own, self.family.values) for own in given.texts
-        ]
+        texts = self._marked(given.texts)
         if given.unseeing is None:
             return guided(self.model, texts, settings)
         three = {"cond1": texts[0], "cond2": texts[-1], "negative": given.unseeing}
@@ -192,12 +191,23 @@ class ReferenceEditor:
         latents = list(map(self.vae.encode, self._fitted_references(self.settings)))
         return [with_latents(self.stock, text, latents) for text in texts]
 
-    def draw(self, prompt: str, seed: int, height: int, width: int, job: Job) -> Tensor:
+    def draw(
+        self,
+        prompt: str,
+        seed: int,
+        height: int,
+        width: int,
+        job: Job,
+        opening: Opening | None = None,
+    ) -> Tensor:
         job.stop_if_cancelled()
-        given = Conditioned(
-            self._described(prompt), empty_latent(self.model, self.vae, height, width)
-        )
-        return self._sample(given, self._sigmas(self.settings, height, width), seed, self.settings)
+        texts, settings = self._marked(self._described(prompt)), self.settings
+        guider, sigmas = guided(self.model, texts, settings), self._sigmas(settings, height, width)
+        if opening:
+            (first, *_), cfg = self._marked(self._described(opening.prompt)), settings.text_guidance
+            guider = opening.guider(self.model, first, texts[0], texts[-1], cfg, len(sigmas) - 1)
+        latent = empty_latent(self.model, self.vae, height, width)
+        return decoded(self.vae, run_guider(guider, self._sampler(settings), latent, sigmas, seed))
 
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job

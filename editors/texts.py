@@ -10,6 +10,10 @@ T = TypeVar("T")
 _MOST_KEPT = 64
 
 
+def encode(clip: Any, text: str) -> list[list[Any]]:
+    return list(clip.encode_from_tokens_scheduled(clip.tokenize(text)))
+
+
 class Texts(Generic[T]):
     def __init__(self, clip: Any, encode: Callable[[str], T]) -> None:
         self._clip, self._encode = clip, encode

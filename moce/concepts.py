@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ..common import markup
 from ..common.job import Job
@@ -64,6 +64,11 @@ class Concepts:
     @property
     def names(self) -> list[str]:
         return [concept.name for concept in self.ordered]
+
+    def leading_with(self, names: Sequence[str]) -> "Concepts":
+        """The rest keep their order."""
+        first = [own for name in names for own in self.ordered if own.name == name]
+        return replace(self, ordered=tuple(dict.fromkeys([*first, *self.ordered])))
 
     @property
     def first_prompt(self) -> str:

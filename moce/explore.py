@@ -1,6 +1,6 @@
 """Runs a search in rounds: draws all that it asks for, and then has it all judged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..common.pictures import to_pil
 from ..common.sheets import TILE
-from .scoring import strengths
+from .scoring import Fault, Look, strengths
 from .search import next_round
 from .space import Ending, Move, Probe, Space, Switch
 
@@ -20,16 +20,29 @@ Draw = Callable[[Sequence[Switch], bool], Tensor]
 class Eyes(Protocol):
     def decode(self, latents: Tensor) -> Tensor: ...
 
-    def measure(self, pictures: Tensor) -> Tensor:
-        """Scores by picture, concept and wording."""
+    def look(self, pictures: Tensor) -> Look: ...
 
 
 @dataclass(frozen=True)
-class Finished:
-    latents: Tensor
-    # For each image.
-    thumbnails: list[Image.Image]
-    scores: list[tuple[float, ...]]
+class Picture:
+    """One finished image."""
+
+    latent: Tensor
+    thumbnail: Image.Image
+    probe: Probe
+    faults: tuple[Fault, ...]
+
+
+def pictures_of(switch: Switch, latents: Tensor, decoded: Tensor, look: Look) -> list[Picture]:
+    each = latents.split(1), to_pil(decoded, TILE), look.measured.split(1), look.faults
+    return [
+        Picture(latent, small, Probe(switch, False, strengths(measured), _failed(faults)), faults)
+        for latent, small, measured, faults in zip(*each, strict=True)
+    ]
+
+
+def _failed(faults: Sequence[Fault]) -> frozenset[Hashable]:
+    return frozenset(fault.question for fault in faults)
 
 
 @dataclass
@@ -40,21 +53,35 @@ class Track:
     probes: list[Probe] = field(default_factory=list)
     # Of each probe's first image.
     thumbnails: list[Image.Image] = field(default_factory=list)
-    finished: dict[Probe, Finished] = field(default_factory=dict)
+    finished: dict[Probe, list[Picture]] = field(default_factory=dict)
     reason: str = ""
 
+    @classmethod
+    def after(cls, plain: Picture, row: int) -> "Track":
+        """For an image whose plain picture has been seen already."""
+        return cls(slice(row, row + 1), [plain.probe], [plain.thumbnail], {plain.probe: [plain]})
+
     def winner(self, space: Space) -> Probe:
-        return space.best(self.finished)
+        return space.result(list(self.finished))
+
+    def results(self, space: Space) -> list[Picture]:
+        """The paper gives a batch one switch. Otherwise no image loses its plain picture to another's need."""
+        if space.ranks_as_paper:
+            return self.finished[self.winner(space)]
+        rivals = (
+            {own.probe: own for own in row} for row in zip(*self.finished.values(), strict=True)
+        )
+        return [own[space.result(list(own))] for own in rivals]
 
     def record(
-        self, space: Space, move: Move, latents: Tensor, pictures: Tensor, measured: Tensor
+        self, space: Space, move: Move, latents: Tensor, decoded: Tensor, look: Look
     ) -> Probe:
-        probe = Probe(move.switch, move.sketch, _for_all(space, measured))
+        faults = _failed([fault for own in look.faults for fault in own])
+        probe = Probe(move.switch, move.sketch, _for_all(space, look.measured), faults)
         self.probes.append(probe)
-        self.thumbnails += to_pil(pictures[:1], TILE)
+        self.thumbnails += to_pil(decoded[:1], TILE)
         if not move.sketch:
-            each = list(map(strengths, measured.split(1)))
-            self.finished[probe] = Finished(latents, to_pil(pictures, TILE), each)
+            self.finished[probe] = pictures_of(move.switch, latents, decoded, look)
         return probe
 
 
@@ -68,7 +95,7 @@ def _for_all(space: Space, measured: Tensor) -> tuple[float, ...]:
 
 
 def _drawn(
-    wanted: Sequence[tuple[Track, list[Move]]], draw: Draw
+    wanted: Sequence[tuple[Track, list[Move]]], draw: Draw, batch: int
 ) -> Iterator[tuple[Track, Move, Tensor]]:
     """Searches advance together, so that each image keeps its own noise, mask and conditioning."""
     # Finishing waits until no search wants a sketch.
@@ -76,10 +103,10 @@ def _drawn(
     due = [(track, [move for move in moves if move.sketch == sketch]) for track, moves in wanted]
     busiest = max((moves for _, moves in due), key=len)
     for turn, lead in enumerate(busiest):
-        switches: list[Switch] = []
-        for track, moves in due:  # Idle rows follow a busy one, for free.
-            own = moves[turn] if turn < len(moves) else lead
-            switches += [own.switch] * (track.rows.stop - track.rows.start)
+        switches = [lead.switch] * batch  # Idle rows follow a busy one, for free.
+        for track, moves in due:
+            if turn < len(moves):
+                switches[track.rows] = [moves[turn].switch] * len(switches[track.rows])
         latents = draw(switches, sketch)
         for track, moves in due:
             if turn < len(moves):
@@ -91,6 +118,7 @@ def explore(
     space: Space,
     tracks: Sequence[Track],
     draw: Draw,
+    batch: int,
     eyes: Eyes,
     tell: Callable[[Probe], None],
 ) -> None:
@@ -103,7 +131,7 @@ def explore(
             wanted.append((track, [] if isinstance(moves, Ending) else moves))
         if all(track.reason for track in tracks):
             return
-        drawn = list(_drawn(wanted, draw))
+        drawn = list(_drawn(wanted, draw, batch))
         decoded = [eyes.decode(latents) for _, _, latents in drawn]
         for (track, move, latents), pictures in zip(drawn, decoded, strict=True):
-            tell(track.record(space, move, latents, pictures, eyes.measure(pictures)))
+            tell(track.record(space, move, latents, pictures, eyes.look(pictures)))

@@ -211,3 +211,12 @@ class StagedGuider(samplers.CFGGuider):
             given = {"conds": pair, "input": x, "sigma": sigma, "model": model}
             return custom({**given, "model_options": options})
         return samplers.calc_cond_batch(model, pair, x, sigma, options)
+
+
+def switching_at(
+    share: float, model: Any, first: Any, positive: Any, negative: Any, cfg: float, steps: int
+) -> StagedGuider:
+    """With one fixed switch, at that share of the steps."""
+    guider = StagedGuider(model, [first], positive, negative, cfg)
+    guider.switches = [(min(max(round(share * steps), 1), steps - 1),)]
+    return guider

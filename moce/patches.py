@@ -4,7 +4,15 @@ from typing import Any
 
 # These run on a replayed prediction just as on a fresh one.
 _GUIDANCE_HOOKS = {"sampler_cfg_function", "sampler_pre_cfg_function", "sampler_post_cfg_function"}
-_HARMLESS_OPTIONS = {"transformer_options", "disable_cfg1_optimization", "denoise_mask_function"}
+_HARMLESS_OPTIONS = {
+    "transformer_options",
+    "disable_cfg1_optimization",
+    "denoise_mask_function",
+    "torch_compile_kwargs",
+}
+# What a model says of itself, for painters.
+_NOTES = {"max_zoom", "resolution"}
+_HARMLESS_WRAPPERS = {"torch.compile"}
 _HARMLESS_OBJECTS = {"model_sampling", "manual_cast_dtype"}
 
 
@@ -20,10 +28,12 @@ def can_replay(guider: Any) -> bool:
     has_hooks = any("hooks" in part for own in guider.original_conds.values() for part in own)
     return not (
         has_hooks
-        or options.keys() - _HARMLESS_OPTIONS - _GUIDANCE_HOOKS
+        or options.keys() - _HARMLESS_OPTIONS - _NOTES - _GUIDANCE_HOOKS
         or model.object_patches.keys() - _HARMLESS_OBJECTS
         or _holds_anything(options["transformer_options"])
-        or _holds_anything(model.wrappers)
+        or any(
+            own[key] for own in model.wrappers.values() for key in own.keys() - _HARMLESS_WRAPPERS
+        )
     )
 
 

@@ -22,9 +22,7 @@ def describe(scores: Sequence[float], names: Sequence[str]) -> str:
     return "\n".join(f"{score:.2f} {name}" for score, name in zip(scores, names, strict=False))
 
 
-def _probe_tiles(
-    track: Track, space: Space, verdict: Verdict, names: Sequence[str]
-) -> list[sheets.Tile]:
+def _probe_tiles(track: Track, verdict: Verdict) -> list[sheets.Tile]:
     """A finished picture takes its sketch's place."""
     latest = {
         probe.switch: (probe, small)
@@ -32,17 +30,17 @@ def _probe_tiles(
     }
     tiles = []
     for switch, (probe, thumbnail) in sorted(latest.items()):
-        if probe == track.winner(space):
+        if switch == verdict.switch:
             title, frame = f"{label(switch)}: result", _COLOURS[verdict.kind]
         else:
             title, frame = label(switch) + (", sketch" if probe.sketch else ""), sheets.FAINT
-        tiles.append(sheets.Tile(thumbnail, title, describe(probe.scores, names), frame))
+        tiles.append(sheets.Tile(thumbnail, title, describe(probe.scores, verdict.names), frame))
     return tiles
 
 
-def _result_tile(number: int, verdict: Verdict, names: Sequence[str]) -> sheets.Tile:
+def _result_tile(number: int, verdict: Verdict) -> sheets.Tile:
     picture = verdict.thumbnail or Image.new("RGB", (sheets.TILE, 8), sheets.PAPER)
-    caption = f"{verdict.sentence}\n{describe(verdict.scores, names)}".strip()
+    caption = f"{verdict.sentence}\n{describe(verdict.scores, verdict.names)}".strip()
     return sheets.Tile(picture, f"{number}. {verdict.kind}", caption, _COLOURS[verdict.kind])
 
 
@@ -51,24 +49,22 @@ def _under(warning: str, *parts: Image.Image) -> Image.Image:
     return sheets.stack([[part] for part in (*heading, *parts)])
 
 
-def results_sheet(each: Sequence[Verdict], names: Sequence[str], warning: str = "") -> Image.Image:
-    tiles = [_result_tile(number, verdict, names) for number, verdict in enumerate(each, 1)]
+def results_sheet(each: Sequence[Verdict], warning: str = "") -> Image.Image:
+    tiles = [_result_tile(number, verdict) for number, verdict in enumerate(each, 1)]
     return _under(warning, sheets.sheet([tiles], sheets.LARGE))
 
 
 def probe_sheet(
     tracks: Sequence[Track],
-    space: Space,
     each: Sequence[Verdict],
-    names: Sequence[str],
     warning: str,
 ) -> Image.Image:
     """For a batch, each image's result: all their probes would be too small to read."""
     if len(each) > 1:
         aside = sheets.headline("The report output lists every probe.", sheets.INK)
-        return _under("", results_sheet(each, names, warning), aside)
+        return _under("", results_sheet(each, warning), aside)
     (track,), (verdict,) = tracks, each
-    probes = sheets.sheet([_probe_tiles(track, space, verdict, names)], sheets.LARGE)
+    probes = sheets.sheet([_probe_tiles(track, verdict)], sheets.LARGE)
     return _under(warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes)
 
 
@@ -81,7 +77,7 @@ def summary(track: Track, space: Space) -> dict[str, Any]:
                 "switch": probe.switch,
                 "sketch": probe.sketch,
                 "S": [round(score, 4) for score in probe.scores],
-                "D": round(probe.scores[0] - probe.scores[1], 4),
+                "D": round(probe.scores[0] - probe.scores[1], 4) if probe.scores[1:] else None,
             }
             for probe in track.probes
         ],
@@ -94,5 +90,6 @@ def as_json(verdict: Verdict) -> dict[str, Any]:
         "verdict": verdict.kind,
         "sentence": verdict.sentence,
         "chosen": verdict.switch,
+        "concepts": verdict.names,
         "S": scores,
     }

@@ -18,7 +18,6 @@ from .space import MOST_SHORT_STEPS, Switch
 from .warehouse import Warehouse
 
 __getattr__ = forwarding(__name__)
-_PLAIN_SKETCH_STEPS = 2
 _LATENT_HINTS = ("downscale_ratio_spacial", "downscale_ratio_temporal")
 
 
@@ -76,7 +75,7 @@ class StagedSampler:
     # Zero for the usual number.
     sketch_steps: int = 0
     second: Any = None
-    # Finishes the plain picture while the model is on the card for its sketch.
+    # Keeps the plain picture, once it is drawn.
     wants_plain: bool = False
 
     def __post_init__(self) -> None:
@@ -99,20 +98,17 @@ class StagedSampler:
     def draw(self, switches: Sequence[Switch], sketch: bool = False) -> Tensor:
         """With a switch for each row of the batch, or one for them all."""
         distinct = list(dict.fromkeys(switches))
-        if distinct == [self.plain] and self.wants_plain:
+        if distinct == [self.plain] and self.wants_plain and not sketch:
             if self._plain_samples is None:
                 self._plain_samples = self._draw(distinct, sketch=False)
-            if not sketch:
-                return self._plain_samples
+            return self._plain_samples
         if len(distinct) == 1 or can_mix_stages(self.guider):
             return self._draw(switches, sketch)
         whole = {switch: self._draw([switch], sketch) for switch in distinct}
         return torch.stack([whole[switch][row] for row, switch in enumerate(switches)])
 
     def _predicted_at(self, switch: Switch) -> int:
-        # A first prediction, from noise alone, is only the blur of all that the prompt could give.
-        usual = 1 if any(switch) else _PLAIN_SKETCH_STEPS
-        return min(switch[-1] + (self.sketch_steps or usual), self.steps) - 1
+        return min(switch[-1] + (self.sketch_steps or 1), self.steps) - 1
 
     def _draw(self, switches: Sequence[Switch], sketch: bool) -> Tensor:
         sampler = samplers.sampler_object(self.sampler_name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from PIL import Image
@@ -48,6 +48,30 @@ class AskingScorer:
             return list(map(self.mllm.look(image, questions, job), questions))
 
         return torch.tensor(for_each_image(self.mllm, to_pil(images), repr(texts), ask_all, job))
+
+
+class Fault(NamedTuple):
+    """A check that a picture fails."""
+
+    question: str
+    # Empty for one that wasn't asked, since its thing isn't there.
+    words: str
+    # A concept is missing, which staging can mend.
+    is_absence: bool
+
+
+class Look(NamedTuple):
+    """At a batch of pictures."""
+
+    # By image, concept and wording.
+    measured: Tensor
+    faults: Sequence[tuple[Fault, ...]]
+
+
+def look_at(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Look:
+    if hasattr(scorer, "look_at"):  # It knows the prompt's checks.
+        return Look(*scorer.look_at(images, concepts, job))
+    return Look(measure(scorer, images, concepts, job), [()] * len(images))
 
 
 def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Tensor:

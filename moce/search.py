@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from .short import short_round
+from .short import short_round, worth_finishing
 from .space import NONE_PASSED, PASSED, Ending, Move, Probe, Space, Switch, latest_probes
 
 # The first switch lies between these shares of the steps, in the authors' search.
@@ -77,34 +77,29 @@ def _next_pair(space: Space, probes: Sequence[Probe]) -> Switch:
     lost = [p.switch[0] for p in probes if not p.holds_first]
     first = min((step for step in held if step not in lost), default=_next_first(space, probes))
     same = [probe for probe in probes if probe.switch[0] == first]
-    high = min((p.switch[1] for p in same if p.weakest == _THIRD), default=space.steps)
+    high = min((p.switch[1] for p in same if p.weakest >= _THIRD), default=space.steps)
     low = max((p.switch[1] for p in same if p.switch[1] < high), default=first)
     step, tried = (low + high) // 2, [probe.switch[1] for probe in same]
     return first, _widest_gap(tried, first, space.steps - 1) if step in tried else step
 
 
 def _long(space: Space, probes: Sequence[Probe]) -> Move | Ending:
-    if not probes:
-        return Move(space.plain, sketch=True)
-    finished = [probe for probe in probes if not probe.sketch]
-    if any(space.passes(probe.scores) for probe in finished):
-        return PASSED
+    known = list(latest_probes(probes).values())
+    finished = [probe for probe in known if not (probe.sketch or probe.is_plain)]
     if len(finished) >= _MAX_FINISHED:
         return NONE_PASSED
-    known = list(latest_probes(probes).values())
-    leader = space.best(known)
+    sketches = [probe for probe in known if probe.sketch]
     switch = _next_pair(space, known) if space.switches > 1 else (_next_first(space, known),)
     is_spent = len(known) > _SKETCHES_PER_SWITCH * space.switches
     is_new = all(probe.switch != switch for probe in known)
-    if is_new and not is_spent and not space.convinces(leader.scores):
+    if is_new and not is_spent and not any(space.convinces(own.scores) for own in sketches):
         return Move(switch, sketch=True)
-    # With no pass in sight, a second full picture is worth drawing only if it is the plain one.
-    is_worthwhile = space.passes(leader.scores) or not finished or leader.is_plain
-    return Move(leader.switch) if leader.sketch and is_worthwhile else NONE_PASSED
+    probe = worth_finishing(space, known)
+    return Move(probe.switch) if probe else NONE_PASSED
 
 
 def fast(space: Space, probes: Sequence[Probe]) -> Move | Ending:
-    """Sketches plain sampling, then switches from early to late, and finishes only a winner."""
+    """Finishes the plain picture. If that fails, it sketches switches, and finishes only a likely one."""
     moves = next_round("fast", space, probes)
     return moves if isinstance(moves, Ending) else moves[0]
 
@@ -114,7 +109,14 @@ SEARCHES: dict[str, Search] = {"binary": binary, "fast": fast}
 
 def next_round(search: str, space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
     """The moves to draw before the judge comes back: all sketches, or one finished picture."""
-    if search == "fast" and space.is_short:
+    if search != "fast":
+        move = SEARCHES[search](space, probes)
+    elif not probes:
+        move = Move(space.plain)
+    elif space.is_settled(probes):
+        move = PASSED
+    elif space.is_short:
         return short_round(space, probes)
-    move = _long(space, probes) if search == "fast" else SEARCHES[search](space, probes)
+    else:
+        move = _long(space, probes)
     return move if isinstance(move, Ending) else [move]

@@ -4,10 +4,10 @@ All switches share their first steps, and a sketch is the one prediction after i
 switch can be sketched for about the cost of one picture, and the judge sees them in one visit.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import median
 
-from .space import NONE_PASSED, PASSED, Ending, Move, Probe, Space, Switch, latest_probes
+from .space import NONE_PASSED, Ending, Move, Probe, Space, Switch, latest_probes
 
 _MOST_IN_A_ROUND = 5
 # A sketch near the edge of its window can mislead, so the runner-up gets its turn.
@@ -39,10 +39,9 @@ def _most_central(space: Space, probes: Sequence[Probe]) -> Probe:
     as_good = [
         probe
         for probe in probes
-        if space.passes(probe.scores) and min(probe.scores) >= min(best.scores) - space.tolerance
+        if space.kept(probe.scores) == space.kept(best.scores)
+        and min(probe.scores) >= min(best.scores) - space.tolerance
     ]
-    if best.is_plain or not as_good:
-        return best
     middle = median(probe.switch[-1] for probe in as_good)
     return min(as_good, key=lambda probe: abs(probe.switch[-1] - middle))
 
@@ -51,28 +50,21 @@ def _sketches(switches: Sequence[Switch], known: Mapping[Switch, Probe]) -> list
     return [Move(switch, sketch=True) for switch in switches if switch not in known]
 
 
-def _to_finish(space: Space, known: Mapping[Switch, Probe]) -> Probe | None:
-    finished = [probe for probe in known.values() if not probe.sketch]
-    hopeful = [probe for probe in known.values() if probe.sketch and space.passes(probe.scores)]
-    if hopeful and len([probe for probe in finished if not probe.is_plain]) < _MOST_FINISHED:
+def worth_finishing(space: Space, known: Collection[Probe]) -> Probe | None:
+    """A sketch that passes. Failing that, one guess: a sketch that shows nothing is no evidence."""
+    (plain,) = (probe for probe in known if probe.is_plain)
+    sketches = [probe for probe in known if probe.sketch]
+    tries = len(known) - len(sketches) - 1
+    hopeful = [probe for probe in sketches if space.passes(probe.scores)]
+    if hopeful and tries < _MOST_FINISHED:
         return _most_central(space, hopeful)
-    if not finished:
-        return space.best(known.values())
-    plain = known[space.plain]
-    # The result must not be worse than no search at all.
-    is_better = space.kept(plain.scores) > space.kept(space.best(finished).scores)
-    return plain if plain.sketch and is_better else None
+    better = [probe for probe in sketches if space.kept(probe.scores) > space.kept(plain.scores)]
+    guesses = better or [probe for probe in sketches if not space.kept(probe.scores)]
+    return _most_central(space, guesses) if guesses and not tries else None
 
 
 def short_round(space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
     known = latest_probes(probes)
-    if any(space.passes(probe.scores) for probe in known.values() if not probe.sketch):
-        return PASSED
-    plain = known.get(space.plain)
-    if plain is None:
-        return [Move(space.plain, sketch=True)]
-    if plain.sketch and space.convinces(plain.scores):
-        return [Move(space.plain)]
     if moves := _sketches(_openings(space), known):
         return moves
     is_promising = any(space.convinces(known[switch].scores) for switch in _openings(space))
@@ -82,5 +74,5 @@ def short_round(space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
         and (moves := _sketches(_with_middle_stage(space, known), known))
     ):
         return moves
-    probe = _to_finish(space, known)
+    probe = worth_finishing(space, known.values())
     return [Move(probe.switch)] if probe else NONE_PASSED

@@ -1,6 +1,6 @@
 """What a search moves in: switches, probes, and how probes compare."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 # The step at which each later stage begins. All zeros is plain sampling.
@@ -36,6 +36,8 @@ class Probe:
     sketch: bool
     # One for each concept, in the order in which they are drawn.
     scores: tuple[float, ...]
+    # The checks that it fails, where the scorer knows the prompt's checks.
+    faults: frozenset[Hashable] = frozenset()
 
     @property
     def is_plain(self) -> bool:
@@ -101,6 +103,28 @@ class Space:
         # Without a threshold, only the sum shows that one has a concept more.
         has_more = sum(fullest.scores) - sum(leader.scores) > max(leader.scores) / 2
         return fullest if has_more else leader
+
+    def beats(self, staged: Probe, plain: Probe) -> bool:
+        """Plain was seen to fail, and this is better in something and worse in nothing."""
+        pairs = zip(plain.scores, staged.scores, strict=True)
+        loses = any(self.passes([before]) and not self.passes([after]) for before, after in pairs)
+        if self.convinces(plain.scores) or loses or not staged.faults <= plain.faults:
+            return False
+        has_more = self.kept(staged.scores) > self.kept(plain.scores)
+        # Where a threshold says little, the scores themselves have to.
+        is_rough = self.threshold is None or self.passes(plain.scores)
+        return has_more or (is_rough and self.best([plain, staged]) is staged)
+
+    def result(self, finished: Sequence[Probe]) -> Probe:
+        """The fast search finishes the plain picture first, and it is the one to beat."""
+        plain, *staged = finished
+        if self.ranks_as_paper or not plain.is_plain:
+            return self.best(finished)
+        return self.best([probe for probe in staged if self.beats(probe, plain)] or [plain])
+
+    def is_settled(self, probes: Sequence[Probe]) -> bool:
+        result = self.result([probe for probe in probes if not probe.sketch])
+        return self.convinces(result.scores) if result.is_plain else self.passes(result.scores)
 
 
 def latest_probes(probes: Iterable[Probe]) -> dict[Switch, Probe]:

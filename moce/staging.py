@@ -15,9 +15,11 @@ from . import report
 from .concepts import Concepts
 from .explore import Track, explore
 from .sampling import StagedSampler
-from .scoring import Scorer, measure, strengths
+from .scoring import Look, Scorer, look_at, measure
 from .space import Probe, Space, Switch
 from .verdicts import Verdict, in_words, label, verdicts
+
+_NO_REPLAY = "A patch on the model may keep state, so each probe drew its early steps again."
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Judge:
     def measure(self, pictures: Tensor) -> Tensor:
         return measure(self.scorer, pictures, self.concepts, self.job)
 
+    def look(self, pictures: Tensor) -> Look:
+        return look_at(self.scorer, pictures, self.concepts, self.job)
+
 
 def decode(vae: Any, samples: Any) -> Tensor:
     """One picture for each latent: of a video, its middle frame."""
@@ -50,29 +55,20 @@ def decode(vae: Any, samples: Any) -> Tensor:
     return pictures[:, pictures.shape[1] // 2] if pictures.ndim == 5 else pictures
 
 
-def _cost(sampler: StagedSampler) -> dict[str, int]:
-    return {"model_calls": sampler.guider.calls, "plain_model_calls": sampler.calls_per_picture}
+def cost(*samplers: StagedSampler) -> dict[str, int]:
+    return {
+        "model_calls": sum(sampler.guider.calls for sampler in samplers),
+        "plain_model_calls": samplers[0].calls_per_picture,
+    }
 
 
 def _unsearched(
-    sampler: StagedSampler,
-    samples: Tensor,
-    each: Sequence[Verdict],
-    reason: str,
-    concepts: Concepts | None = None,
+    sampler: StagedSampler, samples: Tensor, each: Sequence[Verdict], reason: str
 ) -> Outcome:
-    names, warning = (concepts.names, concepts.warning) if concepts else ([], "")
     search = {"chosen": each[0].switch, "stopped_because": reason, "probes": []}
-    told = {
-        "concepts": names,
-        "searches": [search],
-        "images": list(map(report.as_json, each)),
-        **_cost(sampler),
-    }
-    sheet = report.results_sheet(each, names, warning)
-    return Outcome(
-        samples, sheet, [each[0].switch], told | {"warning": warning}, in_words(each, warning)
-    )
+    images = list(map(report.as_json, each))
+    told = {"concepts": [], "searches": [search], "images": images, **cost(sampler), "warning": ""}
+    return Outcome(samples, report.results_sheet(each), [each[0].switch], told, in_words(each))
 
 
 def draw_fixed(easel: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
@@ -88,30 +84,9 @@ def draw_fixed(easel: StagedSampler, switch: Switch, reason: str, vae: Any = Non
     return _unsearched(sampler, samples, each, reason)
 
 
-def draw_plainly(sampler: StagedSampler, judge: Judge, reason: str) -> Outcome:
-    """Where no switch is possible, the judge can still say whether one was needed."""
-    samples, each = sampler.draw([sampler.plain]), []
-    pictures = judge.decode(samples)
-    for small, measured in zip(
-        to_pil(pictures, sheets.TILE), judge.measure(pictures).split(1), strict=True
-    ):
-        scores = strengths(measured)
-        verdict = Verdict(
-            "needed no help",
-            "Needed no help: this is the plain picture.",
-            sampler.plain,
-            scores,
-            small,
-        )
-        if min(scores) <= (judge.scorer.threshold or 0):
-            weakest = judge.concepts.names[scores.index(min(scores))]
-            sentence = f"It gets {weakest} wrong, and {reason}: try another seed, or Fix Image."
-            verdict = replace(verdict, kind="failed", sentence=sentence)
-        each.append(verdict)
-    return _unsearched(sampler, samples, each, reason, judge.concepts)
-
-
-def _space(sampler: StagedSampler, search: str, span: tuple[float, float], scorer: Scorer) -> Space:
+def space_for(
+    sampler: StagedSampler, search: str, span: tuple[float, float], scorer: Scorer
+) -> Space:
     earliest, latest = (
         min(max(round(share * sampler.steps), 1), sampler.steps - 1) for share in span
     )
@@ -127,6 +102,21 @@ def _space(sampler: StagedSampler, search: str, span: tuple[float, float], score
     )
 
 
+def run_search(
+    sampler: StagedSampler, search: str, space: Space, tracks: Sequence[Track], judge: Judge
+) -> str:
+    """Fills in the tracks, and gives a word on the cost if one is due."""
+
+    def tell(probe: Probe) -> None:
+        scores = report.describe(probe.scores, judge.concepts.names)
+        judge.job.say(f"Tried {label(probe.switch)}\n{scores}")
+
+    sampler.begin_search(keeps_last_stage=search == "fast" and space.is_short)
+    explore(search, space, tracks, sampler.draw, len(sampler.start), judge, tell)
+    has_repeated = not sampler.warehouse and any(len(track.probes) > 1 for track in tracks)
+    return _NO_REPLAY if has_repeated else ""
+
+
 def draw_searching(
     easel: StagedSampler,
     search: str,
@@ -137,30 +127,22 @@ def draw_searching(
 ) -> Outcome:
     """`span` is the range of the first switch, in shares of the steps."""
     sampler = easel  # The argument keeps the name that it was released with.
-    space = _space(sampler, search, span, judge.scorer)
-    names, warning = judge.concepts.names, judge.concepts.warning
-    batch = len(sampler.start)
+    space, batch = space_for(sampler, search, span, judge.scorer), len(sampler.start)
     size = 1 if per_image else batch
     tracks = [Track(slice(start, start + size)) for start in range(0, batch, size)]
-
-    def tell(probe: Probe) -> None:
-        job.say(f"Tried {label(probe.switch)}\n{report.describe(probe.scores, names)}")
-
-    sampler.begin_search(keeps_last_stage=search == "fast" and space.is_short)
-    explore(search, space, tracks, sampler.draw, replace(judge, job=job), tell)
-    each = [verdict for track in tracks for verdict in verdicts(space, track, names)]
+    aside = run_search(sampler, search, space, tracks, replace(judge, job=job))
+    warning = f"{judge.concepts.warning} {aside}".strip()
+    each = [verdict for track in tracks for verdict in verdicts(space, track, judge.concepts)]
     told = {
-        "concepts": names,
+        "concepts": judge.concepts.names,
         "threshold": space.threshold,
         "warning": warning,
         "images": list(map(report.as_json, each)),
         "searches": [report.summary(track, space) for track in tracks],
-        **_cost(sampler),
+        **cost(sampler),
         "mllm": usage(job.calls),
     }
-    winners = [track.winner(space) for track in tracks]
-    samples = torch.cat(
-        [track.finished[own].latents for track, own in zip(tracks, winners, strict=True)]
-    )
-    sheet = report.probe_sheet(tracks, space, each, names, warning)
-    return Outcome(samples, sheet, [own.switch for own in winners], told, in_words(each, warning))
+    samples = torch.cat([own.latent for track in tracks for own in track.results(space)])
+    switches = [track.winner(space).switch for track in tracks]
+    sheet = report.probe_sheet(tracks, each, warning)
+    return Outcome(samples, sheet, switches, told, in_words(each, warning))

@@ -6,7 +6,8 @@ from typing import Literal
 
 from PIL import Image
 
-from .explore import Track
+from .concepts import Concepts
+from .explore import Picture, Track
 from .space import Space, Switch
 
 # unjudged: the scorer has no threshold, or there was no search.
@@ -21,6 +22,8 @@ class Verdict:
     switch: Switch
     scores: tuple[float, ...] = ()
     thumbnail: Image.Image | None = None
+    # What the scores are of, in the order that was drawn.
+    names: Sequence[str] = ()
 
     def __str__(self) -> str:
         return f"{_MARKS[self.kind]} {self.sentence}"
@@ -30,45 +33,61 @@ def label(switch: Switch) -> str:
     return f"step {' and '.join(map(str, dict.fromkeys(switch)))}" if any(switch) else "plain"
 
 
-def _failure(space: Space, track: Track, scores: Sequence[float], names: Sequence[str]) -> str:
-    lost = [place for place, score in enumerate(scores) if not space.passes([score])]
-    listed = " or ".join(names[place] for place in lost)
-    if len(track.finished[track.winner(space)].scores) > 1:
-        return f"The batch's switch lost {listed} here: try per_image, or another seed."
-    never_seen = [
-        place for place in lost if not any(space.passes([p.scores[place]]) for p in track.probes)
-    ]
-    if not never_seen:
-        return f"No step kept {listed} together with the rest: try more steps, or another seed."
-    listed = " or ".join(names[place] for place in never_seen)
-    if never_seen[0] == 0:
-        return f"No step kept {listed}: try a higher latest, other words for it, or another seed."
-    return f"No step kept {listed}: try drawing it first, or another seed."
+def missing(space: Space, picture: Picture) -> list[int]:
+    """The places of the concepts that it lacks. One that only has a wrong count is there."""
+    if picture.faults and not any(fault.is_absence for fault in picture.faults):
+        return []
+    return [place for place, own in enumerate(picture.probe.scores) if not space.passes([own])]
 
 
-def _judged(
-    space: Space, track: Track, scores: Sequence[float], names: Sequence[str]
-) -> tuple[Kind, str]:
-    winner = track.winner(space)
+def advice_on(space: Space, track: Track, place: int) -> str:
+    """For a concept that a search lost."""
+    if len(track.finished[track.winner(space)]) > 1:
+        return "try per_image, or another seed"
+    if any(space.passes([probe.scores[place]]) for probe in track.probes):
+        return "another probe had it, so try more steps, or another seed"
+    if place == 0:
+        return "try a higher latest, other words for it, or another seed"
+    return "try drawing it first, or another seed"
+
+
+def judged(
+    space: Space, picture: Picture, plain: Picture | None, concepts: Concepts, advice: str
+) -> Verdict:
+    """`advice` is for a concept that it lacks. The paper's search never sees the plain picture."""
+    probe, names = picture.probe, concepts.names
+    how = f"{label(probe.switch)}, by drawing {concepts.stand_in or names[0]} first."
+    lost = " or ".join(names[place] for place in missing(space, picture))
+    others = [fault.words for fault in picture.faults if fault.words and not fault.is_absence]
+    kind: Kind
     if space.threshold is None:
-        return (
-            "unjudged",
-            f"The best probe is {label(winner.switch)}. This scorer has no threshold to pass.",
+        kind = "unjudged"
+        told = [f"The best probe is {label(probe.switch)}. This scorer has no threshold to pass."]
+    elif lost or others or not space.passes(probe.scores):
+        kind, told = "failed", [] if probe.is_plain else [f"Switched at {how}"]
+        told += [f"No step kept {lost}: {advice}."] if lost else []
+        told += (
+            [f"Staging can't mend this, and Fix Image can: {'; '.join(others)}."] if others else []
         )
-    if not space.passes(scores):
-        return "failed", _failure(space, track, scores, names)
-    if winner.is_plain:
-        return "needed no help", "Needed no help: this is the plain picture."
-    return "rescued", f"Rescued at {label(winner.switch)}, by drawing {names[0]} first."
+    elif probe.is_plain:
+        kind, told = "needed no help", ["Needed no help: this is the plain picture."]
+    elif plain and space.passes(plain.probe.scores):
+        kind, told = (
+            "unjudged",
+            [f"The plain picture passed too. This is better balanced, at {how}"],
+        )
+    else:
+        kind, told = "rescued", [f"{'Rescued' if plain else 'Every concept is there,'} at {how}"]
+    return Verdict(kind, " ".join(told), probe.switch, probe.scores, picture.thumbnail, names)
 
 
-def verdicts(space: Space, track: Track, names: Sequence[str]) -> list[Verdict]:
-    winner = track.winner(space)
-    result = track.finished[winner]
-    return [
-        Verdict(*_judged(space, track, scores, names), winner.switch, scores, thumbnail)
-        for scores, thumbnail in zip(result.scores, result.thumbnails, strict=True)
-    ]
+def verdicts(space: Space, track: Track, concepts: Concepts) -> list[Verdict]:
+    plains = next((own for probe, own in track.finished.items() if probe.is_plain), None)
+    each = []
+    for row, picture in enumerate(track.results(space)):
+        advice = advice_on(space, track, min(missing(space, picture), default=0))
+        each.append(judged(space, picture, plains[row] if plains else None, concepts, advice))
+    return each
 
 
 def in_words(each: Sequence[Verdict], warning: str = "") -> str:

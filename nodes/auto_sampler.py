@@ -1,42 +1,93 @@
 """MoCE with only a prompt to type."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from comfy_api.latest import io
-from comfy_execution.graph_utils import ExecutionBlocker
 
-from ..common.memory import Memory
+from ..common.job import Job
 from ..common.mllm import MLLM, checked_prompt
+from ..editors.conditioning import Conditioning
+from ..editors.texts import Texts, encode
 from ..moce import staging
-from ..moce.concepts import MAX_FIELD, ORDINALS, Concepts
+from ..moce.concepts import MAX_FIELD, ORDINALS
 from ..moce.guider import StagedGuider
+from ..moce.rescuing import MOST_TRIES, Rescue
+from ..moce.sampling import StagedSampler
 from ..moce.search import WIDE_SPAN
 from ..planners.seeing.inspector import Inspector
 from ..planners.seeing.locator import Locator
 from . import host, ksampler
 from .base import MENU, MLLMSocket, Node, locator_input, named_outputs
-from .concept_checks import InspectingScorer, concepts_for
-from .graph import Graph
+from .concept_checks import InspectingScorer, concepts_for, stand_in_for, strangers
 from .ksampler import KSampling
 
 # A new seed must not bring the text encoder back to the card, as it doesn't for KSampler.
-_encodings: WeakKeyDictionary[Any, Memory[Any]] = WeakKeyDictionary()
-_MOST_ENCODINGS = 8
+_texts: WeakKeyDictionary[Any, Texts[Conditioning]] = WeakKeyDictionary()
 
 
-def _encoded(clip: Any, text: str) -> Any:
-    kept = _encodings.setdefault(clip, Memory(_MOST_ENCODINGS))
-    if kept.get(text) is None:
-        kept.put(text, clip.encode_from_tokens_scheduled(clip.tokenize(text)))
-    return kept.get(text)
+@dataclass(frozen=True)
+class AutoSampling:
+    """All of the node's work, with no server."""
 
+    settings: KSampling
+    clip: Any
+    vae: Any
+    inspector: Inspector
+    prompt: str
+    negative: str = ""
+    # The user's own, with whatever they have applied to them.
+    positive: Conditioning | None = None
+    negative_conditioning: Conditioning | None = None
 
-def _guider(settings: KSampling, clip: Any, concepts: Concepts, negative: str) -> StagedGuider:
-    early = [concepts.first_prompt, concepts.middle_prompt][: len(concepts.ordered) - 1]
-    *stages, whole, avoided = (_encoded(clip, text) for text in (*early, concepts.prompt, negative))
-    return StagedGuider(settings.model, stages, whole, avoided, settings.cfg)
+    @property
+    def texts(self) -> Texts[Conditioning]:
+        clip = proxy(self.clip)
+        return _texts.setdefault(self.clip, Texts(clip, partial(encode, clip)))
+
+    def _stage(self, text: str) -> Conditioning:
+        """Its own words, with all else that the user's conditioning carries."""
+        encoded = self.texts.encoded(text)
+        carried = [extras for _, extras in self.positive or ()] or [{}]
+        return [[words, extras | own] for extras in carried for words, own in encoded]
+
+    def sampler(self, early: Sequence[str]) -> StagedSampler:
+        whole = self.positive or self.texts.encoded(self.prompt)
+        avoided = self.negative_conditioning or self.texts.encoded(self.negative)
+        stages, settings = list(map(self._stage, early)), self.settings
+        return settings.sampler(StagedGuider(settings.model, stages, whole, avoided, settings.cfg))
+
+    def draw(
+        self, typed: Sequence[str], span: tuple[float, float], tries: int, job: Job
+    ) -> tuple[staging.Outcome, Any]:
+        """The result, and the plain samples."""
+        mllm = self.inspector.mllm
+        concepts = concepts_for(self.prompt, typed, mllm, job)
+        firsts = [concepts.leading_with([name]).first_prompt for name in concepts.names]
+        self.texts.upcoming = [self.negative, *firsts]
+        has_sound = self.settings.latent_image["samples"].is_nested
+        if has_sound or not concepts.ordered:
+            reason = (
+                "a latent with sound can't be staged"
+                if has_sound
+                else "the prompt names no thing to look for"
+            )
+            outcome = staging.draw_fixed(self.sampler([]), (), reason, self.vae)
+            return outcome, outcome.samples
+        scorer = InspectingScorer(self.inspector, by_presence=True)
+        rescue = Rescue(
+            self.sampler,
+            staging.Judge(self.vae, scorer, concepts, job),
+            span,
+            is_typed=bool(typed) and not strangers(self.prompt, typed),
+            stand_in_for=partial(stand_in_for, mllm=mllm, job=job),
+            most_tries=tries,
+        )
+        return rescue.outcome(), rescue.plain
 
 
 def _typed(concepts: str) -> list[str]:
@@ -46,10 +97,6 @@ def _typed(concepts: str) -> list[str]:
             f"concepts takes up to {len(ORDINALS)} short names, with commas between them."
         )
     return names
-
-
-def _wants_plain() -> bool:
-    return Graph(host.running_prompt()).is_read(host.running_node(), "plain")
 
 
 class AutoSampler(Node):
@@ -82,19 +129,33 @@ class AutoSampler(Node):
                 *ksampler.span_inputs(WIDE_SPAN),
                 locator_input("It helps to choose between probes."),
                 ksampler.sigmas_input(),
+                io.Conditioning.Input(
+                    "positive",
+                    optional=True,
+                    tooltip="The prompt as you encoded it. Its ControlNet, or whatever else it carries, applies to every stage.",
+                ),
+                io.Conditioning.Input(
+                    "negative_conditioning",
+                    optional=True,
+                    tooltip="In place of negative, as from Apply ControlNet.",
+                ),
+                io.Int.Input(
+                    "tries",
+                    optional=True,
+                    default=MOST_TRIES,
+                    min=1,
+                    max=8,
+                    tooltip="How many orders or stand-ins it may try for a picture. Each costs about two plain pictures.",
+                ),
             ],
             outputs=[
                 *ksampler.outputs(),
                 io.Latent.Output(
                     display_name="plain",
-                    tooltip="What KSampler would have drawn. It is finished only if you wire it.",
+                    tooltip="What KSampler would have drawn.",
                 ),
             ],
         )
-
-    @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> bool:
-        return _wants_plain()
 
     @classmethod
     def run(
@@ -108,29 +169,13 @@ class AutoSampler(Node):
         earliest: float,
         latest: float,
         locator: Locator | None,
+        positive: Conditioning | None,
+        negative_conditioning: Conditioning | None,
+        tries: int,
         **as_ksampler: Any,
     ) -> io.NodeOutput:
-        job, settings = host.current_job(), KSampling(**as_ksampler)
-        span = ksampler.checked_span(earliest, latest)
-        if settings.latent_image["samples"].is_nested:
-            raise ValueError("A search can't score a latent with sound. Use KSampler.")
-        checked_prompt(prompt)
-        found = concepts_for(prompt, _typed(concepts), mllm, job)
-        judge = staging.Judge(vae, InspectingScorer(Inspector(mllm, locator)), found, job)
-        sampler = settings.sampler(
-            _guider(settings, clip, found, negative), wants_plain=_wants_plain()
-        )
-        if len(found.ordered) < 2:
-            outcome = staging.draw_plainly(
-                sampler, judge, "there is no second concept to hold back"
-            )
-        elif sampler.steps < 2:
-            outcome = staging.draw_plainly(sampler, judge, "there are too few steps to switch")
-        else:
-            outcome = staging.draw_searching(
-                sampler, "fast", span, per_image=True, judge=judge, job=job
-            )
-        plain = ExecutionBlocker(None)
-        if sampler.wants_plain:
-            plain = settings.latent(sampler.draw([sampler.plain]))
-        return named_outputs(cls, **settings.results(outcome), plain=plain)
+        settings, span = KSampling(**as_ksampler), ksampler.checked_span(earliest, latest)
+        texts = checked_prompt(prompt), negative, positive, negative_conditioning
+        sampling = AutoSampling(settings, clip, vae, Inspector(mllm, locator), *texts)
+        outcome, plain = sampling.draw(_typed(concepts), span, tries, host.current_job())
+        return named_outputs(cls, **settings.results(outcome), plain=settings.latent(plain))

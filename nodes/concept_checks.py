@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,19 +10,24 @@ from torch import Tensor
 
 from ..common.batches import for_each_image
 from ..common.job import Job
-from ..common.judge import as_judge
 from ..common.memory import tried_once
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pictures import to_pil
 from ..moce.concepts import ORDINALS, SMALL_WORDS, Concept, Concepts, find_concepts
-from ..moce.scoring import AskingScorer
+from ..moce.scoring import AskingScorer, Fault, Look
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
-from ..planners.checks.writing import best_checklist
+from ..planners.checks.claims import Claim
+from ..planners.checks.nouns import Noun
+from ..planners.checks.writing import best_checklist, writes_well
 from ..planners.english.grammar import head, singular
 from ..planners.english.setting import setting_of
+from ..planners.repairs.words import described, several
+from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspector
 
+# The kinds of check that fail when a concept has vanished.
+_ABSENCES = ("present", "attribute")
 _HOLDS = ("in", "inside", "on", "on top of")
 # It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.
 _UNSURE = AskingScorer.threshold + 0.05
@@ -52,71 +56,112 @@ def stale_warning(stale: Sequence[str], remedy: str) -> str:
     return f"Warning: the prompt doesn't mention {' or '.join(repr(name[:80]) for name in stale)}. {remedy}"
 
 
-def _by_rule(checklist: Checklist) -> tuple[Concept, ...]:
-    """A thing that holds another is the larger shape, which sampling settles first."""
-    things = [check.claim.value for check in checklist.checks if check.claim.kind == "present"]
-    text = " ".join(checklist.prompt.lower().split())
-    holders = [
-        thing for thing in things if any(f" {word} {thing.lower()}" in text for word in _HOLDS)
+def _named(noun: Noun, checks: Sequence[Check]) -> str:
+    """As it was asked for: "two red circles"."""
+    look = described(noun, checks)
+    claims = [
+        own.claim for own in checks if own.claim.subject and own.claim.subject.key == noun.key
     ]
-    return tuple(map(Concept, dict.fromkeys([*holders, *things])))[: len(ORDINALS)]
+    if counts := [claim.count for claim in claims if claim.kind == "count" and claim.count]:
+        return several(counts[0], look)
+    is_bare = any(claim.kind == "present" and claim.value == noun.text for claim in claims)
+    return look.text if is_bare else several(1, look)
+
+
+def _from_scene(checklist: Checklist) -> list[str]:
+    """What must be there. A thing that holds another is the larger shape, which sampling settles first."""
+    claims = [check.claim for check in checklist.checks if check.weight == "must"]
+    subjects = (claim.subject for claim in claims if claim.kind in _ABSENCES)
+    nouns = {noun.key: noun for noun in reversed(list(subjects)) if noun and not noun.owner}
+    singled_out = {noun.name for noun in nouns.values() if noun.which}
+    things = [
+        noun for noun in reversed(nouns.values()) if noun.which or noun.name not in singled_out
+    ]
+    holders = {claim.other.key for claim in claims if claim.other and claim.value in _HOLDS}
+    text = " ".join(checklist.prompt.lower().split())
+    named = {_named(noun, checklist.checks): noun for noun in things}
+
+    def is_held(name: str) -> bool:
+        return named[name].key not in holders and not any(
+            f" {word} {name}" in text for word in _HOLDS
+        )
+
+    return sorted(named, key=is_held)
+
+
+def _is_same(one: str, other: str) -> bool:
+    """ "A circle" may be "a red circle", which is not "a blue circle"."""
+    fewer, more = sorted((_singular_words(own) - SMALL_WORDS for own in (one, other)), key=len)
+    return head(one) == head(other) and fewer <= more
 
 
 def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Concepts:
-    """What is typed comes first, if it is in the prompt. A model fills in the rest, or else a rule."""
-    stale = strangers(prompt, typed)
-    given = {} if stale else dict(zip(ORDINALS, typed, strict=False))
-    found = Concepts(prompt, tuple(map(Concept, given.values())))
-    if len(given) < 2 and as_judge(mllm).grade != "small":
-        with suppress(UnreadableError):
-            request = "concepts", prompt, *given.values()
-            found = tried_once(mllm, request, lambda: find_concepts(prompt, given, mllm, job))
-    checklist = best_checklist(mllm, prompt, job)  # Written now, while the judge is on the card.
-    if len(found.ordered) < 2:
-        named = tuple(map(Concept, given.values()))
-        others = [own for own in _by_rule(checklist) if _owner(own.name, named) is None]
-        found = Concepts(prompt, (*named, *others)[: len(ORDINALS)] or (Concept(prompt),))
+    """What is typed comes first, if it is in the prompt, and then the scene's other things."""
+    checklist, stale = best_checklist(mllm, prompt, job), strangers(prompt, typed)
+    given = [] if stale else list(dict.fromkeys(typed))
+    others = [
+        own for own in _from_scene(checklist) if not any(_is_same(own, name) for name in given)
+    ]
     warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
-    if unwatched := _unwatched(checklist, found.ordered):
-        warnings.append(f"Not looked for: {', '.join(unwatched)}. Fix Image checks those too.")
-    # Whether it needs stages is for a look at the plain picture to say, and not for a guess.
-    return in_setting(replace(found, staged=True, warning=" ".join(warnings)))
+    warning = " ".join(filter(None, [*warnings, checklist.warning]))
+    ordered = tuple(map(Concept, [*given, *others]))
+    return Concepts(prompt, ordered, setting=checklist.style, warning=warning)
+
+
+def stand_in_for(concepts: Concepts, mllm: MLLM, job: Job) -> str:
+    if not writes_well(mllm):
+        return ""
+    given = dict(zip(ORDINALS, concepts.names[:2], strict=False))
+    request = "concepts", concepts.prompt, *given.values()
+    try:
+        return tried_once(
+            mllm, request, lambda: find_concepts(concepts.prompt, given, mllm, job)
+        ).stand_in
+    except UnreadableError:
+        return ""
 
 
 def _owner(name: str, concepts: Sequence[Concept]) -> int | None:
-    """A dog is "a dog" before it is "a dog house"."""
-    places = [
-        place for place, own in enumerate(concepts) if head(name) in _singular_words(own.name)
+    """A dog is "a dog" before it is "a dog house", and a blue circle is not "a red circle"."""
+    same = [place for place, own in enumerate(concepts) if _is_same(name, own.name)]
+    near = [
+        place
+        for place, own in enumerate(concepts)
+        if head(name) in _singular_words(own.name) and head(name) != head(own.name)
     ]
-    named = [place for place in places if head(concepts[place].name) == head(name)]
-    return next(iter(named or places), None)
-
-
-def _unwatched(checklist: Checklist, concepts: Sequence[Concept]) -> list[str]:
-    """The prompt's other things, of which a verdict says nothing."""
-    claims = (check.claim for check in checklist.checks if check.weight == "must")
-    things = (claim.subject for claim in claims if claim.kind in ("present", "count"))
-    return list(
-        dict.fromkeys(own.text for own in things if own and _owner(own.text, concepts) is None)
+    closest = sorted(
+        same, key=lambda place: len(_singular_words(concepts[place].name) ^ _singular_words(name))
     )
+    return next(iter(closest or near), None)
 
 
 def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[Check, int | None]]:
     """Each check with the concept that it counts for. A relation counts for the later of its two."""
     owned: list[tuple[Check, int | None]] = []
     for check in checklist.checks:
-        owners = [_owner(noun.text, concepts.ordered) for noun in check.claim.nouns]
-        known = [owner for owner in owners if owner is not None]
-        counts = check.weight == "must" and known and len(known) == len(owners)
+        names = [_named(noun, checklist.checks) for noun in check.claim.nouns if not noun.owner]
+        known = [owner for name in names if (owner := _owner(name, concepts.ordered)) is not None]
+        is_wanted = check.weight == "must" and check.claim.kind != "absent"
+        counts = is_wanted and known and len(known) == len(check.claim.nouns)
         owned.append((check, max(known) if counts else None))
-    seen = {owner for check, owner in owned if check.claim.kind in ("present", "count")}
+    seen = {owner for check, owner in owned if check.claim.kind in _ABSENCES}
     for place, name in enumerate(concepts.names):
         if place not in seen:
-            owned.append((Check(f"Does the image show {name.rstrip('.')}?"), place))
+            question = f"Does the image show {name.rstrip('.')}?"
+            owned.append((Check(question, claim=Claim("present")), place))
     if concepts.intruder:
         bare = concepts.intruder.removeprefix("a ").removeprefix("an ").removeprefix("the ")
         owned.append((Check(f"Is there no {bare}?"), 0))
     return owned
+
+
+def _fault(finding: Finding, checks: Sequence[Check], is_absence: bool) -> Fault:
+    claim, words = finding.check.claim, f"it should have {finding.check.requirement}"
+    if claim.subject and finding.count is not None:
+        words = f"{finding.count} of {claim.count} {described(claim.subject, checks).counted(claim.count)}"
+    return Fault(
+        finding.check.question, words if finding.verdict != "not asked" else "", is_absence
+    )
 
 
 @dataclass(frozen=True)
@@ -126,6 +171,8 @@ class InspectingScorer:
     inspector: Inspector
     threshold: float = AskingScorer.threshold
     tolerance: float = AskingScorer.tolerance
+    # Only whether it is there and as described, which is what staging can mend.
+    by_presence: bool = False
     gives_probabilities = True
 
     def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
@@ -133,18 +180,26 @@ class InspectingScorer:
 
     def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
         """Scores by image and concept."""
+        return self.look_at(images, concepts, job).measured[..., 0]
+
+    def look_at(self, images: Tensor, concepts: Concepts, job: Job) -> Look:
         mllm = self.inspector.mllm
         owned = _checks_by_concept(best_checklist(mllm, concepts.prompt, job), concepts)
         checks = [check for check, _ in owned]
 
-        def score(image: Image.Image, job: Job) -> list[float]:
-            scores = [1.0] * len(concepts.ordered)
+        def seen(image: Image.Image, job: Job) -> tuple[list[float], tuple[Fault, ...]]:
+            scores, faults = [1.0] * len(concepts.ordered), []
             findings = self.inspector.inspect(image, checks, job).findings
-            for (_, owner), finding in zip(owned, findings, strict=True):
-                if owner is not None and finding.verdict != "not asked":
+            for (check, owner), finding in zip(owned, findings, strict=True):
+                is_absence = owner is not None and check.claim.kind in _ABSENCES
+                counts = is_absence or not (self.by_presence or finding.verdict == "not asked")
+                if owner is not None and counts:
                     chance = _UNSURE if finding.verdict == "unsure" else finding.chance
                     scores[owner] = min(scores[owner], chance)
-            return scores
+                if finding.verdict in ("failed", "not asked"):
+                    faults.append(_fault(finding, checks, is_absence))
+            return scores, tuple(faults)
 
-        purpose = repr((owned, self.inspector.locator))
-        return torch.tensor(for_each_image(mllm, to_pil(images), purpose, score, job))
+        purpose = repr((owned, self.by_presence, self.inspector.locator))
+        scores, faults = zip(*for_each_image(mllm, to_pil(images), purpose, seen, job), strict=True)
+        return Look(torch.tensor(scores)[..., None], faults)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from torch import Tensor
 
@@ -9,13 +10,16 @@ from ..common.job import Job
 from ..editors.cropping import Finisher
 from ..editors.editor import (
     Editor,
+    Opening,
     can_draw,
+    can_open,
     can_paint,
     draw_image,
     edit_images,
     foresee,
     keeps_drafts,
 )
+from ..moce.guider import switching_at
 from ..planners.loop import foresight, results
 from ..planners.loop.kept import PictureStore
 from ..planners.loop.run import draft_of, source_of, step_key
@@ -52,7 +56,14 @@ class Models:
     def tools(self, aims: bool, may_mirror: bool) -> Tools:
         takes_drafts = self.painter is not None
         paints = takes_drafts and not keeps_drafts(self.painter)
-        return Tools(self.editor is not None, takes_drafts, paints, aims, may_mirror)
+        return Tools(
+            self.editor is not None,
+            takes_drafts,
+            paints,
+            aims,
+            may_mirror,
+            stages=aims and can_open(self.drawer),
+        )
 
     def carry_out(self, run: Run, job: Job) -> Tensor:
         action = run.pending
@@ -63,7 +74,9 @@ class Models:
         source = source_of(run)
         if action.kind == "regenerate":
             _, height, width, _ = source.shape
-            return draw_image(self.drawer, action.prompt, action.seed, height, width, job)
+            stage = action.stage
+            opening = Opening(stage.prompt, partial(switching_at, stage.share)) if stage else None
+            return draw_image(self.drawer, action.prompt, action.seed, height, width, job, opening)
         assert self.editor
         given = source, action.instruction, action.seed, self.editor.settings
         edited, _ = edit_images(self.editor, *given, job, keeps_unchanged=True)

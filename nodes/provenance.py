@@ -72,9 +72,8 @@ def _tensors(held: Any) -> Iterator[Tensor]:
 def _is_among(file: str, applied: list[Tensor]) -> bool:
     try:
         with safe_open(folder_paths.get_full_path("loras", file), "pt") as opened:
-            names = sorted(
-                name for name in opened.keys() if len(opened.get_slice(name).get_shape()) > 1
-            )
+            every = sorted(opened.keys())
+            names = [name for name in every if len(opened.get_slice(name).get_shape()) > 1]
             samples = [opened.get_tensor(name) for name in names[:: len(names) // 4 + 1]]
     except (SafetensorError, OSError):
         return False

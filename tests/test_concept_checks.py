@@ -23,15 +23,47 @@ def test_a_typed_concept_is_found_by_whole_words(prompt, name, is_there):
     assert strangers(prompt, [name]) == ([] if is_there else [name])
 
 
-def test_things_beyond_the_three_concepts_are_named():
-    found = concepts_for("a cat, a sofa, a lamp and a parrot", [], SMALL, Job())
-    assert found.warning.startswith("Not looked for: parrot.")
+@pytest.mark.parametrize(
+    ("prompt", "names"),
+    [
+        ("a cat, a sofa, a lamp and a parrot", ["a cat", "a sofa", "a lamp", "a parrot"]),
+        ("a red circle and a blue circle", ["a red circle", "a blue circle"]),
+        ("two red circles and a blue square", ["two red circles", "a blue square"]),
+        ("a red circle and no star", ["a red circle"]),
+        ("a red dot inside a triangle", ["a triangle", "a red dot"]),
+    ],
+)
+def test_the_concepts_are_the_scenes_things(prompt, names):
+    assert concepts_for(prompt, [], SMALL, Job()).names == names
+
+
+@pytest.mark.parametrize(
+    ("prompt", "thing", "first"),
+    [
+        (
+            "2girls, 1girl red hair, riding a tortoise, anime screencap",
+            "a tortoise",
+            "a tortoise, anime screencap",
+        ),
+        (
+            '{"subject": "soup in a flower vase", "style": "watercolor", "negative_prompt": "bowl"}',
+            "a flower vase",
+            "a flower vase, watercolor",
+        ),
+    ],
+)
+def test_the_first_stage_is_that_thing_and_the_style(prompt, thing, first):
+    assert concepts_for(prompt, [thing], SMALL, Job()).first_prompt == first
 
 
 def scores(prompt, names, verdicts):
     def inspect(image, checks, job):
         told = [verdicts.get(check.question, ("met", 0.9)) for check in checks]
-        return SimpleNamespace(findings=[SimpleNamespace(verdict=v, chance=c) for v, c in told])
+        pairs = zip(checks, told, strict=True)
+        found = [
+            SimpleNamespace(check=own, verdict=v, chance=c, count=None) for own, (v, c) in pairs
+        ]
+        return SimpleNamespace(findings=found)
 
     scorer = InspectingScorer(SimpleNamespace(mllm=SMALL, locator=None, inspect=inspect))
     concepts = Concepts(prompt, tuple(map(Concept, names)))

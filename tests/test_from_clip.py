@@ -7,9 +7,10 @@ from comfy import sd, sd1_clip
 from PIL import Image
 
 from grape_moce.common.job import Job
-from grape_moce.common.mllm import Message, Sampling
+from grape_moce.common.mllm import Message, Question, Sampling
 from grape_moce.common.pictures import to_tensor
 from grape_moce.planners.mllms.from_clip import ClipMLLM
+from grape_moce.planners.mllms.host_logits import ChangedHostError, token_rows
 
 can_generate = pytest.mark.skipif(not hasattr(sd.CLIP, "generate"), reason="no Generate Text node")
 
@@ -49,6 +50,48 @@ def test_it_makes_the_same_calls_as_generate_text(temperature):
     TextGenerate.execute(stock, "What is it?", 64, mode, image=to_tensor(image))
     assert len(ours.mock_calls) == 3
     assert plain(ours.mock_calls) == plain(stock.mock_calls)
+
+
+def qwen():
+    from comfy.text_encoders.qwen3vl import tokenizer
+
+    clip = clip_with(tokenizer()())
+    clip.cond_stage_model.clip_name = "qwen3vl_4b"
+    return clip, tokenizer()()
+
+
+@can_generate
+def test_qwen_instruct_gets_no_think_block_and_writes_as_its_makers_advise():
+    clip, tokenizer = qwen()
+    ClipMLLM(clip, Sampling(0.0, 64, 5)).reply([Message("user", "Hello")], Job())
+    (tokens,), settings = clip.generate.call_args
+    text = getattr(tokenizer, tokenizer.clip).tokenizer.decode(
+        [own for own, _ in token_rows(tokens)[0]]
+    )
+    assert text.endswith("assistant\n")
+    assert (
+        settings.items() >= {"do_sample": True, "temperature": 0.7, "top_k": 20, "seed": 5}.items()
+    )
+
+
+@can_generate
+def test_the_hosts_queues_are_cleaned_after_every_reply(monkeypatch):
+    monkeypatch.setattr("comfy.model_prefetch.cleanup_prefetch_queues", clean_up := Mock())
+    mllm = ClipMLLM(qwen()[0], Sampling())
+    for _ in range(2):
+        mllm.reply([Message("user", "Hello")], Job())
+    assert clean_up.call_count == 2
+
+
+@can_generate
+def test_probabilities_that_fail_their_check_are_given_up_for_words():
+    (clip, _), said = qwen(), []
+    clip.decode.return_value = "1. yes"
+    mllm = ClipMLLM(clip, Sampling())
+    vars(mllm)["_logits"] = Mock(answer=Mock(side_effect=ChangedHostError("they differ")))
+    answers = mllm.answer(Image.new("RGB", (32, 32)), [Question("Is it?")], Job(say=said.append))
+    assert answers == [{"yes": 1.0}]
+    assert "(they differ). The judge answers in words." in said[0]
 
 
 @can_generate

@@ -19,7 +19,7 @@ def run(search, scores, space=SPACE):
     while isinstance(move := search(space, probes), Move):
         probes.append(Probe(move.switch, move.sketch, tuple(scores(move))))
         assert len(probes) <= 30
-    return probes, space.best(p for p in probes if not p.sketch), move.reason
+    return probes, space.result([p for p in probes if not p.sketch]), move.reason
 
 
 def window(low, high):
@@ -49,9 +49,9 @@ def test_a_window_of_three_steps_is_found(low, width, name):
     assert low <= run(SEARCHES[name], window(low, low + width))[1].switch[0] <= low + width
 
 
-def test_fast_finds_out_an_easy_prompt_with_one_sketch():
+def test_fast_spends_nothing_on_an_easy_prompt():
     probes, winner, _ = run(fast, window(0, 40))
-    assert (len(probes), winner.switch) == (2, (0,))
+    assert (len(probes), winner.switch) == (1, (0,))
 
 
 @pytest.mark.parametrize(("are_probabilities", "step"), [(False, 12), (True, 0)])
@@ -75,6 +75,29 @@ def test_fast_looks_into_the_gaps_when_scores_are_not_monotonic():
             0.8,
         ),
     )[1].scores == (0.9, 0.8)
+
+
+@given(st.integers(), st.sampled_from([4, 8, 40]), st.integers(1, 2))
+def test_fast_gives_up_nothing_that_the_finished_plain_picture_has(seed, steps, switches):
+    rng, space = Random(seed), Space(steps, 1, steps // 2, 0.5, 0.01, switches, True)
+    (plain, *_), winner, _ = run(fast, lambda _: [rng.random() for _ in range(3)], space)
+    assert (plain.is_plain, plain.sketch) == (True, False)
+    had, has = ({n for n, own in enumerate(probe.scores) if own > 0.5} for probe in (plain, winner))
+    assert winner is plain or had < has
+
+
+def test_a_staged_picture_that_breaks_another_check_does_not_win():
+    plain = Probe((0,), False, (0.1, 0.9), frozenset(["count"]))
+    space = Space(8, 1, 5, 0.5, 0.01, 1, True)
+    assert space.beats(Probe((2,), False, (0.9, 0.9), frozenset(["count"])), plain)
+    assert not space.beats(Probe((2,), False, (0.9, 0.9), frozenset(["no star"])), plain)
+
+
+def test_sketches_that_show_nothing_get_one_finished_guess():
+    def scores(move):
+        return (0.0, 0.0) if move.sketch else (0.9 if any(move.switch) else 0.1, 0.9)
+
+    assert run(fast, scores, Space(8, 1, 5, 0.5, 0.01))[1].switch == (3,)
 
 
 @pytest.mark.parametrize("name", SEARCHES)

@@ -1,17 +1,20 @@
 """Small random networks of today's real architectures, on the emulated card."""
 
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
+import official
 from grape_moce.harness.graph import Graph
 from grape_moce.harness.server import has_todays_models
 from grape_moce.templates import files, parts, standins
 from grape_moce.templates.catalogue import TEMPLATES
-from helpers import start_server, value, values
+from helpers import fails, start_server, value, values
+from official import OFFICIAL, SIDE, WORDS
 
 pytestmark = pytest.mark.skipif(not has_todays_models(), reason="needs ComfyUI 0.33 or newer")
-WORDS = "Add a duck"
 # The shortest schedule whose last four steps start at the noise of a denoise of 0.6.
 KLEINS_STEPS = 10
 
@@ -34,126 +37,133 @@ def scene(graph, side=128):
     )
 
 
-def klein(graph, image, size):
-    model = parts.klein(graph)
-    text = graph.add(
-        "ReferenceLatent",
-        conditioning=parts.encode(graph, model, WORDS),
-        latent=graph.add("VAEEncode", pixels=image, vae=model.vae),
-    )
-    sampled = graph.add(
-        "SamplerCustomAdvanced",
-        guider=graph.add("BasicGuider", model=model.model, conditioning=text),
-        noise=graph.add("RandomNoise", noise_seed=7),
-        sampler=graph.add("KSamplerSelect", sampler_name="euler"),
-        sigmas=graph.add("Flux2Scheduler", steps=4, width=size, height=size),
-        latent_image=graph.add("EmptyFlux2LatentImage", width=size, height=size, batch_size=1),
-    )
-    return model, sampled, {}
-
-
-def by_ksampler(graph, model, vae, image, texts, steps, cfg):
-    settings = {
-        "seed": 7,
-        "steps": steps,
-        "cfg": cfg,
-        "sampler_name": "euler",
-        "scheduler": "simple",
-    }
-    latent = graph.add("VAEEncode", pixels=image, vae=vae)
-    return graph.add("KSampler", model=model, **texts, **settings, latent_image=latent, denoise=1.0)
-
-
-def qwen(graph, image, model, shift, method, steps, cfg):
-    def text(words):
-        seeing = {"clip": model.clip, "vae": model.vae, "image1": image}
-        encoded = graph.add("TextEncodeQwenImageEditPlus", prompt=words, **seeing)
-        if not method:
-            return encoded
-        return graph.add(
-            "FluxKontextMultiReferenceLatentMethod",
-            conditioning=encoded,
-            reference_latents_method=method,
-        )
-
-    shifted = graph.add("ModelSamplingAuraFlow", model=model.model, shift=shift)
-    texts = {"positive": text(WORDS), "negative": text("")}
-    return by_ksampler(
-        graph,
-        graph.add("CFGNorm", model=shifted, strength=1.0),
-        model.vae,
-        image,
-        texts,
-        steps,
-        cfg,
-    )
-
-
-def qwen_2509(graph, image, size):
-    model = parts.qwen_edit(graph)
-    return model, qwen(graph, image, model, 3.0, None, 4, 1.0), {}
-
-
-def qwen_2511(graph, image, size):
-    other = parts.qwen_edit(graph)
-    network = graph.add(
-        "UNETLoader", unet_name="qwen_image_edit_2511_bf16.safetensors", weight_dtype="default"
-    )
-    model = parts.Model(network, other.clip, other.vae)
-    return model, qwen(graph, image, model, 3.1, "index_timestep_zero", 2, 4.0), {"steps": 2}
-
-
-def kontext(graph, image, size):
-    model = parts.Model(
-        graph.add("UNETLoader", unet_name="flux1-dev-kontext.safetensors", weight_dtype="default"),
-        graph.add(
-            "DualCLIPLoader", clip_name1="clip_l.safetensors", clip_name2=files.T5, type="flux"
-        ),
-        graph.add("VAELoader", vae_name="ae.safetensors"),
-    )
-    words, source = (
-        parts.encode(graph, model, WORDS),
-        graph.add("VAEEncode", pixels=image, vae=model.vae),
-    )
-    seeing = graph.add("ReferenceLatent", conditioning=words, latent=source)
-    texts = {
-        "positive": graph.add("FluxGuidance", conditioning=seeing, guidance=2.5),
-        "negative": graph.add("ConditioningZeroOut", conditioning=words),
-    }
-    return model, by_ksampler(graph, model.model, model.vae, image, texts, 20, 1.0), {}
-
-
 def grouped():
     (graph := Graph()).group("all")
     return graph
 
 
-@pytest.mark.parametrize("stock", [klein, qwen_2509, qwen_2511, kontext])
-def test_each_family_gives_what_the_stock_graph_does(card, stock):
+# For each architecture on this host: its text encoder, that one's type, and its VAE.
+COMPANIONS = {
+    "Flux2": ("qwen_3_4b_fp8_mixed", "flux2", "flux2-vae"),
+    "Flux": (None, None, "ae"),
+    "QwenImage": ("qwen_2.5_vl_7b_fp8_scaled", "qwen_image", "qwen_image_vae"),
+    "LongCatImage": ("qwen_2.5_vl_7b_fp8_scaled", "longcat_image", "ae"),
+    "Boogu": ("qwen3vl_8b_bf16", "boogu", "ae"),
+    "JoyImage": ("qwen3vl_8b_bf16", "joyimage", "qwen_image_vae"),
+    "MageFlow": ("qwen3vl_4b_fp8_scaled", "mage", "flux2-vae"),
+    "Omnigen2": ("qwen_2.5_vl_fp16", "omnigen2", "ae"),
+    "HiDream": (None, None, "ae"),
+    "HiDreamO1": (None, None, None),
+    "WAN21": (None, None, "qwen_image_vae"),
+    "HunyuanVideo15": (None, None, None),
+}
+HERE = [name for name, facts in OFFICIAL.items() if facts.kind in COMPANIONS]
+
+
+def unet(graph, name):
+    return graph.add("UNETLoader", unet_name=f"{name}.safetensors", weight_dtype="default")
+
+
+def with_lora(graph, network, name):
+    lora = {"lora_name": f"{name}.safetensors", "strength_model": 1.0}
+    return graph.add("LoraLoaderModelOnly", model=network, **lora)
+
+
+def loaded(graph, facts):
+    """With stand-ins for the parts that have no small file."""
+    stand_ins = graph.add("StandIns", vision=1280 if facts.kind == "WAN21" else 1152)
+    model = SimpleNamespace(clip=stand_ins[0], vision=stand_ins[1], vae=stand_ins[2])
+    if facts.kind == "HiDreamO1":
+        vars(model).update(vars(parts.checkpoint(graph, f"{facts.file}.safetensors")))
+        return model
+    model.model = unet(graph, facts.file)
+    clip, kind, vae = COMPANIONS[facts.kind]
+    if facts.lora:
+        model.model = with_lora(graph, model.model, facts.lora)
+    if clip:
+        model.clip = graph.add("CLIPLoader", clip_name=f"{clip}.safetensors", type=kind)
+    if facts.kind == "Flux":
+        both = {"clip_name1": "clip_l.safetensors", "clip_name2": files.T5}
+        model.clip = graph.add("DualCLIPLoader", **both, type="flux")
+    if vae:
+        model.vae = graph.add("VAELoader", vae_name=f"{vae}.safetensors")
+    return model
+
+
+def make_editor(graph, model, **more):
+    given = {"model": model.model, "clip": model.clip, "vae": model.vae, "resolution": SIDE}
+    return graph.add("GraPEMakeEditor", **given | more)
+
+
+@pytest.mark.parametrize("name", HERE)
+def test_each_family_gives_what_the_stock_graph_does(card, name):
+    """In three steps, for time's sake. Its own number is checked with the template's facts."""
     card.fetch("/card", {})
-    image = scene(graph := grouped())
-    model, sampled, settings = stock(graph, image, 128)
-    editor = graph.add(
-        "GraPEMakeEditor",
-        model=model.model,
-        clip=model.clip,
-        vae=model.vae,
-        resolution=128,
-        **settings,
-    )
-    ours, other = (
-        graph.add("GraPEInstructEdit", editor=editor, image=image, instruction=WORDS, seed=seed)
-        for seed in (7, 8)
-    )
-    theirs = parts.decode(graph, model, sampled)
-    got = values(
-        card,
-        graph,
-        same=graph.add("Distance", one=ours, other=theirs),
-        other=graph.add("Distance", one=other, other=theirs),
-    )
-    assert got["same"] == 0
-    assert got["other"] > 0.01
+    facts, graph, distances = replace(OFFICIAL[name], steps=3), grouped(), {}
+    model, image = loaded(graph, facts), scene(graph)
+    inverted = graph.add("ImageInvert", image=image)
+    ours, theirs = [], []
+    for more in [{}, {"references": inverted}][: 2 if facts.takes_references else 1]:
+        editor = make_editor(graph, model, steps=3, clip_vision=model.vision, **more)
+        ours.append(
+            graph.add("GraPEInstructEdit", editor=editor, image=image, instruction=WORDS, seed=7)
+        )
+        theirs.append(official.edit(graph, facts, model, [image, *more.values()], 7))
+    other = ours[1] if facts.takes_references else image
+    for label, one, two in [
+        ("plain", ours[0], theirs[0]),
+        ("last", ours[-1], theirs[-1]),
+        ("other", other, theirs[0]),
+    ]:
+        distances[label] = graph.add("Distance", one=one, other=two)
+    got = values(card, graph, **distances)
+    assert (got["plain"], got["last"]) == (0, 0)
+    assert got["other"] > 0.001
+
+
+def settings(card, graph, model, **more):
+    editor = make_editor(graph, model, **more)
+    return json.loads(value(card, graph, graph.add("SettingsOf", editor=editor)))
+
+
+@pytest.mark.parametrize("layout", ["switch", "switch and patch", "stack", "subclass"])
+@pytest.mark.parametrize("name", ["Qwen-Image-Edit 2509 + Lightning", "FLUX.2 dev + Turbo"])
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_settings_follow_the_lora_that_ran(card, name, layout, is_on):
+    fast, plain, graph = OFFICIAL[name], OFFICIAL[name.partition(" + ")[0]], grouped()
+    model = loaded(graph, plain)
+    if layout == "stack":
+        stack = json.dumps([{"on": is_on, "lora": f"{fast.lora}.safetensors"}])
+        model.model = graph.add("LoraStack", model=model.model, stack=stack)
+    else:
+        sides = {"on_false": model.model, "on_true": with_lora(graph, model.model, fast.lora)}
+        switch = graph.add("PrimitiveBoolean", value=is_on)
+        model.model = graph.add("ComfySwitchNode", switch=switch, **sides)
+    if layout == "switch and patch":
+        model.model = graph.add("CFGNorm", model=model.model, strength=1.0)
+    if layout == "subclass":
+        model.model = graph.add("Subclassed", model=model.model)
+    wanted = fast if is_on else plain
+    assert settings(card, graph, model) == [wanted.steps, wanted.cfg]
+
+
+def test_a_renamed_flux2_gets_its_own_family_or_a_plea(card):
+    graph = grouped()
+    model = loaded(graph, replace(OFFICIAL["FLUX.2 dev"], file="my_other_mix"))
+    assert settings(card, graph, model) == [20, 1.0]
+    model.model = unet(graph, "my_mix")
+    assert settings(card, graph, model, family="FLUX.2 Klein base") == [20, 5.0]
+    fails(card, graph, make_editor(graph, model), "choose the family: FLUX.2 Klein base")
+
+
+def test_the_users_sampler_and_sigmas_are_used(card):
+    facts = replace(OFFICIAL["FLUX.2 Klein"], sampler="heun", sigmas="1.0, 0.4, 0.0")
+    model, image = loaded(graph := grouped(), facts), scene(graph)
+    sigmas = graph.add("ManualSigmas", sigmas=facts.sigmas)
+    editor = make_editor(graph, model, sampler="heun", sigmas=sigmas)
+    ours = graph.add("GraPEInstructEdit", editor=editor, image=image, instruction=WORDS, seed=7)
+    theirs = official.edit(graph, facts, model, [image], 7)
+    assert value(card, graph, graph.add("Distance", one=ours, other=theirs)) == 0
 
 
 def ksampler_painting(graph, model, image, mask, is_inpainting=False):
@@ -220,9 +230,12 @@ def test_painting_gives_what_the_stock_masked_graph_does(card, stock):
     assert got["other"] > 0.01
 
 
-@pytest.mark.parametrize(("precisions", "within"), [([], 1e-3), (["fp16"], 0.03)])
+@pytest.mark.parametrize(
+    ("precisions", "within", "fixed_kv"),
+    [([], 1e-3, False), (["fp16"], 0.03, False), ([], 1e-3, True)],
+)
 def test_the_judge_answers_on_one_pass_over_the_image_as_on_a_full_pass_each(
-    card, precisions, within
+    card, precisions, within, fixed_kv
 ):
     card.fetch("/card", {"precisions": precisions})
     graph = grouped()
@@ -231,7 +244,10 @@ def test_the_judge_answers_on_one_pass_over_the_image_as_on_a_full_pass_each(
             card,
             graph,
             graph.add(
-                "BothWays", mllm=parts.judge(graph), image=scene(graph, 96 + len(precisions))
+                "BothWays",
+                mllm=parts.judge(graph),
+                image=scene(graph, 96 + len(precisions)),
+                fixed_kv=fixed_kv,
             ),
         )
     )
@@ -259,7 +275,7 @@ def small(name):
             links[node_id] = graph.add(
                 "CardJudge", **({"real": [node_id, 0]} if "clip" in inputs else {})
             )[0]
-        elif kind == "GraPELoadLocator":
+        elif kind in ("GraPELoadLocator", "GraPESam3Locator"):
             links[node_id] = reader.output("locator")
     for node in graph.nodes.values():
         if node["class_type"] != "CardJudge":

@@ -11,7 +11,7 @@ STYLE_NOUNS = words("""
     highlight reflection refraction contrast tone hue color colour palette gradient saturation
     grading atmosphere mood vibe feeling feel sense look effect finish design concept theme genre
     scene scenery setting background backdrop foreground midground distance environment video
-    footage movie animation anime cartoon manga cinema motion movement pan zoom close-up closeup
+    footage screencap screenshot movie animation anime cartoon manga cinema motion movement pan zoom close-up closeup
     macro panorama watercolor watercolour watermark signature artifact artefact noise anatomy
     proportion realism photorealism hyperrealism editorial fashion artstation deviantart pixiv
     engine octane vray cgi hdr uhd hd raw dslr wallpaper award trending score rating source solo

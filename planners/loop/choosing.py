@@ -54,7 +54,12 @@ class Chooser:
             checker.checklist.style,
             self.may_redraw,
             judge_writes=not run.words_by_rule,
-            drawn=tuple(action.prompt for action in drawn),
+            drawn=tuple(action.prompt for action in drawn if not action.stage),
+            drawings=[
+                (own.action.stage if own.action else None, run.findings(step))
+                for step, own in enumerate(run.attempts)
+                if not own.action or own.action.source is None
+            ],
         )
 
     @cached_property
@@ -142,7 +147,7 @@ class Chooser:
         if not work:
             return _without(self._informed(), self.run, proposal)
         if not proposal.fault:
-            return self._informed().then(self.run.action(work.words))
+            return self._informed().then(replace(self.run.action(work.words), stage=work.stage))
         part = _Part(proposal, work)
         if not proposal.is_checkable:
             action = self._action([part], self._drafted([work]) if work.draft else None)

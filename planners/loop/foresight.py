@@ -68,6 +68,7 @@ def likely_words(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     pending += [patch.words for patch in patches if patch.model == "editor"]
     guessed = (text for rank in zip_longest(*map(_guesses, waiting)) for text in rank if text)
     prompts = [action.prompt for action in actions if action.kind == "regenerate"]
+    prompts += [action.stage.prompt for action in actions if action.stage]
     prompts += [patch.words for patch in patches if patch.model == "painter"]
     prompts += [text for run in waiting for text in _descriptions(run)]
     return list(dict.fromkeys([*pending, *guessed])), list(dict.fromkeys(prompts))

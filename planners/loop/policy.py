@@ -121,11 +121,12 @@ def _gain_of_edit(beliefs: Beliefs, source: int, aim: Aim) -> float:
     return mended - float(left)
 
 
-def _gain_of_drawing(beliefs: Beliefs, source: int) -> float:
+def _gain_of_drawing(beliefs: Beliefs, source: int, proposal: Proposal) -> float:
     """A generator repeats its faults, and a new picture is kept only if it is better."""
     drawn = beliefs.chances[[image.parent is None for image in beliefs.images]]
     usual = np.array([drawn_right(check.claim) for check in beliefs.checks])
     right = (drawn.sum(0) + _FAITH * usual) / (len(drawn) + _FAITH)
+    right[list(proposal.favours)] = proposal.chance
     is_wrong = np.random.default_rng(0).random((_FUTURES, len(right))) > right
     worths = -(is_wrong @ [_WEIGHTS[check.weight] for check in beliefs.checks]) - _NEW_PICTURE.over(
         beliefs
@@ -135,7 +136,7 @@ def _gain_of_drawing(beliefs: Beliefs, source: int) -> float:
 
 def promise(beliefs: Beliefs, source: int, proposal: Proposal) -> float:
     if not proposal.fault:
-        return _gain_of_drawing(beliefs, source) / proposal.cost
+        return _gain_of_drawing(beliefs, source, proposal) / proposal.cost
     aim = aim_of(proposal)
     return chance_of(beliefs, aim) * _gain_of_edit(beliefs, source, aim) / proposal.cost
 

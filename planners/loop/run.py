@@ -193,7 +193,7 @@ def step_key(run: Run) -> Hashable:
     source = run.attempts[run.best if action.source is None else action.source].picture
     pictures = name_of(source), None if action.draft is None else name_of(action.draft)
     patches = tuple((own.region.key, own.model, own.words, own.strength) for own in action.patches)
-    words = action.instruction, action.prompt
+    words = action.instruction, action.prompt, action.stage
     return pictures, action.kind, words, patches, action.seed, len(run.attempts)
 
 

@@ -15,7 +15,7 @@ from ...common.stitching import Patch
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..plan import Plan
-from ..repairs.proposal import Repair, Tools
+from ..repairs.proposal import Repair, Stage, Tools
 from ..seeing.findings import Finding, Verdict
 from ..seeing.locator import Locator
 from ..seeing.marks import Mark
@@ -55,6 +55,7 @@ class Action:
     draft_thumbnail: Image.Image | None = None
     # The user asked for just this, so it is not the judge's to undo.
     is_ordered: bool = False
+    stage: Stage | None = None
 
     @property
     def target(self) -> int | None:

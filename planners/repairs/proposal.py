@@ -33,6 +33,20 @@ class Tools:
     may_mirror: bool = False
     # All of a step's patches get one description, as in the open loop.
     paints_once: bool = False
+    # A new picture can begin from other words than it ends with.
+    stages: bool = False
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The first steps of a new picture, which draw one thing alone."""
+
+    # The place of the check that it is for.
+    check: int
+    thing: str
+    prompt: str
+    # Of the steps.
+    share: float
 
 
 @dataclass(frozen=True)
@@ -75,6 +89,8 @@ class Situation:
     notes: list[str] = field(default_factory=list)
     # The prompts of the new pictures so far.
     drawn: tuple[str, ...] = ()
+    # For each picture that was drawn, the original too: its stage, and what was seen in it.
+    drawings: Sequence[tuple[Stage | None, Sequence[Finding]]] = ()
 
     @property
     def checks(self) -> list[Check]:
@@ -109,6 +125,7 @@ class Work:
     patches: tuple[Patch, ...] = ()
     # Makes the draft, by changing a copy of the picture in place.
     draft: Callable[[Tensor], None] | None = None
+    stage: Stage | None = None
 
 
 @dataclass(frozen=True)
@@ -128,6 +145,8 @@ class Proposal:
     is_checkable: bool = False
     # What does the work. One that fails at one repair is trusted less with the others.
     by: Literal["editor", "editor on a crop", "painter", "pixels"] = "editor"
+    # For a new picture: the checks that it meets with that chance, where any other has its usual one.
+    favours: tuple[int, ...] = ()
 
 
 Repair = Callable[[Situation], Iterable[Proposal]]

@@ -95,6 +95,8 @@ def _attempt(run: Run, index: int) -> dict[str, Any]:
         edit = {"instruction": action.instruction, "from_step": action.source}
         row |= edit if action.kind == "edit" else {"prompt": action.prompt}
         row |= aiming(action)
+        if stage := action.stage:
+            row |= {"repairs": ["draw it first"], "first": stage.prompt, "share": stage.share}
     if evidence := attempt.evidence:
         row["answers"] = {
             f.check.question: round(f.chance, 3) if f.is_asked else None for f in evidence.findings
@@ -133,6 +135,8 @@ def report(run: Run) -> dict[str, Any]:
 def remarks(run: Run, attempt: Attempt) -> list[str]:
     """What there is to say of an attempt, apart from its findings."""
     lines = []
+    if stage := attempt.action and attempt.action.stage:
+        lines.append(f"It drew {stage.thing} first, for {stage.share:.0%} of the steps.")
     if attempt.is_unchanged:
         lines.append("The editor changed nothing.")
     elif attempt.action and attempt.action.kind == "edit" and run.editor == "uninstructed":

@@ -6,7 +6,9 @@ import os
 import sys
 import time
 from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from random import Random
 from unittest.mock import patch
 
@@ -14,9 +16,12 @@ import execution
 import torch
 from aiohttp import web
 from comfy import hooks, model_management
+from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_execution.graph_utils import ExecutionBlocker
+from nodes import LoraLoaderModelOnly
 from server import PromptServer
 
+from . import stand_ins as stand_ins_for
 from . import tiny
 
 sys.path.append(os.environ["GRAPE_MOCE_LINKS"])
@@ -28,6 +33,8 @@ from grape_moce.demo import reader
 from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.editors.editor import Settings
+from grape_moce.nodes.auto_sampler import AutoSampling
+from grape_moce.nodes.ksampler import KSampling
 
 NODE_CLASS_MAPPINGS = {}
 SEEN = defaultdict(list)
@@ -203,8 +210,8 @@ def distance(one, other):
     return float((one.cpu().float() - other.cpu().float()).abs().max())
 
 
-@node("STRING", mllm="GRAPE_MLLM", image="IMAGE")
-def both_ways(mllm, image):
+@node("STRING", mllm="GRAPE_MLLM", image="IMAGE", fixed_kv="BOOLEAN")
+def both_ways(mllm, image, fixed_kv=False):
     """MLLM (from CLIP)'s answers, beside the host's own first token for each whole question."""
     encoder = getattr(mllm.clip.cond_stage_model, mllm.clip.cond_stage_model.clip)
     network, passes, logits = encoder.transformer, [], []
@@ -214,7 +221,11 @@ def both_ways(mllm, image):
         Question("What does it say?", "words"),
     ]
     (picture,) = to_pil(image)
-    with network.visual.register_forward_hook(lambda *_: passes.append(1)):
+    mllm.answer(picture, asked[:1], Job())  # It checks itself the first time.
+    with (
+        network.visual.register_forward_hook(lambda *_: passes.append(1)),
+        patch.object(network.model, "fixed_kv", fixed_kv),
+    ):
         ours = mllm.answer(picture, asked, Job())
     whole = []
     with patch.object(
@@ -222,7 +233,8 @@ def both_ways(mllm, image):
     ):
         for question in asked[:2]:
             text = f"{question.text.replace('<|image_pad|>', ' ')} Answer yes or no."
-            mllm.clip.generate(mllm.clip.tokenize(text, image=to_tensor(picture)), False, 1)
+            tokens = mllm.clip.tokenize(text, image=to_tensor(picture), thinking=True)
+            mllm.clip.generate(tokens, False, 1)
             chances = logits[-1][0].cpu().double().softmax(0)
             options = mllm._logits.answering.options["yes/no"]
             whole.append({word: float(chances[ids].sum()) for word, ids in options.items()})
@@ -289,3 +301,80 @@ def tiny_scorer(label):
 def tiny_latent(batch, masked=0):
     samples = torch.randn(batch, 4, 8, 8, generator=torch.Generator().manual_seed(0))
     return {"samples": samples, **({"noise_mask": torch.ones(1, 1, 8, 8).tril()} if masked else {})}
+
+
+@node("CLIP", "CLIP_VISION", "VAE", vision="INT")
+def stand_ins(vision=1280):
+    return stand_ins_for.Text(), stand_ins_for.Vision(vision), stand_ins_for.VideoAutoencoder()
+
+
+@node("STRING", editor="GRAPE_EDITOR")
+def settings_of(editor):
+    return json.dumps([editor.settings.steps, editor.settings.text_guidance])
+
+
+@node("MODEL", model="MODEL", stack="STRING")
+def lora_stack(model, stack):
+    """As other packs' loaders do it: the files are inside one JSON widget."""
+    for row in json.loads(stack):
+        if row["on"]:
+            (model,) = LoraLoaderModelOnly().load_lora_model_only(model, row["lora"], 1.0)
+    return model
+
+
+@node("MODEL", model="MODEL")
+def subclassed(model):
+    """As Nunchaku builds it."""
+    changed = model.clone()
+    changed.model = copy(model.model)
+    changed.model.__class__ = type("NunchakuQwenImage", (type(model.model),), {})
+    return changed
+
+
+@PromptServer.instance.routes.post("/host")
+async def _change_host(request):
+    """Takes names away from the pack, as a later host may. The host itself still needs them."""
+    given = await request.json()
+    (ours,) = (
+        own for name, own in list(sys.modules.items()) if name.endswith("-moce.common.borrowed")
+    )
+    ours.resolve_name = lambda path: resolve_name(path + "_gone" * (path in given["without"]))
+    return web.json_response({})
+
+
+@node("MODEL", model="MODEL")
+def one_text_only(model):
+    """As a patch that keeps what it made of the first text."""
+    patched, texts = model.clone(), []
+
+    def guard(apply, given):
+        texts.append(given["c"]["c_crossattn"])
+        if not torch.equal(texts[0], texts[-1]):
+            raise RuntimeError("the text changed")
+        return apply(given["input"], given["timestep"], **given["c"])
+
+    patched.set_model_unet_function_wrapper(guard)
+    return patched
+
+
+@node("MODEL", model="MODEL")
+def compiled(model):
+    set_torch_compile_wrapper(patched := model.clone(), backend="eager")
+    return patched
+
+
+@node(
+    "LATENT",
+    model="MODEL",
+    clip="CLIP",
+    latent_image="LATENT",
+    positive="CONDITIONING",
+    negative="CONDITIONING",
+    settings="STRING",
+    first="STRING",
+)
+def auto_stage(model, clip, latent_image, positive, negative, settings, first):
+    """Auto Sampler's own staged picture, with a switch at step 3."""
+    given = KSampling(model, latent_image=latent_image, sigmas=None, **json.loads(settings))
+    sampling = AutoSampling(given, clip, None, None, "a cup", "", positive, negative)
+    return given.latent(sampling.sampler([first]).draw([(3,)]))
