@@ -38,6 +38,12 @@ def named_by_us(file: Path) -> bool:
     return True
 
 
+def stamp_of(file: Path) -> str:
+    """Changes whenever the file is written to, even by a tool that puts its date back."""
+    status = file.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def _may_write(file: Path, is_ours: Signature) -> bool:
     return not file.exists() or (file.is_file() and (not file.stat().st_size or is_ours(file)))
 

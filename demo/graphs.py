@@ -64,26 +64,39 @@ def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
 def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
     """Fix Image, with the exact reader as both witnesses."""
     graph = Graph()
-    graph.group("Draw")
+    graph.group("Prompt")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    graph.group("Draw")
     generator = graph.add("MiniatureLoader", model="generator")
-    image = draw(graph, generator, prompt, seed, count)
-    graph.group("Judge, editor and painter")
-    reader = graph.add("MiniatureReader")
-    parts = {"mllm": reader, "locator": reader.output("locator"), "editor": editor(graph)}
-    parts["painter"] = painter(graph, generator)
-    graph.group("Fix")
-    fixed = graph.add(
-        "GraPEFixImage",
-        image=image,
-        prompt=prompt,
-        seed=seed,
-        **parts,
-        may_redraw=True,
-        repairs="aimed",
+    with graph.subgraph("Draw with the miniature", ["seed"]):
+        image = draw(graph, generator, prompt, seed, count)
+    return _fixing(graph, image, prompt, generator, seed, may_redraw=True)
+
+
+def fix_my_picture(text: str = SCENE, file: str = "example.png") -> Graph:
+    graph = Graph()
+    graph.group("Prompt")
+    prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    graph.group("Load")
+    image, generator = (
+        graph.add("LoadImage", image=file),
+        graph.add("MiniatureLoader", model="generator"),
     )
-    graph.group("Result")
+    return _fixing(graph, image, prompt, generator, 0, may_redraw=False)
+
+
+def _fixing(
+    graph: Graph, image: Node, prompt: Node, generator: Node, seed: int, may_redraw: bool
+) -> Graph:
+    with graph.subgraph("Judge, editor and painter"):
+        reader = graph.add("MiniatureReader")
+        parts = {"mllm": reader, "locator": reader.output("locator"), "editor": editor(graph)}
+        parts["painter"] = painter(graph, generator)
     graph.add("PreviewImage", "before", images=image)
+    graph.group("Fix")
+    settings = {"seed": seed, "may_redraw": may_redraw, "repairs": "aimed"}
+    fixed = graph.add("GraPEFixImage", image=image, prompt=prompt, **parts, **settings)
+    graph.group("Result")
     graph.add("SaveImage", "after", images=fixed, filename_prefix="grape")
     return graph
 
@@ -197,6 +210,7 @@ def rescue(text: str = BLIND_SPOT, seed: int = 0, steps: int = 8, count: int = 1
     graph = Graph()
     graph.group("Models")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    graph.column()
     generator, judge = graph.add("MiniatureLoader", model="generator"), graph.add("MiniatureReader")
     clip, vae = generator.output("CLIP"), generator.output("VAE")
     latent = graph.add("EmptyLatentImage", width=SIZE, height=SIZE, batch_size=count)
@@ -209,8 +223,9 @@ def rescue(text: str = BLIND_SPOT, seed: int = 0, steps: int = 8, count: int = 1
     image = graph.add("VAEDecode", samples=sampler, vae=vae)
     graph.group("Result")
     graph.add("PreviewImage", "probes", images=sampler.output("probes"))
-    graph.column()
+    graph.group("Before and after", below=True)
     graph.add("PreviewImage", "before", images=plain)
+    graph.column()
     graph.add("SaveImage", "after", images=image, filename_prefix="moce")
     return graph
 

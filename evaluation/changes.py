@@ -9,12 +9,12 @@ from typing import Literal
 from ..planners.checks.kinds import parse
 from . import summary
 from .client import Json
-from .intervals import Estimate, estimate, gain
+from .intervals import Estimate, estimate, gain, is_lopsided
 from .store import prompt_of
 
 # In the order in which a report lists them.
-Change = Literal["worse", "same", "better", "unmeasured"]
-CHANGES: tuple[Change, ...] = ("worse", "same", "better", "unmeasured")
+Change = Literal["worse", "changed", "same", "better", "unmeasured"]
+CHANGES: tuple[Change, ...] = ("worse", "changed", "same", "better", "unmeasured")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Picture:
         if not (self.before and self.before.passes and self.after.passes):
             return "unmeasured"
         if self.after.share == self.before.share:
-            return "same"
+            return "changed" if self.broken else "same"
         return "better" if self.after.share > self.before.share else "worse"
 
     @property
@@ -139,7 +139,7 @@ def tally(each: Sequence[Picture]) -> dict[Change, tuple[int, Estimate]]:
         changes = ([own.change for own in group] for group in groups)
         return estimate([own.count(change) / len(own) for own in changes])
 
-    ways: tuple[Change, ...] = ("better", "same", "worse") if measured else ()
+    ways: tuple[Change, ...] = ("better", "same", "changed", "worse") if measured else ()
     return {change: (counts[change], share(change)) for change in ways}
 
 
@@ -206,21 +206,43 @@ class Pairing:
         )
 
     @property
-    def gain(self) -> Estimate | None:
-        """Of the second run over the first, in the share of checks passed."""
+    def _means(self) -> list[tuple[float, ...]]:
+        """For each prompt, each run's share of checks passed."""
         prompts: dict[str, list[tuple[float, float]]] = {}
         for first, second in self.judged:
             prompts.setdefault(prompt_of(first.record["key"]), []).append(
                 (first.after.share, second.after.share)
             )
-        means = [tuple(map(fmean, zip(*own, strict=True))) for own in prompts.values()]
-        return (
-            gain([first for first, _ in means], [second for _, second in means]) if means else None
-        )
+        return [tuple(map(fmean, zip(*own, strict=True))) for own in prompts.values()]
+
+    @property
+    def gain(self) -> Estimate | None:
+        """Of the second run over the first."""
+        means = self._means
+        return gain([own for own, _ in means], [own for _, own in means]) if means else None
 
     @property
     def asked_otherwise(self) -> int:
         return len([1 for a, b in self.judged if a.after.passes.keys() != b.after.passes.keys()])
+
+    @property
+    def asked_regardless(self) -> bool:
+        """Whether several prompts were all scored on the same questions."""
+        prompts = {first.record["prompt"] for first, _ in self.judged}
+        questions = (
+            {tuple(own.after.passes) for own in run} for run in zip(*self.judged, strict=True)
+        )
+        return len(prompts) > 1 and any(len(own) == 1 for own in questions)
+
+    @property
+    def winner(self) -> Literal["first", "second"] | None:
+        """It takes fair questions, an interval clear of zero, and enough prompts on one side."""
+        if not (gain := self.gain) or self.asked_otherwise or self.asked_regardless:
+            return None
+        ups, downs = [b for a, b in self._means if b > a], [b for a, b in self._means if b < a]
+        if gain.low <= 0 <= gain.high or not is_lopsided(len(ups), len(downs)):
+            return None
+        return "second" if gain.mean > 0 else "first"
 
 
 def difference(first: Picture, second: Picture) -> float | None:

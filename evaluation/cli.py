@@ -1,6 +1,7 @@
-"""Mends a folder of pictures, sweeps prompts through a running ComfyUI, reports on them, and mines a model's blind spots."""
+"""Checks a running ComfyUI, mends a folder of pictures, sweeps prompts through it, reports on them, and mines a model's blind spots."""
 
 import argparse
+import importlib
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -57,6 +58,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", type=Path, metavar="FOLDER", help="runs/fix-FOLDER unless given")
     add("--after", default="after", metavar="NODE", help="title or id of the result's node")
 
+    add("--dry-run", action="store_true", help="only list what it would mend, in to-mend.csv")
+
+    check = command("check", help="check a set-up, and print what a bug report needs")
+    add = _takes_a_workflow(check, "--workflow")
+    add("--run", action="store_true", help="also draw and mend a few prompts")
+    add("--output", type=Path, metavar="FOLDER", help="a new folder under runs unless given")
+
     add = _takes_a_workflow(command("run", help="send each prompt through a workflow; resumes"))
     add("--prompts", type=Path, required=True, metavar="FILE", help="text, CSV, JSON or JSON Lines")
     add("--column", default="", help="the prompt's column or field, if it has an unusual name")
@@ -105,8 +113,9 @@ def _perform(given: argparse.Namespace) -> int:
     if given.command == "install":
         print(f"Installed in {install(given.comfyui)}. Restart ComfyUI.")
         return 0
+    module = given.command if given.command in ("fix", "check") else "commands"
     try:
-        from . import commands
+        commands = importlib.import_module(f"{__package__}.{module}")
     except ModuleNotFoundError as error:
         sys.exit(f"{error}. Use ComfyUI's Python, or install grape-moce with its [cli] extra.")
     return int(getattr(commands, given.command)(given))

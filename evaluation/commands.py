@@ -1,8 +1,6 @@
-"""What `fix`, `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
+"""What `run`, `report` and `mine` do with their arguments. Each returns an exit status."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -10,37 +8,18 @@ from pathlib import Path
 from ..common.mllm import Sampling
 from ..planners.mllms.api import ApiMLLM
 from . import summary
-from .fixing import USUAL_WORKFLOW, Copies, FixingWorkflow
 from .mining import Miner
-from .originals import read_folder
 from .prompts import PromptFile, read_lines, read_prompt_file
 from .proposals import SEED_PATTERNS, Proposer
 from .report import write_report
-from .store import Journal, Store, open_store, prompt_of
+from .store import Journal, open_store
 from .sweep import MAX_TASKS, sweep
-from .worker import Task, tasks_for
+from .terminal import retire_dropped, say, servers, titled
+from .worker import tasks_for
 from .workflow import Workflow, find_node, read_workflow
 
-_USUAL_SERVER = "http://127.0.0.1:8188"
 _MAX_PATTERNS = 100
 _PICTURE_COLUMNS = {"image", "img", "picture", "photo", "file", "filename", "path"}
-
-
-def _say(text: str) -> None:
-    """A model's words must not steer the terminal, nor trip on its encoding."""
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    print(printable.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
-
-
-def _servers(given: Namespace) -> list[str]:
-    urls = (url if "://" in url else f"http://{url}" for url in given.server or [_USUAL_SERVER])
-    return list(dict.fromkeys(url.rstrip("/") for url in urls))
-
-
-def _node(graph: dict[str, object], name: str, flag: str) -> str:
-    if node_id := find_node(graph, name):
-        return node_id
-    raise ValueError(f"No node is titled {name}. Give one that title, or name another with {flag}.")
 
 
 def _mention_ignored(file: PromptFile, name: str, workflow: Workflow) -> None:
@@ -51,23 +30,16 @@ def _mention_ignored(file: PromptFile, name: str, workflow: Workflow) -> None:
             "get the one in the workflow's Load Image. Use `fix`, or remove the column."
         )
     if file.ignored:
-        _say(f"These columns of {name} are ignored: {', '.join(file.ignored)[:300]}.")
-
-
-def _retire_dropped(tasks: Iterable[Task], store: Store, where: str) -> None:
-    numbers = {prompt_of(task.key): task.number for task in tasks}
-    store.set_current(numbers)
-    if dropped := set(map(prompt_of, store.outcomes())) - set(numbers):
-        _say(f"{len(dropped)} earlier {where}. Reports leave them out.")
+        say(f"These columns of {name} are ignored: {', '.join(file.ignored)[:300]}.")
 
 
 def run(given: Namespace) -> int:
     graph, file = read_workflow(given.workflow), read_prompt_file(given.prompts, given.column)
-    before = _node(graph, given.before, "--before") if given.before else find_node(graph, "before")
+    before = titled(graph, given.before, "--before") if given.before else find_node(graph, "before")
     stages = {"before": before} if before else {}
-    stages["after"] = _node(graph, given.after, "--after")
+    stages["after"] = titled(graph, given.after, "--after")
     workflow = Workflow(
-        graph, _node(graph, given.prompt_node, "--prompt-node"), stages, given.steps
+        graph, titled(graph, given.prompt_node, "--prompt-node"), stages, given.steps
     )
     _mention_ignored(file, given.prompts.name, workflow)
     prompts = file.prompts[: given.limit]
@@ -76,52 +48,20 @@ def run(given: Namespace) -> int:
     if given.seeds > 1 and not workflow.has_seed:
         raise ValueError("--seeds needs a workflow with a typed seed or noise_seed.")
     if not workflow.has_judge:
-        _say("The workflow has no Score Image node, so this collects images only.")
+        say("The workflow has no Score Image node, so this collects images only.")
     if workflow.has_fixed_checklist and not all(prompt.questions for prompt in prompts):
-        _say(
+        say(
             "Warning: Score Image's checklist is not made from the prompt node, so every prompt is "
             "scored on the same questions. Wire the prompt to the Checklist node's text."
         )
     tasks = list(tasks_for(prompts, given.seeds))
     folder = given.output or Path("runs", f"{given.workflow.stem}-{given.prompts.stem}")
     with open_store(folder, asdict(workflow)) as store:
-        _retire_dropped(
-            tasks_for(file.prompts, seeds=1), store, "prompts are no longer in the file"
-        )
-        failed = sweep(workflow, tasks, _servers(given), store)
-    _say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
-    _say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
+        retire_dropped(tasks_for(file.prompts, seeds=1), store, "prompts are no longer in the file")
+        failed = sweep(workflow, tasks, servers(given), store)
+    say(f"{len(tasks) - failed} of {len(tasks)} results are in {folder}.")
+    say("Run this again to retry the rest." if failed else f"Next: grape-moce report {folder}")
     return 1 if failed else 0
-
-
-def fix(given: Namespace) -> int:
-    graph = read_workflow(given.workflow or USUAL_WORKFLOW)
-    prompt, after = (
-        _node(graph, given.prompt_node, "--prompt-node"),
-        _node(graph, given.after, "--after"),
-    )
-    (loader,) = FixingWorkflow(graph, prompt, {"after": after}).loaders
-    workflow = FixingWorkflow(graph, prompt, {"before": loader, "after": after}, scores_steps=False)
-    output = given.output or Path("runs", f"fix-{given.folder.resolve().name}")
-    folder = read_folder(given.folder, output, given.prompts)
-    for name, cause in folder.skipped.items():
-        _say(f"Skipped {name}: {cause}.")
-    for name in folder.missing:
-        _say(f"The table names {name}, which is not in the folder.")
-    if not folder.tasks:
-        raise ValueError("No picture has a prompt and can be read.")
-    with open_store(output, asdict(workflow)) as store:
-        _retire_dropped(folder.tasks, store, "pictures or prompts have changed, or are gone")
-        store.set_skipped(folder.skipped)
-        copies = Copies(store, {task.key: task for task in folder.tasks})
-        failed = sweep(workflow, folder.tasks, _servers(given), store, copies.write)
-        copies.restore()
-        write_report([output], output / "report.html")
-    done, total = len(folder.tasks) - failed, len(folder.tasks) + len(folder.skipped)
-    _say(f"{done} of {total} pictures are in {output / 'fixed'}. Open {output / 'report.html'}.")
-    if failed:
-        _say("Run this again to retry those that failed.")
-    return 0 if done == total else 1
 
 
 def report(given: Namespace) -> int:
@@ -130,17 +70,20 @@ def report(given: Namespace) -> int:
     for run in write_report(given.runs, given.output):
         if run.tally:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
-            _say(f"{run.name}, pictures: {', '.join(counts)}")
+            say(f"{run.name}, pictures: {', '.join(counts)}")
         for measure, row in summary.scores(run.results).items():
-            _say(f"{run.name}, {measure}: " + ", ".join(f"{k} {v:.3f}" for k, v in row.items()))
-    _say(f"Wrote {given.output} and {given.output.with_suffix('.csv')}.")
+            say(f"{run.name}, {measure}: " + ", ".join(f"{k} {v:.3f}" for k, v in row.items()))
+    say(f"Wrote {given.output} and {given.output.with_suffix('.csv')}.")
     return 0
 
 
 def mine(given: Namespace) -> int:
     graph = read_workflow(given.workflow)
     plain = given.image or ("before" if find_node(graph, "before") else "after")
-    prompt, image = _node(graph, given.prompt_node, "--prompt-node"), _node(graph, plain, "--image")
+    prompt, image = (
+        titled(graph, given.prompt_node, "--prompt-node"),
+        titled(graph, plain, "--image"),
+    )
     workflow = Workflow(graph, prompt, {"after": image}, bare=True)
     if not (workflow.has_judge and workflow.has_seed):
         raise ValueError("Mining needs a workflow with a Score Image node and a typed seed.")
@@ -153,12 +96,12 @@ def mine(given: Namespace) -> int:
     with open_store(given.output, asdict(workflow)) as store:
         proposer = Proposer(llm, Journal(store.folder / "proposals.jsonl", ("about", "answer")))
         miner = Miner(
-            proposer, partial(sweep, workflow, urls=_servers(given), store=store), store, _say
+            proposer, partial(sweep, workflow, urls=servers(given), store=store), store, say
         )
         try:
             miner.mine(patterns, given.rounds, given.pairs)
         finally:
             kept = miner.write(given.level) if miner.ratings else 0
-    _say(f"{kept} of {len(miner.ratings)} pairs are in {given.output / 'prompts.jsonl'}.")
-    _say("All are in ratings.csv. To overrule one, put it in overrules.csv and run this again.")
+    say(f"{kept} of {len(miner.ratings)} pairs are in {given.output / 'prompts.jsonl'}.")
+    say("All are in ratings.csv. To overrule one, put it in overrules.csv and run this again.")
     return 1 if miner.unrated else 0

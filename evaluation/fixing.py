@@ -1,17 +1,10 @@
-"""Mends a folder of pictures: the workflow for it, and the copies that the user keeps."""
+"""The workflow that mends a folder of pictures, and the one that only inspects it."""
 
-import io
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image
-
-from ..common.files import write_picture
 from .client import Json
-from .store import Store
-from .worker import Original, Task
-from .workflow import Workflow
+from .prompts import Prompt
+from .workflow import Workflow, fix_nodes, only_tapped
 
 USUAL_WORKFLOW = Path(__file__).parents[1] / "workflows" / "api" / "grape_fix_my_picture.json"
 
@@ -31,34 +24,29 @@ class FixingWorkflow(Workflow):
     def has_judge(self) -> bool:
         return self.has_score_node
 
+    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+        """The copies are the results, so none goes to ComfyUI's output folder."""
+        return only_tapped(super().fitted(prompt, seed_offset))
 
-@dataclass(frozen=True)
-class Copies:
-    """The mended pictures, under their originals' names."""
 
-    store: Store
-    # By key.
-    tasks: Mapping[str, Task]
+class InspectingWorkflow(FixingWorkflow):
+    """Fix Image asks first, and so spends no picture."""
 
-    def _file(self, original: Original) -> Path:
-        # cat.jpg and cat.png may both be there.
-        name = original.name if original.name.lower().endswith(".png") else f"{original.name}.png"
-        return self.store.folder / "fixed" / name
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not fix_nodes(self.graph):
+            raise ValueError("A dry run needs a workflow with a Fix Image node.")
 
-    def write(self, record: Json, pictures: Mapping[str, bytes]) -> None:
-        task = self.tasks[record["key"]]
-        if "after" not in record or not task.original:
-            return
-        with Image.open(task.original.file) as original:
-            profile = original.info.get("icc_profile") if original.mode.startswith("RGB") else None
-        with Image.open(io.BytesIO(pictures[record["after"]["files"][0]])) as mended:
-            mended.info["icc_profile"] = profile
-            write_picture(self._file(task.original), mended, {"parameters": task.prompt.text})
+    @property
+    def has_judge(self) -> bool:
+        return False
 
-    def restore(self) -> None:
-        """Those that were deleted since."""
-        for record in self.store.results():
-            original = self.tasks[record["key"]].original
-            if original and "after" in record and not self._file(original).exists():
-                name = record["after"]["files"][0]
-                self.write(record, {name: self.store.picture(name).read_bytes()})
+    @property
+    def collected(self) -> list[str]:
+        return []
+
+    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+        graph = super().fitted(prompt, seed_offset)
+        for node_id in fix_nodes(graph):
+            graph[node_id]["inputs"] |= {"ask_first": True, "choices": ""}
+        return graph

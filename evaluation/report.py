@@ -22,6 +22,7 @@ from .client import Json
 from .intervals import Estimate
 from .store import Store
 from .tables import table_signature, write_table
+from .workflow import typed_seeds
 
 # Of each list. The page says so where it cuts one.
 MAX_SHOWN = 1000
@@ -41,6 +42,8 @@ _HEADER = [
         "better",
         "same",
         "worse",
+        "changed",
+        "copy",
     ),
 ]
 
@@ -90,6 +93,15 @@ class Sweep:
     @cached_property
     def skipped(self) -> dict[str, str]:
         return self.store.skipped()
+
+    @cached_property
+    def copies(self) -> dict[str, str]:
+        """By key, the file in fixed/."""
+        return {entry["key"]: name for name, entry in self.store.copies().items()}
+
+    @cached_property
+    def seeds(self) -> set[int]:
+        return typed_seeds(self.store.settings["recipe"].get("graph", {}))
 
     @cached_property
     def pictures(self) -> list[Picture]:
@@ -143,7 +155,7 @@ def _measure(record: Json, stage: str, measure: str) -> float | None:
 
 def _row(run: Sweep, record: Json) -> list[Any]:
     cells = {name: record.get(name) for name in ("number", "prompt", "seed", "seconds", "error")}
-    cells |= {"run": run.name, "picture": record.get("name")}
+    cells |= {"run": run.name, "picture": record.get("name"), "copy": run.copies.get(record["key"])}
     for stage in summary.STAGES:
         cells |= {
             f"{stage}_{measure}": _measure(record, stage, measure) for measure in summary.MEASURES

@@ -62,6 +62,11 @@ def _read_object(file: Path, *fields: str) -> Json:
     )
 
 
+def is_inside(name: str) -> bool:
+    """A folder from a stranger must not have other files moved."""
+    return not Path(name).anchor and ".." not in Path(name).parts
+
+
 def prompt_of(key: str) -> str:
     """A result's key is its prompt's digest, a hyphen and its seed."""
     return key.partition("-")[0]
@@ -86,6 +91,15 @@ class Store:
     @property
     def journal(self) -> Journal:
         return Journal(self.folder / "results.jsonl", _RESULT_FIELDS)
+
+    @property
+    def ledger(self) -> Journal:
+        return Journal(self.folder / "copies.jsonl", ("file", "key", "digest"))
+
+    def copies(self) -> dict[str, Json]:
+        """By its name in fixed/, the last line on each copy that stands."""
+        latest = {entry["file"]: entry for entry in self.ledger}
+        return {name: own for name, own in latest.items() if own["key"] and is_inside(name)}
 
     def outcomes(self) -> dict[str, bool]:
         """By key, whether the last try succeeded."""
@@ -130,7 +144,7 @@ class Store:
 
 def _has_only_failures(store: Store) -> bool:
     records = list(store.journal)  # With those of prompts that have left the file.
-    return bool(records) and not any("after" in record for record in records)
+    return bool(records) and not any("after" in own or "loops" in own for own in records)
 
 
 def _begin(store: Store, recipe: Json) -> None:

@@ -1,7 +1,7 @@
 """Takes tasks through whichever servers are up, and stores each result as it arrives."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from tqdm import tqdm
@@ -60,11 +60,12 @@ def sweep(
     tasks: Sequence[Task],
     urls: Sequence[str],
     store: Store,
-    deliver: Callable[[Json, Mapping[str, bytes]], None] = lambda record, pictures: None,
+    deliver: Callable[[Json], None] = lambda record: None,
+    censor: Callable[[str], str] = str,
 ) -> int:
     """Does what the store lacks, with earlier failures last. Returns how many failed.
 
-    `deliver` gets each result before it is stored, so that a kill between the two loses neither.
+    `deliver` gets each result once it is stored, and `censor` each error before.
     """
     known, run_id = store.outcomes(), store.settings["id"]
     todo = sorted((t for t in tasks if not known.get(t.key)), key=lambda task: task.key in known)
@@ -77,10 +78,11 @@ def sweep(
     errors: list[str] = []
     with tqdm(total=len(tasks), initial=len(tasks) - len(todo), unit="run", leave=False) as bar:
         for outcome in _outcomes(workers, todo):
-            deliver(outcome.record, outcome.pictures)
-            store.add(outcome.record, outcome.pictures)
-            if error := outcome.record.get("error"):
+            if error := censor(outcome.record.get("error", "")):
+                outcome.record["error"] = error
                 bar.write(f"{_named(outcome.record)} failed: {error!r}", sys.stderr)
+            store.add(outcome.record, outcome.pictures)
+            deliver(outcome.record)
             if outcome.stranded:
                 continue
             if error:

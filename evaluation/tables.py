@@ -119,6 +119,11 @@ def table_signature(header: Sequence[str]) -> Signature:
     return starts_with(codecs.BOM_UTF8 + _line(header[:7]).rstrip())
 
 
-def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_table(
+    file: Path,
+    header: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    is_ours: Signature | None = None,
+) -> None:
     lines = chain([codecs.BOM_UTF8, _line(header)], map(_line, rows))
-    write_file(file, lines, table_signature(header))
+    write_file(file, lines, is_ours or table_signature(header))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .client import Json, PromptError, Server, UnreachableError, cut_short
+from .opening import for_the_host
 from .prompts import Prompt
 from .workflow import Workflow, tapped
 
@@ -53,11 +54,21 @@ class Outcome:
     stranded: bool = False
 
 
-def _read(original: Original) -> bytes:
+def key_of(name: str, prompt: str, content: bytes) -> str:
+    return f"{hashlib.sha256(repr((name, prompt)).encode() + content).hexdigest()[:16]}-0"
+
+
+def content_of(task: Task) -> bytes:
+    """The original's bytes, which must still be those that the task was made from."""
+    assert task.original
+    name = task.original.name
     try:
-        return original.file.read_bytes()
+        content = task.original.file.read_bytes()
     except OSError as error:
-        raise PromptError(f"{original.name} can't be read any more ({error.strerror}).") from None
+        raise PromptError(f"{name} can't be read any more ({error.strerror}).") from None
+    if key_of(name, task.prompt.text, content) != task.key:
+        raise PromptError(f"{name} has changed since this run began.")
+    return content
 
 
 def _seconds(entry: Json) -> float:
@@ -85,7 +96,7 @@ class Worker:
             graph = self.workflow.fitted(task.prompt, task.seed)
             if original := task.original:
                 name = self.server.upload(
-                    f"grape-moce-{task.key}{original.file.suffix}", _read(original)
+                    f"grape-moce-{task.key}{original.file.suffix}", for_the_host(content_of(task))
                 )
                 self.workflow.load(graph, name, original.has_alpha)
             self.server.submit(graph, own)
@@ -105,7 +116,7 @@ class Worker:
 
     def _collect(self, task: Task, record: Json) -> Outcome:
         entry, pictures = self._entry(task), dict[str, bytes]()
-        for stage in self.workflow.stages:
+        for stage in self.workflow.collected:
             files = {
                 f"{task.key}-{stage}-{index}.png": self.server.image(reference)
                 for index, reference in enumerate(tapped(entry, f"images {stage}"))

@@ -107,6 +107,19 @@ def needed_by(graph: Json, nodes: Iterable[str]) -> Json:
     return kept
 
 
+def only_tapped(graph: Json) -> Json:
+    """Without the workflow's own savers and previews."""
+    return needed_by(graph, [node_id for node_id in graph if node_id.startswith(_TAP)])
+
+
+def typed_seeds(graph: Json) -> set[int]:
+    return {graph[node_id]["inputs"][name] for node_id, name in _seed_places(graph)}
+
+
+def fix_nodes(graph: Json) -> list[str]:
+    return _of_kind(graph, _FIX)
+
+
 @dataclass(frozen=True)
 class Workflow:
     graph: Json
@@ -127,7 +140,7 @@ class Workflow:
                 f"(#{self.stages['after']}), so every prompt would give the same image. Connect "
                 "it, or name the right one with --prompt-node."
             )
-        for node_id in _of_kind(self.graph, _FIX):
+        for node_id in fix_nodes(self.graph):
             if self.graph[node_id]["inputs"].get("ask_first"):
                 raise ValueError(
                     f"Fix Image (#{node_id}) has ask_first on, or wired, so it would wait for a "
@@ -137,6 +150,11 @@ class Workflow:
     def _making_the_result(self) -> Json:
         image = self._image("after")
         return needed_by(self.graph, image[:1] if isinstance(image, list) else [])
+
+    @property
+    def collected(self) -> list[str]:
+        """The stages whose pictures are fetched."""
+        return list(self.stages)
 
     @property
     def loaders(self) -> list[str]:
@@ -201,7 +219,7 @@ class Workflow:
         graph[self.prompt_node]["inputs"][self._text_input()] = prompt.text
         for node_id, name in _seed_places(graph):
             graph[node_id]["inputs"][name] = shifted(graph[node_id]["inputs"][name], seed_offset)
-        for stage in self.stages:
+        for stage in self.collected:
             _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
         if self.has_judge:
             self._tap_scores(graph, prompt)
@@ -209,8 +227,7 @@ class Workflow:
             for number, node_id in enumerate(_of_kind(graph, *kinds)):
                 _tap_report(graph, f"{name} {number}", node_id)
         _keep_from_cache(graph)
-        taps = [node_id for node_id in graph if node_id.startswith(_TAP)]
-        return needed_by(graph, taps) if self.bare else graph
+        return only_tapped(graph) if self.bare else graph
 
     def load(self, graph: Json, picture: str, has_alpha: bool) -> None:
         """Puts an uploaded picture into a fitted graph."""

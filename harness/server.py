@@ -74,6 +74,8 @@ def serve(
     command = [sys.executable, "main.py", f"--port={port}", f"--base-directory={folder.resolve()}"]
     command += ["--disable-api-nodes", "--database-url=sqlite:///:memory:"]
     command += ["--use-pytorch-cross-attention", *flags]
+    if front_end := os.environ.get("FRONT_END"):
+        command.append(f"--front-end-root={front_end}")
     if not torch.cuda.is_available():
         command.append("--cpu")
     # The pack must load as it does for users: from its folder, and not from our search path.

@@ -5,6 +5,7 @@ from server import PromptServer
 
 from ..common.typed_keys import without_typed_keys
 from . import (
+    about,
     auto_sampler,
     concepts,
     editing,
@@ -61,4 +62,5 @@ class Extension(ComfyExtension):
         if server := getattr(PromptServer, "instance", None):
             server.add_on_prompt_handler(without_typed_keys)
             panel.add_routes(server.routes)
+            about.add_routes(server.routes)
         return NODES

@@ -12,6 +12,7 @@ from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
 from ..planners.loop import batch
+from ..planners.loop.kept import LostPictureError
 from ..planners.loop.orders import Helm
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
@@ -189,5 +190,12 @@ class FixImage(Node):
         wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
         own = signature(graph, wires), host.list_index()
         performer = Performer(models, own, host.picture_store(), job)
-        done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
-        return runs.finish(done, job.calls, runs.wants_attempts())
+
+        def mend() -> io.NodeOutput:
+            done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
+            return runs.finish(done, job.calls, runs.wants_attempts())
+
+        try:
+            return mend()
+        except LostPictureError:  # The same inputs make the same pictures again.
+            return mend()

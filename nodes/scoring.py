@@ -1,5 +1,6 @@
 """Measuring images, and picking the best."""
 
+import itertools
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
@@ -51,11 +52,13 @@ def _answer_line(question: str, chance: float, finding: Finding) -> str:
     return f"{line} (on a closer look: {finding.verdict})" if is_overruled else line
 
 
-def _score_tile(picture: Image.Image, score: dict[str, Any], seen: Inspection) -> sheets.Tile:
+def _score_tile(
+    number: int, picture: Image.Image, score: dict[str, Any], seen: Inspection
+) -> sheets.Tile:
     answers = zip(score["answers"], seen.findings, strict=True)
     lines = [_answer_line(question, chance, finding) for (question, chance), finding in answers]
     failures_first = sorted(lines, key=lambda line: line.startswith("yes"))
-    title = f"{score['passed']} of {score['asked']}, DSG {score['dsg']:.2f}"
+    title = f"{number}. {score['passed']} of {score['asked']} pass"
     has_fault = any(finding.verdict == "failed" for finding in seen.findings)
     colour = sheets.BAD if has_fault or score["passed"] < score["asked"] else sheets.GOOD
     return sheets.Tile(with_boxes(picture, seen.findings), title, "\n".join(failures_first), colour)
@@ -168,7 +171,8 @@ class ScoreImage(Node):
         each, inspections = zip(*for_each_image(mllm, pictures, purpose, judge, job), strict=True)
         pooled = _pooled(each)
         job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
-        sheet = as_image(sheets.sheet([list(map(_score_tile, pictures, each, inspections))]))
+        tiles = map(_score_tile, itertools.count(1), pictures, each, inspections)
+        sheet = as_image(sheets.sheet([list(tiles)], sheets.LARGE))
         report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
         # A FLOAT socket can't be blank, as the report is.
         figures = {"grade": 0.0} | {name: x for name, x in pooled.items() if x is not None}
@@ -272,6 +276,8 @@ class PickBest(Node):
                 f"There are {len(scores)} scores for {len(image)} images. Connect the batch that was scored."
             )
         order = sorted(range(len(image)), key=lambda index: -scores[index])[:count]
+        kept = ", ".join(f"{index + 1} (score {scores[index]:.2f})" for index in order)
+        host.current_job().say(f"Of {len(image)} pictures, it kept number {kept}.")
         missing = ExecutionBlocker(
             "Connect a latent to Pick Best in order to use its latent output."
         )

@@ -10,6 +10,7 @@
   cli ARGS                the grape-moce command
 
 COMFYUI_PATH names a ComfyUI to use in place of the test host.
+FRONT_END names the static folder of a front end to use in place of the usual one.
 GRAPE_MOCE_CACHE names the folder that holds the environment.
 """
 
@@ -38,6 +39,10 @@ TOOLS = """
     ruff deno mypy import-linter types-PyYAML types-psutil types-tqdm
     pytest pytest-timeout pytest-xdist hypothesis playwright build hatchling
 """.split()
+NEWEST_FRONT_END = "1.62.3"
+PAGE_TESTS = [
+    f"tests/test_{name}.py" for name in ("panel", "pointing", "loop_in_page", "templates")
+]
 MODULES = {
     "demo": "demo.show",
     "bench": "benchmarks",
@@ -95,6 +100,19 @@ def install_packages(host: Path) -> None:
         stamp.touch()
 
 
+def newest_front_end() -> Path:
+    folder = CACHE / f"front-end-{NEWEST_FRONT_END}"
+    if not folder.exists():
+        pip(
+            "install",
+            "--no-deps",
+            "--target",
+            folder,
+            f"comfyui-frontend-package=={NEWEST_FRONT_END}",
+        )
+    return folder / "comfyui_frontend_package" / "static"
+
+
 def link_checkout() -> Path:
     """A folder in which the checkout has its import name, whatever its own is."""
     link = ROOT / ".links" / "grape_moce"
@@ -122,7 +140,9 @@ def main(command: str = "", *arguments: str) -> None:
     if command in MODULES:
         module = f"grape_moce.{MODULES[command]}"
         return run(PYTHON, "-m", module, *arguments, cwd=Path.cwd(), **paths)
-    if arguments in ((), ("--full",)):
+    paths["NEWEST_FRONT_END"] = str(newest_front_end())
+    is_full = arguments == ("--full",)
+    if is_full or not arguments:
         settings = ROOT / "pyproject.toml"
         run(PYTHON, "-m", "ruff", "check")
         run(PYTHON, "-m", "ruff", "format", "--check")
@@ -131,9 +151,12 @@ def main(command: str = "", *arguments: str) -> None:
         run(PYTHON, "-m", "mypy", "--config-file", settings, cwd=links)
         run(PYTHON.with_name("lint-imports"), "--config", settings, cwd=links)
         # Most tests wait on one core of a server, so two at a time is nearly twice as fast.
-        arguments = ("-n", "2", "--dist", "loadfile", *(("-m", "") if arguments else ()))
+        arguments = ("-n", "2", "--dist", "loadfile", *(("-m", "") if is_full else ()))
         paths["OMP_NUM_THREADS"] = "1"
-    return run(PYTHON, "-m", "pytest", *arguments, cwd=ROOT, **paths)
+    run(PYTHON, "-m", "pytest", *arguments, cwd=ROOT, **paths)
+    if is_full:
+        paths["FRONT_END"] = paths["NEWEST_FRONT_END"]
+        run(PYTHON, "-m", "pytest", *arguments, *PAGE_TESTS, cwd=ROOT, **paths)
 
 
 if __name__ == "__main__":

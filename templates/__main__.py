@@ -101,6 +101,7 @@ def main(*names: str) -> None:
     with TemporaryDirectory() as folder:
         standins.placeholder_files(Path(folder))
         with serve(Path(folder)) as server:
+            standins.example_picture(server.folder, 0)
             for number, (name, template) in enumerate({**TEMPLATES, **DEMOS}.items()):
                 if name in names or not names:
                     print(name, flush=True)

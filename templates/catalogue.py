@@ -11,9 +11,10 @@ from .files import DOWNLOADS, PIXEDIT
 _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile on MLLM (API)."
 _LOCAL = "It needs no key. Its files need ComfyUI 0.33 or newer."
 _CHECKED = """A judge, a language model that can see, checks the picture against your prompt. What is \
-wrong gets mended, and an edit that is seen to do harm is undone. `budget` caps the pictures spent."""
-_PANEL = """The panel shows each attempt. From it you can stop, take another attempt, try more, or \
-correct a check."""
+wrong gets mended."""
+_PANEL = (
+    """The panel shows each attempt. Click a thing in its picture to remove, copy or change it."""
+)
 _LOCATOR = "The locator, which finds and outlines things, downloads on first use."
 _DEPARTURES = """Where this departs from the paper:
 - The planner is the profile's default model, not GPT-4o.
@@ -120,6 +121,11 @@ DEMOS = {
         demo.fix,
         "GraPE on miniature models\nName some shapes (circle, square, triangle, star), with "
         "their counts and colours (red, green, blue, yellow, purple, black).",
+    ),
+    "fix_miniature": Template(
+        demo.fix_my_picture,
+        "Fix a miniature picture\nLoad a picture that grape_miniature drew, and type what it should "
+        "show. `grape-moce fix` can send a folder through it.",
     ),
     "moce_miniature": Template(
         demo.rescue,

@@ -51,13 +51,19 @@ def _replacements(graph: Graph) -> Iterator[tuple[tuple[str, int], list[Any]]]:
             yield (node_id, slot), link
 
 
-def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) -> Graph:
-    """`folder` is the server's, where a picture that lacks three of the objects is put."""
-    graph, things = Graph(copy.deepcopy(template.nodes)), Random(seed).sample(THINGS, 7)
+def example_picture(folder: Path, seed: int) -> str:
+    """Puts one in the server's input folder, and gives a prompt of which it lacks three objects."""
+    things = Random(seed).sample(THINGS, 7)
     to_pil(render(scatter(Random(seed), things[3:]))[None])[0].save(folder / "input/example.png")
+    return caption(things)
+
+
+def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) -> Graph:
+    """`folder` is the server's."""
+    graph, scene = Graph(copy.deepcopy(template.nodes)), example_picture(folder, seed)
     kinds = {node["class_type"] for node in graph.nodes.values()}
     has_loop = kinds & {"GraPEPlanIterator", "GraPEFixImage"}
-    prompt = caption(things) if has_loop else str(Holder(*list(BLIND_SPOTS)[seed % 3]))
+    prompt = scene if has_loop else str(Holder(*list(BLIND_SPOTS)[seed % 3]))
     links = dict(_replacements(graph))
     for node in graph.nodes.values():
         for name, value in node["inputs"].items():

@@ -12,7 +12,8 @@ from grape_moce.demo import graphs, reader
 from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation.originals import read_folder
-from grape_moce.evaluation.store import Store
+from grape_moce.evaluation.store import Store, open_store
+from grape_moce.harness.graph import Graph
 from grape_moce.templates import standins
 from grape_moce.templates.catalogue import TEMPLATES
 from helpers import command
@@ -59,10 +60,13 @@ def test_every_source_gives_its_prompt_and_every_other_picture_is_named():
     save("bare.png")
     save("damaged.png", prompt="{")
     twice = graphs.grape()
-    graphs.draw(twice, twice.add("MiniatureLoader", model="generator"), "another", 0)
+    other = graphs.draw(twice, twice.add("MiniatureLoader", model="generator"), "another", 0)
+    twice.add("SaveImage", images=other, filename_prefix="other")
     save("two.png", prompt=json.dumps(twice.nodes))
+    save("other_00001_.png", prompt=json.dumps(twice.nodes))
     Path("in/torn.png").write_bytes(Path("in/bare.png").read_bytes()[:150])
     prompts, skipped = found()
+    assert prompts.pop("other_00001_.png") == "another"
     assert prompts == dict.fromkeys(["a1111.jpg", "a1111.png", "deeper/Beside.PNG"], PROMPT)
     causes = {
         "bare.png": "no prompt",
@@ -133,3 +137,132 @@ def test_killed_twice_it_loses_and_repeats_nothing(server, tmp_path):
     trial.run((8, psutil.Popen.kill))
     trial.run()
     assert trial.tally() == {"lost": 0, "duplicated": 0, "originals_changed": 0}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        A1111,
+        A1111.replace("\n", "\r\n"),
+        f"{PROMPT}\nSteps: 20, Seed: 1",
+        f"Prompt: {PROMPT}\nNegative Prompt: blurry\nSeed: 4",
+        json.dumps({"sui_image_params": {"prompt": PROMPT, "negativeprompt": "blurry"}}),
+        json.dumps({"Prompt": PROMPT, "Negative": "blurry", "steps": 30}),
+        json.dumps({"positive_prompt": PROMPT, "negative_prompt": "blurry"}),
+        json.dumps({"Comment": json.dumps({"prompt": PROMPT, "uc": "blurry"})}),
+    ],
+)
+def test_a_tools_record_is_known_wherever_it_is_kept(text):
+    save("beside.png"), Path("in/beside.txt").write_bytes(text.encode())
+    save("inside.png", parameters=text), save("elsewhere.png", invokeai_metadata=text)
+    for name, comment in {
+        "le.webp": b"UNICODE\0" + text.encode("utf-16-le"),
+        "ascii.jfif": b"ASCII\0\0\0" + text.encode(),
+    }.items():
+        (exif := Image.Exif())[ExifTags.IFD.Exif] = {ExifTags.Base.UserComment: comment}
+        save(name, exif=exif)
+    prompts, skipped = found()
+    assert (list(prompts.values()), skipped) == ([PROMPT] * 5, {})
+
+
+def saved_graph(words):
+    """With a second sampler that nothing saves."""
+    graph = Graph()
+    generator = graph.add("MiniatureLoader", model="generator")
+    graphs.draw(graph, generator, "an unused branch", 0)
+    graph.add("SaveImage", images=graphs.draw(graph, generator, words(graph), 0))
+    return json.dumps(graph.nodes)
+
+
+def generated(graph):
+    return graph.add("TextGenerate", prompt="write a prompt")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        lambda g: g.add(
+            "StringReplace", string="a red circle and X", find="X", replace="a green star"
+        ),
+        lambda g: g.add(
+            "StringConcatenate", string_a="a red circle", string_b="a green star", delimiter=" and "
+        ),
+        lambda g: g.add("PreviewAny", source=g.add("DF_Text_Box", Text=PROMPT)),
+        lambda g: g.add(
+            "ComfySwitchNode",
+            switch=g.add("PrimitiveBoolean", value=False),
+            on_false=PROMPT,
+            on_true=generated(g),
+        ),
+        lambda g: g.add(
+            "ImpactWildcardProcessor", wildcard_text="__shapes__", populated_text=PROMPT
+        ),
+    ],
+)
+def test_a_saved_graph_gives_the_text_that_drew_this_picture(words):
+    save("a.png", prompt=saved_graph(words), parameters="unknown\nNegative prompt: unknown")
+    (exif := Image.Exif())[ExifTags.Base.Make] = f"Prompt: {saved_graph(words)}"
+    save("b.jpg", exif=exif)
+    assert found() == ({"a.png": PROMPT, "b.jpg": PROMPT}, {})
+
+
+def doubled(graph):
+    text = "ab"
+    for _ in range(60):
+        text = graph.add("StringReplace", string=text, find="a", replace="aa")
+    return text
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (generated, "made by a TextGenerate node"),
+        (
+            lambda g: g.add("DPRandomGenerator", text="a {red|blue} circle", seed=1),
+            "DPRandomGenerator",
+        ),
+        (lambda g: g.add("Text Multiline", text="a __colour__ circle"), "Text Multiline"),
+        (doubled, "over the limit"),
+    ],
+)
+def test_a_node_whose_words_cannot_be_known_is_named(words, cause):
+    save("a.png", prompt=saved_graph(words))
+    assert cause in found()[1]["a.png"]
+
+
+def test_a_hosted_generator_a_bad_checksum_and_utf8_in_a_plain_chunk():
+    graph = Graph()
+    graph.add("SaveImage", images=graph.add("GeminiImageNode", prompt=PROMPT, seed=1))
+    save("hosted.png", prompt=json.dumps(graph.nodes))
+    save("utf8.png", parameters="赤い円\nSteps: 2".encode().decode("latin-1"))
+    save("checksum.png", parameters="a blue circle")
+    Path("in/checksum.png").write_bytes(
+        Path("in/checksum.png").read_bytes().replace(b"blue", b"teal")
+    )
+    assert found() == (
+        {"hosted.png": PROMPT, "utf8.png": "赤い円", "checksum.png": "a teal circle"},
+        {},
+    )
+
+
+def test_a_row_is_for_the_picture_that_it_names_most_exactly():
+    for name in ("1.png", "deeper/1.png", "deeper/2.png"):
+        save(name)
+    Path("in/other").mkdir(), save("other/2.png")
+    Path("in/deeper/1.txt").write_text("its own")
+    Path("in/prompts.csv").write_text("file,prompt\n1.png,the row\n2.png,which")
+    prompts, skipped = found()
+    assert prompts == {"1.png": "the row", "deeper/1.png": "its own"}
+    assert ["several folders" in cause for cause in skipped.values()] == [True, True]
+
+
+def test_what_it_cannot_keep_exact_or_enter_is_named_and_its_own_output_is_left_out(tmp_path):
+    Image.new("I;16", (8, 8), 300).save("in/deep.png")
+    Image.new("CMYK", (8, 8)).save("in/print.jpg")
+    Path("in/linked").symlink_to(tmp_path, True)
+    with open_store(Path("in/earlier"), {}):
+        save("earlier/a.png", parameters=PROMPT)
+    prompts, skipped = found()
+    causes = {"deep.png": "16-bit", "print.jpg": "CMYK", "linked/": "a link"}
+    assert (prompts, skipped.keys()) == ({}, causes.keys())
+    assert all(cause in skipped[name] for name, cause in causes.items())

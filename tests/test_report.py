@@ -7,6 +7,7 @@ import os
 import pytest
 from PIL import Image
 
+from grape_moce.evaluation.changes import Judged, Pairing, Picture
 from grape_moce.evaluation.store import open_store
 from grape_moce.templates.browser import blank_page
 from helpers import command
@@ -129,7 +130,7 @@ def test_it_answers_the_five_questions_in_order(page):
 
 
 def test_it_counts_better_same_and_worse(page):
-    assert page.locator("#tally b").all_inner_texts() == ["6", "2", "1", "6", "3", "0"]
+    assert page.locator("#tally b").all_inner_texts() == ["6", "2", "0", "1", "6", "3", "0", "0"]
     assert all(" to " in text for text in page.locator("#tally small").all_inner_texts())
 
 
@@ -202,3 +203,54 @@ def test_what_was_not_measured_is_blank_in_the_table(report):
         ("1.0", "0"),
         ("", ""),
     ]
+
+
+def compared(tmp_path, page, first, second):
+    write_run(tmp_path / "first", first), write_run(tmp_path / "second", second)
+    assert (
+        command("report", tmp_path / "first", tmp_path / "second", "--output", tmp_path / "r.html")
+        == 0
+    )
+    page.goto((tmp_path / "r.html").as_uri())
+    return page.locator("#compared").inner_text()
+
+
+def test_no_run_wins_on_two_prompts_or_on_questions_that_ignore_the_prompt(tmp_path, browser_page):
+    for count in (2, 30):
+        worse, better = ({str(n): [([], own)] for n in range(count)} for own in ([COUNT], []))
+        said = compared(tmp_path / str(count), browser_page, worse, better)
+        assert "can't tell them apart" in said
+        assert "+0.500 to +0.500" not in said
+        assert "scored on the same questions" in said
+
+
+@pytest.mark.parametrize(("count", "winner"), [(2, None), (5, None), (20, "second")])
+def test_a_winner_takes_enough_prompts(count, winner):
+    def run(passes):
+        records = ({"key": f"{n}-0", "prompt": str(n), "seed": 0} for n in range(count))
+        return [
+            Picture(own, 0, None, Judged("", {own["key"]: passes}), None, []) for own in records
+        ]
+
+    assert Pairing.of(run(False), run(True)).winner == winner
+
+
+def test_a_swapped_fault_is_changed_and_a_large_count_stays_whole(tmp_path, browser_page):
+    outcomes = {"swapped": [([COUNT], [COLOUR])], "many": [([COUNT], [])] * 128}
+    browser_page.set_viewport_size({"width": 380, "height": 800})
+    compared(tmp_path, browser_page, outcomes, {"other": [([], [])]})
+    counts = browser_page.locator("#tally b").all()[:4]
+    assert [own.inner_text() for own in counts] == ["128", "0", "1", "0"]
+    assert counts[0].bounding_box()["height"] == counts[1].bounding_box()["height"]
+    browser_page.get_by_label("changed").check()
+    assert listed(browser_page) == ["swapped"]
+
+
+def test_runs_from_unlike_seeds_say_so(tmp_path, browser_page):
+    for name, seed in {"a": 1, "b": 2}.items():
+        with open_store(
+            tmp_path / name, {"graph": {"1": {"class_type": "KSampler", "inputs": {"seed": seed}}}}
+        ):
+            pass
+    assert command("report", tmp_path / "a", tmp_path / "b", "--output", tmp_path / "r.html") == 0
+    assert "began from different seeds" in (tmp_path / "r.html").read_text()

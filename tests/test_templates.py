@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import os
 import re
 from itertools import combinations
 
@@ -22,6 +21,7 @@ from grape_moce.templates.browser import comfy_page
 from grape_moce.templates.catalogue import DEMOS, TEMPLATES
 from grape_moce.templates.parts import SIDE
 from helpers import DATA, add_from_search, fresh, seen, value
+from pages import screenshot
 
 EVERY = {**TEMPLATES, **DEMOS}
 # By name, with the commit after it for every release but the first.
@@ -29,6 +29,10 @@ RELEASED = json.loads(gzip.decompress((DATA / "released-templates.json.gz").read
 BOXES = """() => app.graph.nodes.map((node) => ({
     title: node.title, box: [...node.getBounding()], isKnown: !node.has_errors && !!node.constructor.title,
 }))"""
+VUE_BOXES = """() => app.graph.nodes.map((node) => {
+    const { x, y, width, height } = document.querySelector(`[data-node-id="${node.id}"]`).getBoundingClientRect();
+    return { title: node.title, box: [x, y, width, height] };
+})"""
 SET_SEED = """(limit) => {
     const owner = app.graph.nodes.find((node) => node.title === "seed");
     const boxes = owner ? owner.widgets.slice(0, 1) : app.graph.nodes.flatMap((node) => node.widgets ?? []);
@@ -77,14 +81,25 @@ def overlap(one, other):
     return all(one[i] < other[i] + other[i + 2] and other[i] < one[i] + one[i + 2] for i in (0, 1))
 
 
+def overlapping(nodes):
+    pairs = combinations(nodes, 2)
+    return [(a["title"], b["title"]) for a, b in pairs if overlap(a["box"], b["box"])]
+
+
+def assert_words_are_drawn(page, name):
+    graph = EVERY[name].build()
+    prompt = graph.nodes[graph.titled("prompt")]["inputs"]["value"]
+    boxes = (box for box in page.locator("textarea:visible").all() if box.input_value() == prompt)
+    for words in (page.locator("h1:visible", has_text=EVERY[name].headline), next(boxes)):
+        expect(words).to_be_in_viewport(ratio=0.99)
+
+
 @pytest.mark.parametrize("name", EVERY)
 def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, name):
     open_template(page, name)
     source, nodes = EVERY[name].build().nodes, page.evaluate(BOXES)
     assert [node["title"] for node in nodes if not node["isKnown"]] == []
-    assert [
-        (a["title"], b["title"]) for a, b in combinations(nodes, 2) if overlap(a["box"], b["box"])
-    ] == []
+    assert overlapping(nodes) == []
     exported = page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)")
     # A node inside a subgraph has that subgraph's id before its own.
     flat = json.loads(re.sub(r'"\d+:(\d+)"', r'"\1"', json.dumps(exported)))
@@ -96,16 +111,9 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
         wanted = defaults(server, node["class_type"]) | node["inputs"]
         assert {key: shown[key] for key in wanted} == wanted
     page.wait_for_timeout(500)
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
-    if name in TEMPLATES:
-        assert page.evaluate("app.canvas.ds.scale") >= READABLE_ZOOM
-        prompt = source[EVERY[name].build().titled("prompt")]["inputs"]["value"]
-        boxes = (
-            box for box in page.locator("textarea:visible").all() if box.input_value() == prompt
-        )
-        for words in (page.locator(".comfy-markdown h1:visible"), next(boxes)):
-            expect(words).to_be_in_viewport(ratio=0.99)
+    screenshot(page, name)
+    assert page.evaluate("app.canvas.ds.scale") >= READABLE_ZOOM
+    assert_words_are_drawn(page, name)
     assert json.loads(server.fetch("/validate", exported)) == {}
 
 
@@ -169,9 +177,31 @@ def test_every_press_of_run_gives_a_picture(page, press_run, name):
             if n.get("_meta", {}).get("title") in ("width", "height")
         ]
         assert all(node["inputs"]["value"] == SIDE for node in sides)
+    page.wait_for_timeout(500)
+    assert overlapping(page.evaluate(BOXES)) == []
     assert len(set(seeds[:3])) == (3 if EVERY[name].seed_control == "randomize" else 1)
     assert seeds[3] <= 0
     assert seeds[4] >= 2**50
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(own, marks=() if own == "grape_klein" else pytest.mark.long) for own in EVERY],
+)
+def test_with_vue_nodes_it_is_readable_and_nothing_overlaps(page, press_run, name):
+    use_vue_nodes = "is_on => app.extensionManager.setting.set('Comfy.VueNodes.Enabled', is_on)"
+    page.evaluate(use_vue_nodes, True)
+    try:
+        open_template(page, name)
+        page.wait_for_timeout(1000)
+        assert_words_are_drawn(page, name)
+        before = overlapping(page.evaluate(VUE_BOXES))
+        press_run()
+        page.wait_for_timeout(1000)
+        screenshot(page, f"{name}-vue")
+        assert (before, overlapping(page.evaluate(VUE_BOXES))) == ([], [])
+    finally:
+        page.evaluate(use_vue_nodes, False)
 
 
 def first_seed(graph):

@@ -5,8 +5,10 @@ two kept, running it again costs nothing up to the point where it does something
 """
 
 import hashlib
+import shutil
 from collections import OrderedDict
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -18,7 +20,13 @@ from ...common.memory import Memory
 
 # About 600 pictures of one megapixel.
 MAX_BYTES = 8 * 10**9
+# For the host's own previews and results.
+_LEFT_FREE = 10**9
 _MOST_RESULTS = 20_000
+
+
+class LostPictureError(OSError):
+    pass
 
 
 def digest_of(picture: Tensor) -> str:
@@ -47,10 +55,18 @@ class KeptPicture:
 
     def load(self) -> Tensor:
         picture = torch.empty(self.shape, dtype=self.dtype)
-        with self.file.open("rb") as stream:
-            if stream.readinto(_as_bytes(picture)) != self.size:
-                raise OSError(f"{self.file} was cut short while the loop was using it.")
-        return picture
+        with suppress(FileNotFoundError), self.file.open("rb") as stream:
+            if stream.readinto(_as_bytes(picture)) == self.size:
+                return picture
+        raise LostPictureError(
+            "ComfyUI's temp folder was emptied while the loop was using it. Press Run again."
+        )
+
+    @property
+    def is_whole(self) -> bool:
+        with suppress(OSError):
+            return self.file.stat().st_size == self.size
+        return False
 
 
 def loaded(picture: Tensor | KeptPicture) -> Tensor:
@@ -83,7 +99,7 @@ class PictureStore:
     def find(self, digest: str) -> KeptPicture | None:
         with self._lock:
             kept = self._pictures.get(digest)
-        return kept if kept and kept.file.exists() else None
+        return kept if kept and kept.is_whole else None
 
     def keep(self, picture: Tensor) -> KeptPicture:
         digest = digest_of(picture)
@@ -106,6 +122,7 @@ class PictureStore:
         kept = KeptPicture(self._folder / digest, picture.shape, picture.dtype)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
+            self._make_room(kept.size)
             kept.file.write_bytes(_as_bytes(picture))
         except OSError as error:
             kept.file.unlink(missing_ok=True)
@@ -114,6 +131,19 @@ class PictureStore:
                 "there, or start ComfyUI with another --temp-directory."
             ) from None
         return kept
+
+    def _drop_oldest(self) -> None:
+        _, oldest = self._pictures.popitem(last=False)
+        self._bytes -= oldest.size
+        oldest.file.unlink(missing_ok=True)
+
+    def _make_room(self, size: int) -> None:
+        """On a disk that is nearly full, only the pictures of the run in progress stay."""
+        with self._lock:
+            while self._pictures and next(iter(self._pictures)) not in self._in_use:
+                if shutil.disk_usage(self._folder).free > size + _LEFT_FREE:
+                    return
+                self._drop_oldest()
 
     def _is_needed(self, digest: str) -> bool:
         return digest in self._in_use or digest in self._used_before
@@ -126,6 +156,4 @@ class PictureStore:
             self._pictures.move_to_end(kept.digest)
             self._in_use.add(kept.digest)
             while self._bytes > self._limit and not self._is_needed(next(iter(self._pictures))):
-                _, oldest = self._pictures.popitem(last=False)
-                self._bytes -= oldest.size
-                oldest.file.unlink(missing_ok=True)
+                self._drop_oldest()
