@@ -1,6 +1,8 @@
 import json
 import shutil
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -139,7 +141,8 @@ def test_a_model_that_cannot_edit_is_refused(server, family, cause):
     ],
 )
 def test_a_files_name_tells_an_editor_from_its_twin(network, files, loras, steps, cfg):
-    model = type(network, (), {"model_config": None})()
+    config = SimpleNamespace(unet_config={"guidance_embed": "flux2_dev" in files[0]})
+    model = type(network, (), {"model_config": config})()
     if steps is None:
         with pytest.raises(ValueError, match="not named as an editor"):
             find_family("auto", model, files, loras)
@@ -191,7 +194,7 @@ def test_a_file_that_changes_under_its_name_picks_up_nothing(cached):
 def test_a_batch_of_26_finishes_and_a_cancel_at_its_last_image_repeats_nothing(
     server, service, is_open
 ):
-    fix = Fix("red circle", "a green star", batch=26, mends=False, is_open=is_open)
+    fix = Fix("red circle", "a green star", batch=26, mends=False, is_open=is_open, budget=4)
     fix.wire(fix.editor, pause=0.02)
     checks = {} if is_open else {"checks": "Is there a green star?"}
     fix.wire(
@@ -206,14 +209,14 @@ def test_a_batch_of_26_finishes_and_a_cancel_at_its_last_image_repeats_nothing(
         server,
         Graph(dict(fix.graph.nodes)),
         fix.end,
-        once=lambda: len(seen(server, fix.edits)) >= 26 * 7 - 4,
+        once=lambda: len(seen(server, fix.edits)) >= 26 * 3 - 4,
     )
     _, reports = fix.run(server)
-    assert [(len(report["attempts"]), report["failed"]) for report in reports] == [(8, False)] * 26
-    assert len(seen(server, fix.edits)) == 26 * 7
+    assert [(len(report["attempts"]), report["failed"]) for report in reports] == [(4, False)] * 26
+    assert len(seen(server, fix.edits)) == 26 * 3
     asked = [json.dumps(request.body) for request in service.requests]
     # A call that was under way at the Cancel was never answered.
-    assert len(asked) > 200
+    assert len(asked) > 100
     assert len(asked) - len(set(asked)) <= 1
 
 

@@ -104,7 +104,7 @@ def test_each_action_works_after_a_reload_and_draws_no_first_image(server, page,
     panel.get_by_role("button", name="Correct: Add a green star").click()
     panel.get_by_label("Correction").fill(HOSTILE)
     press("Apply", "Done")
-    attempts.last.click()
+    attempts.nth(stopped_at + 2).click()
     expect(panel.locator(".words")).to_contain_text(HOSTILE)
     assert panel.locator("img[src=x]").count() == 0
 

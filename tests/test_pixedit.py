@@ -123,7 +123,7 @@ def test_wrong_companions_are_named(file, clip):
     for companions, cause in [
         ((None, VAE), "Connect T5-XXL"),
         ((clip_l, VAE), "needs T5-XXL alone, but the clip input holds: l"),
-        ((clip, SimpleNamespace(latent_channels=16)), "16-channel latents, but the editor needs 4"),
+        ((clip, SimpleNamespace(latent_channels=16)), "16-channel latents, but the model needs 4"),
     ]:
         with pytest.raises(ValueError, match=cause):
             load_editor(file, *companions)

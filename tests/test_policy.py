@@ -43,7 +43,7 @@ def play(mllm, verdict="edit", can_regenerate=False, **rules):
     run = Run(Plan(verdict), 0, Checker(mllm, CHECKLIST, **rules), can_regenerate)
     run = start(run, torch.zeros(1, 4, 4, 3), Job())
     while run.pending:
-        run = advance(run, torch.zeros(1, 4, 4, 3), Job())
+        run = advance(run, torch.full((1, 4, 4, 3), len(run.attempts) / 64), Job())
     return history.report(run)
 
 
@@ -94,7 +94,7 @@ def test_an_edit_that_the_checker_cannot_see_is_never_built_on(chance_of_cup):
 
 
 def test_stalled_edits_are_reworded():
-    mllm = Scripted([(0, 1, 1)] * 3 + [(1, 1, 1)], ["Feedback: Put a mug left"])
+    mllm = Scripted([(0, 1, 1)] * 3 + [(1, 1, 1)] * 5, ["Feedback: Put a mug left"])
     assert play(mllm)["attempts"][3]["instruction"] == "Put a mug left"
     assert "- Add a cup" in mllm.requests[0]
 

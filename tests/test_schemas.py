@@ -81,5 +81,5 @@ def test_both_lists_of_dependencies_agree_and_pin_nothing():
 
 
 def test_the_command_line_needs_no_torch():
-    check = "import sys, grape_moce.evaluation.commands, grape_moce.evaluation.fix, grape_moce.evaluation.check; sys.exit('torch' in sys.modules)"
+    check = "import sys; from grape_moce.evaluation import check, commands, fix; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

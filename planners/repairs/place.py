@@ -18,8 +18,8 @@ from .drafting.placing import Floor
 from .proposal import Fault, Proposal, Situation, Work
 from .words import about, described, looks_of, several
 
-_WAYS = 3
-_STRENGTH = 0.9
+# For each way. A painter that wipes out the blot gets less of a say, in another place.
+_STRENGTHS = 0.9, 0.7, 0.5
 # Of the frame each way, for a thing of which there is no other to go by.
 _USUAL_SIZE = 0.25
 _RESTS_ON = ("on", "on top of", "in", "inside")
@@ -74,7 +74,7 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
         told = about(fault.finding, f"Add {one} in the middle")
         return Work(words, tuple(Patch(region, "editor", told) for region in regions))
     patches = tuple(
-        Patch(region, "painter", situation.styled(one), _STRENGTH) for region in regions
+        Patch(region, "painter", situation.styled(one), _STRENGTHS[way]) for region in regions
     )
     colours = map(colour_named, looks_of(fault.claim.subject, situation.checks))
     return Work(
@@ -89,7 +89,7 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         is_free_standing = all(noun.is_plain and not noun.owner for noun in fault.claim.nouns)
         # With no locator there is no knowing what ground is free.
         if is_short and situation.sight.locator and is_free_standing:
-            for way in range(_WAYS):
+            for way in range(len(_STRENGTHS)):
                 prepare = partial(_prepare, situation, fault, way)
                 own = Proposal("place", fault, 0.4, prepare, way=way, by="painter")
                 yield own if situation.tools.paints else replace(own, by="editor on a crop")
