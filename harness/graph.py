@@ -46,6 +46,10 @@ class Graph:
         if self.groups:
             self.groups[next(reversed(self.groups))].append([])
 
+    def move_last(self, group: str) -> None:
+        """To the foot of an earlier group."""
+        self.groups[group][-1].append(self.groups[next(reversed(self.groups))][-1].pop())
+
     @contextmanager
     def subgraph(self, title: str, exposes: Sequence[str] = ()) -> Iterator[None]:
         self.exposed[title] = exposes

@@ -34,6 +34,14 @@ export async function arrange(given) {
     );
   }
 
+  // A Vue node has a footer, for its pack's name or the way into its subgraph.
+  function footer(node) {
+    if (
+      SIZES[node.title] ?? SIZES[node.type] ?? /^GraPE(Checklist|Plan|MakeEditor)$/.exec(node.type)
+    ) return 0;
+    return node.isSubgraphNode() || /^(GraPE|MoCE|Miniature)/.test(node.type) ? 54 : 6;
+  }
+
   // Returns the far corner.
   function place(columns, left, top) {
     let bottom = top;
@@ -43,7 +51,7 @@ export async function arrange(given) {
       for (const node of column) {
         node.pos = [left + GAP, y + GAP + TITLE];
         node.setSize([width, node.size[1]]);
-        y += GAP + TITLE + node.size[1];
+        y += GAP + TITLE + node.size[1] + (node === column.at(-1) ? 0 : footer(node));
       }
       [left, bottom] = [left + GAP + width, Math.max(bottom, y)];
     }

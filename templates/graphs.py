@@ -64,7 +64,7 @@ def fix_my_picture() -> Graph:
     graph, prompt, seed = _begin(EXAMPLE)
     graph.group("Your picture")
     image = graph.add("LoadImage", image="example.png")
-    graph.group("Models", below=True)
+    graph.group("Models")
     seeing, editor = parts.witnesses(graph), parts.editor(graph, parts.klein(graph))
     fixed = _fix(graph, image=image, prompt=prompt, editor=editor, seed=seed, **seeing)
     return _show(graph, image, fixed)
@@ -151,6 +151,7 @@ def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
     edited = graph.add("GraPEInstructEdit", editor=editor, **step, keep_unchanged=False)
     end = _end(graph, loop, image=edited)
     parts.score(graph, end, prompt)
+    graph.move_last("Plan")
     return _show(graph, image, end, below=True)
 
 
@@ -198,8 +199,8 @@ def moce_paper() -> Graph:
 
 
 def _z_image_in_stages(graph: Graph, z_image: Model, prompt: Node, seed: Node, mllm: Node) -> Node:
-    latent = parts.z_image_latent(graph)
     graph.group("In stages")
+    latent = parts.z_image_latent(graph)
     given = {"clip": z_image.clip, "vae": z_image.vae, "mllm": mllm, "prompt": prompt}
     return graph.add(
         "MoCEAutoSampler", **parts.z_image_settings(z_image, seed), **given, latent_image=latent

@@ -1,6 +1,5 @@
 import json
 import shutil
-
 from types import SimpleNamespace
 
 import pytest

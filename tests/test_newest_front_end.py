@@ -23,6 +23,6 @@ def test_the_panel_works_with_no_deprecation_warning(tmp_path, monkeypatch):
         mended = hand.hashes
         hand.attempts.first.click()
         hand.press("Take this one")
-        expect(hand.status).to_contain_text("as you chose")
+        expect(hand.status).to_contain_text("you chose this one")
         assert hand.hashes != mended
     assert warnings == []

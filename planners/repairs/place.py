@@ -76,7 +76,8 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
     patches = tuple(
         Patch(region, "painter", situation.styled(one), _STRENGTHS[way]) for region in regions
     )
-    colours = map(colour_named, looks_of(fault.claim.subject, situation.checks))
+    looks = looks_of(fault.claim.subject, situation.checks)
+    colours = map(colour_named, [*looks, *fault.claim.subject.text.split()[:-1]])
     return Work(
         words, patches, partial(daub, places=chosen[way:], colour=next(filter(None, colours), None))
     )
