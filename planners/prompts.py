@@ -77,11 +77,6 @@ Its image went wrong. It needs this layout, the most pressing first:
 Rewrite the prompt so that it spells the layout out: say where each thing stands, early and \
 concretely. Keep the style and every other requirement, add no new object, and copy quoted text, \
 <tags> and trigger words exactly. Reply with "Prompt:" and the new prompt."""
-REWRITTEN_BEFORE = """
-
-These have failed too, so word it differently:
-{tried}"""
-
 GRADE = """\
 Below is a comparison of an image with its prompt. Rate how faithful the image is, from 1 \
 (nothing asked for is there) to 100 (every object, attribute and relation is right). Reply with \

@@ -22,6 +22,7 @@ from helpers import DATA
 PROMPTS = json.loads((DATA / "prompts.json").read_text(encoding="utf-8"))
 # For each prompt: a word that the rules must ask about, what they must not, and a judge's scene.
 SCENES = json.loads((DATA / "scenes.json").read_text(encoding="utf-8"))
+LABELLED = list(zip(PROMPTS, SCENES, strict=True))
 
 
 class Writer:
@@ -39,7 +40,7 @@ def thing(name, **more):
     return {"quote": name, "id": name, "one": name, "many": f"{name}s", **more}
 
 
-@pytest.mark.parametrize(("label", "known"), zip(PROMPTS, SCENES, strict=True))
+@pytest.mark.parametrize(("label", "known"), LABELLED)
 def test_the_rules_keep_the_subject_and_ask_nothing_forbidden(label, known):
     checklist = from_phrases(label["prompt"])
     asked = " ".join(f"{check.question} {check.fix}" for check in checklist.checks).lower()
@@ -48,7 +49,7 @@ def test_the_rules_keep_the_subject_and_ask_nothing_forbidden(label, known):
     assert checklist.checks or checklist.left_out
 
 
-@pytest.mark.parametrize(("label", "known"), zip(PROMPTS, SCENES, strict=True))
+@pytest.mark.parametrize(("label", "known"), LABELLED)
 def test_a_judges_scene_gives_the_wanted_checks_which_paste_back(label, known):
     checklist = best_checklist(judge := Writer(known["scene"]), label["prompt"], Job())
     assert judge.asked[0][-1].text == f"Prompt: {label['prompt']}"
@@ -165,7 +166,7 @@ def test_no_scene_gives_a_checklist_that_contradicts_itself(data):
 
 @given(scenes(), st.data())
 def test_any_reply_is_read_whole_or_refused(data, more):
-    prompt, whole = "red cup man hat", json.dumps(data)
+    prompt, whole = '"red cup man hat"', json.dumps(data)
     cut = more.draw(st.integers(0, len(whole)))
     wrapped = f"Here it is:\n```json\n{whole}\n```"
     assert read_scene(wrapped, prompt) == Scene.model_validate(data)
@@ -173,3 +174,12 @@ def test_any_reply_is_read_whole_or_refused(data, more):
         with suppress(UnreadableError):
             assert read_scene(reply, prompt) == Scene.model_validate(data)
             assert reply == whole
+
+
+def test_a_weak_judges_lettering_and_style_are_held_to_the_prompt():
+    prompt = "a boy on a beach, ink drawing"
+    boy = {"quote": "a boy", "id": "boy", "one": "boy", "many": "boys"}
+    lettering = [{"quote": "on a beach", "thing": "boy", "text": "on a beach"}]
+    reply = {"things": [boy], "lettering": lettering, "style": [prompt, "ink drawing"]}
+    scene = read_scene(json.dumps(reply), prompt)
+    assert (scene.lettering, scene.style) == ((), ("ink drawing",))

@@ -17,7 +17,7 @@ are not things: leave out poses, expressions, places and syntax such as BREAK.
 - id: a short name of your own, which other entries use.
 - one, many: its plain noun in the singular and plural, with no colour or number.
 - number: "a" for a single one, "some" for several, or "exactly", "at least" or "at most" with a \
-count. An age, a size or a model's number is no count.
+count, if the prompt gives a number. An age, a size or a model's number is no count.
 - owner: the id of the thing that wears it, or that it is a part of.
 - among: the id of its group, if it is one of a group that you have listed.
 - which: "on the left", "on the right", "at the top", "at the bottom", "in the middle", "first", \
@@ -32,6 +32,7 @@ extras: a yes/no question for any other demand.
 style: quotes on medium, quality, camera, light, mood and artists, and trigger words. These \
 never go under things.
 
+Most prompts need only things and attributes. Leave out every list that the prompt gives no cause for.
 Reply with the JSON alone, on one line, with no fields but these."""
 
 
@@ -64,7 +65,6 @@ BRIEFING = (
         lettering=[{"quote": 'says "FRESH"', "thing": "tray", "text": "FRESH"}],
         relations=[{"quote": "holding", "thing": "baker", "relation": "holding", "other": "tray"}],
         forbidden=[{"quote": "flies", "one": "fly", "many": "flies"}],
-        extras=[],
         style=["oil painting", "8k"],
     ),
     *_example(
@@ -76,10 +76,6 @@ BRIEFING = (
         attributes=[
             {"quote": "orange scarf", "thing": "scarf", "aspect": "colour", "value": "orange"}
         ],
-        lettering=[],
-        relations=[],
-        forbidden=[],
-        extras=[],
         style=["score_9", "highres", "from above"],
     ),
     *_example(
@@ -88,11 +84,13 @@ BRIEFING = (
             _thing("Vier Gänse", "goose", "geese", "exactly", count=4),
             _thing("einer Brücke", "bridge", "bridges"),
         ],
-        attributes=[],
-        lettering=[],
         relations=[{"quote": "unter", "thing": "goose", "relation": "under", "other": "bridge"}],
-        forbidden=[],
         extras=[{"quote": "bei Nebel", "question": "Is it foggy?"}],
         style=["Aquarell"],
+    ),
+    *_example(
+        "A tall white heron in a quiet marsh at sunset",
+        things=[_thing("A tall white heron", "heron", "herons")],
+        attributes=[{"quote": "white", "thing": "heron", "aspect": "colour", "value": "white"}],
     ),
 )

@@ -34,15 +34,24 @@ def _spelt_out(prompt: str) -> str:
     return re.sub(r"\\u[0-9a-fA-F]{4}", lambda escape: json.loads(f'"{escape[0]}"'), prompt)
 
 
+def _is_set_apart(lettering: Lettering, prompt: str) -> bool:
+    """By quotation marks, capitals, or words such as "says". A weak judge takes any phrase for lettering."""
+    text, quotations = _letters(lettering.text), markup.QUOTATION.finditer(prompt)
+    is_in_quotes = any(text in _letters(own[0]) for own in quotations)
+    return is_in_quotes or not lettering.text.islower() or text != _letters(lettering.quote)
+
+
 def _grounded(scene: Scene, prompt: str) -> Scene:
     """Without the entries that don't quote the prompt, or that depend on one that doesn't."""
     source = f"{_letters(prompt)} {_letters(_spelt_out(prompt))} {prompt}"
     things: dict[str, Thing] = {}
 
     def stands(entry: Entry) -> bool:
-        quoted = [entry.quote, *([entry.text] if isinstance(entry, Lettering) else [])]
-        is_quoted = all(_letters(text) in source for text in quoted)
-        return is_quoted and mentioned_by(entry) <= things.keys()
+        if isinstance(entry, Lettering) and not (
+            _letters(entry.text) in source and _is_set_apart(entry, prompt)
+        ):
+            return False
+        return _letters(entry.quote) in source and mentioned_by(entry) <= things.keys()
 
     for thing in scene.things:
         if stands(thing):
@@ -51,7 +60,10 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
     kept = {name: tuple(filter(stands, getattr(scene, name))) for name in lists}
     if scene.things and not things:
         raise UnreadableError("No quote is in the prompt. Copy its words, in its own language.")
-    style = tuple(words for words in scene.style if _letters(words) in source)
+    # A subject among the style words would be painted into every crop.
+    subjects = [_letters(thing.quote) for thing in things.values()]
+    quoted = (words for words in scene.style if _letters(words) in source)
+    style = tuple(words for words in quoted if not any(own in _letters(words) for own in subjects))
     return scene.model_copy(update={"things": tuple(things.values()), "style": style, **kept})
 
 

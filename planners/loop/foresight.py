@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from ..repairs.layout import laid_out
+from ..repairs.new_picture import to_spell_out
 from ..repairs.sentence import insist
 from ..repairs.words import (
     BARE_GROUND,
@@ -12,6 +14,7 @@ from ..repairs.words import (
     several,
     styled,
 )
+from .faults import faults_of
 from .state import Run
 
 # Guesses for each edit that is left. A wrong one costs a pass of the text encoder.
@@ -60,6 +63,13 @@ def _descriptions(run: Run) -> list[str]:
     return [styled(run.checker.checklist.style, subject) for subject in (BARE_GROUND, *named)]
 
 
+def _rewrites(run: Run) -> list[str]:
+    if not (run.checker and run.can_regenerate):
+        return []
+    failed, wordings = to_spell_out(faults_of(run, run.best)), range(run.budget - 1)
+    return [laid_out(run.prompt, run.checks, failed, wording) for wording in wordings if failed]
+
+
 def likely_words(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     """Instructions, and prompts for drawing and painting. Those that are pending come first."""
     actions = [run.pending for run in waiting if run.pending]
@@ -70,5 +80,5 @@ def likely_words(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     prompts = [action.prompt for action in actions if action.kind == "regenerate"]
     prompts += [action.stage.prompt for action in actions if action.stage]
     prompts += [patch.words for patch in patches if patch.model == "painter"]
-    prompts += [text for run in waiting for text in _descriptions(run)]
+    prompts += [text for run in waiting for text in (*_descriptions(run), *_rewrites(run))]
     return list(dict.fromkeys([*pending, *guessed])), list(dict.fromkeys(prompts))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.nouns import spelt
-from .words import described
+from .words import described, several
 
 # For a position: the part of the picture for its subject, and that for the other thing.
 _HALVES = {
@@ -16,6 +16,7 @@ _HALVES = {
     "in front of": ("in the foreground", "in the background"),
     "behind": ("in the background", "in the foreground"),
 }
+_SPATIAL = ("count", "position")
 _OPENINGS = ("Layout", "Composition", "The picture clearly shows")
 # A longer row is where counting goes wrong.
 _LONGEST_ROW = 4
@@ -36,6 +37,9 @@ def _spelt_out(claim: Claim, checks: Sequence[Check], wording: int) -> str:
     if claim.kind == "position" and claim.subject and claim.other and claim.value in _HALVES:
         own, other = _HALVES[claim.value]
         return f"{claim.subject.the} {own} and {claim.other.the} {other}"
+    if claim.kind in ("present", "attribute") and claim.subject and not claim.subject.is_particular:
+        look = described(claim.subject, checks)
+        return look.text if look.is_plural or look.one == look.many else several(1, look)
     return ""
 
 
@@ -43,11 +47,11 @@ def layout(checks: Sequence[Check], failed: Sequence[Check], wording: int) -> It
     """What went wrong comes first."""
     for check in failed:
         yield _spelt_out(check.claim, checks, wording) or check.requirement
-    others = (_spelt_out(check.claim, checks, wording) for check in checks if check not in failed)
-    yield from filter(None, others)
+    others = (own.claim for own in checks if own not in failed and own.claim.kind in _SPATIAL)
+    yield from filter(None, (_spelt_out(claim, checks, wording) for claim in others))
 
 
 def laid_out(prompt: str, checks: Sequence[Check], failed: Sequence[Check], wording: int) -> str:
     """The prompt stays whole, with its style and trigger words. Each `wording` is another."""
     opening = _OPENINGS[wording % len(_OPENINGS)]
-    return f"{prompt}\n{opening}: {'; '.join(layout(checks, failed, wording))}."
+    return f"{prompt}\n{opening}: {'; '.join(dict.fromkeys(layout(checks, failed, wording)))}."

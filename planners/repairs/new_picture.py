@@ -1,7 +1,7 @@
 """Several faults at once: a new picture, from a prompt that spells out the layout."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ...common import markup
@@ -9,12 +9,12 @@ from ...common.job import Job
 from ...common.memory import tried_once
 from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
+from ..checks.check import Check
 from ..checks.steps import is_step
 from ..checks.writing import verbatim
 from .layout import laid_out, layout
-from .proposal import Proposal, Situation, Work
+from .proposal import Fault, Proposal, Situation, Work
 
-_MOST_SHOWN = 3
 _TEXT = {"type": "string"}
 _AFTERWORD = re.compile(
     r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
@@ -43,29 +43,27 @@ def read_rewrite(reply: str, original: str) -> str:
     return rewritten
 
 
-def rewrite(mllm: MLLM, prompt: str, wanted: Iterable[str], tried: Sequence[str], job: Job) -> str:
-    def listed(lines: Iterable[str]) -> str:
-        return "\n".join(f"- {line}" for line in lines)
-
-    def read(reply: str) -> str:
-        if (rewritten := read_rewrite(reply, prompt)) in tried:
-            raise UnreadableError("That wording has failed already.")
-        return rewritten
-
-    text = prompts.REWRITE.format(prompt=prompt, layout=listed(wanted))
-    text += prompts.REWRITTEN_BEFORE.format(tried=listed(tried[-_MOST_SHOWN:])) if tried else ""
-    request = Message("user", text, form=record_of(prompt=_TEXT))
+def rewrite(mllm: MLLM, prompt: str, wanted: Iterable[str], job: Job) -> str:
+    text = prompts.REWRITE.format(prompt=prompt, layout="\n".join(f"- {own}" for own in wanted))
+    request, read = (
+        Message("user", text, form=record_of(prompt=_TEXT)),
+        partial(read_rewrite, original=prompt),
+    )
     return tried_once(mllm, text, lambda: ask(mllm.reply, [request], read, job))
 
 
+def to_spell_out(faults: Iterable[Fault]) -> list[Check]:
+    return [fault.finding.check for fault in faults if not is_step(fault.finding.check)]
+
+
 def _prepare(situation: Situation) -> Work:
-    prompt, checks, drawn = situation.prompt, situation.checks, situation.drawn
-    failed = [fault.finding.check for fault in situation.faults if not is_step(fault.finding.check)]
-    if not failed:
+    """Only the first is the judge's. Words that can't be foreseen bring the text encoder back to the card."""
+    prompt, checks, wording = situation.prompt, situation.checks, len(situation.drawn)
+    if not (failed := to_spell_out(situation.faults)):
         return Work(prompt)
-    wanted = layout(checks, failed, len(drawn))
-    by_judge = partial(rewrite, situation.mllm, prompt, wanted, drawn, situation.sight.job)
-    return Work(situation.worded(by_judge, laid_out(prompt, checks, failed, len(drawn))))
+    by_rule, wanted = laid_out(prompt, checks, failed, wording), layout(checks, failed, wording)
+    by_judge = partial(rewrite, situation.mllm, prompt, wanted, situation.sight.job)
+    return Work(by_rule if wording else situation.worded(by_judge, by_rule))
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
