@@ -45,15 +45,22 @@ class Family:
     # The host's class for the network. Empty for any.
     architecture: str
     settings: Settings
-    way: ways.Way = ways.by_reference
-    # Where several share an architecture: what the host must have found in its weights, and
-    # what its file's name must match.
-    traits: Mapping[str, Any] = field(default_factory=dict)
+    # Where several share an architecture, what this one's file name matches.
     file_name: str = ""
+    # A distilled model takes its guidance as an input.
+    embedded_guidance: float | None = None
+    # Its text encoder looks at the pictures, as Qwen's does.
+    encodes_picture: bool = False
+    reference_method: str | None = None
+    # Of the schedule, as for Qwen, with its guidance normalised.
+    shift: float | None = None
+    can_draw: bool = False
+    # For any other way of being told the instruction and shown the pictures.
+    own_way: ways.Way | None = None
+    # What the host must have found in its weights.
+    traits: Mapping[str, Any] = field(default_factory=dict)
     # A trait that some of its files have, and that settles it whatever their names.
     giveaway: Mapping[str, Any] = field(default_factory=dict)
-    # Set on both texts, such as a distilled model's guidance.
-    values: Mapping[str, Any] = field(default_factory=dict)
     negative: str = ""
     patches: tuple[Call, ...] = ()
     # For the schedule alone.
@@ -65,7 +72,25 @@ class Family:
     # Beside the picture to edit.
     most_references: int = 0
     needs_clip_vision: bool = False
-    can_draw: bool = False
+
+    @property
+    def way(self) -> ways.Way:
+        return self.own_way or (_SEES_ALL if self.encodes_picture else ways.by_reference)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """To set on both texts."""
+        marks = {
+            "guidance": self.embedded_guidance,
+            "reference_latents_method": self.reference_method,
+        }
+        return {name: value for name, value in marks.items() if value is not None}
+
+    @property
+    def all_patches(self) -> tuple[Call, ...]:
+        return (
+            self.patches if self.shift is None else (_shift(self.shift), _NORMALISED, *self.patches)
+        )
 
 
 def _settings(steps: int, cfg: float, scheduler: str = "simple", **more: Any) -> Settings:
@@ -91,18 +116,21 @@ _KLEIN = Family(
 )
 _FLUX3 = Family("Flux3", _settings(16, 1.0), file_name="klein", most_references=4, can_draw=True)
 _SEES_ONE = ways.text_by_text("TextEncodeQwenImageEdit", lambda given: {"image": given.pictures[0]})
+_SEES_ALL = ways.text_by_text(
+    "TextEncodeQwenImageEditPlus", lambda given: given.numbered("image", 1)
+)
 _QWEN = Family(
     "QwenImage",
     _settings(20, 4.0, sizes=_KONTEXT_SIZES),
-    ways.text_by_text("TextEncodeQwenImageEditPlus", lambda given: given.numbered("image", 1)),
+    encodes_picture=True,
     file_name="edit.*2509",
-    patches=(_shift(3.0), _NORMALISED),
+    shift=3.0,
     most_references=2,
 )
 _QWEN_21 = Family(
     "QwenImage21",
     _settings(25, 1.0, multiple=32),
-    ways.in_one_node("TextEncodeQwenImage21", lambda given: {"resolution": 0}),
+    own_way=ways.in_one_node("TextEncodeQwenImage21", lambda given: {"resolution": 0}),
     file_name="qwen.image",
     patches=(Call("QwenImage21Cache", {"device": "auto", "dtype": "default"}),),
     most_references=9,
@@ -110,21 +138,21 @@ _QWEN_21 = Family(
 _MAGE = Family(
     "MageFlow",
     _settings(30, 5.0),
-    ways.in_one_node("TextEncodeMageFlowEdit", lambda given: given.size),
+    own_way=ways.in_one_node("TextEncodeMageFlowEdit", lambda given: given.size),
     file_name="edit",
     most_references=2,
 )
 _FIBO = Family(
     "Fibo2",
     _settings(50, 5.0),
-    ways.in_one_node("TextEncodeFibo2", lambda given: given.size),
+    own_way=ways.in_one_node("TextEncodeFibo2", lambda given: given.size),
     file_name="dev",
     most_references=4,
 )
 _O1 = Family(
     "HiDreamO1",
     _settings(40, 5.0, "normal", sampler="dpmpp_2m_sde_gpu", resolution=2048, multiple=32),
-    ways.hidream_o1,
+    own_way=ways.hidream_o1,
     file_name="o1",
     patches=(
         Call("ModelNoiseScale", {"noise_scale": 8.0}),
@@ -144,7 +172,7 @@ FAMILIES = {
         settings=_settings(20, 1.0, FLUX2_SCHEDULE),
         traits={"guidance_embed": True},
         file_name="",
-        values={"guidance": 4.0},
+        embedded_guidance=4.0,
         speed_up=SpeedUp("flux.?2.?(?:dev.?)?turbo", 8),
     ),
     "FLUX.2 Klein base": replace(
@@ -155,21 +183,21 @@ FAMILIES = {
     "FLUX.3 Klein base": replace(_FLUX3, settings=_settings(50, 1.0), file_name="base"),
     "FLUX.3 Klein": _FLUX3,
     "FireRed-Image-Edit 1.1": replace(
-        _QWEN, settings=_settings(40, 4.0), file_name="firered", patches=(_shift(3.1), _NORMALISED)
+        _QWEN, settings=_settings(40, 4.0), file_name="firered", shift=3.1
     ),
     "Qwen-Image-Edit 2511": replace(
         _QWEN,
         settings=replace(_QWEN.settings, steps=40),
         file_name="edit.*2511",
-        values={"reference_latents_method": "index_timestep_zero"},
-        patches=(_shift(3.1), _NORMALISED),
+        reference_method="index_timestep_zero",
+        shift=3.1,
         giveaway={"default_ref_method": "index_timestep_zero"},
     ),
     "Qwen-Image-Edit 2509": _QWEN,
     "Qwen-Image-Edit": replace(
         _QWEN,
         settings=_settings(20, 2.5),
-        way=_SEES_ONE,
+        own_way=_SEES_ONE,
         file_name="qwen.image.edit",
         most_references=0,
     ),
@@ -184,19 +212,20 @@ FAMILIES = {
         "Flux",
         _settings(20, 1.0, sizes=_KONTEXT_SIZES),
         file_name="kontext",
-        values={"guidance": 2.5},
+        embedded_guidance=2.5,
     ),
     "LongCat-Image-Edit": Family(
         "LongCatImage",
         _settings(50, 4.5),
-        _SEES_ONE,
+        own_way=_SEES_ONE,
         file_name="edit",
-        values={"guidance": 4.5, "reference_latents_method": "index"},
+        embedded_guidance=4.5,
+        reference_method="index",
     ),
     "Boogu-Image-Edit": Family(
         "Boogu",
         _settings(25, 3.5, sampler="dpmpp_2m"),
-        ways.in_one_node("TextEncodeBooguEdit"),
+        own_way=ways.in_one_node("TextEncodeBooguEdit"),
         file_name="edit",
         schedule_patch=_shift(3.16),
         most_references=2,
@@ -204,7 +233,7 @@ FAMILIES = {
     "JoyImage-Edit": Family(
         "JoyImage",
         _settings(40, 4.0, "normal"),
-        ways.text_by_text("TextEncodeJoyImageEdit", _images("image", 0)),
+        own_way=ways.text_by_text("TextEncodeJoyImageEdit", _images("image", 0)),
         patches=(Call("CFGNorm", {"strength": 1.0, "pre_cfg": True}),),
         most_references=5,
     ),
@@ -213,7 +242,7 @@ FAMILIES = {
     "OmniGen2": Family(
         "Omnigen2",
         _settings(20, 5.0, image_guidance=2.0),
-        ways.omnigen,
+        own_way=ways.omnigen,
         negative=_FLAWS,
         most_references=2,
     ),
@@ -222,7 +251,7 @@ FAMILIES = {
     "Ming-Image Design": Family(
         "MingImage",
         _settings(12, 1.0, sampler="lcm"),
-        ways.text_by_text("TextEncodeMingImageEdit", _images("image_", 1)),
+        own_way=ways.text_by_text("TextEncodeMingImageEdit", _images("image_", 1)),
         patches=(
             Call(
                 "ModelSamplingFlux",
@@ -235,7 +264,7 @@ FAMILIES = {
     "MOSS-Image, with its edit LoRA": Family(
         "MOSSImage",
         _settings(30, 4.0, "normal"),
-        ways.text_by_text(
+        own_way=ways.text_by_text(
             "TextEncodeMOSSImageEdit", _images("image_", 0), edit_format="Moss-Image-Edit"
         ),
         file_name="edit",
@@ -256,7 +285,7 @@ FAMILIES = {
     "HiDream-E1.1": Family(
         "HiDream",
         _settings(20, 3.0, image_guidance=1.5),
-        ways.hidream_e1(unseeing="positive"),
+        own_way=ways.hidream_e1(unseeing="positive"),
         file_name="e1.1",
         negative=_FLAWS,
         patches=(_NORMALISED,),
@@ -264,7 +293,7 @@ FAMILIES = {
     "HiDream-E1": Family(
         "HiDream",
         _settings(28, 5.0, "normal", image_guidance=2.0, resolution=768, square=True),
-        ways.hidream_e1(unseeing="negative"),
+        own_way=ways.hidream_e1(unseeing="negative"),
         file_name="e1",
         negative=_FLAWS,
     ),
@@ -279,7 +308,7 @@ FAMILIES = {
     "ChronoEdit": Family(
         "WAN21",
         _settings(20, 4.0, sampler="uni_pc", resolution=720),
-        ways.as_a_video("WanImageToVideo", frames=5),
+        own_way=ways.as_a_video("WanImageToVideo", frames=5),
         file_name="chrono",
         negative=_FLAWS,
         patches=(
@@ -302,7 +331,7 @@ FAMILIES = {
     "Capybara": Family(
         "HunyuanVideo15",
         _settings(20, 6.0),
-        ways.as_a_video("HunyuanVideo15ImageToVideo", frames=1),
+        own_way=ways.as_a_video("HunyuanVideo15ImageToVideo", frames=1),
         file_name="capybara",
         negative=_FLAWS,
         patches=(_shift(7.0, "ModelSamplingSD3"),),

@@ -7,21 +7,17 @@ from typing import Any
 
 from .families import AUTO, FAMILIES, OTHER, Family
 
-_ARCHITECTURES = {family.architecture for family in FAMILIES.values()}
-
 
 def architecture_of(network: Any) -> str:
     """A quantised build may subclass the host's network. So does the host, for another model."""
-    kinds = type(network).__mro__
+    kinds, known = type(network).__mro__, {family.architecture for family in FAMILIES.values()}
     if "IP2P" in (kind.__name__ for kind in kinds):
         return "IP2P"
     hosts_own = (
-        k.__name__
-        for k in kinds
-        if k.__module__ == "comfy.model_base" or k.__name__ in _ARCHITECTURES
+        k.__name__ for k in kinds if k.__module__ == "comfy.model_base" or k.__name__ in known
     )
     configured = type(network.model_config).__name__
-    return configured if configured in _ARCHITECTURES else next(hosts_own, "")
+    return configured if configured in known else next(hosts_own, "")
 
 
 def _has(network: Any, traits: Mapping[str, Any]) -> bool:

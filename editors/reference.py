@@ -53,7 +53,7 @@ class ReferenceEditor:
 
     def __post_init__(self) -> None:
         self._check()
-        for patch in [own for own in self.family.patches if not _has_its_like(self.model, own)]:
+        for patch in [own for own in self.family.all_patches if not _has_its_like(self.model, own)]:
             self.model = self._patched(patch)
         self.texts = Texts(self.clip, partial(encode, self.clip))
 

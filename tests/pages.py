@@ -32,6 +32,10 @@ def load(page, fix, zoom=0.8):
     """Its first picture is drawn from a seed that changes at every press of Run."""
     fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
     fix.graph.add("SaveImage", images=fix.end, filename_prefix=label)
+    if (
+        fix.start.kind == "GraPEFixImage"
+    ):  # The page would fill it from another graph's node of that id.
+        fix.graph.nodes[fix.start.id]["inputs"].setdefault("steps", "")
     page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [fix.graph.nodes, label])
     page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 'increment' }", fix.seed.id)
     focus(page, fix.end.id, zoom)

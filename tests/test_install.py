@@ -77,6 +77,7 @@ def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, servi
         )
         (told,) = json.loads(server.run(fix.nodes)["outputs"][report.id]["text"][0])["images"]
         assert (told["chosen_step"] > 0, told["still_wrong"]) == (True, [])
+        assert any(attempt.get("regions") for attempt in told["attempts"] if attempt["kept"])
         assert any(path.endswith("/panel.js") for path in server.get("/extensions"))
         assert "Load Judge" in [entry["name"] for entry in server.get("/global_subgraphs").values()]
         assert set(TEMPLATES) in map(set, server.get("/workflow_templates").values())
