@@ -171,7 +171,8 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         put(name, prompts[name], drawing(chance.randrange(8)))
 
     def rename():
-        old, new = chance.choice(sorted(prompts)), f"{chance.randrange(10**6)}.png"
+        old = chance.choice(sorted(prompts))
+        new = f"{chance.randrange(10**6)}{Path(old).suffix}"
         Path(f"in/{old}").rename(f"in/{new}"), Path(f"in/{old}.txt").rename(f"in/{new}.txt")
         prompts[new] = prompts.pop(old)
 
@@ -227,7 +228,9 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
                     Image.open(own).convert("RGB")
                     for own in (FIXED / copy, f"out/images/{results[name]['after']['files'][0]}")
                 )
-                assert ours.tobytes() == after.tobytes()
+                # A host may decode a JPEG in its own way.
+                assert ours.tobytes() == after.tobytes() or name.endswith(".jpg")
+                assert scene_of(ours) == scene_of(after)
                 assert is_true(scene_of(ours), "Is there a star?") == (prompts[name] != WRONG)
 
 
