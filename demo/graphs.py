@@ -61,7 +61,7 @@ def score(graph: Graph, image: Node, mllm: Node, checklist: Node) -> None:
     graph.add("PreviewImage", "answers", images=judged.output("sheet"))
 
 
-def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
+def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1, may_redraw: bool = True) -> Graph:
     """Fix Image, with the exact reader as both witnesses."""
     graph = Graph()
     graph.group("Prompt")
@@ -70,7 +70,7 @@ def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1) -> Graph:
     generator = graph.add("MiniatureLoader", model="generator")
     with graph.subgraph("Draw with the miniature", ["seed"]):
         image = draw(graph, generator, prompt, seed, count)
-    return _fixing(graph, image, prompt, generator, seed, may_redraw=True)
+    return _fixing(graph, image, prompt, generator, seed, may_redraw)
 
 
 def fix_my_picture(text: str = SCENE, file: str = "example.png") -> Graph:

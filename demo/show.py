@@ -17,7 +17,7 @@ from ..common import sheets
 from ..common.files import write_picture
 from ..common.job import Job
 from ..evaluation.client import PromptError
-from ..harness.graph import Graph
+from ..harness.graph import Graph, Node
 from ..harness.server import LocalServer, serve
 from ..planners.english.phrases import from_phrases
 from ..planners.seeing.inspector import Inspector
@@ -33,6 +33,14 @@ def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
     passed = sum(finding.verdict == "met" for finding in findings)
     caption = "\n".join([f"Exact reader: {passed} of {len(findings)}", *faults])
     return sheets.Tile(picture, title, caption, sheets.BAD if faults else sheets.GOOD)
+
+
+def _mending(prompt: str, seed: int) -> Graph:
+    """With no new pictures, so that before and after differ by the repairs alone."""
+    graph = graphs.fix(prompt, seed, may_redraw=False)
+    fixed_id, _ = graph.nodes[graph.titled("after")]["inputs"]["images"]
+    graph.add("PreviewImage", "history", images=Node(fixed_id, "GraPEFixImage").output("history"))
+    return graph
 
 
 def _compare(
@@ -123,7 +131,7 @@ def _run(server: LocalServer, given: argparse.Namespace) -> None:
         _mend_picture(server, given.prompt, given.image, given.output)
     else:
         for prompt in [given.prompt] if given.prompt else [graphs.COUNTED_SCENE, graphs.BLIND_SPOT]:
-            build = graphs.rescue if " holding " in prompt else graphs.mend
+            build = graphs.rescue if " holding " in prompt else _mending
             _compare(server, build, prompt, range(given.seeds), given.output)
     print(f"Wrote sheets to {given.output.resolve()} in {time.monotonic() - started:.0f} s.")
 

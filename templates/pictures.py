@@ -54,10 +54,10 @@ def _templates(server: LocalServer) -> None:
             _save(name, page.screenshot())
         _open(page, "grape_klein")
         page.evaluate(
-            "Object.assign(app.canvas.ds, { scale: 1.4, offset: [-380, 90] }), app.canvas.setDirty(true, true)"
+            "Object.assign(app.canvas.ds, { scale: 1.2, offset: [-365, 110] }), app.canvas.setDirty(true, true)"
         )
         page.wait_for_timeout(1000)
-        _save("loaders", page.screenshot(clip={"x": 70, "y": 110, "width": 450, "height": 560}))
+        _save("loaders", page.screenshot(clip={"x": 70, "y": 110, "width": 400, "height": 560}))
 
 
 def _panel(server: LocalServer) -> None:

@@ -2,8 +2,9 @@
 
 import pytest
 
+from grape_moce.harness.graph import Graph
 from grape_moce.templates.browser import comfy_page
-from helpers import Loop, hosted, seen, until
+from helpers import Loop, hosted, picture, seen, until
 from service import error, says
 
 
@@ -64,6 +65,21 @@ def test_status_text_makes_no_link_and_reaches_only_the_page_that_asked(server, 
     run_in_page(page, own.graph)
     page.wait_for_function("told.some((text) => text.includes('My own step'))")
     assert "Somebody" not in str(page.evaluate("told"))
+
+
+def test_pick_best_says_which_picture_it_kept(server, page, service):
+    service.script, graph = [says("no"), says("yes"), says("no")], Graph()
+    image, mllm = picture(graph, batch=3), hosted(server, graph, service, concurrency=1)
+    checklist = graph.add("GraPEChecklist", text="A cup?", source="typed")
+    score = graph.add("GraPEScoreImage", image=image, mllm=mllm, checklist=checklist)
+    best = graph.add("GraPEPickBest", image=image, scores=score.output("scores"), count=1)
+    graph.add("PreviewImage", images=best)
+    page.evaluate("app.refreshComboInNodes()")
+    page.evaluate(
+        "window.told = []; app.api.addEventListener('progress_text', (e) => told.push(e.detail.text))"
+    )
+    run_in_page(page, graph)
+    page.wait_for_function("told.some((text) => text.includes('kept number 2 (score 1.00)'))")
 
 
 def test_a_loop_that_is_cut_short_shows_as_failed_on_its_node(server, page, service):

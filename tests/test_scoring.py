@@ -1,5 +1,6 @@
 import pytest
 
+from grape_moce.common import sheets
 from grape_moce.harness.graph import Graph
 from helpers import fails, hosted, picture, value, values
 from service import says
@@ -31,6 +32,13 @@ def test_scores_and_the_best_images_with_their_latents(server, service):
     assert [got[name] for name in numbers] == pytest.approx([2 / 3, 0.75, 0.75, 1 / 3])
     assert (got["image"]["means"], got["latent"]["batch_index"]) == ([0.01, 0.02], [1, 2])
     assert got["latent"]["samples"]["hashes"] == got["latents"]["samples"]["hashes"][1:]
+
+
+def test_the_sheet_of_a_batch_can_be_read_in_a_preview_of_520_px(server, service):
+    service.script = [says("yes\n" * 4)]
+    graph, _, score = scored(server, service, 8)
+    _, _, width, _ = value(server, graph, score.output("sheet"))["shape"]
+    assert sheets.LARGE.font_size * 520 / width >= 12
 
 
 def test_the_grade_rates_the_comparison_without_its_feedback(server, service):
