@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,10 +56,22 @@ def visible(reply: str) -> str:
     return _CONTROL_TOKEN.sub("", answer).strip("\ufeff").strip()
 
 
+def _outside_quotes(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    return list(pattern.finditer(QUOTATION.sub(lambda quoted: "_" * len(quoted[0]), text)))
+
+
 def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
-    masked = QUOTATION.sub(lambda quotation: "q" * len(quotation[0]), text)
-    cuts = [0, *(edge for found in separator.finditer(masked) for edge in found.span()), len(text)]
+    spans = (found.span() for found in _outside_quotes(separator, text))
+    cuts = [0, *(edge for span in spans for edge in span), len(text)]
     return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
+
+
+def sub_outside_quotes(
+    pattern: re.Pattern[str], reword: Callable[[re.Match[str]], str], text: str
+) -> str:
+    new = [*map(reword, _outside_quotes(pattern, text)), ""]
+    kept = split_outside_quotes(pattern, text)
+    return "".join(part + own for part, own in zip(kept, new, strict=True))
 
 
 def _json_at(text: str, start: int) -> tuple[Any, int]:

@@ -68,6 +68,56 @@ def test_a_judges_scene_gives_the_wanted_checks_which_paste_back(label, known):
         ("une femme avec un chapeau rouge sur la plage", ""),
         ("🐱", ""),
         ("it is raining", ""),
+        (
+            "Two dogs on a beach. The two dogs are running.",
+            "Are there dogs? Are there exactly two dogs? Is there a beach? Are the dogs on the beach?",
+        ),
+        (
+            "A woman in a cafe. She is a young woman with brown hair.",
+            "Is there a woman? Is there a cafe?",
+        ),
+        (
+            "two cats on a sofa, two cats on the floor",
+            "Are there cats? Are there at least two cats? Is there a sofa? Are the cats on the sofa?",
+        ),
+        (
+            "1girl, maid, elf, cherry blossoms",
+            "Is there a girl? Is there exactly one girl? Are there cherry blossoms?",
+        ),
+        (
+            "A street without people, cars or bicycles",
+            "Is there a street? Is the image free of any people? Is the image free of any cars? Is the image free of any bicycles?",
+        ),
+        ("It doesn't contain any text, people or animals. A lake.", "Is there a lake?"),
+        ("a garden. Avoid: people, cars", "Is there a garden?"),
+        ("a beach free of people", "Is there a beach? Is the image free of any people?"),
+        ("a man who isn't wearing a hat", "Is there a man?"),
+        ("a man with no beard and a wizard", "Is there a man? Is there a wizard?"),
+        (
+            "two or three cats, twenty five candles, up to five birds, two dozen eggs",
+            "Are there cats? Are there candles? Are there birds? Are there eggs?",
+        ),
+        ("Apollo 11 astronauts", "Are there astronauts?"),
+        (
+            "Two men, each holding one sword",
+            "Are there men? Are there exactly two men? Is there a sword?",
+        ),
+        ("a red haired woman", "Is there a red-haired woman?"),
+        ("a sports car and a Christmas tree", "Is there a sports car? Is there a Christmas tree?"),
+        ("photo of 25 y.o man, taken with a Canon", "Is there a man?"),
+        ("a cat taking a nap", "Is there a cat?"),
+        (
+            "a dog waiting for a bus, a cake in the shape of a castle",
+            "Is there a dog? Is there a cake?",
+        ),
+        ("a woman with a dog on the left", "Is there a woman? Is there a dog?"),
+        ("a teddy bear and a hat", "Is there a teddy bear? Is there a hat?"),
+        ("a woman's face", "Is there a woman?"),
+        (
+            'a sign that says "12 inch pizza, made by Hand"',
+            'Is there a sign? Does the sign say "12 inch pizza, made by Hand"?',
+        ),
+        ("a no parking sign", "Is there a sign?"),
         ("Windows 11 logo on a laptop", "Is there a laptop?"),
         (
             "three kiwis and a red traffic light",

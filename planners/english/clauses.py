@@ -5,37 +5,26 @@ from collections.abc import Iterable
 
 from ...common import markup
 from . import grammar
+from .idioms import plainly
 from .lexicon import FOREIGN, GROUPS
 from .mentions import Mention, mentions
 
 _CLAUSE_END = re.compile(r"[,;:.!?\n，。；：、！—–]| - ")
-# Whose work it is to look like, and where it is seen from.
+# Whose work it is to look like, what it was taken with, and where it is seen from.
 CREDIT = re.compile(
-    r"\b(?:in the style of|style of|(?:art|painted|drawn|directed|inspired) by|(?:shot|trending) on)\b.*|^\s*by\b.*"
+    r"\b(?:in the style of|style of|(?:art|painted|drawn|directed|inspired) by|(?:shot|trending) on)\b.*"
+    r"|^\s*(?:by|using)\b.*|\b(?:shot|taken|captured|filmed) (?:on|with) (?:an? )?(?-i:i?[A-Z])(?:(?! of ).)*"
     r"|\b(?:(?:seen|viewed|shot|photographed) from\b.*|from (?:above|below|behind|the side)\s*$)"
-    r"|\bby [A-Z].*"
+    r"|\bby (?-i:[A-Z]).*",
+    re.I,
 )
 _OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
 _ENGLISH = grammar.words("the an and of with on is are at by for from to")
-# As in "a 7 year old boy" and "12 inch pizza".
-_MEASURE = re.compile(
-    r"\b(?:\d{1,3}|[a-z]{3,9})[ -](?:(?:years?|months?)[ -]old"
-    r"|inch|foot|feet tall|ml|cm|mm|oz|litre|liter|metre|meter|stor(?:e?y)|tier)\b(?= \w)",
-    re.I,
-)
 
 
 def is_foreign(text: str) -> bool:
     small = re.findall(r"[a-z]+", markup.QUOTATION.sub("", text).lower())
     return len(FOREIGN.intersection(small)) > max(len(_ENGLISH.intersection(small)), 1)
-
-
-def _without_measures(clause: str) -> str:
-    def kept(found: re.Match[str]) -> str:
-        is_number = grammar.number(re.split("[ -]", found[0])[0]) is not None
-        return "a" if is_number else found[0]
-
-    return _MEASURE.sub(kept, clause)
 
 
 def _joined(found: Iterable[Mention]) -> list[Mention]:
@@ -58,7 +47,8 @@ def _joined(found: Iterable[Mention]) -> list[Mention]:
 
 def clauses_of(text: str) -> Iterable[tuple[str, list[Mention]]]:
     """Each with its mentions, which are none if it is in another script."""
+    text = plainly(text)
     for part in filter(None, map(str.strip, markup.split_outside_quotes(_CLAUSE_END, text))):
-        own = _without_measures(CREDIT.sub("", part))
+        own = markup.sub_outside_quotes(CREDIT, lambda _: "", part)
         is_readable = not _OTHER_SCRIPT.search(markup.QUOTATION.sub("", own))
         yield part, _joined(mentions(own)) if is_readable else []

@@ -21,6 +21,9 @@ PREPOSITIONS = words("""in on at by with without to from into onto under over ab
 NOUNS_IN_ING = words("""building painting drawing ceiling clothing ring king wing string swing spring
     earring dumpling duckling pudding railing awning lighting morning evening icing stocking sibling
     lightning wedding dining viking thing""")
+POSES = words("sitting standing lying resting placed parked sits sit stands stand lies rests")
+ACTIONS = words("""riding chasing playing jumping eating drinking reading pulling pushing driving
+    hugging feeding flying leaning holding carrying""")
 
 # Each relation by its spellings. The first is the one that we write.
 RELATIONS = {

@@ -27,7 +27,9 @@ STYLE_NOUNS = words("""
     cg cel still shoot photographer description characteristic object change application logo
     limb mutation subtitle landscape world air wind breeze night midnight dusk dawn life pace
     smile gaze stare grin wink touch bit lot kind type top bottom front back middle centre center
-    outside inside dark degree year inch mm cm ml poster sheet comic panel cover sunset sunrise""")
+    outside inside dark degree year inch mm cm ml poster sheet comic panel cover sunset sunrise
+    demeanor demeanour build physique complexion attitude personality undertone testament selfie
+    quarter size""")
 # These are dropped from a phrase, and a phrase of nothing else is dropped whole.
 STYLE_ADJECTIVES = words("""
     best worst high low highest top ultra hyper super highly extremely very extra detailed
@@ -60,7 +62,7 @@ PARTS = words("""hair eye ear nose mouth lip tooth face head beard moustache mus
     thumb arm leg foot toe shoulder hip knee neck eyebrow fur tail wing horn paw claw mane beak""")
 GARMENTS = words("""jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
     uniform kimono robe cloak cape apron vest scarf tie hat cap helmet crown mask glove boot shoe
-    sock jeans trousers pants shorts armor armour bikini necklace earring sunglass""")
+    sock jean trouser pant shorts armor armour bikini necklace earring sunglass""")
 # These have no plural.
 STUFF = words("""water grass snow sand rain fog smoke fire confetti soup coffee tea wine beer milk juice
     bread cheese rice pasta spaghetti sushi salad fruit food broccoli chocolate ice cream lava moss
@@ -76,7 +78,7 @@ THINGS = (
     giraffe zebra monkey gorilla kangaroo koala camel raccoon otter hedgehog frog turtle tortoise
     snake lizard crocodile dinosaur dragon unicorn phoenix monster alien robot cyborg mecha ghost
     skeleton skull zombie goblin fish goldfish koi shark whale dolphin octopus jellyfish crab
-    butterfly bee spider snail tree flower rose tulip sunflower daisy lily lotus cactus mushroom leaf
+    butterfly bee spider snail tree flower rose tulip sunflower daisy lily lotus cactus mushroom leaf blossom petal branch
     plant bush palm bamboo apple banana lemon lime pear peach cherry strawberry grape kiwi melon
     watermelon pineapple tomato carrot pumpkin potato onion egg cake cupcake cookie donut doughnut
     croissant pie pizza burger hamburger sandwich taco ramen steak cup mug bottle bowl plate teapot
@@ -96,10 +98,10 @@ THINGS = (
 )
 # "A flock of goats" is goats.
 GROUPS = words(
-    "group couple pair flock herd row bunch pile stack crowd set swarm school pack line number"
+    "group couple pair flock herd row bunch pile stack crowd set swarm school pack line number sea"
 )
 # The same subject is shown several times, so nothing can be counted or placed.
 SEVERAL_VIEWS = words("sheet panel panels views turnaround collage storyboard triptych diptych")
 # Small words of other languages that are written in our letters.
 FOREIGN = words("""el la los las un una unos unas del con sobre y sin le les des une du et avec sur dans
-    der das ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")
+    der das im ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")

@@ -19,11 +19,13 @@ _FUNCTION_WORDS = PREPOSITIONS | words("""of and or but while that which who who
     rest says say reads read there it he she they we you i him them not nor then also so than up down
     out off away made shows show features feature include includes keep make change replace add
     remove create generate use maintain preserve turn should must can will all both only just let put
-    more few always before after least most exactly together""")
+    more few always before after least most exactly together taken seen shown worn held lit draw
+    take takes do does get gets give gives rather neither except""")
 # Things that are named by a colour or a material, and need not have it.
 _COMPOUNDS = re.compile(
     r"orange (?:tree|juice|peel|slice|grove|blossom)|black hole|blue (?:whale|jay|cheese)|red (?:panda|fox|wine)"
     r"|green (?:tea|bean|onion)|white (?:wine|shark)|golden (?:retriever|hour|gate)|stone age|full moon"
+    r"|heavy metal|black widow"
 )
 _LIGHTS = re.compile(r"(?:traffic|street|stop|fairy|christmas) lights?$")
 _ADJECTIVE_ENDINGS = tuple("ed ful ous ic ive less ish ward ial ual ional cent ffy".split())
@@ -68,6 +70,8 @@ class Mention:
         ):
             if _COMPOUNDS.match(" ".join(lower[index : index + 2])):
                 return looks, " ".join(self.words[index:])
+            if self.words[index].istitle() and self.words[index + 1].istitle():  # The White House.
+                continue
             if word in COLOURS:
                 is_shaded = index > 0 and lower[index - 1] in SHADES
                 looks.append(("colour", f"{lower[index - 1]} {word}" if is_shaded else word))
@@ -106,7 +110,8 @@ def _continues(mention: Mention, word: str, following: str) -> bool:
     is_verbal = word.endswith(("ly", "ing")) or (word.endswith("ed") and len(word) > 4)
     if not last or last == "of":
         return bool(last or mention.determiner or mention.count) or is_known or not is_verbal
-    if _is_modifier(last) and last not in ("orange", "light"):
+    is_surname = len(mention.words) > 1 and mention.words[-1].istitle()
+    if _is_modifier(last) and last not in ("orange", "light") and not (is_surname and is_verbal):
         return True
     # After a thing that we know, a word that we don't is more often a verb than the rest of a name.
     is_named = grammar.singular(word) in STYLE_NOUNS | PARTS or word in COLOURS
@@ -114,7 +119,8 @@ def _continues(mention: Mention, word: str, following: str) -> bool:
         return following in ("", "and", "with", "of") and not (is_verbal or word.endswith("s"))
     is_one = mention.determiner in ("a", "an", "another") or mention.count == 1
     is_verb = grammar.singular(word) != word and (is_one or following in _DETERMINERS)
-    has_ended = grammar.singular(last) != last and not last.endswith(("'s", "’s"))
+    # A plural ends a phrase, but "a sports car" has none.
+    has_ended = grammar.singular(last) != last and not (is_one or last.endswith(("'s", "’s")))
     return not (is_verb or has_ended or (is_verbal and not is_known))
 
 

@@ -1,6 +1,7 @@
 """Reads an English prompt into a scene with no model. Where it is unsure, it leaves the words out."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..checks.checklist import Checklist
@@ -10,14 +11,14 @@ from ..checks.scene import (
     Attribute,
     Forbidden,
     Lettering,
-    Number,
     Relation,
     Scene,
     Thing,
 )
 from . import grammar
 from .clauses import clauses_of, is_foreign
-from .grammar import NOUNS_IN_ING, RELATIONS, SIDES, words
+from .depiction import LONGEST_NAME, is_numbered, is_thing, number_of
+from .grammar import ACTIONS, POSES, RELATIONS, SIDES, words
 from .lexicon import GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
 from .mentions import Mention
 from .prompt_text import triggers, without_tags
@@ -25,38 +26,12 @@ from .setting import setting_of
 
 _BANNABLE = words("text watermark logo beard glass collar leash")
 _WRITING = words("text word letter lettering title caption headline phrase name slogan label")
-_SAYING = words("says saying say reads reading read written labeled labelled titled")
-_NEGATIONS = words("not don't never avoid instead nor")
-_POSES = words("sitting standing lying resting placed parked sits sit stands stand lies rests")
-_ACTIONS = words("""riding chasing playing jumping eating drinking reading pulling pushing driving
-    hugging feeding flying leaning holding carrying""")
+_SAYING = words("says saying say reads reading read written labeled labelled")
+_NEGATIONS = words("not never avoid instead rather neither nor except remove replace")
 # What follows one of these goes with its owner, and a later relation is still the owner's.
 _OWNING = words("with wearing wears holding holds carrying has in")
-_PICTURES = words(
-    "photo photograph picture image portrait shot view close-up painting illustration drawing poster"
-)
 # With more things than this, those that are only named in passing are minor.
 _FEW = 5
-_LONGEST_NAME = 100
-
-
-def _number(mention: Mention, name: str) -> tuple[Number, int | None]:
-    noun = grammar.noun(name)
-    is_many = noun.is_plural or noun.one == noun.many
-    if mention.count and not mention.determiner.startswith("a") and (is_many or mention.count == 1):
-        bounds: dict[str, Number] = {"least": "at least", "most": "at most", "than": "some"}
-        number = bounds.get("".join(mention.link[-1:]), "exactly")
-        return number, None if number == "some" else mention.count
-    is_one = mention.determiner in ("a", "an", "another")
-    return "some" if not is_one and (is_many or mention.head in STUFF) else "a", None
-
-
-def _is_numbered(mention: Mention, after: Mention) -> bool:
-    """As "Windows 11" is. "Two cats 3 dogs" has no capital."""
-    is_bare_name = mention.text.istitle() and not (mention.determiner or mention.count)
-    return (
-        is_bare_name and after.count is not None and not after.link and mention.text.endswith("s")
-    )
 
 
 def _is_side_of_frame(mention: Mention) -> bool:
@@ -78,42 +53,68 @@ class _Reader:
     # Those whom a tag such as "red hair" may be about.
     people: list[Thing] = field(default_factory=list)
 
-    def _is_thing(self, mention: Mention, is_depicted: bool) -> bool:
-        """A word that we don't know must have an article or a number, and not be a name."""
-        if mention.link[-1:] in (["like"], ["as"]) or len(mention.text) > _LONGEST_NAME:
-            return False
-        if mention.head.endswith("ing") and mention.head not in NOUNS_IN_ING:
-            return False
-        if mention.head in THINGS or mention.head in PARTS:
-            return mention.determiner not in ("other", "each", "any")
-        looks, name = mention.split()
-        is_introduced = mention.determiner in ("a", "an", "another", "some", "several")
-        is_counted = _number(mention, name)[1] is not None
-        is_name = name.split()[-1].istitle() and not mention.text.isupper()
-        is_shown = is_depicted or (bool(looks) and not mention.link)
-        return not mention.is_style and (is_introduced or is_counted or (is_shown and not is_name))
+    def _is_role(self, mention: Mention) -> bool:
+        """The tags "1girl, maid" are one person, and Stephen King in a list of artists is no king."""
+        is_bare = not (mention.determiner or mention.count or mention.link)
+        is_name = bool(self.things) and len(mention.words) > 1 and mention.text.istitle()
+        is_counted_already = any(own.count for own in self.people)
+        return mention.head in PEOPLE and is_bare and (is_name or is_counted_already)
 
-    def _owner(self, mention: Mention, subject: Thing | None) -> Thing | None:
+    def _owner(self, mention: Mention, subject: Thing | None, last: Thing | None) -> Thing | None:
         if mention.head not in PARTS and mention.head not in GARMENTS:
             return None
-        if subject and mention.link[-1:] and mention.link[-1] in _OWNING | {"and"}:
+        if last and mention.link[-1:] == ["and"]:
+            return self.things[last.owner] if last.owner else None
+        if subject and not _OWNING.isdisjoint(mention.link[-1:]):
             return subject if mention.link[-1] not in ("holding", "holds", "carrying") else None
         is_about_them = not subject and (mention.head in PARTS or not mention.count)
         return self.people[0] if is_about_them and len(self.people) == 1 else None
 
+    def _may_be_repeated(self, mention: Mention, fresh: Collection[str]) -> Thing | None:
+        """The thing of an earlier clause that this may be again, as long captions have it."""
+        earlier, (looks, name) = self.latest.get(mention.head), mention.split()
+        if (
+            not earlier
+            or earlier.id in fresh
+            or earlier.which
+            or earlier.among
+            or mention.determiner == "another"
+        ):
+            return None
+        its_looks = {(own.aspect, own.value) for own in self.attributes if own.thing == earlier.id}
+        looks_unlike = bool(looks and its_looks) and its_looks.isdisjoint(looks)
+        is_as_many = (mention.count or 1) == (earlier.count or 1)
+        is_same_kind = grammar.noun(name).one.lower() == earlier.one.lower()
+        is_introduced = mention.determiner in ("a", "an") or (
+            mention.count and not mention.determiner
+        )
+        return (
+            earlier if is_introduced and is_as_many and is_same_kind and not looks_unlike else None
+        )
+
+    def _doubt(self, thing: Thing) -> None:
+        """There may be one more like it, so its number and a person's tags are no longer sure."""
+        if thing.number == "exactly":
+            self.things[thing.id] = thing.model_copy(update={"number": "at least"})
+        self.people += [thing] if thing in self.people else []
+
     def _thing(self, mention: Mention, owner: Thing | None) -> Thing:
         looks, name = mention.split()
         name = name.lower() if name.istitle() and " " not in name else name
-        noun, (number, count) = grammar.noun(name), _number(mention, name)
+        noun, (number, count) = grammar.noun(name), number_of(mention, name)
         earlier = self.latest.get(mention.head) if not owner else None
-        is_new = mention.determiner in ("a", "an", "another") or count is not None
+        is_counted_anew = count is not None and not (
+            earlier and mention.determiner in ("the", "these")
+        )
+        is_new = mention.determiner in ("a", "an", "another") or is_counted_anew
         if earlier and not is_new and not looks:  # "The fox" is the fox of the sentence before.
             return earlier
         if count and (self.shows_several_views or (owner and count == 1)):
             number, count = ("a" if count == 1 else "some"), None
         # After "2girls", "1girl" is one of them.
         group = earlier and self.things.get(earlier.among or earlier.id)
-        is_picked = group and (group.count or 0) > 1 and count == 1 and not mention.link
+        is_one = count == 1 or mention.determiner in ("a", "an")
+        is_picked = group and (group.count or 0) > 1 and is_one and not mention.link
         thing = Thing(
             quote=mention.text,
             id=str(len(self.things)),
@@ -140,8 +141,8 @@ class _Reader:
     def _relate(self, subject: Thing, link: list[str], other: Thing) -> None:
         link = [word for word in link if word not in ("is", "are", "that", "which")]
         pose, _, rest = (phrase := " ".join(link)).partition(" ")
-        relation = RELATIONS.get(rest if pose in _POSES else phrase)
-        if relation is None and pose in _ACTIONS and len(link) <= 2:
+        relation = RELATIONS.get(rest if pose in POSES else phrase)
+        if relation is None and pose in ACTIONS and len(link) <= 2:
             relation = phrase
         # "A man in a park" is too loose to be a position.
         if relation and relation != "in" and not self.shows_several_views:
@@ -165,52 +166,63 @@ class _Reader:
         noun = grammar.noun(mention.text.lower())
         is_known = mention.head in THINGS or mention.head in _BANNABLE
         names_someone = mention.head in ("person", "human") and self.people
-        if is_known and not names_someone and len(mention.text) <= _LONGEST_NAME:
+        if is_known and not names_someone and len(mention.text) <= LONGEST_NAME:
             self.forbidden.append(Forbidden(quote=noun.text, one=noun.one, many=noun.many))
         else:
             self.skipped.append(f"no {mention.text}")
 
+    def _is_checked_part(self, mention: Mention, owner: Thing | None) -> bool:
+        """Everyone has hair, so only its looks are worth a check, unless it is the subject."""
+        is_subject = not self.things and mention.determiner in ("a", "an")
+        return is_subject or bool(owner and mention.split()[0])
+
     def clause(self, found: list[Mention]) -> None:
         subject: Thing | None = None
         last: Thing | None = None
-        is_banning, objects = False, set[str]()
+        is_banning, objects, fresh = False, set[str](), set[str]()
         edge = Mention([])
-        for before, mention, after in zip([edge, *found], found, [*found[1:], edge], strict=False):
+        for place, (before, mention, after) in enumerate(
+            zip([edge, *found], found, [*found[1:], edge], strict=False)
+        ):
             link, side = mention.link, mention.text.lower().removesuffix(" side")
             if _NEGATIONS.intersection([*link, side]):
+                self.skipped += [own.text for own in found[place:] if own.words]
                 return
+            if is_numbered(before, mention):
+                mention = replace(mention, count=None)
             is_banning = (is_banning and link in (["or"], ["and"]) and not mention.determiner) or (
                 mention.determiner == "no" or link[-1:] == ["without"] or mention.count == 0
             )
-            owner = self._owner(mention, subject) if mention.words else None
-            # A bare word before "in a" is no artist or tag.
-            is_placed = (
-                mention is found[0]
-                and " ".join(after.link) in RELATIONS
-                and after.determiner in ("a", "an")
-            )
-            is_depicted = is_placed or (before.head in _PICTURES and link == ["of"])
+            owner = self._owner(mention, subject, last) if mention.words else None
+            # In "a woman with a dog on the left", either may be there.
+            is_plain_whose = not last or last.owner or (subject and last.id == subject.id)
             if mention.quotation:
                 self._letter(mention, before, last)
-            elif side in SIDES and subject and _is_side_of_frame(mention):
+            elif side in SIDES and subject and is_plain_whose and _is_side_of_frame(mention):
                 subject = self.things[subject.id] = subject.model_copy(
                     update={"which": SIDES[side]}
                 )
+                self.latest[grammar.head(subject.one)] = subject
             elif is_banning:
                 self._ban(mention)
             elif (
-                not self._is_thing(mention, is_depicted)
-                or _is_numbered(mention, after)
-                or (mention.head in PARTS and not (owner and mention.split()[0]))
+                not is_thing(before, mention, after)
+                or self._is_role(mention)
+                or (mention.head in PARTS and not self._is_checked_part(mention, owner))
             ):
                 self.skipped += [] if mention.head in _WRITING else [mention.text]
                 subject, last = (subject if owner or mention.head in _WRITING else None), None
+            elif not owner and (earlier := self._may_be_repeated(mention, fresh)):
+                self._doubt(earlier)
+                self.skipped.append(mention.text)
+                subject = last = None
             else:
                 last = self._thing(mention, owner)
+                fresh.add(last.id)
                 # In "a bus on a road behind a car", either may be behind it.
                 if subject and not owner and subject.id not in objects:
                     self._relate(subject, link, last)
-                if subject and link[-1:] not in (["and"], ["or"], ["while"]):
+                if subject and link[-1:] not in (["and"], ["while"]):
                     objects.add(last.id)
                 keeps_subject = owner or (link and link[-1] in _OWNING)
                 subject = subject if subject and keeps_subject else last
@@ -220,12 +232,23 @@ class _Reader:
         things = (
             own.model_copy(update={"minor": own.minor and is_long}) for own in self.things.values()
         )
+        # That one man has no beard says nothing of the next.
+        people = [own for own in self.things.values() if grammar.head(own.one) in PEOPLE]
+        is_crowded = len(people) > 1 or any(
+            own.number == "some" or (own.count or 1) > 1 for own in people
+        )
+        bans = [
+            ban
+            for ban in self.forbidden
+            if not (is_crowded and grammar.head(ban.one) in GARMENTS | PARTS)
+        ]
+        self.skipped += [f"no {ban.quote}" for ban in self.forbidden if ban not in bans]
         return Scene(
             things=tuple(things),
             attributes=tuple(self.attributes[:MOST_ENTRIES]),
             lettering=tuple(self.lettering[:MOST_ENTRIES]),
             relations=tuple(self.relations[:MOST_ENTRIES]),
-            forbidden=tuple(self.forbidden[:MOST_ENTRIES]),
+            forbidden=tuple(bans[:MOST_ENTRIES]),
         )
 
 

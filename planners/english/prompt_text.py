@@ -12,7 +12,8 @@ _LORA = re.compile(r"<[^<>\n]{1,200}>|\bembedding:\S+")
 _MACHINERY = re.compile(r"\bAND\b|(?<!\S)--\w+(?: [\w:.]+)?|__[\w/]{1,80}__|https?://\S+")
 # What is not wanted, or only perhaps: a negative prompt, a weight below zero, one of several.
 _UNWANTED = re.compile(
-    r"\bnegative(?:[ _]prompt)? ?:.*|\([^()]{1,200}: ?-[\d.]{1,8}\)|\{[^{}|]{0,200}\|[^{}]{0,400}\}",
+    r"\b(?:negative(?:[ _]prompts?)?|undesired content) ?:.*|\b(?:avoid|exclude) ?:[^.\n]*"
+    r"|\([^()]{1,200}: ?-[\d.]{1,8}\)|\{[^{}|]{0,200}\|[^{}]{0,400}\}|\[[^][:]{1,200}:[^][:]{1,200}: ?[\d.]{1,8}\]",
     re.I | re.S,
 )
 _BANNED = re.compile(r"(?<!\S)--no ((?:(?! --).){1,400})")

@@ -1,0 +1,72 @@
+"""Whether a mention is surely of something that a right picture shows, and of how many."""
+
+from ..checks.scene import Number
+from . import grammar
+from .grammar import ACTIONS, NOUNS_IN_ING, POSES, RELATIONS, words
+from .lexicon import PARTS, STUFF, THINGS
+from .mentions import Mention
+
+LONGEST_NAME = 100
+# What follows one of these is compared with, waited for or only possible.
+_UNSHOWN = words("like as than for or")
+_LIKENESSES = words("shape shadow form size")
+# These go with a deed as often as with a thing: "taking a nap".
+_LIGHT_VERBS = words("""has have having take takes taking do does doing making get gets getting give gives
+    giving enjoying creating adding conveying evoking suggesting""")
+_PICTURES = words(
+    "photo photograph picture image portrait shot view close-up painting illustration drawing poster"
+)
+
+
+def number_of(mention: Mention, name: str) -> tuple[Number, int | None]:
+    noun = grammar.noun(name)
+    is_many = noun.is_plural or noun.one == noun.many
+    if mention.count and not mention.determiner.startswith("a") and (is_many or mention.count == 1):
+        bounds: dict[str, Number] = {"least": "at least", "most": "at most", "than": "some"}
+        number = bounds.get("".join(mention.link[-1:]), "exactly")
+        return number, None if number == "some" else mention.count
+    is_one = mention.determiner in ("a", "an", "another")
+    return "some" if not is_one and (is_many or mention.head in STUFF) else "a", None
+
+
+def is_numbered(mention: Mention, after: Mention) -> bool:
+    """As "Apollo 11" is. "Two cats 3 dogs" has no capital."""
+    is_name = bool(mention.words) and mention.words[-1].istitle() and not mention.count
+    return is_name and after.count is not None and not after.link
+
+
+def _is_unshown(before: Mention, mention: Mention, after: Mention) -> bool:
+    """Whether a right picture could do without it, for all that it is named."""
+    is_thought_of = mention.link[-1:] == ["of"] and (
+        before.head in _LIKENESSES or mention.link[0] in ("dreaming", "thinking")
+    )
+    is_compared = not _UNSHOWN.isdisjoint(mention.link[-1:]) and mention.count is None
+    is_name = is_numbered(mention, after) and not mention.determiner
+    return is_thought_of or is_compared or is_name or after.link == ["or"]
+
+
+def _is_depicted(before: Mention, mention: Mention, after: Mention) -> bool:
+    """A bare word after "a photo of", or before "in a" or "sitting", is no artist or tag."""
+    is_placed = " ".join(after.link) in RELATIONS and after.determiner in ("a", "an")
+    is_acting = not (POSES | ACTIONS).isdisjoint(after.link[:1])
+    is_first = not (before.words or before.quotation)
+    is_pictured = before.head in _PICTURES and mention.link == ["of"]
+    return is_pictured or (is_first and (is_placed or is_acting))
+
+
+def is_thing(before: Mention, mention: Mention, after: Mention) -> bool:
+    """A word that we don't know must have an article or a number, and not be a name."""
+    if _is_unshown(before, mention, after) or len(mention.text) > LONGEST_NAME:
+        return False
+    if mention.head.endswith("ing") and mention.head not in NOUNS_IN_ING:
+        return False
+    if mention.head in THINGS or mention.head in PARTS:
+        return mention.determiner not in ("other", "each", "any")
+    if not (_LIGHT_VERBS.isdisjoint(mention.link[-1:]) or mention.count):
+        return False
+    looks, name = mention.split()
+    is_introduced = mention.determiner in ("a", "an", "another", "some", "several")
+    is_counted = number_of(mention, name)[1] is not None
+    is_name = name.split()[-1].istitle() and not mention.text.isupper()
+    is_shown = _is_depicted(before, mention, after) or (bool(looks) and not mention.link)
+    return not mention.is_style and (is_introduced or is_counted or (is_shown and not is_name))
