@@ -12,18 +12,27 @@ from .saved_graph import UnknowableError, prompt_in
 
 # Where the settings begin, in A1111's text and its many imitations.
 _SETTINGS = re.compile(
-    r"^[ \t]*(?:Negative[ _]prompt ?:|Steps ?: ?\d|Seed ?: ?\d+[ \t]*(?:,|$))", re.M | re.I
+    r"^[ \t]*(?:(?:Negative(?:[ _]prompts?)?|Undesired content) ?:|Steps ?: ?\d|Seed ?: ?\d+[ \t]*(?:,|$))"
+    r"|\bNegative[ _]prompts? ?:",
+    re.M | re.I,
 )
-_LABEL = re.compile(r"\A\s*(?:parameters\s*\n|(?:positive(?: prompt)?|prompt) ?:)", re.I)
+_TITLE = re.compile(r"\A\s*parameters\s*\n", re.I)
+# Other tools give the prompt a label, as they do each setting.
+_LABEL = re.compile(r"^[ \t]*(?:positive(?:[ _]prompt)?|prompt) ?:", re.M | re.I)
+_NEXT_LABEL = re.compile(r"\n[ \t]*[A-Za-z][\w ]{0,30}:\s")
 _MIDJOURNEY_END = re.compile(r"\sJob ID: [0-9a-f-]{36}")
 # ComfyUI labels the JSON that it puts in EXIF.
 _LABELLED_JSON = re.compile(r"\s*(?P<label>prompt|workflow): ?(?=\{)", re.I)
 _PROMPT_KEYS = ("prompt", "positiveprompt", "positive")
-_SETTING_KEYS = {"negativeprompt", "negative", "uc", "seed", "steps", "cfg", "cfgscale", "sampler"}
+_SETTING_KEYS = set(
+    "negativeprompt negative uc seed steps cfg cfgscale sampler model width".split()
+)
 # Those of SwarmUI, NovelAI, Civitai and InvokeAI.
 _WRAPPERS = ("suiimageparams", "comment", "extrametadata", "image")
 # What savers write when nothing was wired to them.
 _PLACEHOLDERS = ("", "unknown", "none")
+# A prompt may be in these, but among much else.
+_MARKUP = ("workflow", "XML:com.adobe.xmp")
 # These hold a prompt even with no settings after it.
 _BARE = ("parameters", "prompt")
 
@@ -56,7 +65,10 @@ def recognised(text: str) -> str | None:
     if isinstance(data := _json(text), dict):
         return _in_record(data)
     end = _SETTINGS.search(text) or _MIDJOURNEY_END.search(text)
-    return _LABEL.sub("", text[: end.start()]).strip() if end else None
+    if label := _LABEL.search(text):
+        labelled = _NEXT_LABEL.split(text[label.end() :], maxsplit=1)[0]
+        return _SETTINGS.split(labelled, maxsplit=1)[0].strip() if end else None
+    return _TITLE.sub("", text[: end.start()]).strip() if end else None
 
 
 def _unlabelled(name: str, text: str) -> tuple[str, str]:
@@ -115,7 +127,7 @@ def prompt_of_text(text: str, file_name: str = "") -> str:
 
 def saved_prompt(picture: Image.Image, file_name: str = "") -> str:
     """Empty if it has none. A tool's own record comes first, since that has its wildcards filled in."""
-    texts = {name: text for name, text in texts_of(picture).items() if name != "workflow"}
+    texts = {name: text for name, text in texts_of(picture).items() if name not in _MARKUP}
     records = {name: recognised(text) for name, text in texts.items()}
     if found := next(filter(_is_prompt, records.values()), None):
         return found.strip()

@@ -1,17 +1,31 @@
 """Opens a finished picture as ComfyUI does, or says why it can't be mended exactly."""
 
 import io
+import struct
+from threading import Lock
 from unittest.mock import patch
 
-from PIL import Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 _EXACT_MODES = ("1", "L", "LA", "P", "PA", "RGB", "RGBA")
+# Pillow puts text chunks beside its own figures, so one may have such a name.
+_NUMBERS = ("dpi", "gamma", "chromaticity", "srgb")
+_FORGIVING = Lock()
+# A large workflow unpacks to more than Pillow's usual megabyte.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
+
+
+def _check_exif(picture: Image.Image) -> None:
+    try:
+        picture.getexif().get_ifd(ExifTags.IFD.Exif)
+    except (SyntaxError, TypeError, struct.error):
+        raise ValueError("its EXIF data is damaged, so ComfyUI can't load it") from None
 
 
 def opened(content: bytes) -> Image.Image:
     try:
         # This forgives a bad checksum on a text chunk. A torn picture still fails when it loads.
-        with patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", True):
+        with _FORGIVING, patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", True):
             picture = Image.open(io.BytesIO(content))
         # Pillow would read 16-bit colour as 8.
         is_deep = any(";16" in str(tile[-1]) for tile in picture.tile)
@@ -19,6 +33,10 @@ def opened(content: bytes) -> Image.Image:
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         cause = "it is no picture that Pillow knows" if "BytesIO" in str(error) else error
         raise ValueError(f"it can't be read ({cause})") from None
+    _check_exif(picture)
+    for name in _NUMBERS:
+        if isinstance(picture.info.get(name), str):
+            del picture.info[name]
     if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":
         raise ValueError("it is an animation")
     if is_deep or picture.mode not in _EXACT_MODES:

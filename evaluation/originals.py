@@ -153,7 +153,8 @@ def _read_rows(table: Path) -> dict[str, set[str]]:
 
 def _given(name: str, table: _Table, files: Mapping[str, Path]) -> str:
     texts = f"{name}.txt", str(PurePosixPath(name).with_suffix(".txt"))
-    beside = next(filter(None, (files.get(text.casefold()) for text in texts)), None)
+    spellings = (own for text in texts for own in (text, text.casefold()))
+    beside = next(filter(None, map(files.get, spellings)), None)
     text = table.prompt_for(name, bool(beside)) or (read_text(beside) if beside else "")
     return prompt_of_text(text, PurePosixPath(name).name)
 
@@ -186,10 +187,8 @@ def read_folder(folder: Path, output: Path, table: Path | None = None) -> Folder
         raise ValueError(
             f"{folder} has {len(names):,} pictures. Name a folder of 1 to {MAX_PICTURES:,}."
         )
-    by_name, known = (
-        {name.casefold(): own for name, own in files.items()},
-        _remembered(folder, output),
-    )
+    by_name = {name.casefold(): own for name, own in files.items()} | files
+    known = _remembered(folder, output)
     table = table or next((by_name[name] for name in _USUAL_TABLES if name in by_name), None)
     rows = _Table(table, folder, names)
     for number, name in enumerate(tqdm(names, "Reading", unit="picture", leave=False), 1):

@@ -16,7 +16,8 @@ _PICTURE = re.compile(r"(?:images?|samples?|latent(?:_image)?|pixels|destination
 _TOLD_BY = ("prompt", "positive", "guider", "positive_prompt")
 _TYPED_IN = ("text", "prompt", "t5xxl", "text_g", "user_prompt", "clip_l", "text_l", "llama")
 _CARRIES = ("positive", "conditioning", "cond1", "guider")
-_JOINS = ("ConditioningCombine", "ConditioningConcat", "ConditioningAverage")
+_JOINS = ("ConditioningCombine", "ConditioningConcat")
+_SHOWS_A_PICTURE = ("ReferenceLatent", "InstructPixToPixConditioning")
 _ENCODER = re.compile(r"text ?encode|encode ?text|^Power Prompt", re.I)
 _TEXT_BOX = re.compile("text|string|literal|prompt", re.I)
 _REWRITES = re.compile("wild|random|dynamic|translat|gener|enhanc|llm|gpt|file|load|styl", re.I)
@@ -80,6 +81,12 @@ class _Reader:
             f"its prompt was made by a {self.kind(node)[:80]} node, and not saved"
         )
 
+    def _edited(self, node: str) -> UnknowableError:
+        return UnknowableError(
+            f"it was edited through a {self.kind(node)[:80]} node, so its prompt may be "
+            "an instruction, or describe only a part"
+        )
+
     def value(self, given: Any) -> Any:
         return self._output(str(given[0])) if _is_link(given) else given
 
@@ -106,8 +113,11 @@ class _Reader:
 
     def _encoded(self, node: str) -> str:
         inputs = self.inputs(node)
-        texts = (self.value(inputs[name]) for name in _TYPED_IN if name in inputs)
-        text = str(next(filter(None, texts), ""))
+        if any(_is_link(own) and _PICTURE.fullmatch(name) for name, own in inputs.items()):
+            raise self._edited(node)
+        texts = (str(self.value(inputs[name]) or "") for name in _TYPED_IN if name in inputs)
+        # SDXL's two texts may share the prompt between them. Elsewhere the others are summaries.
+        text = _joined(texts) if "SDXL" in self.kind(node) else next(filter(None, texts), "")
         if self.kind(node) != "CLIPTextEncode" and _WILDCARD.search(text):
             raise self._unknowable(node)
         return text
@@ -121,6 +131,13 @@ class _Reader:
             return self.said(self._side(node))
         if kind in _JOINS:
             return _joined(map(self.said, links.values()))
+        if kind == "ConditioningAverage":
+            ends = {0: "conditioning_from", 1: "conditioning_to"}
+            if (strength := self.value(inputs["conditioning_to_strength"])) in ends:
+                return self.said(links[ends[strength]])
+            return _joined(self.said(links[end]) for end in reversed(ends.values()))
+        if kind in _SHOWS_A_PICTURE and links.keys() & {"latent", "pixels"}:
+            raise self._edited(node)
         if "populated_text" in inputs:
             return str(self._output(node))
         if _ENCODER.search(kind) and not _REWRITES.search(kind) and inputs.keys() & _TYPED_IN:
@@ -142,9 +159,11 @@ class _Reader:
             links = [own for name, own in inputs.items() if _PICTURE.fullmatch(name)]
         return [str(link[0]) for link in links if _is_link(link)]
 
+    def _maskers(self, node: str) -> list[str]:
+        return [own for own in self.sources(node) if re.search("Mask|Inpaint", self.kind(own))]
+
     def _starts_afresh(self, node: str) -> bool:
-        kinds = " ".join(map(self.kind, self.sources(node)))
-        is_whole = self.inputs(node).get("denoise") == 1 and not re.search("Mask|Inpaint", kinds)
+        is_whole = self.inputs(node).get("denoise") == 1 and not self._maskers(node)
         return is_whole or self.kind(node).startswith(("GraPEFix", "GraPEPlan"))
 
     def _draws(self, node: str) -> bool:
@@ -162,6 +181,8 @@ class _Reader:
 
     def prompt(self, drawer: str) -> str:
         inputs = self.inputs(drawer)
+        if "latent_image" in inputs and (maskers := self._maskers(drawer)):
+            raise self._edited(maskers[0])
         name = next(name for name in _TOLD_BY if name in inputs)
         is_text = "prompt" in name or isinstance(inputs[name], str)
         return str(self.value(inputs[name]) if is_text else self.said(inputs[name])).strip()
@@ -191,7 +212,11 @@ class _Reader:
 def prompt_in(graph: Json, file_name: str = "") -> str:
     """Empty if nothing in it draws from words."""
     reader = _Reader(
-        {node: own for node, own in graph.items() if isinstance(own, dict) and "inputs" in own}
+        {
+            node: own
+            for node, own in graph.items()
+            if isinstance(own, dict) and isinstance(own.get("inputs"), dict)
+        }
     )
     try:
         sources = (source for node in reader.savers(file_name) for source in reader.sources(node))

@@ -34,11 +34,14 @@ class Shortlist:
             wanted[comparable(name).removeprefix("'")] = _ANSWERS[answer]
         return wanted
 
+    def _listed(self) -> list[str]:
+        return list(json.loads(self._as_written.read_bytes())) if self._as_written.exists() else []
+
     def struck(self, names: list[str]) -> list[str]:
         """Those whose row is deleted, or says no."""
         if not (self.file.exists() and self._as_written.exists()):
             return []
-        wanted, listed = self._wanted(), set(json.loads(self._as_written.read_bytes()))
+        wanted, listed = self._wanted(), set(self._listed())
         return [
             name
             for name in names
@@ -49,6 +52,8 @@ class Shortlist:
         """`faults` has them and the prompt, by name. What was struck stays so."""
         if self.file.exists() and not self._as_written.exists():
             raise ValueError(f"{self.file} is there already, and is not ours. Move it.")
+        # A strike outlasts a run in which its picture was absent or unreadable.
+        struck = list(dict.fromkeys([*struck, *self.struck(self._listed())]))
         rows = [[name, "yes", *own] for name, own in faults.items()]
         rows += [[name, "no", "", ""] for name in struck]
         write_file(self._as_written, json.dumps([name for name, *_ in rows]).encode(), named_by_us)

@@ -18,6 +18,8 @@ from grape_moce.demo import graphs
 from grape_moce.demo.judge import is_true, scene_of
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation import copies, store
+from grape_moce.evaluation.grafting import grafted
+from grape_moce.evaluation.opening import opened
 from grape_moce.harness.graph import Graph
 from grape_moce.templates.browser import comfy_page
 from helpers import command, fresh, seen
@@ -141,9 +143,19 @@ def test_a_dry_run_mends_nothing_and_a_struck_picture_is_left_alone(fix, server)
     assert ["blue square" in row and "Is there a square?" in row for row in rows] == [True] * 3
     # As a spreadsheet saves it, with one row deleted and one set to no.
     Path("out/to-mend.csv").write_text("File;Mend\n'-c.png;YES\nb.png;No\n")
-    for more in (["--dry-run"], []):
-        assert fix(*more) == 0
+    Path("in/a.png").rename("a.png")
+    assert fix("--dry-run") == 0
+    Path("a.png").rename("in/a.png")
+    assert fix() == 0
     assert listed() == ["-c.png", "right.png"]
+
+
+def test_a_large_packed_workflow_and_an_oddly_named_text_survive_the_graft():
+    (notes := PngImagePlugin.PngInfo()).add_text("workflow", workflow := "x" * 2**21, zip=True)
+    notes.add_text("dpi", "high")
+    drawing().save(content := io.BytesIO(), "PNG", pnginfo=notes)
+    copy = grafted(opened(content.getvalue()), drawing(), drawing(1), RIGHT, [])
+    assert Image.open(io.BytesIO(copy)).info["workflow"] == workflow
 
 
 def test_the_last_releases_copies_are_taken_over(fix):

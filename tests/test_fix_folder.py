@@ -146,6 +146,11 @@ def test_killed_twice_it_loses_and_repeats_nothing(server, tmp_path):
         A1111.replace("\n", "\r\n"),
         f"{PROMPT}\nSteps: 20, Seed: 1",
         f"Prompt: {PROMPT}\nNegative Prompt: blurry\nSeed: 4",
+        f"Positive: {PROMPT}\nNegative: a dog",
+        f"{PROMPT}\nUndesired Content: a dog",
+        f"{PROMPT} Negative prompt: a dog, Steps: 20",
+        f"Model: Red Panda\nSeed: 4\nPrompt: {PROMPT}\nUse Lora: red dragon",
+        json.dumps({"prompt": PROMPT, "model": "red panda", "width": 512}),
         json.dumps({"sui_image_params": {"prompt": PROMPT, "negativeprompt": "blurry"}}),
         json.dumps({"Prompt": PROMPT, "Negative": "blurry", "steps": 30}),
         json.dumps({"positive_prompt": PROMPT, "negative_prompt": "blurry"}),
@@ -228,6 +233,39 @@ def doubled(graph):
 def test_a_node_whose_words_cannot_be_known_is_named(words, cause):
     save("a.png", prompt=saved_graph(words))
     assert cause in found()[1]["a.png"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["ReferenceLatent", "TextEncodeQwenImageEdit", "VAEEncodeForInpaint"]
+)
+def test_the_words_of_an_edit_are_not_taken_for_the_pictures_prompt(kind):
+    graph = Graph()
+    loaded = graph.add("LoadImage", image="a.png")
+    words, latent = (
+        graph.add("CLIPTextEncode", text="Remove the dog"),
+        graph.add("VAEEncode", pixels=loaded),
+    )
+    changed = {
+        "ReferenceLatent": {"positive": graph.add(kind, conditioning=words, latent=latent)},
+        "TextEncodeQwenImageEdit": {
+            "positive": graph.add(kind, prompt="Remove the dog", image=loaded)
+        },
+        "VAEEncodeForInpaint": {"latent_image": graph.add(kind, pixels=loaded)},
+    }
+    sampler = graph.add(
+        "KSampler", **{"positive": words, "latent_image": latent, **changed[kind]}, denoise=1
+    )
+    graph.add("SaveImage", images=graph.add("VAEDecode", samples=sampler))
+    save("a.png", prompt=json.dumps(graph.nodes))
+    assert f"edited through a {kind} node" in found()[1]["a.png"]
+
+
+def test_bad_exif_is_named_and_xmp_is_no_record():
+    save("bad.png", exif=b"a cat", parameters=A1111)
+    xmp = f"<rdf:li>a dog Job ID: {'0' * 36}</rdf:li>"
+    save("xmp.png", **{"XML:com.adobe.xmp": xmp}, parameters=A1111)
+    prompts, skipped = found()
+    assert (prompts, "EXIF data is damaged" in skipped["bad.png"]) == ({"xmp.png": PROMPT}, True)
 
 
 def test_a_hosted_generator_a_bad_checksum_and_utf8_in_a_plain_chunk():
