@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..common.job import usage
+from ..common.mllm import PlannerError
 from . import report
 from .concepts import Concepts
 from .explore import Picture, Track, pictures_of
@@ -169,6 +170,8 @@ class Rescue:
             # A model or a patch may refuse a change of conditioning in any way.
             except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
                 self.warnings.append(f"Staging failed, so the best picture so far stands: {error}")
+                may_pass = isinstance(error, PlannerError | torch.cuda.OutOfMemoryError)
+                return replace(self._told(images), is_cut_short=may_pass)
         elif any(image.lost for image in images):
             self.warnings.append("There are too few steps to switch.")
         return self._told(images)

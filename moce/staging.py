@@ -30,6 +30,8 @@ class Outcome:
     switches: Sequence[Switch]
     report: dict[str, Any]
     sentence: str
+    # By a judge that failed, or a full card, so that another run may do better.
+    is_cut_short: bool = False
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from ..planners.seeing.locator import Locator
 from . import host, ksampler
 from .base import MENU, MLLMSocket, Node, locator_input, named_outputs
 from .concept_checks import InspectingScorer, concepts_for, stand_in_for, strangers
+from .failures import count_failure, failures_so_far
 from .ksampler import KSampling
 
 # A new seed must not bring the text encoder back to the card, as it doesn't for KSampler.
@@ -158,6 +159,10 @@ class AutoSampler(Node):
         )
 
     @classmethod
+    def fingerprint_inputs(cls, **inputs: object) -> int:
+        return failures_so_far()
+
+    @classmethod
     def run(
         cls,
         clip: Any,
@@ -178,4 +183,6 @@ class AutoSampler(Node):
         texts = checked_prompt(prompt), negative, positive, negative_conditioning
         sampling = AutoSampling(settings, clip, vae, Inspector(mllm, locator), *texts)
         outcome, plain = sampling.draw(_typed(concepts), span, tries, host.current_job())
+        if outcome.is_cut_short:
+            count_failure()
         return named_outputs(cls, **settings.results(outcome), plain=settings.latent(plain))

@@ -1,6 +1,5 @@
 """What Fix Image and the open loop share: how a batch's runs begin, and the outputs they end in."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,12 +20,11 @@ from ..planners.telling import history
 from ..planners.telling.choices import read_choices, setup_tag, tag_of, with_choices
 from . import host
 from .base import Scores, ScoresSocket, as_image, as_json, when_omitted
+from .failures import count_failure, failures_so_far
 from .graph import Graph
 from .panel import Panel, announce_earlier_run
 
 AIMED, _SENTENCES = "aimed", "sentences"
-# How often each node has been cut short. The count is part of its place in the host's cache.
-_failures: Counter[str] = Counter()
 
 
 class Begun(NamedTuple):
@@ -82,7 +80,7 @@ def wants_attempts() -> bool:
 def cache_key() -> str:
     """What the host's cache can't see from the running node's inputs."""
     announce_earlier_run()
-    return f"{_failures[host.running_node()]} {wants_attempts()}"
+    return f"{failures_so_far()} {wants_attempts()}"
 
 
 def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> Begun:
@@ -108,7 +106,7 @@ def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> B
 
 
 def _announce_failure(failure: str) -> None:
-    _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
+    count_failure()
     host.current_job().say(failure)
     host.show_failure(failure)
 

@@ -8,7 +8,7 @@ from grape_moce.demo import graphs
 from grape_moce.demo.lessons import BLIND_SPOTS
 from grape_moce.harness.graph import Graph, Node
 from helpers import fails, hosted, picture, value, values
-from service import says
+from service import error, says
 
 ORDINARY, THREEFOLD = "a circle holding a black dot", "a square holding a blue dot under a moon"
 
@@ -230,23 +230,31 @@ def test_a_typed_order_that_fails_is_followed_by_its_own(server):
     assert "try drawing it first" not in image["sentence"]
 
 
-def test_a_thing_that_never_shows_gets_a_commoner_stand_in(server, service):
-    def respond(request):
-        form = request.body["response_format"]["json_schema"]["schema"]["properties"]
-        if "stand_in" in form:
-            return says(json.dumps({"staged": True, "stand_in": "a circle"}))(request)
-        if "things" in form:
-            things = [
-                {"quote": own, "id": own, "one": own, "many": own} for own in ("ocarina", "soup")
-            ]
-            return says(json.dumps({"things": things}))(request)
-        lines = re.findall(r"(\d+)\. ([^?]*)", json.dumps(request.body["messages"][-1]))
-        told = {n: "no" if "ocarina" in text else "yes" for n, text in lines}
-        return says(json.dumps({n: told.get(n, "no") for n in form}))(request)
+def never_an_ocarina(request):
+    form = request.body["response_format"]["json_schema"]["schema"]["properties"]
+    if "stand_in" in form:
+        return says(json.dumps({"staged": True, "stand_in": "a circle"}))(request)
+    if "things" in form:
+        things = [{"quote": own, "id": own, "one": own, "many": own} for own in ("ocarina", "soup")]
+        return says(json.dumps({"things": things}))(request)
+    lines = re.findall(r"(\d+)\. ([^?]*)", json.dumps(request.body["messages"][-1]))
+    told = {n: "no" if "ocarina" in text else "yes" for n, text in lines}
+    return says(json.dumps({n: told.get(n, "no") for n in form}))(request)
 
-    service.script, rescue = [respond], Rescue("soup in an ocarina")
+
+def test_a_thing_that_never_shows_gets_a_commoner_stand_in(server, service):
+    service.script, rescue = [never_an_ocarina], Rescue("soup in an ocarina")
     rescue.inputs["mllm"] = hosted(server, rescue.graph, service)[0]
     assert rescue.report(server)["images"][0]["tried"] == [["an ocarina"], ["a circle"]]
+
+
+def test_staging_that_the_judge_cut_short_is_tried_again_at_the_next_run(server, service):
+    service.script = [*[never_an_ocarina] * 5, error(402, "no credit")]
+    rescue = Rescue("soup in an ocarina")
+    rescue.inputs["mllm"] = hosted(server, rescue.graph, service, concurrency=1)[0]
+    assert "Staging failed" in rescue.report(server)["warning"]
+    service.script = [never_an_ocarina]
+    assert "Staging failed" not in rescue.report(server)["warning"]
 
 
 def test_a_patch_that_cannot_be_staged_gets_the_plain_picture_and_a_word(server):

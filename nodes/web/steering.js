@@ -6,6 +6,7 @@ import { widgetsBehind } from "./graph.js";
 
 const DIGEST_LENGTH = 12;
 const MOST_ORDERS = 200;
+const MOST_CHARACTERS = 1000;
 const FRONT_OF_QUEUE = -1;
 
 function choicesBox(run) {
@@ -108,6 +109,12 @@ function append(pictures, image, attempt, order) {
   const orders = pictures[image.tag] ??= [];
   if (orders.length >= MOST_ORDERS) {
     throw new Error(`That is ${MOST_ORDERS} actions. Save this picture, and load it to go on.`);
+  }
+  if ([order.words, order.thing].some((text) => text?.length > MOST_CHARACTERS)) {
+    throw new Error(`That is over the limit of ${MOST_CHARACTERS} characters.`);
+  }
+  if (order.do === "reword" && !order.words.trim()) {
+    throw new Error("Type what the editor should do.");
   }
   const on = attempt?.picture.slice(0, DIGEST_LENGTH);
   orders.push({ ...order, on, after: Math.max(image.attempts.length, 1) });

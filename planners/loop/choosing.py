@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from torch import Tensor
 
+from ...common.alpha import with_alpha_of
 from ...common.job import Job
 from ...common.pictures import to_pil
 from ...common.sheets import TILE
@@ -74,14 +75,17 @@ class Chooser:
         return policy.ranked(run.beliefs, run.best, open_ways)
 
     def _drafted(self, works: Sequence[Work]) -> Tensor:
-        # A model must see a cut-out on a plain ground. Work for none can keep it as it is.
-        for_a_model = any(work.patches for work in works)
-        canvas = self.situation.sight.picture if for_a_model else self.run.picture(self.run.best)
-        canvas = canvas.clone()
+        # A model must see a cut-out on a plain ground. Work for none gives the result itself.
+        is_result, source = (
+            not any(own.patches for own in works),
+            partial(self.run.picture, self.run.best),
+        )
+        is_raw = is_result and all(work.moves_alpha for work in works)
+        canvas = (source() if is_raw else self.situation.sight.picture).clone()
         for work in works:
             assert work.draft
             work.draft(canvas)
-        return canvas
+        return with_alpha_of(source(), canvas, clears=True) if is_result and not is_raw else canvas
 
     def _action(self, parts: Sequence[_Part], draft: Tensor | None = None) -> Action:
         words = parts[0].work.words if len(parts) == 1 else "; ".join(p.work.words for p in parts)

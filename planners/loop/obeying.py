@@ -18,9 +18,11 @@ from .orders import POINTED, Order
 from .state import Run
 
 STOPPED, TAKEN, AS_ASKED = "you stopped it", "you chose this one", "it was done as you asked"
-MARKED = "your outlines stand"
+MARKED, UNCHANGED = "your outlines stand", "the picture is as it was"
 # The pictures that Try more, and going on, may spend.
 MORE = 2
+# Each has the judge look at every attempt again.
+_MOST_CORRECTIONS = 24
 
 
 def _steered(run: Run, **changes: Any) -> Run:
@@ -124,7 +126,10 @@ def _obeyed(run: Run, order: Order, job: Job) -> Run:
             return _ticked(run, order.checks or ())
         case "reword":
             return _reworded(run, order, index)
+        case "correct" if run.helm.corrections >= _MOST_CORRECTIONS:
+            raise CannotError(f"the limit is {_MOST_CORRECTIONS} corrections. Type your own checks")
         case "correct":
+            run = _steered(run, corrections=run.helm.corrections + 1)
             corrected = relooking.with_correction(run, order.old, order.words, job)
             return corrected if run.helm.asks_first else _going_on(corrected)
     assert order.box
@@ -133,7 +138,7 @@ def _obeyed(run: Run, order: Order, job: Job) -> Run:
     return _kept(marked, index, "" if run.helm.asks_first else MARKED)
 
 
-def _lapsed(run: Run, what: str, why: Exception) -> Run:
+def _lapsed(run: Run, what: str, why: Exception | str) -> Run:
     return _steered(run, has_lapsed=True).noting(f"{what} was not carried out: {why}.")
 
 
@@ -163,6 +168,9 @@ def with_their_result(run: Run) -> Run:
     index, action = len(run.attempts) - 1, run.attempts[-1].action
     assert action
     assert action.source is not None
+    if run.attempts[index].is_unchanged:
+        run = _lapsed(run, f'"{action.instruction}"', "the model changed nothing")
+        return _kept(run, index, run.helm.halt and UNCHANGED)
     pairs = zip(run.findings(action.source), run.findings(index), strict=True)
     broken = {
         after.check.question

@@ -82,5 +82,6 @@ class Helm:
     waived: frozenset[str] = frozenset()
     # The pictures that they have allowed in all, where that is more than the budget.
     allowed: int = 0
+    corrections: int = 0
     # Whether a choice of theirs could not be carried out.
     has_lapsed: bool = False

@@ -54,7 +54,7 @@ def _differs_outside(source: Tensor, result: Tensor, regions: Sequence[Shape]) -
     return False
 
 
-def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch]) -> Tensor:
+def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch], clears: bool) -> Tensor:
     """Only their regions are taken. A result that has kept all else is stitched already."""
     flat, regions = rgb(on_plain_ground(source)), [patch.region for patch in patches]
     result = _in_frame(flat, on_plain_ground(result, like=source))
@@ -62,7 +62,7 @@ def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch]) -> Ten
         made, result = result, flat.clone()
         window = Window(result, around(region.bounds for region in regions))
         stitch(window, Window(made, window.box).pixels, regions)
-    return with_alpha_of(source, result, clears=True)
+    return with_alpha_of(source, result, clears)
 
 
 def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:

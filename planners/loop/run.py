@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...common.alpha import on_plain_ground, with_alpha_of
-from ...common.compositing import whole_frame
+from ...common.compositing import blend, whole_frame
 from ...common.job import Job
 from ...common.pictures import rgb, to_pil
 from ...common.scope import Scope, rearranges, scope_of
@@ -115,7 +115,10 @@ def _record(run: Run, picture: Tensor, job: Job) -> Run:
         return _cut_short(run, error)
     following = run.pending
     if following and following.draft is not None and not following.patches:
-        return _record(run, loaded(following.draft), job)  # It needs no model.
+        assert following.source is not None  # It needs no model.
+        return _record(
+            run, _sparing(run, run.picture(following.source), loaded(following.draft)), job
+        )
     return run
 
 
@@ -158,8 +161,14 @@ def advance(run: Run, result: object, job: Job) -> Run:
 
 def _fitted(run: Run, action: Action, source: Tensor, image: Tensor) -> Tensor:
     if action.patches:
-        return results.fit_patches(source, image, action.patches)
+        clears = action.draft is not None or rearranges(action.instruction)
+        return _sparing(run, source, results.fit_patches(source, image, action.patches, clears))
     return _protecting(run, source, results.fit_edit(source, image, action.instruction))
+
+
+def _sparing(run: Run, source: Tensor, repaired: Tensor) -> Tensor:
+    """Repairs keep off what is protected, but they plan on small masks, which miss thin lines."""
+    return repaired if run.protect is None else blend(repaired, source, _protected(run, source))
 
 
 def _protecting(run: Run, source: Tensor, edited: Tensor) -> Tensor:

@@ -26,7 +26,11 @@ def _flip(canvas: Tensor) -> None:
 def _prepare(situation: Situation) -> Work | None:
     sight = situation.sight
     answer = witnesses.ask(situation.mllm, sight.image, [_LETTERING], sight.job)(_LETTERING)
-    return None if chance_of_yes(answer) > 0.5 else Work("Mirror the picture", draft=_flip)
+    return (
+        None
+        if chance_of_yes(answer) > 0.5
+        else Work("Mirror the picture", draft=_flip, moves_alpha=True)
+    )
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

@@ -109,7 +109,11 @@ def _parts(mask: Tensor) -> list[Shape]:
 
 def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
     parts = _parts(mask)
-    if claim_of(step).kind == "absent" and situation.tools.takes_drafts:
+    # The mask may be of the hand, and the step "Remove the ring". Only an editor can tell.
+    if claim_of(step).kind == "absent" and not situation.tools.edits:
+        situation.notes.append(
+            "A painter takes no sentences, so all that target covers was erased."
+        )
         things = [Outline(part.bounds, part, is_traced=False) for part in parts]
         return _in_a_place(situation, erasing(situation, things, step))
     return Work(step, tuple(_told(situation, part, step) for part in parts))

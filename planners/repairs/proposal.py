@@ -126,6 +126,8 @@ class Work:
     # Makes the draft, by changing a copy of the picture in place.
     draft: Callable[[Tensor], None] | None = None
     stage: Stage | None = None
+    # Whether its draft can be made on a cut-out as it is, and not on a plain ground.
+    moves_alpha: bool = False
 
 
 @dataclass(frozen=True)
