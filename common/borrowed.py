@@ -43,7 +43,9 @@ STREAMING_LAYER = Borrowed(
     "comfy.ops:manual_cast.Linear", "a local judge or locator must fit on the card whole"
 )
 PREFETCH_CLEANUP = Borrowed(
-    "comfy.model_prefetch:cleanup_prefetch_queues", "there is nothing to clean up", is_missed=False
+    "comfy.model_prefetch:cleanup_prefetch_queues",
+    "this host needs no clean-up, which is fine",
+    is_missed=False,
 )
 EVERY = (PROGRESS, CONTEXT, RUNNING, STATUS_TEXT, OVERRIDES, STREAMING_LAYER, PREFETCH_CLEANUP)
 

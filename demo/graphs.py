@@ -66,11 +66,12 @@ def fix(text: str = COUNTED_SCENE, seed: int = 0, count: int = 1, may_redraw: bo
     graph = Graph()
     graph.group("Prompt")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
+    shared_seed = graph.add("PrimitiveInt", "seed", value=seed)
     graph.group("Draw")
     generator = graph.add("MiniatureLoader", model="generator")
-    with graph.subgraph("Draw with the miniature", ["seed"]):
-        image = draw(graph, generator, prompt, seed, count)
-    return _fixing(graph, image, prompt, generator, seed, may_redraw)
+    with graph.subgraph("Draw with the miniature"):
+        image = draw(graph, generator, prompt, shared_seed, count)
+    return _fixing(graph, image, prompt, generator, shared_seed, may_redraw)
 
 
 def fix_my_picture(text: str = SCENE, file: str = "example.png") -> Graph:
@@ -86,12 +87,13 @@ def fix_my_picture(text: str = SCENE, file: str = "example.png") -> Graph:
 
 
 def _fixing(
-    graph: Graph, image: Node, prompt: Node, generator: Node, seed: int, may_redraw: bool
+    graph: Graph, image: Node, prompt: Node, generator: Node, seed: Node | int, may_redraw: bool
 ) -> Graph:
-    with graph.subgraph("Judge, editor and painter"):
+    graph.group("Models")
+    with graph.subgraph("Judge and editor"):
         reader = graph.add("MiniatureReader")
         parts = {"mllm": reader, "locator": reader.output("locator"), "editor": editor(graph)}
-        parts["painter"] = painter(graph, generator)
+    parts["painter"] = painter(graph, generator)
     graph.add("PreviewImage", "before", images=image)
     graph.group("Fix")
     settings = {"seed": seed, "may_redraw": may_redraw, "repairs": "aimed"}

@@ -16,6 +16,7 @@ from PIL import Image
 from ..common import sheets
 from ..common.files import write_picture
 from ..common.job import Job
+from ..common.pictures import to_pil
 from ..evaluation.client import PromptError
 from ..harness.graph import Graph, Node
 from ..harness.server import LocalServer, serve
@@ -23,7 +24,10 @@ from ..planners.english.phrases import from_phrases
 from ..planners.seeing.inspector import Inspector
 from . import graphs, reader
 from .judge import ExactJudge
-from .scenes import COLOURS, MAX_OBJECTS, SHAPES
+from .scenes import COLOURS, MAX_OBJECTS, SHAPES, Thing, render
+
+# For fix_miniature, whose prompt wants a blue square too.
+_EXAMPLE = {5: Thing("red", "circle"), 10: Thing("green", "triangle")}
 
 
 def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
@@ -121,6 +125,7 @@ def _arguments() -> argparse.Namespace:
 
 def _run(server: LocalServer, given: argparse.Namespace) -> None:
     if given.serve:
+        write_picture(server.folder / "input" / "example.png", to_pil(render(_EXAMPLE)[None])[0])
         print(f"ComfyUI is at {server.url}. The graphs are under Templates > grape-moce-demo.")
         print(f"What you save goes to {given.output.resolve()}. Press Ctrl+C to stop.", flush=True)
         webbrowser.open(server.url)

@@ -29,7 +29,7 @@ def _versions(server: Server) -> Iterator[str]:
     stats = server.get("/system_stats")
     system = stats["system"]
     python = str(system["python_version"]).partition(" ")[0]
-    yield f"ComfyUI {system['comfyui_version']}, front end {system.get('required_frontend_version')}"
+    yield f"ComfyUI {system['comfyui_version']}"
     yield f"Python {python}, PyTorch {system['pytorch_version']}, on {system['os']}"
     yield from (f"{own['name']}, {own['vram_total'] / 2**30:.1f} GB" for own in stats["devices"])
 
@@ -42,7 +42,7 @@ def _pack(server: Server) -> Iterator[str]:
             "This ComfyUI has no grape-moce, or an older one. Install it, restart ComfyUI, and look "
             "for IMPORT FAILED in its log."
         ) from None
-    yield f"grape-moce, build {about['build']}"
+    yield f"grape-moce, build {about['build']}, with front end {about['front_end']}"
     for own in about["adapters"]:
         yield f"  {own['name']}: " + (
             "found" if own["is_found"] else f"missing, so {own['without']}"

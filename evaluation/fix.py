@@ -58,9 +58,14 @@ def _inspect(
         (shortlist := Shortlist(output)).write(faults, struck)
     for picture, (wrong, _) in faults.items():
         say(f"{picture} fails: {wrong}")
-    say(
-        f"It would mend {len(faults)} of {len(folder.tasks)} pictures. To leave one out, delete its row in {shortlist.file}."
-    )
+    if failed:
+        say(
+            f"{failed} of {len(folder.tasks)} pictures could not be inspected. Run this again to retry."
+        )
+    if inspected := len(folder.tasks) - failed:
+        say(f"It would mend {len(faults)} of the {inspected} that it inspected.")
+    if faults:
+        say(f"To leave one out, delete its row in {shortlist.file}.")
     return 1 if failed or folder.skipped else 0
 
 
@@ -114,7 +119,7 @@ def fix(given: Namespace) -> int:
     if not folder.tasks:
         raise ValueError("No picture has a prompt and can be read.")
     if struck := Shortlist(output).struck(list(folder.read)):
-        say(f"{len(struck)} pictures are left out, since you struck them from to-mend.csv.")
+        say(f"Left out, since you struck them from to-mend.csv: {len(struck)}.")
     keys = {folder.read[name].key for name in struck}
     folder = replace(folder, tasks=[task for task in folder.tasks if task.key not in keys])
     return (_inspect if given.dry_run else _mend)(given, folder, output, workflow, struck)

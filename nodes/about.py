@@ -2,9 +2,11 @@
 
 import hashlib
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from aiohttp import web
+from comfy.cli_args import DEFAULT_VERSION_STRING, args
 
 from ..common import borrowed
 
@@ -20,12 +22,19 @@ def _build() -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def _front_end() -> str:
+    """The host itself tells only which one it asks for."""
+    if args.front_end_root or args.front_end_version != DEFAULT_VERSION_STRING:
+        return "as named on ComfyUI's command line"
+    return version("comfyui-frontend-package")
+
+
 async def _about(request: web.Request) -> web.Response:
     adapters = [
         {"name": own.path, "is_found": own.find() is not None, "without": own.without}
         for own in borrowed.EVERY
     ]
-    return web.json_response({"build": _build(), "adapters": adapters})
+    return web.json_response({"build": _build(), "front_end": _front_end(), "adapters": adapters})
 
 
 def add_routes(routes: web.RouteTableDef) -> None:

@@ -63,6 +63,8 @@ TEMPLATES = {
         "Fix my own picture\nLoad a picture, and type what it should show. What isn't edited "
         "keeps its pixels and its full size. To give edits yourself, type them in `steps`."
         f"\n\n{_PANEL}\n\n{_LOCAL}",
+        # Another seed would drop what was done in the panel.
+        "fixed",
     ),
     "grape_open_loop": Template(
         graphs.open_loop,
@@ -124,8 +126,9 @@ DEMOS = {
     ),
     "fix_miniature": Template(
         demo.fix_my_picture,
-        "Fix a miniature picture\nLoad a picture that grape_miniature drew, and type what it should "
+        "Fix a miniature picture\nLoad the example, or a picture that grape_miniature drew, and type what it should "
         "show. `grape-moce fix` can send a folder through it.",
+        "fixed",
     ),
     "moce_miniature": Template(
         demo.rescue,

@@ -20,6 +20,7 @@ def test_it_runs_on_the_demos_server_and_holds_no_private_path(server, capsys, t
     said = capsys.readouterr().out
     for line in (
         r"ComfyUI 0\.\d+",
+        r"front end (1\.49\.6|as named)",
         "get_progress_state: found",
         "12 of 12 known",
         r"Repair '.+': kept \d",

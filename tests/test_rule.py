@@ -42,6 +42,12 @@ def order(beliefs, *proposals):
     return [own.repair for own in policy.ranked(beliefs, 0, proposals)]
 
 
+@pytest.mark.parametrize("left", [3, 2, 1, 0])
+def test_an_edit_that_is_seen_to_have_taken_things_away_has_failed_however_many(left):
+    beliefs = Beliefs([Evidence(counted(4)), Evidence(counted(left), 0)])
+    assert beliefs.chances[1, 0] < 0.3
+
+
 def test_the_most_to_expect_for_its_cost_comes_first():
     assert order(after(), SENTENCE, LAY_OUT, COPY) == ["copy", "lay out", "sentence"]
     assert order(after(), COPY, proposal("cheap", 0.2, cost=0.1)) == ["cheap", "copy"]

@@ -117,6 +117,38 @@ def test_it_opens_from_the_template_browser_as_its_source_has_it(server, page, n
     assert json.loads(server.fetch("/validate", exported)) == {}
 
 
+@pytest.mark.parametrize("name", EVERY)
+def test_the_panel_finds_the_box_behind_every_typed_value(page, name):
+    open_template(page, name)
+    pairs = page.evaluate(
+        """async () => {
+            const { widgetsBehind } = await import("/extensions/grape-moce/graph.js");
+            const nodes = Object.entries((await app.graphToPrompt()).output);
+            return nodes.flatMap(([id, { inputs }]) => Object.entries(inputs)
+                .filter(([, value]) => typeof value !== "object")
+                .map(([name, value]) => [value, widgetsBehind(id, name).at(-1)?.value]));
+        }"""
+    )
+    assert pairs
+    assert [pair for pair in pairs if len(set(pair)) > 1] == []
+
+
+@pytest.mark.parametrize("name", ["grape_miniature", "fix_miniature"])
+def test_pointing_works_in_the_demos_templates(page, name):
+    open_template(page, name)
+    page.get_by_test_id("queue-button").click()
+    panel = page.locator(".grape-moce-panel:visible")
+    expect(panel.locator(".status").first).to_contain_text("Done")
+    attempts = panel.locator(".attempts button")
+    before = attempts.count()
+    panel.locator(".thing").first.click()
+    for more, words in enumerate(["Draw it again", "Another try"], 1):
+        panel.get_by_role("button", name=words, exact=True).click()
+        expect(attempts).to_have_count(before + more)
+        expect(panel.locator(".status").first).to_contain_text("Done")
+    screenshot(page, f"{name}-pointed")
+
+
 @pytest.fixture
 def press_run(server, page):
     """Presses the page's own button. On its way, the request gets small models for large ones."""

@@ -21,7 +21,14 @@ export function menu(image, selection, give, select) {
     );
   return block(
     "menu",
-    block("hint", thing ? `${thing} ${selection.number}` : box ? "This box" : "What is here"),
+    block(
+      "hint",
+      thing
+        ? `${thing} ${selection.number}. Drag it to move it`
+        : box
+        ? "This box"
+        : "What is here",
+    ),
     to && button("Move it here", "", () => here("move", { to })),
     button("Remove", "Erases it, and paints the ground", () => here("remove")),
     button("One more", "Puts a copy on free ground", () => here("copy")),

@@ -217,6 +217,7 @@ export class Panel {
     const act = (label, title, perform) => button(label, title, () => this.act(perform));
     const order = (label, title, about, own) => button(label, title, () => this.give(about, own()));
     const ticked = () => Object.keys(image.intentions).filter((own) => !this.unticked.has(own));
+    const last = steering.lastOrder(run, image);
     const isOther = attempt?.is_judged && attempt.step !== image.chosen;
     const canPoint = image.is_checked && attempt?.is_judged;
     const isFinished = image.is_done && !image.still_wrong.length;
@@ -236,7 +237,9 @@ export class Panel {
         order("Go on from here", "Keeps it, and mends the rest", attempt, () => ({ do: "go on" })),
       canResume &&
         order("Try more", "Two more pictures for this one", null, () => ({ do: "more" })),
-      steering.canUndo(run, image) &&
+      ["redraw", "change"].includes(last?.do) &&
+        act("Another try", "The same, with another seed", () => steering.repeat(run, image)),
+      last &&
         act("Undo", "Takes back your last action on this picture", () => steering.undo(run, image)),
       canPoint &&
         button(

@@ -37,10 +37,14 @@ export function comparing(shown, before, divider, isWhole) {
   const earlier = Object.assign(picture(before.picture, "Before", isWhole), {
     className: "before",
   });
-  shown.querySelector("img").after(earlier, block("divider"));
+  const line = block("divider");
+  shown.querySelector("img").after(earlier, line);
   const ariaLabel = "Before and after";
   const slider = element("input", { type: "range", value: divider.value, ariaLabel });
-  slider.oninput = () => shown.style.setProperty("--divider", `${divider.value = slider.value}%`);
+  slider.oninput = () => {
+    shown.style.setProperty("--divider", `${divider.value = slider.value}%`);
+    line.hidden = slider.value === "0";
+  };
   slider.oninput();
   const name = before.step ? `step ${before.step}` : "the original";
   return element("label", { className: "compare" }, slider, `Compare with ${name}`);

@@ -74,7 +74,7 @@ function followDrags(layer, things, selection, { select, move, setBusy }) {
       if (Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) < DRAG) {
         select(under ?? { point: start });
       } else if (held) move({ ...held, to: destination(end) });
-      else select(area(drawn(end)) ? { box: drawn(end), isDrawn: true } : null);
+      else select(area(drawn(end)) ? { box: drawn(end), isDrawn: true } : under ?? null);
     };
   };
 }

@@ -133,5 +133,11 @@ export const stop = (run) =>
 
 export const undo = (run, image) => runAgain(run, (pictures) => pictures[image.tag]?.pop());
 
-export const canUndo = (run, image) =>
-  JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures?.[image.tag]?.length > 0;
+export const lastOrder = (run, image) =>
+  JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures?.[image.tag]?.at(-1);
+
+// On the picture that it was first given for. A later attempt has another seed.
+export function repeat(run, image) {
+  const order = lastOrder(run, image);
+  return give(run, image, { picture: order.on }, order);
+}

@@ -27,6 +27,8 @@ _DRAFT_WORKS = 0.9
 _REPEATS, _REPEATS_AFTER_A_CHANGE = 0.8, 0.2
 # By how much an edit changes a count by accident, when it does.
 _SLIPS = {-1: 0.45, 1: 0.45, -2: 0.05, 2: 0.05}
+# The share of those accidents that may leave any number, as when a whole group is repainted.
+_WRECKS = 0.2
 # The likelihood of a check being met though one that it needs has failed.
 _DESPITE_ITS_PARENT = 0.02
 # A picture's relatives cast doubt on a failure above the first, and end a doubt above the second.
@@ -114,7 +116,12 @@ def _moves(claim: Claim, aim: Aim | None, harms: float) -> States:
     # An edit that is about a count, and doesn't do as it was told, often does something.
     strays = (1 - works) * (EDIT_WORKS if aim else harms)
     slips = {amount: share * strays for amount, share in _SLIPS.items()}
-    return shifts(size, slips) + shifts(size, {aim.change if aim else 0: works})
+    wrecks = strays * _WRECKS / size
+    return (
+        shifts(size, slips) * (1 - _WRECKS)
+        + wrecks
+        + shifts(size, {aim.change if aim else 0: works})
+    )
 
 
 def _link(parent: Evidence, child: Evidence, index: int) -> States:

@@ -75,7 +75,7 @@ def _pointed_work(chooser: Chooser, order: Order) -> Work:
     if order.do in ("redraw", "change"):
         core = Shape.of_box(Box(*order.box) if order.box else _outline(chooser, order).box)
         if order.do == "change":
-            return pointed.change(situation, core, order.words)
+            return pointed.change(situation, core, thing, order.words)
         return pointed.redraw(situation, core, thing, order.words)
     outline = _outline(chooser, order)
     if order.do == "move" and order.to:

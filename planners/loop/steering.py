@@ -68,9 +68,8 @@ def _ending(run: Run, reason: str) -> str:
         "Unsure": told("unsure"),
         "Not needed, or not reached": untried_steps(run),
     }
-    return ". ".join(
-        [reason, *(f"{title}: {'; '.join(texts)}" for title, texts in parts.items() if texts)]
-    )
+    *most, last = reason, *(f"{title}: {'; '.join(own)}" for title, own in parts.items() if own)
+    return " ".join([*(own if own.endswith("?") else f"{own}." for own in most), last])
 
 
 def untried_steps(run: Run) -> list[str]:

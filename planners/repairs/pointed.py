@@ -17,6 +17,7 @@ from .drafting.collage import Paste, region_around
 from .erase import erasing
 from .move import moving
 from .proposal import Situation, Work
+from .words import described
 
 # Enough to form a hand anew, and little enough that it stays where it is.
 _REDRAW, _CHANGE = 0.65, 0.9
@@ -38,8 +39,12 @@ def _in_a_place(situation: Situation, work: Work | None) -> Work:
     return replace(work, patches=())
 
 
-def _name(thing: str) -> str:
-    return indefinite(thing) if thing else _ANYTHING
+def _name(situation: Situation, thing: str) -> str:
+    """With the looks that the prompt gives it, which a painter would otherwise choose anew."""
+    nouns = (noun for check in situation.checks for noun in check.claim.nouns)
+    known = next((noun for noun in nouns if noun.key == thing), None)
+    name = described(known, situation.checks).one if known else thing
+    return indefinite(name) if name else _ANYTHING
 
 
 def remove(situation: Situation, outline: Outline, thing: str) -> Work:
@@ -52,7 +57,7 @@ def copy(situation: Situation, outline: Outline, thing: str) -> Work:
         copies(situation.sight, [outline.box], [outline], 1),
         f"Copy the {thing or 'thing'}",
     )
-    return _in_a_place(situation, copying(situation, collage, words, _name(thing)))
+    return _in_a_place(situation, copying(situation, collage, words, _name(situation, thing)))
 
 
 def move(situation: Situation, outline: Outline, thing: str, across: float, down: float) -> Work:
@@ -62,7 +67,7 @@ def move(situation: Situation, outline: Outline, thing: str, across: float, down
         min(max(down, -box.top), 1 - box.bottom),
     )
     pasted, words = [Paste(outline, box.shifted(across, down))], f"Move the {thing or 'thing'}"
-    return _in_a_place(situation, moving(situation, pasted, words, _name(thing)))
+    return _in_a_place(situation, moving(situation, pasted, words, _name(situation, thing)))
 
 
 def _region(situation: Situation, core: Shape) -> Shape:
@@ -84,12 +89,16 @@ def redraw(situation: Situation, core: Shape, thing: str, words: str) -> Work:
     if not situation.tools.takes_drafts:
         told = f"Draw the {named} again, so that it is well formed"
         return Work(told, (_told(situation, core, told),))
-    description = situation.styled(words or _name(thing))
+    description = situation.styled(words or _name(situation, thing))
     patch = Patch(_region(situation, core), "painter", description, _REDRAW)
-    return Work(f"Draw the {thing or 'part'} again", (patch,))
+    return Work(f"Draw the {thing or 'part'} again" + (f", as {words}" if words else ""), (patch,))
 
 
-def change(situation: Situation, core: Shape, words: str) -> Work:
+def change(situation: Situation, core: Shape, thing: str, words: str) -> Work:
+    """A crop shows the thing's neighbours too, so "Make it red" is told which."""
+    verb, _, rest = words.partition(" it ")
+    if thing and rest and verb.isalpha() and situation.tools.edits:
+        words = f"{verb} the {thing} {rest}"
     return Work(words, (_told(situation, core, words),))
 
 

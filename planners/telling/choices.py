@@ -92,7 +92,10 @@ def with_choices(run: Run, choices: Choices, number: int, tags: Sequence[str]) -
     tag = tags[number - 1]
     is_for = {*tags, *map(str, range(1, len(tags) + 1))}
     if not (is_for.issuperset([*choices.take, *choices.stop]) and set(tags) >= {*choices.pictures}):
-        run = run.noting("Some choices were made for other pictures, and were not used.")
+        run = run.noting(
+            "Some choices were made for other pictures, and were not used. "
+            "They hold only while the picture, the prompt and the seed stay the same."
+        )
     run = _with_orders(run, choices.pictures.get(tag, ()))
 
     def chosen(steps: dict[str, int]) -> int | None:
