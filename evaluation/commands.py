@@ -8,6 +8,7 @@ from pathlib import Path
 from ..common.mllm import Sampling
 from ..planners.mllms.api import ApiMLLM
 from . import summary
+from .changes import Pairing
 from .mining import Miner
 from .prompts import PromptFile, read_lines, read_prompt_file
 from .proposals import SEED_PATTERNS, Proposer
@@ -67,12 +68,18 @@ def run(given: Namespace) -> int:
 def report(given: Namespace) -> int:
     if given.output.suffix.lower() not in (".html", ".htm"):
         raise ValueError("--output must end in .html. The CSV goes beside it.")
-    for run in write_report(given.runs, given.output):
+    for run in (runs := write_report(given.runs, given.output)):
         if run.tally:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
             say(f"{run.name}, pictures: {', '.join(counts)}")
         for measure, row in summary.scores(run.results).items():
             say(f"{run.name}, {measure}: " + ", ".join(f"{k} {v:.3f}" for k, v in row.items()))
+    first, *others = runs
+    for other in others:
+        names = {"first": first.name, "second": other.name}
+        winner = names.get(Pairing.of(first.pictures, other.pictures).winner or "")
+        verdict = f"{winner} is better" if winner else "these prompts can't tell them apart"
+        say(f"{other.name} against {first.name}: {verdict}.")
     say(f"Wrote {given.output} and {given.output.with_suffix('.csv')}.")
     return 0
 

@@ -31,13 +31,20 @@ class Picture:
     thumbnail: Image.Image
     probe: Probe
     faults: tuple[Fault, ...]
+    is_in_doubt: bool = False
 
 
 def pictures_of(switch: Switch, latents: Tensor, decoded: Tensor, look: Look) -> list[Picture]:
     each = latents.split(1), to_pil(decoded, TILE), look.measured.split(1), look.faults
     return [
-        Picture(latent, small, Probe(switch, False, strengths(measured), _failed(faults)), faults)
-        for latent, small, measured, faults in zip(*each, strict=True)
+        Picture(
+            latent,
+            small,
+            Probe(switch, False, strengths(measured), _failed(faults)),
+            faults,
+            row in look.in_doubt,
+        )
+        for row, (latent, small, measured, faults) in enumerate(zip(*each, strict=True))
     ]
 
 

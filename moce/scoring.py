@@ -66,6 +66,8 @@ class Look(NamedTuple):
     # By image, concept and wording.
     measured: Tensor
     faults: Sequence[tuple[Fault, ...]]
+    # The places of those with a check that the judge is unsure of.
+    in_doubt: frozenset[int] = frozenset()
 
 
 def look_at(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Look:

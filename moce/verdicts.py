@@ -10,7 +10,7 @@ from .concepts import Concepts
 from .explore import Picture, Track
 from .space import Space, Switch
 
-# unjudged: the scorer has no threshold, or there was no search.
+# unjudged: the scorer has no threshold, the judge is unsure, or there was no search.
 Kind = Literal["needed no help", "rescued", "failed", "unjudged"]
 _MARKS: dict[Kind, str] = {"needed no help": "✓", "rescued": "★", "failed": "✗", "unjudged": "?"}
 
@@ -68,6 +68,11 @@ def judged(
         told += [f"No step kept {lost}: {advice}."] if lost else []
         told += (
             [f"Staging can't mend this, and Fix Image can: {'; '.join(others)}."] if others else []
+        )
+    elif probe.is_plain and picture.is_in_doubt:
+        kind, told = (
+            "unjudged",
+            ["This is the plain picture. The judge is unsure whether it has everything."],
         )
     elif probe.is_plain:
         kind, told = "needed no help", ["Needed no help: this is the plain picture."]

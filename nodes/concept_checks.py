@@ -202,4 +202,5 @@ class InspectingScorer:
 
         purpose = repr((owned, self.by_presence, self.inspector.locator))
         scores, faults = zip(*for_each_image(mllm, to_pil(images), purpose, seen, job), strict=True)
-        return Look(torch.tensor(scores)[..., None], faults)
+        in_doubt = frozenset(row for row, own in enumerate(scores) if _UNSURE in own)
+        return Look(torch.tensor(scores)[..., None], faults, in_doubt)

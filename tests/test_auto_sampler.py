@@ -230,6 +230,12 @@ def test_a_typed_order_that_fails_is_followed_by_its_own(server):
     assert "try drawing it first" not in image["sentence"]
 
 
+def test_a_picture_that_the_judge_is_unsure_of_stays_plain_and_gets_no_tick(server):
+    report = Rescue("soup in a flower vase").report(server)
+    assert (kinds(report), report["model_calls"]) == (["unjudged"], report["plain_model_calls"])
+    assert "unsure" in report["images"][0]["sentence"]
+
+
 def never_an_ocarina(request):
     form = request.body["response_format"]["json_schema"]["schema"]["properties"]
     if "stand_in" in form:
