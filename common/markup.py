@@ -20,6 +20,7 @@ _THINKING_STARTS = re.compile(rf"<(?:{_THOUGHT})>|\[think\]|<\|channel\|?>|◁th
 _CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</?answer>|<end_of_(?:turn|utterance)>|<turn\|>|</s>")
 QUOTATION = re.compile(
     r""""[^"\n]{1,500}"|“[^“”\n]{1,500}”|「[^「」\n]{1,500}」"""
+    r"|«[^«»\n]{1,500}»|„[^„“”\n]{1,500}[“”]"
     r"""|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,500}['’](?!\w)"""
 )
 _JSON_STARTS = re.compile(r'\{\s{0,80}"|\[\s{0,80}["{]|^\[\]', re.M)

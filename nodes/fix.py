@@ -84,7 +84,7 @@ class FixImage(Node):
                     control_after_generate=True,
                     tooltip="Every attempt derives a seed of its own from this one.",
                 ),
-                locator_input("Aimed repairs need it, with outlines."),
+                locator_input("Aimed repairs need it. Copying and moving need its outlines too."),
                 runs.protect_input(),
                 runs.budget_input("The most pictures to spend on each, the original included."),
                 when_omitted(

@@ -1,5 +1,5 @@
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import pytest
 import torch
@@ -9,8 +9,10 @@ from PIL import Image
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import Message, Question, Sampling
 from grape_moce.common.pictures import to_tensor
+from grape_moce.planners.mllms import host_logits
+from grape_moce.planners.mllms.answering import OverflowedError
 from grape_moce.planners.mllms.from_clip import ClipMLLM
-from grape_moce.planners.mllms.host_logits import ChangedHostError, token_rows
+from grape_moce.planners.mllms.host_logits import ChangedHostError, HostLogits, token_rows
 
 can_generate = pytest.mark.skipif(not hasattr(sd.CLIP, "generate"), reason="no Generate Text node")
 
@@ -63,7 +65,7 @@ def qwen():
 @can_generate
 def test_qwen_instruct_gets_no_think_block_and_writes_as_its_makers_advise():
     clip, tokenizer = qwen()
-    ClipMLLM(clip, Sampling(0.0, 64, 5)).reply([Message("user", "Hello")], Job())
+    ClipMLLM(clip, Sampling(0.0, 64, 5)).reply([Message("user", "Hello, embedding:bad")], Job())
     (tokens,), settings = clip.generate.call_args
     text = getattr(tokenizer, tokenizer.clip).tokenizer.decode(
         [own for own, _ in token_rows(tokens)[0]]
@@ -121,3 +123,21 @@ def test_a_clip_that_cannot_generate_is_refused_by_name():
     clip = Mock(sd.CLIP, cond_stage_model=sd1_clip.SD1ClipModel(device="meta"))
     with pytest.raises(ValueError, match=r"can't generate text.*\(l\)|'l' can't generate"):
         ClipMLLM(clip, Sampling())
+
+
+def test_half_precision_that_overflows_is_given_up_for_full():
+    logits, tried = HostLogits.__new__(HostLogits), []
+    logits._overflows = False
+
+    def answer(*given):
+        tried.append(logits._dtype(torch.device("cpu")))
+        if not logits._overflows:
+            raise OverflowedError
+        return [{"yes": 1.0}]
+
+    with (
+        patch.object(logits, "_answer", answer),
+        patch.object(host_logits, "judges_dtype", lambda _: torch.half),
+    ):
+        assert logits.answer(None, [], Job()) == [{"yes": 1.0}]
+    assert tried == [torch.half, torch.float32]

@@ -142,14 +142,19 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
         ]
         return [[None, {"sam3_multi_cond": texts}]]
 
-    def network(frame, orig_size, **given):
-        boxes = torch.tensor([[[0.0, 0, 32, 64], [64, 0, 128, 32], [0, 0, 9, 9]]])
-        return {
-            "boxes": boxes,
-            "scores": torch.tensor([[5.0, 4, -5]]),
-            "masks": torch.ones(1, 3, *orig_size),
-        }
+    class Network(torch.nn.Module):
+        presence = 9.0
 
+        def forward(self, frame, orig_size, **given):
+            boxes = [[0.0, 0, 32, 64], [64, 0, 128, 32], [0, 0, 9, 9], [64, 0, 127, 32]]
+            return {
+                "boxes": torch.tensor([boxes]),
+                "scores": torch.tensor([[5.0, 4, -5, 3]]),
+                "masks": torch.ones(1, 4, *orig_size),
+                "presence": torch.tensor([[self.presence]]),
+            }
+
+    network = Network()
     model = SimpleNamespace(
         model=SimpleNamespace(get_dtype=lambda: torch.float32, diffusion_model=network)
     )
@@ -158,6 +163,8 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
     )
     with patch.object(sys.modules["comfy.model_management"], "load_model_gpu"):
         found = (sam := Sam3Locator(SAM3_Detect, model, clip)).locate(WIDE, ["duck"], Job())
+        network.presence = -3.0
+        assert sam.locate(WIDE, ["goose"], Job()) == {"goose": []}
     # With no further call of the network, which could not load now.
     assert [mask.all() for mask in sam.outline(WIDE, found["duck"], Job())] == [True, True]
     assert found == {"duck": [(0, 0, 0.25, 1), (0.5, 0, 1, 0.5)]}

@@ -8,15 +8,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from grape_moce.common.boxes import Box
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import UnreadableError, cut_off
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.claims import DIRECTIONS, RELATIONS
 from grape_moce.planners.checks.composing import compose
+from grape_moce.planners.checks.lettering import reads_right
 from grape_moce.planners.checks.nouns import ORDINALS, PLACES
 from grape_moce.planners.checks.scene import Scene
 from grape_moce.planners.checks.writing import best_checklist, read_scene
 from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.seeing.identities import without_the_wanted
 from helpers import DATA
 
 PROMPTS = json.loads((DATA / "prompts.json").read_text(encoding="utf-8"))
@@ -68,6 +71,7 @@ def test_a_judges_scene_gives_the_wanted_checks_which_paste_back(label, known):
         ("une femme avec un chapeau rouge sur la plage", ""),
         ("🐱", ""),
         ("it is raining", ""),
+        ("a tea cup of iced coke", "Is there a tea cup of iced coke?"),
         (
             "Two dogs on a beach. The two dogs are running.",
             "Are there dogs? Are there exactly two dogs? Is there a beach? Are the dogs on the beach?",
@@ -233,3 +237,121 @@ def test_a_weak_judges_lettering_and_style_are_held_to_the_prompt():
     reply = {"things": [boy], "lettering": lettering, "style": [prompt, "ink drawing"]}
     scene = read_scene(json.dumps(reply), prompt)
     assert (scene.lettering, scene.style) == ((), ("ink drawing",))
+
+
+def look(quote, name, value, aspect="colour"):
+    return {"quote": quote, "thing": name, "aspect": aspect, "value": value}
+
+
+def ban(one, many):
+    return {"quote": many, "one": one, "many": many}
+
+
+def two(name, **more):
+    return thing(name, number="exactly", count=2, **more)
+
+
+def written(prompt, **scene):
+    checklist = best_checklist(Writer(scene), prompt, Job())
+    assert not checklist.warning
+    return checklist
+
+
+def test_a_negative_prompt_bans_neither_the_subject_nor_its_parts_nor_a_quality():
+    bans = [
+        ("person", "people"),
+        ("hand", "hands"),
+        ("worst quality", "worst quality"),
+        ("car", "cars"),
+    ]
+    prompt = "a woman. Negative prompt: people, bad hands, worst quality, cars"
+    checklist = written(prompt, things=[thing("woman")], forbidden=[ban(*own) for own in bans])
+    assert checklist.questions == ["Is there a woman?", "Is the image free of any cars?"]
+
+
+def test_many_bans_leave_room_for_the_subject():
+    names = "car bus van tram boat ship kite ball flag tent sign bench lamp fence".split()
+    bans = [ban(name, f"{name}s") for name in names]
+    checklist = written(f"a cat, no {'s, '.join(names)}s", things=[thing("cat")], forbidden=bans)
+    assert checklist.questions[0] == "Is there a cat?"
+
+
+def test_a_wanted_thing_is_not_the_banned_one_that_it_is_a_kind_of():
+    corgi, cat = Box(0, 0, 0.4, 0.4), Box(0.5, 0.5, 1, 1)
+    claims = [
+        own.claim for own in read_checklist("Is there a corgi?\nAre there no animals?").checks
+    ]
+    located = without_the_wanted({"corgi": (corgi,), "animal": (corgi, cat)}, claims)
+    assert located == {"corgi": (corgi,), "animal": (cat,)}
+
+
+def test_what_each_of_several_has_is_not_counted_over_them_all():
+    checklist = written(
+        "two girls, each with two braids", things=[two("girl"), two("braid", owner="girl")]
+    )
+    assert [own.claim.subject.name for own in checklist.checks if own.claim.kind == "count"] == [
+        "girl"
+    ]
+    assert "braid" in checklist.left_out
+
+
+@pytest.mark.parametrize(
+    ("others", "looks"),
+    [
+        ([thing("cat", id="black", among="cat")], [look("black", "black", "black")]),
+        ([thing("cat bowl")], []),
+    ],
+)
+def test_a_count_stands_beside_one_of_its_own_and_a_namesake(others, looks):
+    prompt = "two cats, one of them black, and a cat bowl"
+    checklist = written(prompt, things=[two("cat"), *others], attributes=looks)
+    assert "Are there exactly two cats?" in checklist.questions
+    assert checklist.style == ("", "")
+
+
+def test_a_judges_small_liberties_are_read():
+    dogs = two("dog", quote="two dogs", owner="", minor=None, which=None)
+    table = thing("table", which="in the center")
+    checklist = written(
+        "two small brown dogs left of a wooden table in the center",
+        things=[dogs, table],
+        attributes=[
+            look("brown", "dog", "brown", "color"),
+            look("wooden", "table", "wooden", "material"),
+        ],
+        relations=[{"quote": "left of", "thing": "dog", "relation": "left of", "other": "table"}],
+        lettering=None,
+    )
+    assert set(checklist.questions) >= {
+        "Are there exactly two dogs?",
+        "Are the dogs brown?",
+        "Is the table made of wood?",
+        "Is the table in the middle?",
+        "Are the dogs to the left of the table?",
+    }
+
+
+def test_lettering_is_no_style_and_two_signs_need_not_each_say_both():
+    texts = [{"quote": own, "thing": "sign", "text": own} for own in ("LEFT", "RIGHT")]
+    checklist = written(
+        'two signs saying "LEFT" and "RIGHT"', things=[two("sign")], lettering=texts
+    )
+    assert checklist.style == ("", "")
+    assert [own.claim.subject for own in checklist.checks if own.claim.kind == "text"] == [None] * 2
+
+
+@pytest.mark.parametrize(
+    ("read", "wanted", "is_right"),
+    [
+        ("दाल", "दिल", False),
+        ("กิน", "กัน", False),
+        ("OPENN", "OPEN", False),
+        ("$350", "$3.50", False),
+        ("ΚΑΦΕΣ", "καφές", True),
+        ("ISTANBUL", "İstanbul", True),
+        ("WIFI", "Wi-Fi", True),
+        ("1000", "1,000", True),
+    ],
+)
+def test_lettering_is_compared_by_its_letters_in_any_script(read, wanted, is_right):
+    assert reads_right(read, wanted) == is_right

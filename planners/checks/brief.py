@@ -18,16 +18,17 @@ are not things: leave out poses, expressions, places and syntax such as BREAK.
 - one, many: its plain noun in the singular and plural, with no colour or number.
 - number: "a" for a single one, "some" for several, or "exactly", "at least" or "at most" with a \
 count, if the prompt gives a number. An age, a size or a model's number is no count.
-- owner: the id of the thing that wears it, or that it is a part of.
+- owner: the id of the thing that wears it, or that it is a part of. List that one first.
 - among: the id of its group, if it is one of a group that you have listed.
 - which: "on the left", "on the right", "at the top", "at the bottom", "in the middle", "first", \
 "second" and so on, if the prompt says so.
 - minor: true for a small detail.
-attributes: one look of one thing. aspect is "colour", "material" or "other".
+attributes: one look of one thing. aspect is "colour", "material" or "other". A material is a noun.
 lettering: text that must be written in the picture, letter for letter, and the thing that bears it.
 relations: "to the left of", "to the right of", "above", "below", "under", "on", "in", "in front \
-of", "behind", "next to", or a verb such as "riding".
-forbidden: what must not appear, such as all of a negative prompt. It never goes under things.
+of", "behind", "next to", or a verb in -ing, such as "riding".
+forbidden: whole objects that must not appear, as in a negative prompt. They never go under things. \
+Leave out flaws and quality words, and whatever a wanted thing is or has.
 extras: a yes/no question for any other demand.
 style: quotes on medium, quality, camera, light, mood and artists, and trigger words. These \
 never go under things.

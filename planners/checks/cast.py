@@ -52,7 +52,10 @@ def _total(members: Sequence[Thing]) -> tuple[int, float]:
 def _named(thing: Thing, is_plural: bool, owner: Noun | None) -> Noun:
     one, many = (" ".join(text.split()) for text in (thing.one, thing.many))
     is_mass = thing.number == "some" and one == many
-    return Noun(many if is_plural else one, one, many, is_plural and not is_mass, owner=owner)
+    is_pair = one == many and one.endswith("s") and not one.endswith(("ss", "us"))  # Sunglasses.
+    return Noun(
+        many if is_plural else one, one, many, is_pair or (is_plural and not is_mass), owner=owner
+    )
 
 
 class Cast:
@@ -65,7 +68,7 @@ class Cast:
         self.named_by_looks: set[str] = set()
         self._looks: dict[str, list[str]] = defaultdict(list)
         for own in scene.attributes:
-            self._looks[own.thing].append(own.value)
+            self._looks[own.thing].append(own.value.removeprefix("made of "))
         kinds: dict[tuple[str | None, str], list[Thing]] = defaultdict(list)
         for thing in scene.things:
             kinds[thing.owner, " ".join(thing.one.lower().split())].append(thing)
@@ -97,7 +100,9 @@ class Cast:
     def _differ_in_looks(self, members: Sequence[Thing]) -> bool:
         looks = [frozenset(map(str.lower, self._looks[thing.id])) for thing in members]
         overlap = any(a & b for place, a in enumerate(looks) for b in looks[:place])
-        return all(looks) and not overlap and not any(own.which or own.among for own in members)
+        # "Asleep on its back" can't stand before a noun.
+        are_adjectives = all(own and max(len(look.split()) for look in own) <= 2 for own in looks)
+        return are_adjectives and not (overlap or any(own.which or own.among for own in members))
 
     def _tell_apart(self, members: Sequence[Thing], whole: Noun) -> None:
         ids, twins, taken = {thing.id for thing in members}, iter(TWINS), set[str]()

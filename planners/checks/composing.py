@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from ..english.grammar import RELATIONS as SPELLINGS
 from .cast import Cast, Family
 from .check import Check
 from .checklist import Checklist, most_important
 from .claims import RELATIONS, Claim
 from .consistency import Consistency
 from .nouns import PLACES, Noun, indefinite, spelt
-from .scene import Attribute, Relation, Scene
+from .scene import Attribute, Lettering, Relation, Scene, Thing
+
+# A long negative prompt must not push the subject off the list.
+_FIRST_BANS = 3
+_AS_NOUNS = {"wooden": "wood", "woolen": "wool", "woollen": "wool", "metallic": "metal"}
 
 
 class _Rank(IntEnum):
@@ -34,7 +39,7 @@ def _looks(attributes: Sequence[Attribute]) -> list[str]:
     """A thing of two colours is "red and white", since it is not red."""
     colours = dict.fromkeys(own.value.lower() for own in attributes if own.aspect == "colour")
     materials = dict.fromkeys(own.value for own in attributes if own.aspect == "material")
-    made_of = " and ".join(material.removeprefix("made of ") for material in materials)
+    made_of = " and ".join(_AS_NOUNS.get(own, own.removeprefix("made of ")) for own in materials)
     others = dict.fromkeys(own.value for own in attributes if own.aspect == "other")
     return list(filter(None, [" and ".join(colours), made_of and f"made of {made_of}", *others]))
 
@@ -50,6 +55,11 @@ def _presence(family: Family, looks: Sequence[str]) -> Check:
     else:
         wanted = described if noun.is_plural or is_some else indefinite(described)
     return replace(check, fix=Check.of(replace(check.claim, value=wanted)).fix)
+
+
+def _is_shared_out(family: Family) -> bool:
+    """Two men with a sword may have one each."""
+    return bool(family.noun.owner and family.noun.owner.is_plural)
 
 
 class _Composer:
@@ -71,7 +81,7 @@ class _Composer:
         # "Is her hair red?" asks whether she has any, too.
         if family.least and not (family.noun.owner and looks):
             yield _Wish(_presence(family, looks), rank, first.quote)
-        if counts := family.counts:
+        if (counts := family.counts) and not _is_shared_out(family):
             noun = replace(family.noun, text=family.noun.counted(counts[0] or counts[-1]))
             yield _Wish(Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote)
         for thing in family.members if family.least else ():
@@ -86,40 +96,60 @@ class _Composer:
 
     def _of_relation(self, own: Relation) -> _Wish:
         subject, other = self.cast.nouns[own.thing], self.cast.nouns[own.other]
-        check = Check.of(Claim("position", subject, own.relation, other=other))
-        if own.relation not in RELATIONS:  # It is something that one does to the other.
+        relation = (
+            own.relation if own.relation in RELATIONS else SPELLINGS.get(own.relation, own.relation)
+        )
+        check = Check.of(Claim("position", subject, relation, other=other))
+        if relation not in RELATIONS:  # It is something that one does to the other.
             check = Check(check.question, claim=Claim("other", subject, other=other))
         ranks = (self._rank(self.cast.family_of[thing]) for thing in (own.thing, own.other))
         return _Wish(check, max(*ranks, _Rank.DETAIL), own.quote)
 
+    def _on_its_bearer(self, text: Lettering) -> Lettering:
+        """Of two signs that say LEFT and RIGHT, neither says both."""
+        bearer = self.cast.nouns.get(text.thing or "")
+        texts = {own.text for own in self.scene.lettering if own.thing == text.thing}
+        is_shared = bearer and bearer.is_plural and len(texts) > 1
+        return text.model_copy(update={"thing": None}) if is_shared else text
+
     def wishes(self) -> Iterator[_Wish]:
         """Each relation comes as soon as both of its things have."""
         nouns, waiting, met = self.cast.nouns, list(self.scene.relations), set[str]()
+        lettering = list(map(self._on_its_bearer, self.scene.lettering))
         for family in self.cast.families:
             yield from self._of_family(family)
             new = {thing.id for thing in family.members if thing.id in nouns and family.least}
             met |= new
-            for text in (own for own in self.scene.lettering if own.thing in new):
+            for text in (own for own in lettering if own.thing in new):
                 claim = Claim("text", nouns[str(text.thing)], " ".join(text.text.split()))
                 yield _Wish(Check.of(claim), _Rank.EXACT, text.quote)
             yield from (self._of_relation(r) for r in waiting if {r.thing, r.other} <= met)
             waiting = [own for own in waiting if not {own.thing, own.other} <= met]
-        for text in (own for own in self.scene.lettering if own.thing not in met):
+        for text in (own for own in lettering if own.thing not in met):
             claim = Claim("text", None, " ".join(text.text.split()))
             yield _Wish(Check.of(claim), _Rank.EXACT, text.quote)
-        for ban in self.scene.forbidden:
+        for place, ban in enumerate(self.scene.forbidden):
             is_plural = ban.one != ban.many and ban.many.lower() in ban.quote.lower()
             noun = Noun(ban.many if is_plural else ban.one, ban.one, ban.many, is_plural)
-            yield _Wish(Check.of(Claim("absent", noun)), _Rank.EXACT, ban.quote)
+            rank = _Rank.EXACT if place < _FIRST_BANS else _Rank.DETAIL
+            yield _Wish(Check.of(Claim("absent", noun)), rank, ban.quote)
         for extra in self.scene.extras:
             yield _Wish(Check(extra.question, claim=Claim("other")), _Rank.DETAIL, extra.quote)
 
+    def _is_uncounted(self, thing: Thing) -> bool:
+        family = self.cast.family_of.get(thing.id)
+        return bool(
+            family and (thing.count or 1) > 1 and (_is_shared_out(family) or not family.counts)
+        )
+
     @property
     def unasked(self) -> list[str]:
-        """The words of the entries about a thing that can't be told from its like."""
+        """The words of the entries about a thing that can't be told from its like, or counted."""
         scene, known = self.scene, self.cast.nouns.keys()
         return [
             *(thing.quote for thing in scene.things if thing.id not in self.cast.family_of),
+            *(thing.quote for thing in scene.things if thing.which and thing.id not in known),
+            *(thing.quote for thing in scene.things if self._is_uncounted(thing)),
             *(own.quote for own in scene.attributes if own.thing not in known),
             *(own.quote for own in scene.relations if not {own.thing, own.other} <= known),
         ]

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ..english.depiction import can_be_banned
+from ..english.grammar import head
 from .claims import DIRECTIONS, Claim
 from .lettering import holds_letters
 from .nouns import PLACES, Noun
@@ -23,9 +25,11 @@ class Consistency:
         self._further: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._texts = [claim for claim in wanted if claim.kind == "text"]
         self._things: dict[str, set[str]] = defaultdict(set)
+        self._nouns: dict[str, Noun] = {}
         for claim in wanted:
             if claim.subject and claim.kind in ("present", "count", "attribute"):
                 looks = claim.value if claim.kind == "attribute" else ""
+                self._nouns[claim.subject.key] = claim.subject
                 self._things[claim.subject.key] |= _words(f"{looks} {claim.subject.name}")
 
     def admits(self, claim: Claim) -> bool:
@@ -40,12 +44,20 @@ class Consistency:
     def _is_wanted(self, banned: Noun) -> bool:
         if self._texts and banned.name in ("text", "lettering", "word", "letter", "writing"):
             return True
-        return any(_words(banned.name) <= words for words in self._things.values())
+        names = (noun.name for noun in self._nouns.values())
+        is_asked_for = any(_words(banned.name) <= words for words in self._things.values())
+        return is_asked_for or not can_be_banned(banned.name, names)
 
     def _has_room(self, noun: Noun, counts: range) -> bool:
         """Exactly one cup can't be asked for beside a red cup and a blue cup."""
-        alike = [key for key, words in self._things.items() if _words(noun.name) <= words]
-        is_alone = noun.owner is not None or alike == [noun.key]
+
+        def is_rival(key: str) -> bool:
+            other = self._nouns[key]
+            is_one_of_them = key == noun.key or (other.which and other.name == noun.name)
+            is_of_its_kind = head(other.name) == head(noun.name)
+            return is_of_its_kind and _words(noun.name) <= self._things[key] and not is_one_of_them
+
+        is_alone = noun.owner is not None or not any(map(is_rival, self._things))
         is_open_ended = counts[0] > 0 and len(counts) > 1
         return (is_alone or is_open_ended) and self._counts.setdefault(noun.key, counts) == counts
 

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from .nouns import ORDINALS, PLACES
 
@@ -14,8 +21,26 @@ Number = Literal["a", "some", "exactly", "at least", "at most"]
 Which = Annotated[str, Field(json_schema_extra={"enum": [*PLACES, *ORDINALS]})]
 
 
+def _as_aspect(word: object) -> str:
+    return {"color": "colour", "colour": "colour", "material": "material"}.get(
+        str(word).lower(), "other"
+    )
+
+
+def _as_place(words: object) -> object:
+    return "in the middle" if words in ("in the center", "in the centre") else words
+
+
 class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A judge that is not held to the schema has its own ways to write "none"."""
+        if not isinstance(given, dict):
+            return given
+        return {name: own for name, own in given.items() if own is not None and own != ""}
 
 
 class Entry(_Strict):
@@ -32,7 +57,7 @@ class Thing(Entry):
     # The ids of what it is worn by or part of, and of the group that it is one of.
     owner: Words | None = None
     among: Words | None = None
-    which: Which | None = None
+    which: Annotated[Which | None, BeforeValidator(_as_place)] = None
     minor: bool = False
 
     @model_validator(mode="after")
@@ -46,7 +71,7 @@ class Thing(Entry):
 
 class Attribute(Entry):
     thing: Words
-    aspect: Literal["colour", "material", "other"]
+    aspect: Annotated[Literal["colour", "material", "other"], BeforeValidator(_as_aspect)]
     value: Words
 
 

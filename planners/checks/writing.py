@@ -22,6 +22,7 @@ from .composing import compose
 from .scene import Entry, Lettering, Scene, Thing, mentioned_by, scene_form
 
 _MOST_ERRORS_TOLD = 3
+_MOST_SKIPPED = 4
 
 
 def _letters(text: str) -> str:
@@ -38,7 +39,18 @@ def _is_set_apart(lettering: Lettering, prompt: str) -> bool:
     """By quotation marks, capitals, or words such as "says". A weak judge takes any phrase for lettering."""
     text, quotations = _letters(lettering.text), markup.QUOTATION.finditer(prompt)
     is_in_quotes = any(text in _letters(own[0]) for own in quotations)
-    return is_in_quotes or not lettering.text.islower() or text != _letters(lettering.quote)
+    is_said = any(f"{verb}{text}" in _letters(prompt) for verb in ("says", "saying", "reads"))
+    return (
+        is_in_quotes or is_said or not lettering.text.islower() or text != _letters(lettering.quote)
+    )
+
+
+def _is_abridged(quote: str, prompt: str) -> bool:
+    """As "two dogs" is, of "two small dogs"."""
+    own, every = (re.findall(r"\w+", text.casefold()) for text in (quote, prompt))
+    starts = (place for place, word in enumerate(every) if [word] == own[:1])
+    windows = (iter(every[start : start + len(own) + _MOST_SKIPPED]) for start in starts)
+    return any(all(word in window for word in own) for window in windows)
 
 
 def _grounded(scene: Scene, prompt: str) -> Scene:
@@ -51,7 +63,8 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
             _letters(entry.text) in source and _is_set_apart(entry, prompt)
         ):
             return False
-        return _letters(entry.quote) in source and mentioned_by(entry) <= things.keys()
+        is_quoted = _letters(entry.quote) in source or _is_abridged(entry.quote, prompt)
+        return is_quoted and mentioned_by(entry) <= things.keys()
 
     for thing in scene.things:
         if stands(thing):

@@ -1,9 +1,11 @@
 """Whether a mention is surely of something that a right picture shows, and of how many."""
 
+from collections.abc import Iterable
+
 from ..checks.scene import Number
 from . import grammar
 from .grammar import ACTIONS, NOUNS_IN_ING, POSES, RELATIONS, words
-from .lexicon import PARTS, STUFF, THINGS
+from .lexicon import BANNABLE, PARTS, PEOPLE, STUFF, THINGS
 from .mentions import Mention
 
 LONGEST_NAME = 100
@@ -70,3 +72,11 @@ def is_thing(before: Mention, mention: Mention, after: Mention) -> bool:
     is_name = name.split()[-1].istitle() and not mention.text.isupper()
     is_shown = _is_depicted(before, mention, after) or (bool(looks) and not mention.link)
     return not mention.is_style and (is_introduced or is_counted or (is_shown and not is_name))
+
+
+def can_be_banned(name: str, wanted: Iterable[str]) -> bool:
+    """A negative prompt's "people" are other people, and its "hands" are bad ones."""
+    mention = Mention([], words=name.split())
+    if mention.head in ("person", "human"):
+        return PEOPLE.isdisjoint(map(grammar.head, wanted))
+    return mention.head in BANNABLE or not (mention.head in PARTS or mention.is_style)

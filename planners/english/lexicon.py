@@ -105,3 +105,5 @@ SEVERAL_VIEWS = words("sheet panel panels views turnaround collage storyboard tr
 # Small words of other languages that are written in our letters.
 FOREIGN = words("""el la los las un una unos unas del con sobre y sin le les des une du et avec sur dans
     der das im ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")
+# Parts and marks that a picture can do without.
+BANNABLE = words("text watermark signature logo beard moustache mustache glass collar leash")

@@ -82,7 +82,8 @@ class Mention:
             start = index + 1
         *rest, last = self.words[start:]
         naming = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
-        return looks, " ".join([*naming[-3:], last])
+        end = naming.index("of") if "of" in naming else len(naming)
+        return looks, " ".join([*naming[max(0, end - 3) :], last])
 
 
 def _is_style_word(word: str) -> bool:

@@ -19,12 +19,11 @@ from . import grammar
 from .clauses import clauses_of, is_foreign
 from .depiction import LONGEST_NAME, is_numbered, is_thing, number_of
 from .grammar import ACTIONS, POSES, RELATIONS, SIDES, words
-from .lexicon import GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
+from .lexicon import BANNABLE, GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
 from .mentions import Mention
 from .prompt_text import triggers, without_tags
 from .setting import setting_of
 
-_BANNABLE = words("text watermark logo beard glass collar leash")
 _WRITING = words("text word letter lettering title caption headline phrase name slogan label")
 _SAYING = words("says saying say reads reading read written labeled labelled")
 _NEGATIONS = words("not never avoid instead rather neither nor except remove replace")
@@ -164,9 +163,8 @@ class _Reader:
 
     def _ban(self, mention: Mention) -> None:
         noun = grammar.noun(mention.text.lower())
-        is_known = mention.head in THINGS or mention.head in _BANNABLE
-        names_someone = mention.head in ("person", "human") and self.people
-        if is_known and not names_someone and len(mention.text) <= LONGEST_NAME:
+        is_known = mention.head in THINGS or mention.head in BANNABLE
+        if is_known and len(mention.text) <= LONGEST_NAME:
             self.forbidden.append(Forbidden(quote=noun.text, one=noun.one, many=noun.many))
         else:
             self.skipped.append(f"no {mention.text}")

@@ -48,7 +48,7 @@ def _is_tag(token: str) -> bool:
 def triggers(prompt: str) -> list[str]:
     """What a rewritten prompt must keep letter for letter, for the model to act as it did."""
     prompt = wanted_part(prompt)
-    outside = _BOORU_COUNT.sub(" ", _LORA.sub(" ", _WEIGHT.sub("", prompt)))
+    outside = _BOORU_COUNT.sub(" ", _LORA.sub(" ", _WEIGHT.sub("", QUOTATION.sub(" ", prompt))))
     odd = [
         token
         for token in _TOKEN.findall(outside)

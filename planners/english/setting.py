@@ -10,6 +10,8 @@ from .prompt_text import triggers, wanted_part, without_tags
 # Up to a comma or a full stop, but whole brackets, tags and quotations.
 _CLAUSE = re.compile(r'(?:\([^()]*\)|<[^<>]*>|"[^"]*"|\.(?=\d)|[^,;.\n，。；、])+')
 _OF = re.compile(r"\s(?:of|showing|depicting)\s")
+# "One of them black" is about the subject, though it names none.
+_POINTS_BACK = re.compile(r"\b(?:them|they|he|she|each|both|the other|one is)\b", re.I)
 _MEDIA = (
     r"(?:[\w-]+ )?\w+[ -](?:style|art|render)|watercolou?r|anime|cartoon|manga|cinematic|"
     r"photorealistic|isometric|cyberpunk|steampunk|claymation|lineart|low[ -]poly"
@@ -21,7 +23,11 @@ def _names_nothing(text: str) -> bool:
     """A word that we don't know may be a thing, so all of it must be known for style."""
     for clause, found in clauses_of(without_tags(text).replace("BREAK", "")):
         is_unread = not (found or clause.isascii() or any(word in clause for word in CHINESE_STYLE))
-        if is_unread or not all(own.words and own.is_style for own in found):
+        if (
+            is_unread
+            or _POINTS_BACK.search(clause)
+            or not all(own.words and own.is_style for own in found)
+        ):
             return False
     return True
 

@@ -19,6 +19,11 @@ _LONGEST_WORDS = 48
 NextLogits = Callable[[str], Tensor]
 
 
+class OverflowedError(PlannerError):
+    def __str__(self) -> str:
+        return "The model's numbers overflowed. Start ComfyUI with --force-fp32."
+
+
 class Answering:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
@@ -56,7 +61,7 @@ class Answering:
         """The probability of each answer as the first token."""
         chances = next_logits(text).cpu().double().softmax(0)
         if chances.isnan().any():
-            raise PlannerError("The model's numbers overflowed. Start ComfyUI with --force-fp32.")
+            raise OverflowedError
         answer = {said: float(chances[ids].sum()) for said, ids in self.options[form].items()}
         first = self.tokenizer.decode(chances.argmax())
         if form == "number" and first.strip() in ("1", "2"):  # Or the start of 12.

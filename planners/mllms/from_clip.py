@@ -14,6 +14,7 @@ from ...common import borrowed
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
 from ...common.pictures import to_tensor
+from ...common.prompt_syntax import without_embeddings
 from .host_logits import QUESTION_MARK, ChangedHostError, HostLogits, token_rows
 from .quiz import quiz
 
@@ -98,7 +99,7 @@ class ClipMLLM:
 
     def _tokenize(self, text: str, image: torch.Tensor | None) -> Any:
         return self.clip.tokenize(
-            text,
+            without_embeddings(text),
             image=image,
             skip_template=False,
             min_length=1,

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...common.job import Job
 from ...common.mllm import Answer, Question
 from ...common.residency import GIB, judges_dtype
-from .answering import Answering, NextLogits
+from .answering import Answering, NextLogits, OverflowedError
 
 # Stands for the question. One token, which no template holds.
 QUESTION_MARK = "X"
@@ -56,6 +56,8 @@ class HostLogits:
         self.clip, self.encoder, self.network = clip, encoder, encoder.transformer
         self.tokenizer, self.answering = tokenizer, Answering(tokenizer)
         self._is_trusted = False
+        # In half precision, which is then given up.
+        self._overflows = False
 
     @classmethod
     def of(cls, clip: Any) -> "HostLogits | None":
@@ -72,6 +74,18 @@ class HostLogits:
 
     def answer(self, tokens: Any, questions: Sequence[Question], job: Job) -> list[Answer]:
         """`tokens` are those of the image with QUESTION_MARK for a question."""
+        try:
+            return self._answer(tokens, questions, job)
+        except OverflowedError:
+            if self._overflows:
+                raise
+            self._overflows = True
+            return self._answer(tokens, questions, job)
+
+    def _dtype(self, device: torch.device) -> torch.dtype:
+        return torch.float32 if self._overflows else judges_dtype(device)
+
+    def _answer(self, tokens: Any, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()
         row = [token for token, *_ in token_rows(tokens)[0]]
         (mark,) = self._ids(QUESTION_MARK)
@@ -94,10 +108,13 @@ class HostLogits:
             next_logits = self._after_image(head, device, job)
             with _masks_cut_to_new_tokens(self.network.model.layers):
                 ours, plain = next_logits(text).float(), self.network.logits(hidden)[0, -1].float()
-        except model_management.OOM_EXCEPTION:
-            raise
         except (AttributeError, TypeError, ValueError, LookupError, RuntimeError) as error:
+            # CUDA says so in errors of several types.
+            if isinstance(error, model_management.OOM_EXCEPTION) or "out of memory" in str(error):
+                raise
             raise ChangedHostError(repr(error)) from error
+        if not (ours - plain).isfinite().all():
+            raise OverflowedError
         if (ours - plain).norm() > _MOST_APART * (plain - plain.mean()).norm():
             raise ChangedHostError("they differ from those of a plain pass")
         self._is_trusted = True
@@ -108,7 +125,7 @@ class HostLogits:
 
     def _pass(self, tokens: list[Any], device: torch.device) -> tuple[Tensor, Any, int]:
         """The hidden states, the cache, and the position of the token that would come next."""
-        network, dtype, config = self.network, judges_dtype(device), self.network.model.config
+        network, dtype, config = self.network, self._dtype(device), self.network.model.config
         embeds, _, _, images = self.encoder.process_tokens([tokens], device)
         positions, image_mask, deepstack = network.build_image_inputs(embeds, images)
         # Just large enough, so that each question is added to a copy and the image's part stays.
@@ -126,7 +143,7 @@ class HostLogits:
         return hidden, cache, int(positions[:, -1].max()) + 1
 
     def _after_image(self, head: list[Any], device: torch.device, job: Job) -> NextLogits:
-        network, dtype = self.network, judges_dtype(device)
+        network, dtype = self.network, self._dtype(device)
         hidden, cache, next_position = self._pass(head, device)
         job.calls.append((hidden.shape[1], 0))
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ...common.boxes import Box, Boxes, around
-from ..checks.claims import DIRECTIONS
+from ..checks.claims import DIRECTIONS, Claim
 from ..checks.nouns import ORDINALS, TWINS, Noun
 
 # How well a box suits all that is asked of a noun.
 Fit = Callable[[Noun, Box], float]
 # Of a thing's box, the share that lies in its owner's. A hat sticks out.
 _OWNED = 0.5
+_SAME_THING = 0.8
 # Each costs a look at its crop.
 _MOST_TWINS = 8
 
@@ -21,6 +22,20 @@ def with_owners(nouns: Iterable[Noun]) -> list[Noun]:
         every |= {own.key: own for own in with_owners([noun.owner] if noun.owner else [])}
         every.setdefault(noun.key, noun)
     return list(every.values())
+
+
+def without_the_wanted(located: Mapping[str, Boxes], claims: Sequence[Claim]) -> dict[str, Boxes]:
+    """With "a corgi, and no animals", the corgi is not the animal to be rid of."""
+    wanted = {own.subject.name for own in claims if own.subject and own.kind == "present"}
+    banned = {own.subject.name for own in claims if own.subject and own.kind == "absent"}
+
+    def intruders(name: str) -> Boxes:
+        # A blue circle is one of the circles, and is banned all the same.
+        spared = [box for kind in wanted if kind not in name for box in located.get(kind, ())]
+        boxes = located[name]
+        return tuple(box for box in boxes if all(box.likeness(own) < _SAME_THING for own in spared))
+
+    return {**located, **{name: intruders(name) for name in banned & located.keys()}}
 
 
 def _by_place(which: str, boxes: Boxes) -> Boxes:

@@ -91,6 +91,7 @@ class _Visit:
         self.looks_twice = self.inspector.looks_twice and self.is_open
         nouns = [noun for check in self.checks for noun in check.claim.nouns]
         found = self.inspector.locate(self.viewing.image, nouns, self.viewing.job)
+        found = identities.without_the_wanted(found, [check.claim for check in self.checks])
         self.answer = self.viewing.ask(self._questions(self.checks))
         confirmed = {
             noun.name: self._confirmed(noun, found[noun.name]) for noun in self._disputed(found)

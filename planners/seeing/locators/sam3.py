@@ -11,11 +11,20 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ....common.boxes import FRAME, Box
+from ....common.boxes import FRAME, Box, distinct
 from ....common.job import Job
 from ....common.memory import Memory, fingerprint
 from ....common.pictures import to_tensor
 from ...checks.claims import MAX_COUNT
+
+
+def _with_presence(network: object, given: object, found: dict[str, Any]) -> dict[str, Any]:
+    """A box's score assumes that the thing is in the picture. Only newer hosts ask whether it is."""
+    if (presence := found.get("presence")) is None:
+        return found
+    chances = found["scores"].float().sigmoid() * presence.float().sigmoid().view(-1, 1)
+    # A host that does ask must not count it twice.
+    return found | {"scores": chances.logit(), "presence": torch.full_like(presence, torch.inf)}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,15 +49,16 @@ class Sam3Locator:
 
     def _detect(self, image: Image.Image, text: Any, job: Job) -> list[Box]:
         job.stop_if_cancelled()
-        masks, (records,) = self.detect.execute(
-            self.model, to_tensor(image), text, refine_iterations=0, individual_masks=True
-        ).args
+        with self.model.model.diffusion_model.register_forward_hook(_with_presence):
+            masks, (records,) = self.detect.execute(
+                self.model, to_tensor(image), text, refine_iterations=0, individual_masks=True
+            ).args
         corners = (Box(0, 0, r["width"], r["height"]).shifted(r["x"], r["y"]) for r in records)
         boxes = [box.carried(Box(0, 0, *image.size), FRAME).clipped() for box in corners]
         picture = fingerprint(image)
         for box, mask in zip(boxes, masks, strict=True):
             self._masks.put((picture, box), mask.cpu() > 0.5)
-        return boxes
+        return distinct(boxes)
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
         texts = {subject: self._conditioning(subject) for subject in subjects}
