@@ -45,7 +45,7 @@ def compare(cases: Sequence[Case], scorer: Any) -> Results:
 
 def _best_fixed(cases: Sequence[Case], every_step: bool) -> list[Result]:
     fixed, rates = [], []
-    for step in progress(range(STEPS + 1), "fixed"):
+    for step in progress(range(STEPS), "fixed"):
         fixed.append(studio.at_fixed_step(cases, step))
         rates.append(_mean(fixed[-1], "success"))
         if rates[-1] == 1 and not every_step:  # No later step can beat it.

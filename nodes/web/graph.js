@@ -31,8 +31,9 @@ export function widgetsBehind(id, name) {
   const widgets = [];
   for (const node of pathTo(id).reverse()) {
     widgets.push(node.widgets?.find((widget) => widget.name === name));
-    // Not getInputLink: a subgraph's node gives one from inside it.
-    const link = node.graph.getLink(node.inputs.find((input) => input.name === name)?.link);
+    // A subgraph's node has a getInputLink of its own, which looks inside it.
+    const slot = node.findInputSlot(name);
+    const link = slot >= 0 && globalThis.LGraphNode.prototype.getInputLink.call(node, slot);
     if (!link) return widgets.filter(Boolean);
     if (String(link.origin_id) !== SUBGRAPH_INPUTS) {
       const source = node.graph.getNodeById(link.origin_id);
