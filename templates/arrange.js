@@ -34,12 +34,18 @@ export async function arrange(given) {
     );
   }
 
-  // A Vue node has a footer, for its pack's name or the way into its subgraph.
+  // What a Vue node needs beyond its classic size: a footer, and after a run, its status.
+  const TALLER = {
+    GraPEChecklist: 40,
+    GraPEPlan: 58,
+    GraPEMakeEditor: 0,
+    MoCEConcepts: 120,
+    MoCEAutoSampler: 72,
+  };
   function footer(node) {
-    if (
-      SIZES[node.title] ?? SIZES[node.type] ?? /^GraPE(Checklist|Plan|MakeEditor)$/.exec(node.type)
-    ) return 0;
-    return node.isSubgraphNode() || /^(GraPE|MoCE|Miniature)/.test(node.type) ? 54 : 6;
+    if (SIZES[node.title] ?? SIZES[node.type]) return 0;
+    const hasFooter = node.isSubgraphNode() || /^(GraPE|MoCE|Miniature)/.test(node.type);
+    return TALLER[node.type] ?? (hasFooter ? 54 : 6);
   }
 
   // Returns the far corner.

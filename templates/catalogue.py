@@ -26,7 +26,8 @@ _DEPARTURES = """Where this departs from the paper:
 
 def _enlarged(line: str) -> str:
     """A template opens zoomed out, and only a heading is large enough to read there."""
-    return f"## {line}" if line and not line.startswith("- ") else line
+    plain = line.replace("`", "*")  # With Vue nodes, code in a heading is blue on blue.
+    return f"## {plain}" if line and not line.startswith("- ") else line
 
 
 @dataclass(frozen=True)

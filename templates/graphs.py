@@ -192,9 +192,9 @@ def moce_paper() -> Graph:
         "MoCESampler", **sampling, **stages, **search, vae=sdxl.vae, second_model=refiner.model
     )
     image = parts.decode(graph, sdxl, sampler)
+    parts.score(graph, image, prompt, mllm)
     graph.group("Probes")
     graph.add("PreviewImage", "probes", images=sampler.output("probes"))
-    parts.score(graph, image, prompt, mllm)
     return _show(graph, plain, image, "moce", below=True)
 
 

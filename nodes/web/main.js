@@ -6,7 +6,7 @@ import { executionId, nodeAt } from "./graph.js";
 import { keepOmittedMeaningsInApiForms, noteOmittedMeanings } from "./omitted.js";
 import { Panel } from "./panel.js";
 
-const { document } = globalThis;
+const { CSS, document } = globalThis;
 const NODES = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
 // When the node is made taller, the room goes to the panel.
 const BOX_HEIGHTS = { prompt: 100, checks: 64, steps: 64 };
@@ -38,7 +38,15 @@ function remember({ workflow, node, run, prompt }) {
   localStorage.setItem(REMEMBERED, JSON.stringify([...runs].slice(-MOST_REMEMBERED)));
 }
 
+// With Vue nodes, some pages keep showing the panel of another workflow's node of the same id.
+function putInPlace(node) {
+  const { home } = panels.get(node) ?? {};
+  const shown = document.querySelector(`[data-node-id="${CSS.escape(node.id)}"] .grape-moce-home`);
+  if (home && shown && shown !== home && node.graph === app.canvas.graph) shown.replaceWith(home);
+}
+
 function follow(node) {
+  putInPlace(node);
   const { workflow, run } = remembered().get(`${workflowPath()}/${executionId(node)}`) ?? {};
   if (run && [NO_ID, app.graph.id].includes(workflow)) panels.get(node)?.load(run);
 }
