@@ -180,8 +180,8 @@ def test_a_refusal_changes_nothing_and_the_next_run_moves_the_seed_on(server, be
         list(first.read_bytes()),
     )
     focus(page, fix.end.id)
-    page.wait_for_timeout(1000)
-    assert (page.evaluate(WIDGET, seed), hand.attempts.count()) == (1, 0)
+    expect(hand.panel).to_have_text("Each attempt will show here.")
+    assert page.evaluate(WIDGET, seed) == 1
 
 
 @pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])

@@ -6,7 +6,7 @@ import { executionId, nodeAt } from "./graph.js";
 import { keepOmittedMeaningsInApiForms, noteOmittedMeanings } from "./omitted.js";
 import { Panel } from "./panel.js";
 
-const { CSS, document } = globalThis;
+const { document } = globalThis;
 const NODES = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
 // When the node is made taller, the room goes to the panel.
 const BOX_HEIGHTS = { prompt: 100, checks: 64, steps: 64 };
@@ -17,6 +17,8 @@ const REMEMBERED = "grape-moce.runs";
 const MOST_REMEMBERED = 64;
 // A workflow that was opened from its API form has this until it is next loaded.
 const NO_ID = "00000000-0000-0000-0000-000000000000";
+// In milliseconds.
+const NAMING_TIME = 5000;
 const panels = new WeakMap();
 
 // Runs are remembered by the browser and not in the workflow, which a run must leave unmodified.
@@ -38,17 +40,10 @@ function remember({ workflow, node, run, prompt }) {
   localStorage.setItem(REMEMBERED, JSON.stringify([...runs].slice(-MOST_REMEMBERED)));
 }
 
-// With Vue nodes, some pages keep showing the panel of another workflow's node of the same id.
-function putInPlace(node) {
-  const { home } = panels.get(node) ?? {};
-  const shown = document.querySelector(`[data-node-id="${CSS.escape(node.id)}"] .grape-moce-home`);
-  if (home && shown && shown !== home && node.graph === app.canvas.graph) shown.replaceWith(home);
-}
-
+// Gives nothing if the node has no run.
 function follow(node) {
-  putInPlace(node);
   const { workflow, run } = remembered().get(`${workflowPath()}/${executionId(node)}`) ?? {};
-  if (run && [NO_ID, app.graph.id].includes(workflow)) panels.get(node)?.load(run);
+  return run && [NO_ID, app.graph.id].includes(workflow) && panels.get(node)?.load(run);
 }
 
 const nodesWithPanels = (graph = app.graph) =>
@@ -100,8 +95,17 @@ app.registerExtension({
     }
   },
 
+  // The page names its active workflow only after this, and a slow page long after.
   afterConfigureGraph() {
-    // The page names its active workflow only after this.
-    setTimeout(followAll, 200);
+    const [opened, nodes] = [Date.now(), nodesWithPanels()];
+    let path = null;
+    const watching = setInterval(() => {
+      if (Date.now() - opened > NAMING_TIME) clearInterval(watching);
+      if (path === workflowPath()) return;
+      path = workflowPath();
+      for (const node of nodes) {
+        if (!follow(node)) panels.get(node).clear();
+      }
+    }, 200);
   },
 });

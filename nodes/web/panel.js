@@ -79,6 +79,11 @@ export class Panel {
     if (!this.isBusy) this.draw();
   }
 
+  clear() {
+    this.latestRequest++;
+    this.set({ run: null });
+  }
+
   // The node may fail before it has a run to show.
   showFailure(promptId) {
     if (!this.run || this.run.prompt_id === promptId) return;
