@@ -71,6 +71,7 @@ def test_a_judges_scene_gives_the_wanted_checks_which_paste_back(label, known):
         ("une femme avec un chapeau rouge sur la plage", ""),
         ("🐱", ""),
         ("it is raining", ""),
+        ("a cat, -1::hat::", "Is there a cat?"),
         ("a tea cup of iced coke", "Is there a tea cup of iced coke?"),
         (
             "Two dogs on a beach. The two dogs are running.",
