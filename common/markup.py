@@ -61,18 +61,21 @@ def _outside_quotes(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     return list(pattern.finditer(QUOTATION.sub(lambda quoted: "_" * len(quoted[0]), text)))
 
 
-def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
-    spans = (found.span() for found in _outside_quotes(separator, text))
-    cuts = [0, *(edge for span in spans for edge in span), len(text)]
+def _between(matches: list[re.Match[str]], text: str) -> list[str]:
+    cuts = [0, *(edge for found in matches for edge in found.span()), len(text)]
     return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
+
+
+def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
+    return _between(_outside_quotes(separator, text), text)
 
 
 def sub_outside_quotes(
     pattern: re.Pattern[str], reword: Callable[[re.Match[str]], str], text: str
 ) -> str:
-    new = [*map(reword, _outside_quotes(pattern, text)), ""]
-    kept = split_outside_quotes(pattern, text)
-    return "".join(part + own for part, own in zip(kept, new, strict=True))
+    matches = _outside_quotes(pattern, text)
+    pairs = zip(_between(matches, text), [*map(reword, matches), ""], strict=True)
+    return "".join(kept + new for kept, new in pairs)
 
 
 def _json_at(text: str, start: int) -> tuple[Any, int]:

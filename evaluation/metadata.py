@@ -64,11 +64,12 @@ def recognised(text: str) -> str | None:
     """The positive prompt, if the text is some tool's record of its settings."""
     if isinstance(data := _json(text), dict):
         return _in_record(data)
-    end = _SETTINGS.search(text) or _MIDJOURNEY_END.search(text)
+    if not (end := _SETTINGS.search(text) or _MIDJOURNEY_END.search(text)):
+        return None
     if label := _LABEL.search(text):
         labelled = _NEXT_LABEL.split(text[label.end() :], maxsplit=1)[0]
-        return _SETTINGS.split(labelled, maxsplit=1)[0].strip() if end else None
-    return _TITLE.sub("", text[: end.start()]).strip() if end else None
+        return _SETTINGS.split(labelled, maxsplit=1)[0].strip()
+    return _TITLE.sub("", text[: end.start()]).strip()
 
 
 def _unlabelled(name: str, text: str) -> tuple[str, str]:

@@ -80,6 +80,12 @@ def test_typed_questions_are_read_as_they_are_meant(question, kind, key, counts)
         ("$15", "$150", False),
         ("$3.50", "$350", False),
         ("OPEN", "OPEN OPEN", False),
+        ("दिल", "दाल", False),
+        ("กัน", "กิน", False),
+        ("καφές", "ΚΑΦΕΣ", True),
+        ("İstanbul", "ISTANBUL", True),
+        ("Wi-Fi", "WIFI", True),
+        ("1,000", "1000", True),
         ("Open late", 'It says "OPEN\nLATE".', True),
     ],
 )
