@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import venv
 
 import pytest
 
@@ -18,7 +19,7 @@ from helpers import write_profiles
 
 
 def call(*command, **options):
-    subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
+    return subprocess.check_output(list(map(str, command)), text=True, **options)
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +92,29 @@ def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, servi
         for package, graph in {"diffusers": editing, "openai": planning}.items():
             with pytest.raises(PromptError, match=f"pip install {package}"):
                 server.run(graph.nodes)
+
+
+@pytest.mark.parametrize("transformers", ["transformers==4.57.6", "transformers>=5"])
+def test_neither_our_requirements_nor_our_advice_on_diffusers_breaks_the_host(
+    transformers, tmp_path
+):
+    venv.create(tmp_path)
+    python = tmp_path / ("Scripts" if os.name == "nt" else "bin") / "python"
+
+    def installed_after(*arguments):
+        pip = sys.executable, "-m", "pip", "--python", python
+        call(*pip, "install", "--no-compile", *arguments)
+        return set(call(*pip, "freeze").split())
+
+    hosts_own = installed_after(transformers, "pydantic~=2.0", "requests")
+    assert hosts_own < installed_after("-r", ROOT / "requirements.txt")
+    advise = (
+        f"import runpy; print(runpy.run_path({str(ROOT / 'common' / 'extras.py')!r})"
+        "['install_command']('diffusers'))"
+    )
+    _, arguments = call(python, "-c", advise).split(" install ")
+    assert hosts_own < installed_after(*arguments.split())
+    call(python, "-c", "import diffusers; from transformers import AutoConfig")
 
 
 def test_install_updates_its_own_copy_and_no_other(tmp_path):

@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ....common.boxes import Box, distinct
+from ....common.extras import missing_package
 from ....common.job import Job
 from ....common.residency import Resident, auxiliary_devices
 
@@ -80,10 +81,7 @@ class Detector:
         except ImportError as error:
             named = re.search(r"requires the (\w+) library", str(error))
             package = named[1].lower() if named else error.name or "timm"
-            raise RuntimeError(
-                f"This detector needs the '{package}' package. Run `python -m pip install "
-                f"{package}` with the Python that runs ComfyUI, then restart."
-            ) from None
+            raise missing_package(package, "This detector") from None
         self.source, self.identity = source, uuid.uuid4().hex
         self.resident = Resident([self.model.float()], *auxiliary_devices())
         usual = _OPEN_THRESHOLD if self.is_open else _CLOSED_THRESHOLD
