@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from . import released
-
 WEB_DIRECTORY = "./nodes/web"
-released.keep_paths()
 
 
 async def comfy_entrypoint() -> Any:

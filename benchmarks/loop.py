@@ -32,7 +32,6 @@ METHODS: Methods = {
     "base": [methods.base],
     "repeated": [methods.repeated],
     "best_of_n": [Looped("best_of_n", confidence) for confidence in (0.8, 1.0)],
-    "yes_no": [methods.yes_no],
     "rewrites": [Looped(tools=Tools(edits=False))],
     "sentences": [_SENTENCES],
     "checked": [Looped()],

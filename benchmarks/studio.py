@@ -89,8 +89,6 @@ class Case:
         sigmas = sampling.schedule(model, steps, "euler", "simple", 1.0)
         return sampling.StagedSampler(guider, latent, self.seed, "euler", sigmas, sketch_steps)
 
-    easel = sampler  # As it was released.
-
     @property
     def vae(self) -> Any:
         _, _, vae = self.generator

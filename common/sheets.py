@@ -6,9 +6,6 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ..released import forwarding
-
-__getattr__ = forwarding(__name__)
 TILE, MARGIN, LINE = 256, 12, 18
 MAX_TILES = 288
 # Room for 64 checks. Past it, a caption says what it left out.

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ..released import forwarding
 from . import conditioning as ways
 from .editor import PUBLISHED, Settings
-
-__getattr__ = forwarding(__name__)
 
 AUTO = "auto"
 # Never guessed: many a model accepts a reference latent that it was not trained to follow.

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..common.files import named_by_us, never_ours, write_file
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_CODE = ("common", "editors", "evaluation", "moce", "nodes", "planners", "released", "subgraphs")
+_CODE = ("common", "editors", "evaluation", "moce", "nodes", "planners", "subgraphs")
 _TEMPLATES = "workflows"
 # Lists each installed file with its hash. The first release left it empty.
 _MARKER = ".installed-by-grape-moce"

@@ -10,14 +10,12 @@ from comfy import model_management, model_sampling, sample, samplers
 from torch import Tensor
 
 from ..common import seeds
-from ..released import forwarding
 from . import sketching
 from .guider import Request, SecondModel, StagedGuider
 from .patches import can_mix_stages, can_replay
 from .space import MOST_SHORT_STEPS, Switch
 from .warehouse import Warehouse
 
-__getattr__ = forwarding(__name__)
 _LATENT_HINTS = ("downscale_ratio_spacial", "downscale_ratio_temporal")
 
 

@@ -73,8 +73,7 @@ def _unsearched(
     return Outcome(samples, report.results_sheet(each), [each[0].switch], told, in_words(each))
 
 
-def draw_fixed(easel: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
-    sampler = easel  # The argument keeps the name that it was released with.
+def draw_fixed(sampler: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
     samples = sampler.draw([switch])
     drawn = f"Switched at {label(switch)}" if any(switch) else "Drawn plainly"
     verdict = Verdict("unjudged", f"{drawn}, since {reason}.", switch)
@@ -120,7 +119,7 @@ def run_search(
 
 
 def draw_searching(
-    easel: StagedSampler,
+    sampler: StagedSampler,
     search: str,
     span: tuple[float, float],
     per_image: bool,
@@ -128,7 +127,6 @@ def draw_searching(
     job: Job,
 ) -> Outcome:
     """`span` is the range of the first switch, in shares of the steps."""
-    sampler = easel  # The argument keeps the name that it was released with.
     space, batch = space_for(sampler, search, span, judge.scorer), len(sampler.start)
     size = 1 if per_image else batch
     tracks = [Track(slice(start, start + size)) for start in range(0, batch, size)]

@@ -24,7 +24,6 @@ MENU = "grape-moce"
 # An input that arrives as its link and not its value, so that a blocked one can't skip the node.
 AS_LINK = {"rawLink": True}
 GRAPH_AND_ID = [io.Hidden.dynprompt, io.Hidden.unique_id]
-_WHEN_OMITTED = "when_omitted"
 
 
 class Scores(tuple[float, ...]):
@@ -100,7 +99,7 @@ class Node(io.ComfyNode):
             if spec.extra_dict == AS_LINK:
                 continue
             if value is None and spec.optional:
-                value = spec.extra_dict.get(_WHEN_OMITTED, getattr(spec, "default", None))
+                value = getattr(spec, "default", None)
             else:
                 _check(spec, value)
             values[spec.id] = value
@@ -117,12 +116,6 @@ class Node(io.ComfyNode):
                 node = cls.define_schema().display_name
                 raise ValueError(f"{step} failed in {node}. {error}") from error
             raise
-
-
-def when_omitted(value: object, spec: io.Input) -> io.Input:
-    """For an input whose default is for new nodes. A workflow that lacks it keeps this meaning."""
-    spec.extra_dict = {_WHEN_OMITTED: value}
-    return spec
 
 
 def locator_input(use: str) -> io.Input:

@@ -19,7 +19,7 @@ from ..planners.plan import Plan
 from ..planners.replies import read_lines
 from ..planners.seeing.locator import Locator
 from . import host, runs
-from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input, when_omitted
+from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input
 from .graph import Graph
 from .performing import Models, Performer
 from .signature import signature
@@ -87,14 +87,11 @@ class FixImage(Node):
                 locator_input("Aimed repairs need it. Copying and moving need its outlines too."),
                 runs.protect_input(),
                 runs.budget_input("The most pictures to spend on each, the original included."),
-                when_omitted(
-                    True,
-                    io.Boolean.Input(
-                        "may_redraw",
-                        optional=True,
-                        default=False,
-                        tooltip="Lets a painter, or an editor that can also generate, draw a new picture. Off keeps yours.",
-                    ),
+                io.Boolean.Input(
+                    "may_redraw",
+                    optional=True,
+                    default=False,
+                    tooltip="Lets a painter, or an editor that can also generate, draw a new picture. Off keeps yours.",
                 ),
                 io.String.Input(
                     "checks",

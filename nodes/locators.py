@@ -12,7 +12,7 @@ from ..planners.seeing.locators.detectors import HUB_DETECTORS, Detector
 from ..planners.seeing.locators.sam2 import HUB_OUTLINERS, OutliningDetector, Sam2
 from ..planners.seeing.locators.sam3 import Sam3Locator
 from . import host
-from .base import MENU, LocatorSocket, MLLMSocket, Node, when_omitted
+from .base import MENU, LocatorSocket, MLLMSocket, Node
 
 _CATEGORY = f"{MENU}/planning"
 _NO_OUTLINES = "none"
@@ -51,15 +51,12 @@ class LoadLocator(Node):
                     list(_detectors()),
                     tooltip="A folder under models/locators, or a Hugging Face model, which downloads on first use.",
                 ),
-                when_omitted(
-                    _NO_OUTLINES,
-                    io.Combo.Input(
-                        "outlines",
-                        [_NO_OUTLINES, *_outliners()],
-                        optional=True,
-                        default=HUB_OUTLINERS[0],
-                        tooltip="A SAM 2 model, so that things can be copied and moved: a folder under models/outliners, or a download.",
-                    ),
+                io.Combo.Input(
+                    "outlines",
+                    [_NO_OUTLINES, *_outliners()],
+                    optional=True,
+                    default=HUB_OUTLINERS[0],
+                    tooltip="A SAM 2 model, so that things can be copied and moved: a folder under models/outliners, or a download.",
                 ),
             ],
             outputs=_outputs(),

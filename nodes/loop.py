@@ -18,15 +18,7 @@ from ..planners.plan import Plans
 from ..planners.repairs.proposal import Tools
 from ..planners.seeing.locator import Locator
 from . import host, runs, wiring
-from .base import (
-    MENU,
-    ChecklistSocket,
-    LoopSocket,
-    MLLMSocket,
-    Node,
-    PlanSocket,
-    locator_input,
-)
+from .base import MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, locator_input
 from .body import ITERATOR, Body, Output
 from .graph import Graph
 

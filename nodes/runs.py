@@ -19,7 +19,7 @@ from ..planners.loop.state import Checker, Run
 from ..planners.telling import history
 from ..planners.telling.choices import read_choices, setup_tag, tag_of, with_choices
 from . import host
-from .base import Scores, ScoresSocket, as_image, as_json, when_omitted
+from .base import Scores, ScoresSocket, as_image, as_json
 from .failures import count_failure, failures_so_far
 from .graph import Graph
 from .panel import Panel, announce_earlier_run
@@ -45,8 +45,7 @@ def protect_input() -> io.Input:
 def repairs_input() -> io.Input:
     tooltip = "aimed: erase, copy and move things in pixels, and repaint only there. sentences: each edit is of the whole frame."
     choices = [AIMED, _SENTENCES]
-    spec = io.Combo.Input("repairs", choices, optional=True, default=AIMED, tooltip=tooltip)
-    return when_omitted(_SENTENCES, spec)
+    return io.Combo.Input("repairs", choices, optional=True, default=AIMED, tooltip=tooltip)
 
 
 def choices_input() -> io.Input:

@@ -7,7 +7,8 @@ import torch
 
 from grape_moce.common.job import Job
 from grape_moce.editors.editor import Settings
-from grape_moce.editors.families import AUTO, FAMILIES, Family, find_family
+from grape_moce.editors.families import AUTO, FAMILIES, Family
+from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation import summary
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.kinds import KINDS, Kind, parse

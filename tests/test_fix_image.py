@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from grape_moce.common.job import Job
-from grape_moce.editors.families import OTHER, find_family
+from grape_moce.editors.families import OTHER
+from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation.client import PromptError
 from grape_moce.harness.graph import Graph
 from grape_moce.planners.loop.kept import PictureStore, digest_of

@@ -10,7 +10,7 @@ from grape_moce.common import seeds
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import PlannerError
 from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.checks.steps import match_steps
+from grape_moce.planners.checks.steps import steps_for
 from grape_moce.planners.loop import policy
 from grape_moce.planners.loop.run import advance, start
 from grape_moce.planners.loop.state import Checker, Run
@@ -65,7 +65,7 @@ def test_any_answers_end_within_the_budget(seed, budget, name):
 
 def test_a_check_takes_the_planners_step_only_if_that_would_mend_it():
     steps = ["Remove the dog where the cup should be", "Add a big cup next to the table"]
-    assert match_steps(steps, CHECKLIST.checks) == {0: steps[1]}
+    assert [steps_for(steps, check) for check in CHECKLIST.checks] == [[steps[1]], [], []]
 
 
 def test_a_right_image_is_left_alone():

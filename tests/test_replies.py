@@ -11,9 +11,9 @@ from grape_moce.common.mllm import Question, UnreadableError, count_of
 from grape_moce.planners import prompts
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.grading import read_grade
-from grape_moce.planners.loop.wording import read_rewrite
 from grape_moce.planners.mllms.quiz import read_answers, read_replies
 from grape_moce.planners.plan import MAX_INSTRUCTION, MAX_STEPS
+from grape_moce.planners.repairs.new_picture import read_rewrite
 from grape_moce.planners.replies import read_lines, read_reply
 from helpers import DATA
 

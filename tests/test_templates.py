@@ -71,9 +71,7 @@ def defaults(server, kind):
     """What a node takes for the inputs that an API form leaves out."""
     optional = server.get(f"/object_info/{kind}")[kind]["input"].get("optional", {})
     return {
-        name: spec[1].get("when_omitted", spec[1]["default"])
-        for name, spec in optional.items()
-        if "default" in dict(*spec[1:2])
+        name: spec[1]["default"] for name, spec in optional.items() if "default" in dict(*spec[1:2])
     }
 
 
@@ -333,8 +331,8 @@ def test_a_workflow_saved_from_a_released_template_opens_and_runs(page, press_ru
     page.keyboard.press("Escape")
     graph, outputs = press_run()
     assert outputs[graph.titled("after")]["images"]
-    chosen = [node["inputs"].get("repairs", "sentences") for node in graph.nodes.values()]
-    assert set(chosen) == {"sentences"}
+    chosen = [node["inputs"].get("repairs", "aimed") for node in graph.nodes.values()]
+    assert set(chosen) == {"aimed"}
 
 
 def test_a_moce_search_can_be_the_regenerating_branch(server):

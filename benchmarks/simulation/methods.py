@@ -21,8 +21,6 @@ from ...planners.loop.state import Checker, Run
 from ...planners.plan import Plan
 from ...planners.repairs.proposal import Tools
 from ...planners.styles import plan_by_checklist
-from ...released import policy as first_policy
-from ...released.beliefs import Sighting, beliefs
 from . import models
 from .drafts import Drafts
 from .scenes import Prompt
@@ -137,29 +135,3 @@ class Looped:
 
 def _everywhere(patch: Patch) -> Patch:
     return replace(patch, region=Shape.of_box(FRAME))
-
-
-def yes_no(case: Case) -> Result:
-    """The first release's loop: its policy, yes/no answers, and each check's fix as it stands."""
-    checks = case.checklist.checks
-    rules = first_policy.Rules(
-        tuple(check.needs for check in checks), budget=BUDGET, can_regenerate=True
-    )
-
-    def sighted(picture: Tensor, parent: int | None = None, target: int | None = None) -> Sighting:
-        yes = case.mllm.look(to_pil(picture)[0], case.checklist.questions, Job())
-        answers: list[float | None] = []
-        for check in checks:
-            answers.append(yes(check.question) if all(answers[n] for n in check.needs) else None)
-        return Sighting(tuple(answers), parent, target)
-
-    pictures, sightings = [case.original], [sighted(case.original)]
-    while not isinstance(move := first_policy.decide(rules, sightings), first_policy.Stop):
-        seed = seeds.derive(case.prompt.seed, len(pictures))
-        if isinstance(move, first_policy.Edit):
-            pictures.append(case.edit(pictures[move.source], checks[move.target].fix, seed))
-            sightings.append(sighted(pictures[-1], move.source, move.target))
-        else:
-            pictures.append(case.generate(seed))
-            sightings.append(sighted(pictures[-1]))
-    return pictures[first_policy.best(sightings, beliefs(sightings, rules.needs))], len(pictures)

@@ -3,7 +3,6 @@ import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./elements.js";
 import { executionId, nodeAt } from "./graph.js";
-import { keepOmittedMeaningsInApiForms, noteOmittedMeanings } from "./omitted.js";
 import { Panel } from "./panel.js";
 
 const { document } = globalThis;
@@ -55,8 +54,6 @@ const followAll = () => nodesWithPanels().forEach(follow);
 app.registerExtension({
   name: "grape-moce.panel",
 
-  init: keepOmittedMeaningsInApiForms,
-
   setup() {
     const href = new URL("panel.css", import.meta.url).href;
     document.head.append(element("link", { rel: "stylesheet", href }));
@@ -77,7 +74,6 @@ app.registerExtension({
   },
 
   beforeRegisterNodeDef(nodeType, definition) {
-    noteOmittedMeanings(nodeType, definition);
     // An older page searches only the names.
     const [major, minor] = globalThis.__COMFYUI_FRONTEND_VERSION__.split(".").map(Number);
     const isOurs = definition.category?.startsWith("grape-moce") &&

@@ -17,11 +17,6 @@ def steps_for(steps: Sequence[str], check: Check, change: int = 0) -> list[str]:
     return [step for step in own if goes_the_way(Step.read(step), subject)]
 
 
-def match_steps(steps: Sequence[str], checks: Sequence[Check]) -> dict[int, str]:
-    """For each check, the first step that would mend it."""
-    return {index: own[0] for index, check in enumerate(checks) if (own := steps_for(steps, check))}
-
-
 def uncovered(plan: Plan, checks: Sequence[Check]) -> list[str]:
     return [step for step in plan.steps if not any(mends(step, check) for check in checks)]
 

@@ -6,15 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ..checks.checklist import Checklist
 from ..checks.composing import compose
-from ..checks.scene import (
-    MOST_ENTRIES,
-    Attribute,
-    Forbidden,
-    Lettering,
-    Relation,
-    Scene,
-    Thing,
-)
+from ..checks.scene import MOST_ENTRIES, Attribute, Forbidden, Lettering, Relation, Scene, Thing
 from . import grammar
 from .clauses import clauses_of, is_foreign
 from .depiction import LONGEST_NAME, is_numbered, is_thing, number_of

@@ -39,7 +39,7 @@ def _with_others_put_back(
     action = run.pending
     assert action
     assert action.source is not None
-    if action.is_aimed or action.target is None or not (run.locator and checker.puts_back):
+    if action.is_aimed or action.target is None or not run.locator:
         return picture, []
     nouns = [noun for check in checker.checklist.checks for noun in check.claim.nouns]
     located = looking.inspector_of(run).locate(to_pil(picture)[0], nouns, source.job)

@@ -37,7 +37,6 @@ class Checker:
     budget: int = 8
     confidence: float = 0.8
     replans: bool = True
-    puts_back: bool = True
 
 
 @dataclass(frozen=True)
