@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, Protocol, get_args, runtime_checkable
 
 from PIL import Image
 
@@ -12,6 +12,7 @@ from .mllm import Answer, Answerer, Message, Question, Sampling
 Grade = Literal["small", "mllm", "exact"]
 
 
+@runtime_checkable
 class Judge(Protocol):
     # Decides how far it is believed, and whether it is asked to write.
     grade: Grade
@@ -56,7 +57,8 @@ class _OnDemand(Sequence[Answer]):
 
 class _Adapted:
     def __init__(self, mllm: Any) -> None:
-        self.mllm, self.answers_openly = mllm, hasattr(mllm, "answer")
+        self.mllm, self._has_answer = mllm, hasattr(mllm, "answer")
+        self.answers_openly: bool = getattr(mllm, "answers_openly", self._has_answer)
         named: Any = getattr(mllm, "grade", "")
         self.grade: Grade = named if named in get_args(Grade) else "mllm"
         self.is_metered: bool = getattr(mllm, "is_metered", False)
@@ -77,7 +79,7 @@ class _Adapted:
     def answer(
         self, image: Image.Image, questions: Sequence[Question], job: Job
     ) -> Sequence[Answer]:
-        if self.answers_openly:
+        if self._has_answer:
             return list(self.mllm.answer(image, questions, job))
         return _OnDemand(self.mllm.look(image, [own.text for own in questions], job), questions)
 

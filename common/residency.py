@@ -8,7 +8,7 @@ from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from torch import nn
 
-from . import borrowed
+from . import compat
 
 GIB = 2**30
 
@@ -41,7 +41,7 @@ def auxiliary_devices() -> tuple[torch.device, torch.device]:
 
 def let_stream(network: nn.Module) -> None:
     """Makes its linear layers the host's, which fetch a weight that is elsewhere or in less precision."""
-    if not (streaming := borrowed.STREAMING_LAYER.find()):
+    if not (streaming := compat.STREAMING_LAYER.find()):
         return
     uses = Counter(id(weight) for _, weight in network.named_parameters(remove_duplicate=False))
     for layer in network.modules():
@@ -50,7 +50,7 @@ def let_stream(network: nn.Module) -> None:
 
 
 def _streams(layer: nn.Module) -> bool:
-    return isinstance(layer, borrowed.STREAMING_LAYER.find() or ())
+    return isinstance(layer, compat.STREAMING_LAYER.find() or ())
 
 
 def fixed_layers(network: nn.Module) -> list[nn.Module]:

@@ -1,8 +1,10 @@
 """Keys and passwords: a type that can't be printed, and the one door for text that may echo one."""
 
 import html
+import json
 import re
 from collections.abc import Callable, Iterable
+from typing import Any
 from urllib.parse import unquote
 
 HIDDEN = "[key]"
@@ -89,3 +91,20 @@ def is_quotable(name: str) -> bool:
     parts = re.split(r"[ _.-]", name)
     is_wordy = len(parts) <= 6 and all(_NAME_PART.fullmatch(part) for part in parts)
     return is_wordy and not re.match(_PREFIX, name)
+
+
+def typed_keys(graph: dict[str, Any]) -> set[str]:
+    typed = []
+    for node in graph.values():
+        if node.get("class_type") == "GraPEApiMLLM":
+            for value in node.get("inputs", {}).values():
+                source = graph.get(str(value[0]), {}) if value and isinstance(value, list) else {}
+                typed += [value, *source.get("inputs", {}).values()]
+    return {text for text in typed if isinstance(text, str) and looks_like_key(text)}
+
+
+def without_typed_keys(request: dict[str, Any]) -> dict[str, Any]:
+    """The node then refuses to run, but other outputs may, and each PNG holds the whole graph."""
+    for key in typed_keys(request.get("prompt", {})):
+        request = json.loads(json.dumps(request).replace(json.dumps(key), json.dumps(HIDDEN)))
+    return request

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..harness.graph import Graph, Node
+from ..scripts.harness.graph import Graph, Node
 from .scenes import SIZE
 
 SMOLVLM, SIGLIP = "HuggingFaceTB/SmolVLM-256M-Instruct", "google/siglip-base-patch16-224"

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..common import sheets
 from ..common.files import write_picture
 from ..common.job import Job
-from ..common.pictures import to_pil
+from ..common.pixels import sheets
+from ..common.pixels.pictures import to_pil
 from ..evaluation.client import PromptError
-from ..harness.graph import Graph, Node
-from ..harness.server import LocalServer, serve
 from ..planners.english.phrases import from_phrases
 from ..planners.seeing.inspector import Inspector
+from ..scripts.harness.graph import Graph, Node
+from ..scripts.harness.server import LocalServer, serve
 from . import graphs, reader
 from .judge import ExactJudge
 from .scenes import COLOURS, MAX_OBJECTS, SHAPES, Thing, render

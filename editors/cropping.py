@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from ..common import seeds
-from ..common.alpha import on_plain_ground, with_alpha_of
-from ..common.boxes import FRAME, Box, around
+from ..common.instruction import Instruction
 from ..common.job import Job
-from ..common.pictures import resize, rgb
-from ..common.scope import rearranges
-from ..common.shapes import Shape, union
-from ..common.stitching import Patch, crop_around, stitch
-from ..common.windows import Window
+from ..common.pixels.alpha import on_plain_ground, with_alpha_of
+from ..common.pixels.boxes import FRAME, Box, around
+from ..common.pixels.pictures import resize, rgb
+from ..common.pixels.shapes import Shape, union
+from ..common.pixels.stitching import Patch, crop_around, stitch
+from ..common.pixels.windows import Window
 from .editor import Editor, Settings, checked_work, edit_images, for_bare_ground, keeps_drafts
 
 _MOST_STRETCHED = 768
@@ -32,7 +32,7 @@ def _gathered(patches: Sequence[Patch], height: int, width: int, side: int) -> l
     def fits(group: Sequence[Patch], patch: Patch) -> bool:
         is_alike = replace(group[0], region=patch.region) == patch
         # An editor that is told to add one thing adds one.
-        is_shared = patch.model == "painter" or not rearranges(patch.words)
+        is_shared = patch.model == "painter" or not Instruction.read(patch.words).rearranges
         return is_alike and is_shared and extent([*group, patch]) <= max(side, extent(group))
 
     groups: list[list[Patch]] = []
@@ -131,4 +131,4 @@ def edit_crop(
     )
     stitch(window, edited, [region])
     Window(changed[..., None], window.box).pixels.copy_((taken * allowed)[..., None])
-    return with_alpha_of(image, result, rearranges(instruction)), changed
+    return with_alpha_of(image, result, Instruction.read(instruction).rearranges), changed

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..common.framing import Picture, blur
+from ..common.pixels.framing import Picture, blur
 
 # Pixels, which are plenty to fit a tint's twelve numbers.
 _SAMPLES = 24_000

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
-from ..common.alpha import on_plain_ground, with_alpha_of
-from ..common.compositing import blend
+from ..common.instruction import Instruction
 from ..common.job import Job
-from ..common.pictures import is_finite, joined, masks_for, resize, rgb
-from ..common.scope import rearranges
+from ..common.pixels.alpha import on_plain_ground, with_alpha_of
+from ..common.pixels.compositing import blend
+from ..common.pixels.pictures import is_finite, joined, masks_for, resize, rgb
 from .unchanged import keep_unchanged
 
 MAX_EDIT_TEXT = 20_000
@@ -126,7 +126,7 @@ def can_draw(editor: object) -> bool:
     return bool(getattr(editor, "can_draw", False))
 
 
-class Opening(NamedTuple):
+class FirstStage(NamedTuple):
     """The first steps of a new picture are drawn from other words."""
 
     prompt: str
@@ -146,7 +146,7 @@ def draw_image(
     height: int,
     width: int,
     job: Job,
-    opening: Opening | None = None,
+    opening: FirstStage | None = None,
 ) -> Tensor:
     """A new picture of those proportions, at the editor's own size."""
     size, more = editor.settings.working_size(height, width), [opening] if opening else []
@@ -189,4 +189,4 @@ def edit_images(
             result, changed = blend(source, result, allowed), changed * allowed
         results.append((result, changed))
     pictures, changes = map(joined, zip(*results, strict=True))
-    return with_alpha_of(images, pictures, rearranges(instruction)), changes
+    return with_alpha_of(images, pictures, Instruction.read(instruction).rearranges), changes

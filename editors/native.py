@@ -15,8 +15,8 @@ from ..common import seeds
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
 from .conditioning import Conditioning
+from .conditioning_cache import ConditioningCache
 from .editor import EVEN_TIMESTEPS, Settings
-from .texts import Texts
 
 
 def schedule(model: Any, settings: Settings) -> Tensor:
@@ -68,8 +68,8 @@ class NativeEditor:
         return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize("")))
 
     @cached_property
-    def texts(self) -> Texts[tuple[Conditioning, Conditioning]]:
-        return Texts(self.clip, self.encode)
+    def texts(self) -> ConditioningCache[tuple[Conditioning, Conditioning]]:
+        return ConditioningCache(self.clip, self.encode)
 
     def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = instructions

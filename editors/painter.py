@@ -14,9 +14,9 @@ from torch import Tensor
 from ..common import seeds
 from ..common.job import Job
 from .conditioning import Conditioning
-from .editor import Opening, Settings
+from .conditioning_cache import ConditioningCache, encode
+from .editor import FirstStage, Settings
 from .native import check_vae
-from .texts import Texts, encode
 
 # By the host's name for a model's family. Every later one was trained at about a megapixel.
 _RESOLUTIONS = {"SD15": 512, "SD20": 768}
@@ -81,7 +81,7 @@ class CheckpointPainter:
 
     def __post_init__(self) -> None:
         check_vae(self.model, self.vae)
-        self.texts = Texts(self.clip, partial(encode, self.clip))
+        self.texts = ConditioningCache(self.clip, partial(encode, self.clip))
 
     def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]
@@ -122,7 +122,7 @@ class CheckpointPainter:
         height: int,
         width: int,
         job: Job,
-        opening: Opening | None = None,
+        opening: FirstStage | None = None,
     ) -> Tensor:
         job.stop_if_cancelled()
         texts, latent = self._conditioned(prompt), empty_latent(self.model, self.vae, height, width)

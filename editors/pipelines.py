@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..common.extras import require
 from ..common.job import Job
-from ..common.pictures import to_pil, to_tensor
+from ..common.pixels.pictures import to_pil, to_tensor
 from ..common.residency import GIB, Resident, let_stream, preferred_dtype
 from .editor import Settings, published_settings
 

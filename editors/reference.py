@@ -13,14 +13,14 @@ from comfy import samplers
 from torch import Tensor
 
 from ..common.job import Job
-from ..common.pictures import resize
+from ..common.pixels.pictures import resize
 from ..common.prompt_syntax import as_plain_text
 from .conditioning import Conditioned, Conditioning, Request, Stock, by_reference, with_latents
-from .editor import Opening, Settings
+from .conditioning_cache import ConditioningCache, encode
+from .editor import FirstStage, Settings
 from .families import FLUX2_SCHEDULE, Call, Family
 from .native import check_vae, schedule
 from .painter import decoded, empty_latent, guided, run_guider
-from .texts import Texts, encode
 
 # As Z-Image, SD 3 and FLUX.1 have it, by which people know a denoise.
 _USUAL_SHIFT = 3.0
@@ -55,7 +55,7 @@ class ReferenceEditor:
         self._check()
         for patch in [own for own in self.family.all_patches if not _has_its_like(self.model, own)]:
             self.model = self._patched(patch)
-        self.texts = Texts(self.clip, partial(encode, self.clip))
+        self.texts = ConditioningCache(self.clip, partial(encode, self.clip))
 
     def _check(self) -> None:
         network, family = self.model.model, self.family
@@ -198,7 +198,7 @@ class ReferenceEditor:
         height: int,
         width: int,
         job: Job,
-        opening: Opening | None = None,
+        opening: FirstStage | None = None,
     ) -> Tensor:
         job.stop_if_cancelled()
         texts, settings = self._marked(self._described(prompt)), self.settings

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..common import framing
-from ..common.compositing import Warp, no_larger_than, whole_frame
-from ..common.framing import Picture
-from ..common.scope import Scope, rearranges, scope_of
+from ..common.instruction import Instruction, Scope
+from ..common.pixels import framing
+from ..common.pixels.compositing import Warp, no_larger_than, whole_frame
+from ..common.pixels.framing import Picture
 from .drift import Pair, Tint, changed_regions, feathered, find_tint
-from .wear import Curve, find_rearrangement
+from .rearrangement import Curve, find_rearrangement
 
 # Past this share of the frame, too little is left to be worth a seam.
 _MOST_AREA = 0.6
@@ -62,12 +62,12 @@ def _objects(
 def select(
     source: Tensor, edited: Tensor, instruction: str, threshold: float, feather: float
 ) -> Selection:
-    small, scope = framing.working_copy(source, edited), scope_of(instruction)
+    small, scope = framing.working_copy(source, edited), Instruction.read(instruction).scope
     if scope == Scope.FRAMING or min(small.shape[1:3]) < framing.SMALLEST_SIDE:
         return Selection(Warp(), torch.eye(4, 3))
     warp = framing.find_warp(source, edited)
     pair = _aligned(small, edited, warp)
-    is_rearranged = scope == Scope.OBJECT and rearranges(instruction)
+    is_rearranged = scope == Scope.OBJECT and Instruction.read(instruction).rearranges
     if is_rearranged and (found := find_rearrangement(pair, threshold)):
         taken = torch.from_numpy(feathered(found.regions, feather))[None]
         offset = torch.from_numpy(found.offset)[None]

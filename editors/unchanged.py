@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..common.compositing import Strip, Warp, blend, composite, no_larger_than
-from ..common.pictures import rgb
+from ..common.pixels.compositing import Strip, Warp, blend, composite, no_larger_than
+from ..common.pixels.pictures import rgb
 
 THRESHOLD, FEATHER = 0.03, 0.008
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import jinja2
 from PIL import Image, ImageDraw
 
-from ..common import sheets
-from ..common.boxes import Box
 from ..common.files import claim, mentions_early, write_file
+from ..common.pixels import sheets
+from ..common.pixels.boxes import Box
 from ..planners.checks.kinds import KINDS
 from . import changes, summary
 from .changes import Change, Pairing, Picture

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..common.outputs import output_index
+from ..common.secrecy import typed_keys
 from ..common.seeds import shifted
-from ..common.typed_keys import typed_keys
 from .client import Json
 from .prompts import Prompt
 from .tables import read_text

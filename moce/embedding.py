@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..common.job import Job
-from ..common.pictures import to_pil
+from ..common.pixels.pictures import to_pil
 from ..common.residency import Resident, auxiliary_devices, judges_dtype
 
 

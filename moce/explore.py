@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..common.pictures import to_pil
-from ..common.sheets import TILE
+from ..common.pixels.pictures import to_pil
+from ..common.pixels.sheets import TILE
 from .scoring import Fault, Look, strengths
 from .search import next_round
 from .space import Ending, Move, Probe, Space, Switch
@@ -17,7 +17,7 @@ from .space import Ending, Move, Probe, Space, Switch
 Draw = Callable[[Sequence[Switch], bool], Tensor]
 
 
-class Eyes(Protocol):
+class ProbeScorer(Protocol):
     def decode(self, latents: Tensor) -> Tensor: ...
 
     def look(self, pictures: Tensor) -> Look: ...
@@ -126,7 +126,7 @@ def explore(
     tracks: Sequence[Track],
     draw: Draw,
     batch: int,
-    eyes: Eyes,
+    eyes: ProbeScorer,
     tell: Callable[[Probe], None],
 ) -> None:
     """Fills in the tracks. The generator, the VAE and the judge each come to the card once a round."""

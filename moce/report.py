@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from ..common import sheets
+from ..common.pixels import sheets
 from .explore import Track
 from .space import Space
 from .verdicts import Kind, Verdict, label

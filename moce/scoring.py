@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ..common.batches import for_each_image
 from ..common.job import Job
-from ..common.mllm import MLLM
-from ..common.pictures import to_pil
+from ..common.judge import as_judge
+from ..common.mllm import MLLM, Question, chance_of_yes
+from ..common.pixels.pictures import to_pil
 from .concepts import Concepts
 
 
@@ -42,10 +43,10 @@ class AskingScorer:
     gives_probabilities = True
 
     def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
-        questions = [f"Does the image show {text.rstrip('.')}?" for text in texts]
+        questions = [Question(f"Does the image show {text.rstrip('.')}?") for text in texts]
 
         def ask_all(image: Image.Image, job: Job) -> list[float]:
-            return list(map(self.mllm.look(image, questions, job), questions))
+            return list(map(chance_of_yes, as_judge(self.mllm).answer(image, questions, job)))
 
         return torch.tensor(for_each_image(self.mllm, to_pil(images), repr(texts), ask_all, job))
 

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..common import sheets
 from ..common.job import Job, usage
-from ..common.pictures import to_pil
+from ..common.pixels import sheets
+from ..common.pixels.pictures import to_pil
 from . import report
 from .concepts import Concepts
 from .explore import Track, explore

@@ -3,7 +3,7 @@
 from comfy_api.latest import ComfyExtension, io
 from server import PromptServer
 
-from ..common.typed_keys import without_typed_keys
+from ..common.secrecy import without_typed_keys
 from . import (
     about,
     auto_sampler,
@@ -12,22 +12,20 @@ from . import (
     editors,
     fix,
     locators,
-    loop,
-    loop_end,
     mllms,
     panel,
-    passes,
     planning,
     sampling,
     scoring,
 )
+from .open_loop import end, iterator, passes
 
 NODES: list[type[io.ComfyNode]] = [
     fix.FixImage,
     auto_sampler.AutoSampler,
     planning.MLLMPlan,
-    loop.PlanIterator,
-    loop_end.PlanIteratorEnd,
+    iterator.PlanIterator,
+    end.PlanIteratorEnd,
     sampling.TwoStageSampler,
     mllms.Local,
     mllms.Api,

@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 from comfy.cli_args import DEFAULT_VERSION_STRING, args
 
-from ..common import borrowed
+from ..common import compat
 
 _ROOT = Path(__file__).parents[1]
 _PACKAGES = ("common", "editors", "moce", "nodes", "planners")
@@ -32,7 +32,7 @@ def _front_end() -> str:
 async def _about(request: web.Request) -> web.Response:
     adapters = [
         {"name": own.path, "is_found": own.find() is not None, "without": own.without}
-        for own in borrowed.EVERY
+        for own in compat.EVERY
     ]
     return web.json_response({"build": _build(), "front_end": _front_end(), "adapters": adapters})
 

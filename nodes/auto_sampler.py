@@ -12,7 +12,7 @@ from comfy_api.latest import io
 from ..common.job import Job
 from ..common.mllm import MLLM, checked_prompt
 from ..editors.conditioning import Conditioning
-from ..editors.texts import Texts, encode
+from ..editors.conditioning_cache import ConditioningCache, encode
 from ..moce import staging
 from ..moce.concepts import MAX_FIELD, ORDINALS
 from ..moce.guider import StagedGuider
@@ -28,7 +28,7 @@ from .failures import count_failure, failures_so_far
 from .ksampler import KSampling
 
 # A new seed must not bring the text encoder back to the card, as it doesn't for KSampler.
-_texts: WeakKeyDictionary[Any, Texts[Conditioning]] = WeakKeyDictionary()
+_texts: WeakKeyDictionary[Any, ConditioningCache[Conditioning]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class AutoSampling:
     negative_conditioning: Conditioning | None = None
 
     @property
-    def texts(self) -> Texts[Conditioning]:
+    def texts(self) -> ConditioningCache[Conditioning]:
         clip = proxy(self.clip)
-        return _texts.setdefault(self.clip, Texts(clip, partial(encode, clip)))
+        return _texts.setdefault(self.clip, ConditioningCache(clip, partial(encode, clip)))
 
     def _stage(self, text: str) -> Conditioning:
         """Its own words, with all else that the user's conditioning carries."""

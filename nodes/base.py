@@ -9,8 +9,9 @@ from comfy_api.latest import io
 from PIL import Image
 from torch import Tensor
 
+from ..common.judge import Judge
 from ..common.mllm import MLLM
-from ..common.pictures import check_images, to_tensor
+from ..common.pixels.pictures import check_images, to_tensor
 from ..common.seeds import MAX_SEED
 from ..editors.editor import Editor, Painter
 from ..moce.concepts import Concepts
@@ -41,7 +42,7 @@ ConceptsSocket = io.Custom("MOCE_CONCEPTS")
 ScorerSocket = io.Custom("MOCE_SCORER")
 
 _KINDS: dict[str, Any] = {
-    MLLMSocket.io_type: MLLM,
+    MLLMSocket.io_type: (MLLM, Judge),
     ChecklistSocket.io_type: Checklist,
     LocatorSocket.io_type: Locator,
     PlanSocket.io_type: Plans,

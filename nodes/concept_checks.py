@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 
 from ..common.batches import for_each_image
+from ..common.cache import tried_once
 from ..common.job import Job
-from ..common.memory import tried_once
 from ..common.mllm import MLLM, UnreadableError
-from ..common.pictures import to_pil
+from ..common.pixels.pictures import to_pil
 from ..moce.concepts import ORDINALS, SMALL_WORDS, Concept, Concepts, find_concepts
 from ..moce.scoring import AskingScorer, Fault, Look
 from ..planners.checks.check import Check
@@ -20,7 +20,7 @@ from ..planners.checks.checklist import Checklist
 from ..planners.checks.claims import Claim
 from ..planners.checks.nouns import Noun
 from ..planners.checks.writing import best_checklist, writes_well
-from ..planners.english.grammar import head, singular
+from ..planners.english.grammar import head, noun, singular
 from ..planners.english.setting import setting_of
 from ..planners.repairs.words import described, several
 from ..planners.seeing.findings import Finding
@@ -28,6 +28,7 @@ from ..planners.seeing.inspector import Inspector
 
 # The kinds of check that fail when a concept has vanished.
 _ABSENCES = ("present", "attribute")
+_ARTICLE = re.compile(r"^(?:an?|the) +(?=\S)", re.I)
 _HOLDS = ("in", "inside", "on", "on top of")
 # It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.
 _UNSURE = AskingScorer.threshold + 0.05
@@ -147,11 +148,12 @@ def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[C
     seen = {owner for check, owner in owned if check.claim.kind in _ABSENCES}
     for place, name in enumerate(concepts.names):
         if place not in seen:
-            question = f"Does the image show {name.rstrip('.')}?"
-            owned.append((Check(question, claim=Claim("present")), place))
+            # The rules may not know its language, so no locator is asked for it.
+            text = name.rstrip(". ") or name
+            claim = Claim("present", replace(noun(_ARTICLE.sub("", text)), is_plain=False), text)
+            owned.append((Check(f"Does the image show {text}?", claim=claim), place))
     if concepts.intruder:
-        bare = concepts.intruder.removeprefix("a ").removeprefix("an ").removeprefix("the ")
-        owned.append((Check(f"Is there no {bare}?"), 0))
+        owned.append((Check(f"Is there no {_ARTICLE.sub('', concepts.intruder)}?"), 0))
     return owned
 
 

@@ -3,10 +3,10 @@
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..common.alpha import on_plain_ground, with_alpha_of
+from ..common.instruction import Instruction, Scope
 from ..common.job import Job
-from ..common.pictures import joined, masks_for, rgb
-from ..common.scope import Scope, rearranges, scope_of
+from ..common.pixels.alpha import on_plain_ground, with_alpha_of
+from ..common.pixels.pictures import joined, masks_for, rgb
 from ..common.seeds import MAX_SEED
 from ..editors import unchanged
 from ..editors.cropping import edit_crop
@@ -26,7 +26,7 @@ def _drawn(mask: Tensor | None) -> Tensor | None:
 
 def _say_if_nothing_was_kept(instruction: str, taken: Tensor) -> None:
     is_whole = any(own.amin() == 1 for own in taken)
-    if is_whole and scope_of(instruction) in (Scope.OBJECT, Scope.UNKNOWN):
+    if is_whole and Instruction.read(instruction).scope in (Scope.OBJECT, Scope.UNKNOWN):
         host.current_job().say("The edit changed the whole picture, so nothing could be kept.")
 
 
@@ -192,7 +192,7 @@ class KeepUnchanged(Node):
         job, results = host.current_job(), []
         sources = source.expand(len(edited), -1, -1, -1).split(1)
         masks = masks_for(len(edited), protect, "protect masks")
-        clears = rearranges(instruction) or not instruction.strip()
+        clears = Instruction.read(instruction).rearranges or not instruction.strip()
         for before, after, spared in zip(sources, edited.split(1), masks, strict=True):
             image, mask = unchanged.keep_unchanged(
                 on_plain_ground(before),

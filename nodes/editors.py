@@ -6,8 +6,8 @@ from comfy import samplers
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..common.alpha import on_plain_ground
-from ..common.pictures import rgb
+from ..common.pixels.alpha import on_plain_ground
+from ..common.pixels.pictures import rgb
 from ..editors.editor import PUBLISHED, Settings, zoom_of
 from ..editors.families import AUTO, FAMILIES, FLUX2_SCHEDULE
 from ..editors.loading import load_editor

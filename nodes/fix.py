@@ -7,12 +7,12 @@ from torch import Tensor
 
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
-from ..common.pictures import masks_for
+from ..common.pixels.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
 from ..planners.loop import batch
-from ..planners.loop.kept import LostPictureError
+from ..planners.loop.image_store import LostImageError
 from ..planners.loop.orders import Helm
 from ..planners.loop.state import Checker, Run
 from ..planners.plan import Plan
@@ -186,7 +186,7 @@ class FixImage(Node):
 
         wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
         own = signature(graph, wires), host.list_index()
-        performer = Performer(models, own, host.picture_store(), job)
+        performer = Performer(models, own, host.image_store(), job)
 
         def mend() -> io.NodeOutput:
             done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
@@ -194,5 +194,5 @@ class FixImage(Node):
 
         try:
             return mend()
-        except LostPictureError:  # The same inputs make the same pictures again.
+        except LostImageError:  # The same inputs make the same pictures again.
             return mend()

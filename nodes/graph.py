@@ -8,7 +8,7 @@ import nodes as host_nodes
 from comfy_api.latest import io
 from comfy_execution.graph_utils import is_link
 
-from ..common import borrowed
+from ..common import compat
 from ..common.outputs import output_index
 
 
@@ -78,7 +78,7 @@ class Graph:
         """Whether its result can change though its inputs don't, as Load Image's can."""
         kind = self._class(node)
         if issubclass(kind, io.ComfyNode):
-            overridden = borrowed.OVERRIDES.find()
+            overridden = compat.OVERRIDES.find()
             return not overridden or overridden(kind, "fingerprint_inputs") is not None
         return hasattr(kind, "IS_CHANGED")
 

@@ -17,9 +17,9 @@ from comfy import model_management
 from comfy.utils import ProgressBar
 from server import PromptServer
 
-from ..common import borrowed
+from ..common import compat
 from ..common.job import Job
-from ..planners.loop.kept import PictureStore
+from ..planners.loop.image_store import ImageStore
 from ..planners.mllms.profiles import holds_secrets
 
 _MAX_STATUS = 2000
@@ -48,12 +48,12 @@ def knowing(hidden: Any) -> Iterator[None]:
 
 
 def _progress() -> Any:
-    find = borrowed.PROGRESS.find()
+    find = compat.PROGRESS.find()
     return find and find()
 
 
 def _place() -> _Place:
-    if find := borrowed.CONTEXT.find():
+    if find := compat.CONTEXT.find():
         context = find()
         return _Place(str(context.prompt_id), str(context.node_id), context.list_index)
     running = [item.prompt_id for item in _running_items()]
@@ -67,7 +67,7 @@ def _known_prompt() -> Any:
 
 def running_prompt() -> Any:
     if not (running_node() and (prompt := _known_prompt())):
-        raise ValueError(f"{' '.join(borrowed.shortfalls())} Update grape-moce, or use Fix Image.")
+        raise ValueError(f"{' '.join(compat.shortfalls())} Update grape-moce, or use Fix Image.")
     return prompt
 
 
@@ -102,7 +102,7 @@ class _Queued(NamedTuple):
 
 
 def _running_items() -> list[_Queued]:
-    if (running := borrowed.RUNNING.find()) is not None:
+    if (running := compat.RUNNING.find()) is not None:
         items = list(running.values())
     else:
         items, _ = PromptServer.instance.prompt_queue.get_current_queue()
@@ -152,9 +152,9 @@ def tell_page(event: str, details: dict[str, Any]) -> None:
 
 
 @cache
-def picture_store() -> PictureStore:
+def image_store() -> ImageStore:
     """The host empties its temp folder when it starts. Several servers may share one."""
-    return PictureStore(Path(folder_paths.get_temp_directory(), "grape_moce", uuid.uuid4().hex))
+    return ImageStore(Path(folder_paths.get_temp_directory(), "grape_moce", uuid.uuid4().hex))
 
 
 def inert(text: str) -> str:
@@ -197,7 +197,7 @@ def current_job() -> Job:
             raise
 
     def say(text: str) -> None:
-        if not (node and borrowed.STATUS_TEXT.find()):
+        if not (node and compat.STATUS_TEXT.find()):
             logging.info(text)
         # With no client named, the host would write on the nodes of every open page.
         elif (client := PromptServer.instance.client_id) is not None:

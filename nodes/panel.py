@@ -12,19 +12,19 @@ from typing import Any
 from aiohttp import web
 from comfy_execution.graph_utils import is_link
 
-from ..common.memory import Memory
-from ..common.pictures import to_pil
-from ..planners.loop.kept import KeptPicture
+from ..common.cache import LRUCache
+from ..common.pixels.pictures import to_pil
+from ..planners.loop.image_store import StoredImage
 from ..planners.loop.state import Run
-from ..planners.telling.view import view
+from ..planners.loop.view import view
 from . import host
 from .graph import Graph
 
 _EVENT = "grape_moce_run"
 _LONGEST_SIDE = 1024
-_runs: Memory[dict[str, Any]] = Memory(64)
+_runs: LRUCache[dict[str, Any]] = LRUCache(64)
 # The latest run of each graph.
-_run_ids: Memory[str] = Memory(64)
+_run_ids: LRUCache[str] = LRUCache(64)
 
 
 def _as_typed(graph: Graph, node: str) -> bytes:
@@ -102,7 +102,7 @@ async def _get_run(request: web.Request) -> web.Response:
     return web.json_response({**shown, "is_running": is_running})
 
 
-def _encoded(picture: KeptPicture, is_whole: bool) -> bytes:
+def _encoded(picture: StoredImage, is_whole: bool) -> bytes:
     """Whole, it is exact to the pixel, for the large view."""
     content = io.BytesIO()
     if is_whole:
@@ -113,7 +113,7 @@ def _encoded(picture: KeptPicture, is_whole: bool) -> bytes:
 
 
 async def _get_picture(request: web.Request) -> web.Response:
-    if not (picture := host.picture_store().find(request.match_info["digest"])):
+    if not (picture := host.image_store().find(request.match_info["digest"])):
         raise web.HTTPNotFound()
     is_whole = "whole" in request.query
     content = await asyncio.to_thread(_encoded, picture, is_whole)

@@ -10,7 +10,7 @@ from ..common.job import Job
 from ..editors.cropping import Finisher
 from ..editors.editor import (
     Editor,
-    Opening,
+    FirstStage,
     can_draw,
     can_open,
     can_paint,
@@ -20,8 +20,8 @@ from ..editors.editor import (
     keeps_drafts,
 )
 from ..moce.guider import switching_at
-from ..planners.loop import foresight, results
-from ..planners.loop.kept import PictureStore
+from ..planners.loop import prefetch, results
+from ..planners.loop.image_store import ImageStore
 from ..planners.loop.run import draft_of, source_of, step_key
 from ..planners.loop.state import Run
 from ..planners.repairs.proposal import Tools
@@ -75,7 +75,9 @@ class Models:
         if action.kind == "regenerate":
             _, height, width, _ = source.shape
             stage = action.stage
-            opening = Opening(stage.prompt, partial(switching_at, stage.share)) if stage else None
+            opening = (
+                FirstStage(stage.prompt, partial(switching_at, stage.share)) if stage else None
+            )
             return draw_image(self.drawer, action.prompt, action.seed, height, width, job, opening)
         assert self.editor
         given = source, action.instruction, action.seed, self.editor.settings
@@ -89,11 +91,11 @@ class Performer:
 
     models: Models
     signature: Hashable
-    store: PictureStore
+    store: ImageStore
     job: Job
 
     def _foresee(self, waiting: Sequence[Run]) -> None:
-        instructions, prompts = foresight.likely_words(waiting)
+        instructions, prompts = prefetch.likely_words(waiting)
         foresee(self.models.on_editor, instructions, [] if self.models.on_painter else prompts)
         foresee(self.models.on_painter, [], prompts)
 

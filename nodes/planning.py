@@ -11,7 +11,7 @@ from torch import Tensor
 from ..common.batches import for_each_image
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
-from ..common.pictures import to_pil
+from ..common.pixels.pictures import to_pil
 from ..planners import styles
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, judges_checklist

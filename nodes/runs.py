@@ -10,14 +10,14 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..common import borrowed, seeds, sheets
+from ..common import compat, seeds
 from ..common.job import FAILURES, usage
-from ..common.pictures import joined
-from ..planners.loop import policy
-from ..planners.loop.kept import digest_of
+from ..common.pixels import sheets
+from ..common.pixels.pictures import joined
+from ..planners.loop import policy, report
+from ..planners.loop.choices import read_choices, setup_tag, tag_of, with_choices
+from ..planners.loop.image_store import digest_of
 from ..planners.loop.state import Checker, Run
-from ..planners.telling import history
-from ..planners.telling.choices import read_choices, setup_tag, tag_of, with_choices
 from . import host
 from .base import Scores, ScoresSocket, as_image, as_json
 from .failures import count_failure, failures_so_far
@@ -84,7 +84,7 @@ def cache_key() -> str:
 
 def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> Begun:
     """One run for each image, all with the typed seed."""
-    chosen, store = read_choices(choices), host.picture_store()
+    chosen, store = read_choices(choices), host.image_store()
     store.begin(host.current_job().run)
     setup, runs = setup_tag(graph.settings(host.shown_node())), []
     for index, own in enumerate(fresh):
@@ -95,7 +95,7 @@ def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> B
                 own,
                 seed=seed,
                 store=store,
-                notes=(*own.notes, *borrowed.shortfalls()),
+                notes=(*own.notes, *compat.shortfalls()),
                 helm=replace(own.helm, setup=setup),
             )
         )
@@ -115,11 +115,11 @@ def finish(
 ) -> io.NodeOutput:
     device = model_management.intermediate_device()
     images = torch.cat([run.picture(run.chosen) for run in runs]).to(device)
-    sheet = as_image(sheets.sheet([history.tiles(run) for run in runs]))
-    failure = history.failure(runs)
-    report = {
+    sheet = as_image(sheets.sheet([report.tiles(run) for run in runs]))
+    failure = report.failure(runs)
+    summary = {
         "failed": bool(failure),
-        "images": list(map(history.report, runs)),
+        "images": list(map(report.report, runs)),
         "mllm": usage(calls),
     }
     if failure:
@@ -132,11 +132,11 @@ def finish(
         "Connect a checker to Plan Iterator in order to use the scores output."
     )
     if runs[0].checker:
-        scores = Scores(score for run in runs for score in history.scores(run))
+        scores = Scores(score for run in runs for score in report.scores(run))
     return io.NodeOutput(
         images,
         sheet,
-        as_json(report),
+        as_json(summary),
         attempts,
         scores,
         ui={FAILURES: [failure]} if failure else None,

@@ -10,11 +10,11 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from PIL import Image
 from torch import Tensor
 
-from ..common import sheets
 from ..common.batches import for_each_image
 from ..common.job import Job, usage
 from ..common.mllm import MLLM
-from ..common.pictures import MAX_BATCH, to_pil
+from ..common.pixels import sheets
+from ..common.pixels.pictures import MAX_BATCH, to_pil
 from ..moce.concepts import Concepts
 from ..moce.scoring import Scorer, measure, strengths
 from ..planners import grading
@@ -24,7 +24,7 @@ from ..planners.seeing.faithfulness import passed
 from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspection, Inspector
 from ..planners.seeing.locator import Locator
-from ..planners.seeing.marking import with_boxes
+from ..planners.seeing.overlays import with_boxes
 from . import host
 from .base import (
     MENU,

@@ -6,7 +6,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from ..common.mllm import UnreadableError
-from ..common.pictures import to_pil, to_tensor
+from ..common.pixels.pictures import to_pil, to_tensor
 from .prompts import Example
 from .replies import read_reply
 

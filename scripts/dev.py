@@ -40,14 +40,12 @@ TOOLS = """
     pytest pytest-timeout pytest-xdist hypothesis playwright build hatchling
 """.split()
 NEWEST_FRONT_END = "1.62.3"
-PAGE_TESTS = [
-    f"tests/test_{name}.py" for name in ("panel", "pointing", "loop_in_page", "templates")
-]
+PAGE_TESTS = ["tests/nodes/web", "tests/scripts/test_templates.py"]
 MODULES = {
     "demo": "demo.show",
-    "bench": "benchmarks",
-    "templates": "templates",
-    "pictures": "templates.pictures",
+    "bench": "scripts.benchmarks",
+    "templates": "scripts.templates",
+    "pictures": "scripts.templates.pictures",
     "cli": "evaluation",
 }
 

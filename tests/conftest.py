@@ -10,7 +10,7 @@ sys.path[:] = [p for p in sys.path if Path(p).resolve() != Path(__file__).resolv
 for name in [name for name in os.environ if name.endswith("_API_KEY")]:
     del os.environ[name]
 
-from grape_moce.harness.server import import_host  # noqa: E402
+from grape_moce.scripts.harness.server import import_host  # noqa: E402
 from helpers import start_server  # noqa: E402
 from service import Service  # noqa: E402
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from grape_moce.harness.server import ROOT
-from grape_moce.templates.catalogue import TEMPLATES
+from grape_moce.scripts.harness.server import ROOT
+from grape_moce.scripts.templates.catalogue import TEMPLATES
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 HELP = sorted(ROOT.glob("nodes/web/docs/*.md"))

@@ -12,10 +12,11 @@ from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation import summary
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.kinds import KINDS, Kind, parse
+from grape_moce.planners.loop import report
 from grape_moce.planners.loop.run import advance, start
 from grape_moce.planners.loop.state import Checker, Run
 from grape_moce.planners.plan import Plan
-from grape_moce.planners.telling import history
+from helpers import Fix, value
 
 MOOD = Kind(
     "how someone feels",
@@ -51,8 +52,8 @@ def test_a_new_kind_and_a_new_judge_reach_the_editor_and_the_report():
     checker = Checker(LikesLight(), read_checklist(HAPPY, "a happy dog"), replans=False)
     run = start(Run(Plan("aligned", ()), 0, checker), torch.zeros(1, 32, 32, 3), Job())
     assert run.pending.instruction == "Make the dog look happy"
-    report = history.report(advance(run, torch.ones(1, 32, 32, 3), Job()))
-    assert (report["chosen_step"], report["still_wrong"]) == (1, [])
+    summed_up = report.report(advance(run, torch.ones(1, 32, 32, 3), Job()))
+    assert (summed_up["chosen_step"], summed_up["still_wrong"]) == (1, [])
     result = {"key": "a-0", "after": {"score": {"images": [{"answers": [[HAPPY, 1.0]]}]}}}
     assert list(summary.by_kind([result])) == ["mood"]
 
@@ -63,3 +64,14 @@ def test_a_new_family_is_found_by_its_architecture(monkeypatch):
         find_family(AUTO, network, ["tomorrow.safetensors"])
     monkeypatch.setitem(FAMILIES, "Tomorrow", Family("Tomorrow", Settings(6, 1.0)))
     assert find_family(AUTO, network, ["tomorrow.safetensors"]).settings.steps == 6
+
+
+def test_a_class_with_just_the_methods_of_judge_checks_and_scores(server):
+    fix = Fix("red circle", "a red circle and a green star")
+    graph, judge = fix.graph, fix.graph.add("PlainJudge")
+    _, (mended,) = fix.wire(fix.start, mllm=judge.first).run(server)
+    assert (mended["chosen_step"], mended["still_wrong"]) == (1, [])
+    concepts = graph.add("MoCEConcepts", prompt="a star, a moon", first="a star", second="a moon")
+    scorer = graph.add("MoCEScorerFromMLLM", mllm=judge)
+    balance = graph.add("MoCEConceptBalance", image=fix.end, scorer=scorer, concepts=concepts)
+    assert value(server, graph, balance.output("difference")) > 0.9

@@ -12,7 +12,7 @@ export function menu(image, selection, give, select) {
     maxLength: 1000,
   });
   const change = () => words.value.trim() ? here("change", { words: words.value }) : words.focus();
-  words.onkeydown = (event) => event.key === "Enter" && change();
+  words.addEventListener("keydown", (event) => event.key === "Enter" && change());
   const mark = (name) =>
     button(
       `Count as: ${name}`,

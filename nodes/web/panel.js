@@ -42,7 +42,9 @@ export class Panel {
     this.root = block("grape-moce-panel");
     this.home = block("grape-moce-home", this.root);
     // The page would take these for its own shortcuts, and for dragging the node.
-    this.root.onkeydown = (event) => event.ctrlKey || event.metaKey || event.stopPropagation();
+    this.root.addEventListener("keydown", (event) => {
+      if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
+    });
     const getMinHeight = () => this.run ? HEIGHT : IDLE_HEIGHT;
     const options = { serialize: false, hideOnZoom: false, getMinHeight };
     node.addDOMWidget("panel", "grape-moce-panel", this.home, options).serialize = false;

@@ -1,5 +1,6 @@
 """One thing that an image must get right, and the edit that would put it right."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,6 +10,7 @@ from .kinds import KINDS, parse
 Weight = Literal["must", "nice"]
 # In place of a claim, for a question that someone typed.
 _AS_IT_READS = Claim("")
+_FILLER = "sure so that it there is are the image picture shows has".split()
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,11 @@ class Check:
 
     @property
     def has_usual_fix(self) -> bool:
-        """A count's fix that only repeats the number says no more than the usual one."""
-        is_bare_count = self.claim.kind == "count" and self.claim.amount in self.fix.lower()
-        return self.fix == self.usual_fix or is_bare_count
+        """Whether the fix says no more than the usual one, as one that only repeats a count does."""
+        _, *said = re.findall(r"\w+", self.fix.lower()) or [""]
+        asked = {*re.findall(r"\w+", self.question.lower()), *_FILLER}
+        repeats_count = self.claim.kind == "count" and self.claim.amount in self.fix.lower()
+        return self.fix == self.usual_fix or (repeats_count and asked.issuperset(said))
 
     @property
     def usual_fix(self) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from ..english.grammar import RELATIONS as SPELLINGS
-from .cast import Cast, Family
 from .check import Check
 from .checklist import Checklist, most_important
 from .claims import RELATIONS, Claim
 from .consistency import Consistency
+from .entities import Entities, Family
 from .nouns import PLACES, Noun, indefinite, spelt
 from .scene import Attribute, Lettering, Relation, Scene, Thing
 
@@ -29,7 +29,7 @@ class _Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _Candidate:
     check: Check
     rank: _Rank
     quote: str
@@ -64,7 +64,7 @@ def _is_shared_out(family: Family) -> bool:
 
 class _Composer:
     def __init__(self, scene: Scene) -> None:
-        self.scene, self.cast = scene, Cast(scene)
+        self.scene, self.cast = scene, Entities(scene)
         self.attributes: dict[str, list[Attribute]] = defaultdict(list)
         for own in scene.attributes:
             if own.thing not in self.cast.named_by_looks:
@@ -75,26 +75,28 @@ class _Composer:
             return _Rank.MAIN
         return _Rank.MINOR if all(thing.minor for thing in family.members) else _Rank.DETAIL
 
-    def _of_family(self, family: Family) -> Iterator[_Wish]:
+    def _of_family(self, family: Family) -> Iterator[_Candidate]:
         (first, *others), rank = family.members, self._rank(family)
         looks = [] if others else _looks(self.attributes[first.id])
         # "Is her hair red?" asks whether she has any, too.
         if family.least and not (family.noun.owner and looks):
-            yield _Wish(_presence(family, looks), rank, first.quote)
+            yield _Candidate(_presence(family, looks), rank, first.quote)
         if (counts := family.counts) and not _is_shared_out(family):
             noun = replace(family.noun, text=family.noun.counted(counts[0] or counts[-1]))
-            yield _Wish(Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote)
+            yield _Candidate(
+                Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote
+            )
         for thing in family.members if family.least else ():
             if thing.id not in self.cast.nouns:
                 continue
             noun = self.cast.nouns[thing.id]
             for look in _looks(self.attributes[thing.id]):
-                yield _Wish(Check.of(Claim("attribute", noun, look)), rank, thing.quote)
+                yield _Candidate(Check.of(Claim("attribute", noun, look)), rank, thing.quote)
             if thing.which in PLACES and not noun.which:
                 placed = Check.of(Claim("position", noun, thing.which))
-                yield _Wish(placed, max(rank, _Rank.DETAIL), thing.quote)
+                yield _Candidate(placed, max(rank, _Rank.DETAIL), thing.quote)
 
-    def _of_relation(self, own: Relation) -> _Wish:
+    def _of_relation(self, own: Relation) -> _Candidate:
         subject, other = self.cast.nouns[own.thing], self.cast.nouns[own.other]
         relation = (
             own.relation if own.relation in RELATIONS else SPELLINGS.get(own.relation, own.relation)
@@ -103,7 +105,7 @@ class _Composer:
         if relation not in RELATIONS:  # It is something that one does to the other.
             check = Check(check.question, claim=Claim("other", subject, other=other))
         ranks = (self._rank(self.cast.family_of[thing]) for thing in (own.thing, own.other))
-        return _Wish(check, max(*ranks, _Rank.DETAIL), own.quote)
+        return _Candidate(check, max(*ranks, _Rank.DETAIL), own.quote)
 
     def _on_its_bearer(self, text: Lettering) -> Lettering:
         """Of two signs that say LEFT and RIGHT, neither says both."""
@@ -112,7 +114,7 @@ class _Composer:
         is_shared = bearer and bearer.is_plural and len(texts) > 1
         return text.model_copy(update={"thing": None}) if is_shared else text
 
-    def wishes(self) -> Iterator[_Wish]:
+    def wishes(self) -> Iterator[_Candidate]:
         """Each relation comes as soon as both of its things have."""
         nouns, waiting, met = self.cast.nouns, list(self.scene.relations), set[str]()
         lettering = list(map(self._on_its_bearer, self.scene.lettering))
@@ -122,19 +124,19 @@ class _Composer:
             met |= new
             for text in (own for own in lettering if own.thing in new):
                 claim = Claim("text", nouns[str(text.thing)], " ".join(text.text.split()))
-                yield _Wish(Check.of(claim), _Rank.EXACT, text.quote)
+                yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)
             yield from (self._of_relation(r) for r in waiting if {r.thing, r.other} <= met)
             waiting = [own for own in waiting if not {own.thing, own.other} <= met]
         for text in (own for own in lettering if own.thing not in met):
             claim = Claim("text", None, " ".join(text.text.split()))
-            yield _Wish(Check.of(claim), _Rank.EXACT, text.quote)
+            yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)
         for place, ban in enumerate(self.scene.forbidden):
             is_plural = ban.one != ban.many and ban.many.lower() in ban.quote.lower()
             noun = Noun(ban.many if is_plural else ban.one, ban.one, ban.many, is_plural)
             rank = _Rank.EXACT if place < _FIRST_BANS else _Rank.DETAIL
-            yield _Wish(Check.of(Claim("absent", noun)), rank, ban.quote)
+            yield _Candidate(Check.of(Claim("absent", noun)), rank, ban.quote)
         for extra in self.scene.extras:
-            yield _Wish(Check(extra.question, claim=Claim("other")), _Rank.DETAIL, extra.quote)
+            yield _Candidate(Check(extra.question, claim=Claim("other")), _Rank.DETAIL, extra.quote)
 
     def _is_uncounted(self, thing: Thing) -> bool:
         family = self.cast.family_of.get(thing.id)
@@ -163,7 +165,7 @@ def _needed(noun: Noun | None, presences: dict[str, int]) -> int | None:
     return _needed(noun.owner, presences) if own is None else own
 
 
-def _linked(wishes: Sequence[_Wish]) -> list[Check]:
+def _linked(wishes: Sequence[_Candidate]) -> list[Check]:
     checks: list[Check] = []
     presences: dict[str, int] = {}
     for wish in wishes:
@@ -181,7 +183,7 @@ def compose(scene: Scene, prompt: str, left_out: Sequence[str] = ()) -> Checklis
     composer = _Composer(scene)
     wishes = list({wish.check.question.lower(): wish for wish in composer.wishes()}.values())
     consistency = Consistency([wish.check.claim for wish in wishes])
-    kept, refused = list[_Wish](), list[str]()
+    kept, refused = list[_Candidate](), list[str]()
     for wish in wishes:
         if consistency.admits(wish.check.claim):
             kept.append(wish)

@@ -1,5 +1,6 @@
 """How a check names a thing: in the singular and plural, with its owner, and which one of its like."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +10,11 @@ from ...common.mllm import NUMBER_WORDS
 PLACES = ("on the left", "on the right", "at the top", "at the bottom", "in the middle")
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 TWINS = ("one", "another", "a third", "a fourth", "a fifth", "a sixth")
+_VOWEL_SOUND = re.compile(
+    r"(?!e[uw]|on(?:e|ce)\b|u[bfkrst][aeiou]|uk|usb|uni(?![mn]|d[^i])|unan)[aeiou]"
+    r"|hour|hon(?:est|ou?r)|heir|8|1[18]\b|x-",
+    re.I,
+)
 
 
 def spelt(count: int) -> str:
@@ -16,7 +22,8 @@ def spelt(count: int) -> str:
 
 
 def indefinite(noun: str) -> str:
-    return f"{'an' if noun[:1].lower() in ('a', 'e', 'i', 'o', 'u') else 'a'} {noun}"
+    """Returns the noun after "a" or "an", by its first sound."""
+    return f"{'an' if _VOWEL_SOUND.match(noun) else 'a'} {noun}"
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from functools import partial
 from pydantic import ValidationError
 
 from ...common import markup
+from ...common.cache import tried_once, written_once
 from ...common.job import Job
 from ...common.judge import as_judge
-from ...common.memory import tried_once, written_once
 from ...common.mllm import MLLM, Message, UnreadableError, ask
 from ..english.phrases import from_phrases
 from ..english.prompt_text import triggers

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...common.alpha import with_alpha_of
 from ...common.job import Job
-from ...common.pictures import to_pil
-from ...common.sheets import TILE
+from ...common.pixels.alpha import with_alpha_of
+from ...common.pixels.pictures import to_pil
+from ...common.pixels.sheets import TILE
 from ..repairs import every_repair
 from ..repairs.proposal import Proposal, Situation, Work
 from . import looking, policy

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from ...common.alpha import on_plain_ground
-from ...common.boxes import Boxes
 from ...common.job import Job
-from ...common.pictures import rgb, to_pil
+from ...common.pixels.alpha import on_plain_ground
+from ...common.pixels.boxes import Boxes
+from ...common.pixels.pictures import rgb, to_pil
 from ..checks.check import Check
 from ..seeing.comparing import Comparison, doubled, not_done, overshot
+from ..seeing.detections import Detections
 from ..seeing.inspector import Inspector
 from ..seeing.marks import Mark, handed_down
-from ..seeing.sight import Sight
 from .beliefs import Evidence
 from .state import Action, Run
 
@@ -33,11 +33,11 @@ def marks_after(run: Run, action: Action) -> tuple[Mark, ...]:
     return handed_down(run.attempts[action.source].marks, changed)
 
 
-def sight_of(run: Run, index: int, job: Job) -> Sight:
+def sight_of(run: Run, index: int, job: Job) -> Detections:
     def load() -> Tensor:
         return rgb(on_plain_ground(run.picture(index)))
 
-    return Sight(load, run.attempts[index].located, run.locator, job, run.protect)
+    return Detections(load, run.attempts[index].located, run.locator, job, run.protect)
 
 
 def at_new_picture(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located]:
@@ -61,7 +61,7 @@ def _spared(checks: Sequence[Check], action: Action, restored: Sequence[str]) ->
 
 
 def at_edit(
-    run: Run, action: Action, source: Sight, picture: Tensor, restored: Sequence[str] = ()
+    run: Run, action: Action, source: Detections, picture: Tensor, restored: Sequence[str] = ()
 ) -> tuple[Evidence, Located]:
     """Also for the action's draft, before it is painted."""
     assert run.checker

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from ...common.boxes import Box
 from ...common.job import Job
-from ...common.shapes import Shape
+from ...common.pixels.boxes import Box
+from ...common.pixels.shapes import Shape
 from ..repairs import pointed
 from ..repairs.pointed import CannotError
 from ..repairs.proposal import Work
@@ -13,7 +13,7 @@ from ..seeing.marks import Mark
 from ..seeing.outlines import Outline, outline_at
 from . import relooking
 from .choosing import Chooser
-from .kept import name_of
+from .image_store import name_of
 from .orders import POINTED, Order
 from .state import Run
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...common.boxes import FRAME, Box, Boxes
-from ...common.filling import averaged, distance_from, touching
-from ...common.seams import paste_back, without_drift
-from ...common.shapes import Mask, Shape
-from ...common.windows import Window
+from ...common.pixels.boxes import FRAME, Box, Boxes
+from ...common.pixels.filling import averaged, distance_from, touching
+from ...common.pixels.seams import paste_back, without_drift
+from ...common.pixels.shapes import Mask, Shape
+from ...common.pixels.windows import Window
 from ..checks.claims import Claim
-from ..seeing.sight import Sight, is_under
+from ..seeing.detections import Detections, is_under
 
 _SIZE = 512
 # Of the frame. The change to a larger subject, such as the sky, would be taken for drift.
@@ -52,7 +52,7 @@ class Things:
 
 
 def _has_twin(box: Box, others: Sequence[Box]) -> bool:
-    return any(box.likeness(other) > _MOSTLY for other in others)
+    return any(box.iou(other) > _MOSTLY for other in others)
 
 
 def _sorted(
@@ -86,7 +86,7 @@ def _sorted(
     }
 
 
-def _shapes(things: Things, source: Sight, edited: Sight) -> list[Shape]:
+def _shapes(things: Things, source: Detections, edited: Detections) -> list[Shape]:
     outlines = [*source.outlines(things.before), *edited.outlines(things.after)]
     return [own.shape if own.is_traced else Shape.of_box(own.box.grown(0.06)) for own in outlines]
 
@@ -96,7 +96,7 @@ def _changes(source: Window, edited: Tensor) -> Mask:
 
 
 def put_back(
-    source: Sight, edited: Sight, claim: Claim, rearranges: bool
+    source: Detections, edited: Detections, claim: Claim, rearranges: bool
 ) -> tuple[Tensor, list[str]]:
     """The picture, and the names of the kinds of thing that are now wholly as they were."""
     own, others = _sorted(claim, rearranges, source.located, edited.located)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ...common.boxes import FRAME, Box, Boxes
+from ...common.pixels.boxes import FRAME, Box, Boxes
 from ..checks.claims import Claim
 from ..seeing import geometry
 

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...common.alpha import is_cut_out, on_plain_ground, with_alpha_of
-from ...common.boxes import Box, around
-from ...common.compositing import Warp, put_back, strips
-from ...common.pictures import is_finite, resize, rgb
-from ...common.scope import Scope, rearranges, scope_of
-from ...common.shapes import Shape
-from ...common.stitching import Patch, stitch
-from ...common.windows import Window
+from ...common.instruction import Instruction, Scope
+from ...common.pixels.alpha import is_cut_out, on_plain_ground, with_alpha_of
+from ...common.pixels.boxes import Box, around
+from ...common.pixels.compositing import Warp, put_back, strips
+from ...common.pixels.pictures import is_finite, resize, rgb
+from ...common.pixels.shapes import Shape
+from ...common.pixels.stitching import Patch, stitch
+from ...common.pixels.windows import Window
 
 
 def checked(result: Any, step: str) -> Tensor:
@@ -32,7 +32,7 @@ def checked(result: Any, step: str) -> Tensor:
 def _in_frame(source: Tensor, edited: Tensor, reframes: bool = False) -> Tensor:
     warp = Warp()
     if edited.shape[1:3] != source.shape[1:3] and not reframes:
-        from ...common.framing import find_warp
+        from ...common.pixels.framing import find_warp
 
         warp = find_warp(source, edited)
     return put_back(source, edited, warp)
@@ -40,8 +40,8 @@ def _in_frame(source: Tensor, edited: Tensor, reframes: bool = False) -> Tensor:
 
 def fit_edit(source: Tensor, edited: Tensor, instruction: str) -> Tensor:
     flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
-    fitted = _in_frame(flat, edited, reframes=scope_of(instruction) == Scope.FRAMING)
-    return with_alpha_of(source, fitted, clears=rearranges(instruction))
+    fitted = _in_frame(flat, edited, reframes=Instruction.read(instruction).scope == Scope.FRAMING)
+    return with_alpha_of(source, fitted, clears=Instruction.read(instruction).rearranges)
 
 
 def _differs_outside(source: Tensor, result: Tensor, regions: Sequence[Shape]) -> bool:

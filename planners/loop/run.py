@@ -6,21 +6,21 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...common.alpha import on_plain_ground, with_alpha_of
-from ...common.compositing import blend, whole_frame
+from ...common.instruction import Instruction, Scope
 from ...common.job import Job
-from ...common.pictures import rgb, to_pil
-from ...common.scope import Scope, rearranges, scope_of
-from ...common.seams import paste_back
-from ...common.shapes import frame_mask
-from ...common.sheets import TILE
+from ...common.pixels.alpha import on_plain_ground, with_alpha_of
+from ...common.pixels.compositing import blend, whole_frame
+from ...common.pixels.pictures import rgb, to_pil
+from ...common.pixels.seams import paste_back
+from ...common.pixels.shapes import frame_mask
+from ...common.pixels.sheets import TILE
 from ..checks.checklist import MOST_MADE
-from ..checks.steps import apart, check_for, claim_of
+from ..checks.steps import check_for, claim_of, needing_checks
 from ..seeing import witnesses
 from ..seeing.comparing import not_done
-from ..seeing.sight import Sight
+from ..seeing.detections import Detections
 from . import looking, regions, results, steering
-from .kept import loaded, name_of
+from .image_store import loaded, name_of
 from .obeying import with_their_result
 from .putting_back import put_back
 from .state import Action, Attempt, Checker, Run
@@ -34,7 +34,7 @@ def _attempt(picture: Tensor, action: Action | None) -> Attempt:
 
 
 def _with_others_put_back(
-    run: Run, checker: Checker, source: Sight, picture: Tensor
+    run: Run, checker: Checker, source: Detections, picture: Tensor
 ) -> tuple[Tensor, list[str]]:
     action = run.pending
     assert action
@@ -43,8 +43,8 @@ def _with_others_put_back(
         return picture, []
     nouns = [noun for check in checker.checklist.checks for noun in check.claim.nouns]
     located = looking.inspector_of(run).locate(to_pil(picture)[0], nouns, source.job)
-    edited = Sight(lambda: rgb(on_plain_ground(picture)), located, run.locator, source.job)
-    moves_things = rearranges(action.instruction)
+    edited = Detections(lambda: rgb(on_plain_ground(picture)), located, run.locator, source.job)
+    moves_things = Instruction.read(action.instruction).rearranges
     restored, names = put_back(source, edited, run.checks[action.target].claim, moves_things)
     if restored is edited.picture:
         return picture, names
@@ -67,7 +67,9 @@ def _with(run: Run, attempt: Attempt) -> Run:
     if action and action.source is not None:
         source = run.picture(action.source)
         kept = (picture[:, ::4, ::4] == source[:, ::4, ::4]).all(-1).float().mean()
-        is_worn = bool(kept < _LEAST_KEPT) and scope_of(action.instruction) == Scope.OBJECT
+        is_worn = (
+            bool(kept < _LEAST_KEPT) and Instruction.read(action.instruction).scope == Scope.OBJECT
+        )
         attempt = replace(
             attempt,
             is_unchanged=torch.equal(picture, source),
@@ -90,7 +92,7 @@ def _with_step_checks(run: Run, checker: Checker) -> Run:
         return run
     findings = original.evidence.findings
     failed = [own.check for own in findings if own.verdict == "failed"]
-    steps = tuple(map(check_for, apart(run.plan, checker.checklist.checks, failed)))
+    steps = tuple(map(check_for, needing_checks(run.plan, checker.checklist.checks, failed)))
     evidence = replace(original.evidence, findings=(*findings, *map(not_done, steps)))
     return replace(run, step_checks=steps, attempts=(replace(original, evidence=evidence),))
 
@@ -161,7 +163,7 @@ def advance(run: Run, result: object, job: Job) -> Run:
 
 def _fitted(run: Run, action: Action, source: Tensor, image: Tensor) -> Tensor:
     if action.patches:
-        clears = action.draft is not None or rearranges(action.instruction)
+        clears = action.draft is not None or Instruction.read(action.instruction).rearranges
         return _sparing(run, source, results.fit_patches(source, image, action.patches, clears))
     return _protecting(run, source, results.fit_edit(source, image, action.instruction))
 
@@ -211,7 +213,7 @@ def _area(run: Run, action: Action, picture: Tensor, job: Job) -> regions.Area:
         claim, located = run.checks[action.target].claim, run.attempts[action.source].located
         if claim.subject:
             return regions.to_edit(claim, action.change, action.instruction, located)
-    if run.locator and (thing := (claim := claim_of(action.instruction)).subject):
+    if run.locator and (thing := (claim := claim_of(Instruction.read(action.instruction))).subject):
         located = witnesses.locate(run.locator, to_pil(picture)[0], [thing.name], job)
         return regions.to_edit(claim, 0, action.instruction, located)
     return regions.Area()

@@ -9,9 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from ...common import seeds
-from ...common.boxes import Boxes
 from ...common.mllm import MLLM
-from ...common.stitching import Patch
+from ...common.pixels.boxes import Boxes
+from ...common.pixels.stitching import Patch
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from ..plan import Plan
@@ -21,7 +21,7 @@ from ..seeing.locator import Locator
 from ..seeing.marks import Mark
 from . import policy
 from .beliefs import Aim, Beliefs, Evidence
-from .kept import KeptPicture, PictureStore, loaded
+from .image_store import ImageStore, StoredImage, loaded
 from .orders import Helm
 
 # What lies between the iterator and its End node: a bypassed editor is absent, and a plain filter
@@ -50,7 +50,7 @@ class Action:
     # Where models are to work. With none, and no draft, the instruction goes with the whole frame.
     patches: tuple[Patch, ...] = ()
     # What they start from, in the source's place.
-    draft: Tensor | KeptPicture | None = None
+    draft: Tensor | StoredImage | None = None
     draft_thumbnail: Image.Image | None = None
     # The user asked for just this, so it is not the judge's to undo.
     is_ordered: bool = False
@@ -77,7 +77,7 @@ class Action:
 @dataclass(frozen=True)
 class Attempt:
     thumbnail: Image.Image
-    picture: Tensor | KeptPicture
+    picture: Tensor | StoredImage
     action: Action | None = None
     evidence: Evidence | None = None
     # The editor gave back the very picture that it was given.
@@ -108,7 +108,7 @@ class Run:
     # (1, height, width), white where the original must stay.
     protect: Tensor | None = None
     # Without one, the pictures stay in RAM.
-    store: PictureStore | None = None
+    store: ImageStore | None = None
     # The user's choices: words in place of ours, the step to stop at, and the step to take.
     rewordings: Mapping[str, str] = field(default_factory=dict)
     last_step: int | None = None
@@ -168,7 +168,7 @@ class Run:
         if self.taken is None or self.taken >= len(judged):
             return False
         picture = self.attempts[self.taken].picture
-        return not isinstance(picture, KeptPicture) or picture.digest.startswith(self.taken_picture)
+        return not isinstance(picture, StoredImage) or picture.digest.startswith(self.taken_picture)
 
     @property
     def chosen(self) -> int:
@@ -218,7 +218,7 @@ class Run:
     def picture(self, index: int) -> Tensor:
         return loaded(self.attempts[index].picture)
 
-    def stored(self, picture: Tensor) -> Tensor | KeptPicture:
+    def stored(self, picture: Tensor) -> Tensor | StoredImage:
         return self.store.keep(picture) if self.store else picture
 
     def action(self, words: str = "", source: int | None = None) -> Action:

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from PIL import Image
 
-from ...common import borrowed
+from ...common import compat
 from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
-from ...common.pictures import to_tensor
+from ...common.pixels.pictures import to_tensor
 from ...common.prompt_syntax import without_embeddings
 from .host_logits import QUESTION_MARK, ChangedHostError, HostLogits, token_rows
 from .quiz import quiz
@@ -130,7 +130,7 @@ class ClipMLLM:
             written = self.clip.generate(tokens, max_length=limit, **self._decoding(is_short))
         finally:
             # The host does this only between nodes, and a stale CUDA graph aborts the process.
-            if clean_up := borrowed.PREFETCH_CLEANUP.find():
+            if clean_up := compat.PREFETCH_CLEANUP.find():
                 clean_up()
         job.calls.append((sum(map(len, token_rows(tokens))), len(written)))
         if len(written) >= limit:

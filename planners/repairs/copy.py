@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ...common.boxes import Box
+from ...common.pixels.boxes import Box
+from ..seeing.detections import Detections
 from ..seeing.outlines import Outline
-from ..seeing.sight import Sight
 from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor, completeness
 from .proposal import Fault, Proposal, Situation, Work
@@ -18,7 +18,7 @@ _STRENGTH = 0.55
 _WHOLE = 0.6
 
 
-def models(sight: Sight, boxes: Sequence[Box]) -> list[Outline]:
+def models(sight: Detections, boxes: Sequence[Box]) -> list[Outline]:
     """Those that are fit to copy, the best first. A small one is far off, or partly hidden."""
     own = sight.outlines(boxes)
     things, largest = [*own, *sight.outlines(sight.beside(boxes))], max(b.area for b in boxes)
@@ -36,7 +36,9 @@ def short_of(situation: Situation) -> Iterator[Fault]:
             yield fault
 
 
-def copies(sight: Sight, group: Sequence[Box], of: Sequence[Outline], count: int) -> Collage | None:
+def copies(
+    sight: Detections, group: Sequence[Box], of: Sequence[Outline], count: int
+) -> Collage | None:
     """Each is of the next model in turn that has a place."""
     floor, waiting = Floor(sight, (), sight.outlines([*group, *sight.beside(group)])), list(of)
     pasted: list[Paste] = []

@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from ...common.boxes import Box
-from ...common.shapes import Shape
-from ...common.stitching import Patch
+from ...common.pixels.boxes import Box
+from ...common.pixels.shapes import Shape
+from ...common.pixels.stitching import Patch
 from ..checks.check import Check
 from ..checks.claims import Claim
+from ..seeing.detections import Detections
 from ..seeing.identities import place_of
-from ..seeing.sight import Sight
 from .drafting.collage import region_around
 from .drafting.colours import colour_named, recolour
 from .proposal import Fault, Proposal, Situation, Work
@@ -23,7 +23,7 @@ _STRENGTH, _RECOLOURED = 0.9, 0.55
 _LARGEST = 0.7
 
 
-def regions(sight: Sight, boxes: Sequence[Box], related: Sequence[Box] = ()) -> list[Shape]:
+def regions(sight: Detections, boxes: Sequence[Box], related: Sequence[Box] = ()) -> list[Shape]:
     """Each box whole, since a thing may change its shape, but for the other things in it."""
     spared = sight.outlines([box for box in sight.beside(boxes) if box not in related])
     others = [thing.shape for thing in spared if thing.is_traced]
@@ -40,7 +40,7 @@ def _description(situation: Situation, claim: Claim) -> str:
     return situation.styled(named)
 
 
-def _new_colour(sight: Sight, claim: Claim) -> tuple[float, ...] | None:
+def _new_colour(sight: Detections, claim: Claim) -> tuple[float, ...] | None:
     """If it can be given to the thing in pixels."""
     can_recolour = claim.kind == "attribute" and sight.can_outline and sight.boxes(claim.subject)
     return colour_named(claim.value) if can_recolour else None

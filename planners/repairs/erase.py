@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ...common.boxes import Box
-from ...common.scope import Instruction, Scope
+from ...common.instruction import Instruction, Scope
+from ...common.pixels.boxes import Box
+from ..seeing.detections import Detections
 from ..seeing.outlines import Outline
-from ..seeing.sight import Sight
 from .drafting.collage import Collage
 from .drafting.placing import completeness
 from .proposal import Fault, Proposal, Situation, Work
@@ -17,7 +17,7 @@ _WAYS = 3
 GROUND_STRENGTH = 0.6
 
 
-def _least_missed_first(sight: Sight, boxes: Sequence[Box]) -> list[Outline]:
+def _least_missed_first(sight: Detections, boxes: Sequence[Box]) -> list[Outline]:
     """The cut-off, the least sure, the small, and those that hide no other."""
     own = sight.outlines(boxes)
     things, largest = [*own, *sight.outlines(sight.beside(boxes))], max(b.area for b in boxes)

@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from math import ceil
 from statistics import median
 
-from ...common.boxes import Box, around
+from ...common.pixels.boxes import Box, around
 from ..seeing.outlines import Outline
 from .copy import models, short_of
 from .drafting.collage import Collage, Paste
@@ -36,7 +36,7 @@ def _grid(things: Sequence[Outline], area: Box, rows: int) -> list[Paste]:
         x, foot = area.left + (indent + column + 0.5) * wide, area.top + (row + 1) * tall
         half = scale * own.width / 2
         bounds = Box(x - half, foot - scale * own.height, x + half, foot)
-        pastes.append(Paste(thing, thing.box.carried(own, bounds)))
+        pastes.append(Paste(thing, thing.box.transformed(own, bounds)))
     return pastes
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ...common.boxes import FRAME, Box, Boxes, around
+from ...common.pixels.boxes import FRAME, Box, Boxes, around
 from ..checks.claims import Claim
 from ..seeing import geometry
-from ..seeing.sight import Sight
+from ..seeing.detections import Detections
 from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor, completeness
 from .erase import GROUND_STRENGTH
@@ -30,14 +30,14 @@ def _clearly(claim: Claim, own: Boxes, others: Boxes) -> bool:
     return bool(geometry.holds(claim, nudged, others))
 
 
-def _floor(sight: Sight, moved: Boxes) -> Floor | None:
+def _floor(sight: Detections, moved: Boxes) -> Floor | None:
     """None unless all that is to move is whole."""
     lifted, standing = sight.outlines(moved), sight.outlines(sight.beside(moved))
     is_whole = all(completeness(sight, thing, [*lifted, *standing]) > _WHOLE for thing in lifted)
     return Floor(sight, lifted, standing) if is_whole else None
 
 
-def _moved(sight: Sight, boxes: Boxes, suits: Callable[[Box], bool]) -> list[Paste] | None:
+def _moved(sight: Detections, boxes: Boxes, suits: Callable[[Box], bool]) -> list[Paste] | None:
     misplaced, pasted = tuple(box for box in boxes if not suits(box)), []
     if not (floor := _floor(sight, misplaced)):
         return None
@@ -49,17 +49,17 @@ def _moved(sight: Sight, boxes: Boxes, suits: Callable[[Box], bool]) -> list[Pas
     return pasted
 
 
-def _move_subject(sight: Sight, claim: Claim) -> list[Paste] | None:
+def _move_subject(sight: Detections, claim: Claim) -> list[Paste] | None:
     others = sight.boxes(claim.other)
     return _moved(sight, sight.boxes(claim.subject), lambda box: _clearly(claim, (box,), others))
 
 
-def _move_other(sight: Sight, claim: Claim) -> list[Paste] | None:
+def _move_other(sight: Detections, claim: Claim) -> list[Paste] | None:
     own = sight.boxes(claim.subject)
     return _moved(sight, sight.boxes(claim.other), lambda box: _clearly(claim, own, (box,)))
 
 
-def _swap(sight: Sight, claim: Claim) -> list[Paste] | None:
+def _swap(sight: Detections, claim: Claim) -> list[Paste] | None:
     """Each goes to its mirror place in the stretch that they take up together, and is not turned."""
     both = (*sight.boxes(claim.subject), *sight.boxes(claim.other))
     (axis, _), whole = geometry.direction(claim) or ("x", 0), around(both)
@@ -84,7 +84,7 @@ def moving(situation: Situation, pasted: Sequence[Paste], words: str, name: str)
 
 
 def _prepare(
-    situation: Situation, fault: Fault, way: Callable[[Sight, Claim], list[Paste] | None]
+    situation: Situation, fault: Fault, way: Callable[[Detections, Claim], list[Paste] | None]
 ) -> Work | None:
     if not (pasted := way(situation.sight, fault.claim)):
         return None

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import product
 from statistics import median
 
-from ...common.boxes import FRAME, Box
-from ...common.shapes import Shape
-from ...common.stitching import Patch
+from ...common.pixels.boxes import FRAME, Box
+from ...common.pixels.shapes import Shape
+from ...common.pixels.stitching import Patch
 from ..checks.nouns import Noun
 from ..seeing import geometry
 from ..seeing.outlines import Outline

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from ...common.boxes import FRAME, Box
-from ...common.scope import Instruction, Scope
-from ...common.shapes import Shape
-from ...common.stitching import Patch
+from ...common.instruction import Instruction, Scope
+from ...common.pixels.boxes import FRAME, Box
+from ...common.pixels.shapes import Shape
+from ...common.pixels.stitching import Patch
 from ..checks.nouns import indefinite
-from ..checks.steps import claim_of
 from ..seeing.outlines import Outline
 from .copy import copies, copying
 from .drafting.collage import Paste, region_around
@@ -111,7 +110,7 @@ def _parts(mask: Tensor) -> list[Shape]:
         raise CannotError(f"target has {count} separate parts, and needs from 1 to {_MOST_TARGETS}")
     whole, parts = Box(0, 0, *labels.shape[::-1]), []
     for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
-        bounds = Box(columns.start, rows.start, columns.stop, rows.stop).carried(whole, FRAME)
+        bounds = Box(columns.start, rows.start, columns.stop, rows.stop).transformed(whole, FRAME)
         parts.append(Shape.of_mask(labels[rows, columns] == number, bounds))
     return list(filter(None, parts))
 
@@ -119,7 +118,7 @@ def _parts(mask: Tensor) -> list[Shape]:
 def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
     parts = _parts(mask)
     # The mask may be of the hand, and the step "Remove the ring". Only an editor can tell.
-    if claim_of(step).kind == "absent" and not situation.tools.edits:
+    if Instruction.read(step).verb == "remove" and not situation.tools.edits:
         situation.notes.append(
             "A painter takes no sentences, so all that target covers was erased."
         )

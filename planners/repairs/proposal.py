@@ -10,11 +10,11 @@ from typing import Literal
 from torch import Tensor
 
 from ...common.mllm import MLLM
-from ...common.stitching import Patch
+from ...common.pixels.stitching import Patch
 from ..checks.check import Check
 from ..checks.claims import Claim
+from ..seeing.detections import Detections
 from ..seeing.findings import Finding
-from ..seeing.sight import Sight
 from .words import styled
 
 # Words get a second seed before they are given up.
@@ -75,7 +75,7 @@ class Fault:
 class Situation:
     """One picture, what is wrong with it, and the means at hand."""
 
-    sight: Sight
+    sight: Detections
     findings: Sequence[Finding]
     faults: Sequence[Fault]
     tools: Tools

@@ -5,8 +5,8 @@ from functools import partial
 
 from PIL import Image
 
+from ...common.cache import fingerprint, tried_once
 from ...common.job import Job
-from ...common.memory import fingerprint, tried_once
 from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
 from .. import prompts
 from ..checks.check import Check

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...common.scope import Instruction, Scope
+from ...common.instruction import Instruction, Scope
 from ..checks.check import Check
 from ..checks.nouns import Noun, indefinite, spelt
 from ..seeing.findings import Finding

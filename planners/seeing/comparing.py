@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from ...common import sheets
-from ...common.boxes import Box, Boxes, around
 from ...common.job import Job
 from ...common.mllm import Question, chance_of_yes, count_of
+from ...common.pixels import sheets
+from ...common.pixels.boxes import Box, Boxes, around
 from .. import prompts
 from ..checks.check import Check
 from ..checks.nouns import Noun, indefinite
@@ -195,7 +195,7 @@ class Comparison:
         named = [box for noun in nouns for box in after.get(noun.key, ())]
 
         def is_apart(box: Box) -> bool:
-            return all(box.shared_with(known) < box.area / 2 for known in named)
+            return all(box.intersection_area(known) < box.area / 2 for known in named)
 
         for name, boxes in after.items():
             if len(boxes) > len(before.get(name, ())) and any(map(is_apart, boxes)):

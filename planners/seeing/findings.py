@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.boxes import Boxes
+from ...common.pixels.boxes import Boxes
 from ..checks.check import Check
 from ..checks.claims import MAX_COUNT, Claim
 from .reliability import Rates

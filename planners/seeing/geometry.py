@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ...common.boxes import Boxes
+from ...common.pixels.boxes import Boxes
 from ..checks.claims import DIRECTIONS, Claim
 
 # Middles that are closer than this share of the frame are level, and neither left nor right.

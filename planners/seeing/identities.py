@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ...common.boxes import Box, Boxes, around
+from ...common.pixels.boxes import Box, Boxes, around
 from ..checks.claims import DIRECTIONS, Claim
 from ..checks.nouns import ORDINALS, TWINS, Noun
 
@@ -33,7 +33,7 @@ def without_the_wanted(located: Mapping[str, Boxes], claims: Sequence[Claim]) ->
         # A blue circle is one of the circles, and is banned all the same.
         spared = [box for kind in wanted if kind not in name for box in located.get(kind, ())]
         boxes = located[name]
-        return tuple(box for box in boxes if all(box.likeness(own) < _SAME_THING for own in spared))
+        return tuple(box for box in boxes if all(box.iou(own) < _SAME_THING for own in spared))
 
     return {**located, **{name: intruders(name) for name in banned & located.keys()}}
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from PIL import Image
 
-from ...common.boxes import Box, Boxes, around
 from ...common.job import Job
 from ...common.judge import Judge, as_judge
 from ...common.mllm import MLLM, Question, chance_of_yes, count_of
+from ...common.pixels.boxes import Box, Boxes, around
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.nouns import Noun

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...common.boxes import Box, Boxes
+from ...common.pixels.boxes import Box, Boxes
 
 _SAME_PLACE = 0.6
 
@@ -17,7 +17,7 @@ class Mark:
     is_own: bool = True
 
     def covers(self, box: Box) -> bool:
-        return self.box.likeness(box) > _SAME_PLACE
+        return self.box.iou(box) > _SAME_PLACE
 
 
 def with_marks(located: Mapping[str, Boxes], marks: Sequence[Mark]) -> dict[str, Boxes]:

@@ -7,11 +7,11 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from ...common.boxes import FRAME, Box
-from ...common.filling import touching
+from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
-from ...common.memory import Memory, fingerprint
-from ...common.shapes import Mask, Shape
+from ...common.pixels.boxes import FRAME, Box
+from ...common.pixels.filling import touching
+from ...common.pixels.shapes import Mask, Shape
 from .locator import Locator, Outliner, PointOutliner, identity_of
 
 # A box hugs its thing, and may miss its hair.
@@ -52,7 +52,7 @@ class Outline:
         return any(gap < 0.003 and contact.mean() > _CUT_OFF for gap, contact in sides)
 
 
-_traced: Memory[Outline] = Memory(2048)
+_traced: LRUCache[Outline] = LRUCache(2048)
 
 
 def _checked(box: Box, found: Tensor) -> Outline:

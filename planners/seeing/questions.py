@@ -1,7 +1,7 @@
 """The ways of asking an MLLM about a check."""
 
-from ...common.boxes import Box
 from ...common.mllm import Question
+from ...common.pixels.boxes import Box
 from ..checks.check import Check
 from ..checks.nouns import Noun, indefinite
 

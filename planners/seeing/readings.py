@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ...common.boxes import Boxes
 from ...common.mllm import Answer, Question, chance_of_yes, count_of
+from ...common.pixels.boxes import Boxes
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.lettering import reads_right

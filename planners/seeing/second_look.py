@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...common.boxes import Box, around
 from ...common.mllm import Question, chance_of_yes, count_of
+from ...common.pixels.boxes import Box, around
 from ..checks.check import Check
 from . import questions
 from .findings import Finding, Reading

@@ -6,15 +6,15 @@ from typing import Any
 
 from PIL import Image
 
-from ...common.boxes import Box, Boxes, without_groups
+from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
 from ...common.judge import Judge, as_judge
-from ...common.memory import Memory, fingerprint
 from ...common.mllm import MLLM, Answer, Question
+from ...common.pixels.boxes import Box, Boxes, without_groups
 from .locator import Locator, identity_of
 
 # Images, at a few kilobytes of answers each.
-_remembered: Memory[dict[Any, Any]] = Memory(16_384)
+_remembered: LRUCache[dict[Any, Any]] = LRUCache(16_384)
 
 
 def _once(

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from ....common.boxes import Box
-from ....common.filling import distance_from, feathered, without_holes
-from ....common.pictures import resize
-from ....common.shapes import Mask, Shape
-from ....common.stitching import Patch
-from ....common.windows import Window
+from ....common.pixels.boxes import Box
+from ....common.pixels.filling import distance_from, feathered, without_holes
+from ....common.pixels.pictures import resize
+from ....common.pixels.shapes import Mask, Shape
+from ....common.pixels.stitching import Patch
+from ....common.pixels.windows import Window
+from ...seeing.detections import Detections
 from ...seeing.outlines import Outline
-from ...seeing.sight import Sight
 from . import ground
 from .shadows import reflection_of, shadow_of
 
@@ -31,15 +31,15 @@ class Paste:
     # Where its box goes.
     to: Box
 
-    def carried(self, shape: Shape) -> Shape:
-        return shape.carried(self.thing.box, self.to)
+    def transformed(self, shape: Shape) -> Shape:
+        return shape.transformed(self.thing.box, self.to)
 
     @property
     def shape(self) -> Shape:
-        return self.carried(self.thing.shape)
+        return self.transformed(self.thing.shape)
 
 
-def _around(sight: Sight, bounds: Box) -> Window:
+def _around(sight: Detections, bounds: Box) -> Window:
     return Window(sight.picture, bounds.grown(0.5, 0.01), _SIZE)
 
 
@@ -48,7 +48,7 @@ def _solid(window: Window, things: Sequence[Outline]) -> Mask:
     return np.asarray(window.mask(thing.shape for thing in things) > 0.05)
 
 
-def region_around(sight: Sight, core: Shape, spared: Sequence[Outline] = ()) -> Shape:
+def region_around(sight: Detections, core: Shape, spared: Sequence[Outline] = ()) -> Shape:
     """The core, with a margin and a seam that keep off other things and what is protected."""
     window = _around(sight, core.bounds)
     inside, span = window.mask([core]) > 0, window.span(core.bounds)
@@ -61,7 +61,7 @@ def region_around(sight: Sight, core: Shape, spared: Sequence[Outline] = ()) -> 
 
 @dataclass(frozen=True)
 class Collage:
-    sight: Sight
+    sight: Detections
     erased: Sequence[Outline] = ()
     pasted: Sequence[Paste] = ()
 
@@ -106,7 +106,7 @@ class Collage:
 
     def _footprint(self, paste: Paste) -> Shape:
         shadow = self._shadows[paste.thing.box]
-        shapes = [paste.shape, *([paste.carried(shadow)] if shadow else [])]
+        shapes = [paste.shape, *([paste.transformed(shadow)] if shadow else [])]
         window = _around(self.sight, paste.to)
         return window.shape(distance_from(window.mask(shapes) > 0) < 2) or paste.shape
 
@@ -134,13 +134,13 @@ class Collage:
 
     def _cast_shadow(self, canvas: Tensor, paste: Paste) -> None:
         if shadow := self._shadows[paste.thing.box]:
-            window = Window(canvas, paste.carried(shadow).bounds)
+            window = Window(canvas, paste.transformed(shadow).bounds)
             things = window.full_mask(thing.shape for thing in self.standing)
-            window.pixels.mul_(1 - window.full_mask([paste.carried(shadow)]) * (1 - things))
+            window.pixels.mul_(1 - window.full_mask([paste.transformed(shadow)]) * (1 - things))
 
     def _put_down(self, canvas: Tensor, paste: Paste) -> None:
         there = Window(self.sight.picture, paste.thing.shape.bounds)
-        here = Window(canvas, there.box.carried(paste.thing.box, paste.to))
+        here = Window(canvas, there.box.transformed(paste.thing.box, paste.to))
         foot = paste.to.bottom + _NEARER * paste.to.height
         in_front = here.full_mask(own.shape for own in self.standing if own.box.bottom > foot)
         cover = resize(there.full_mask([paste.thing.shape]), *here.full_size[::-1]) * (1 - in_front)

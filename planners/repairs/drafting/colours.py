@@ -8,9 +8,9 @@ import torch
 from PIL import Image, ImageColor, ImageDraw
 from torch import Tensor
 
-from ....common.boxes import Box
-from ....common.shapes import Shape
-from ....common.windows import Window
+from ....common.pixels.boxes import Box
+from ....common.pixels.shapes import Shape
+from ....common.pixels.windows import Window
 
 Colour = tuple[float, ...]
 # Colours further than this from a thing's main one are its eyes, its wheels or its label.

@@ -7,10 +7,10 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from ....common.boxes import Box
-from ....common.filling import averaged, distance_from, spread
-from ....common.shapes import Mask, Shape
-from ....common.windows import Window
+from ....common.pixels.boxes import Box
+from ....common.pixels.filling import averaged, distance_from, spread
+from ....common.pixels.shapes import Mask, Shape
+from ....common.pixels.windows import Window
 
 _SIZE = 160
 # In small pixels: a tile, the step from one to the next, and the step between those to borrow.

@@ -6,12 +6,12 @@ from math import inf
 
 import numpy as np
 
-from ....common.boxes import FRAME, Box
-from ....common.filling import averaged, distance_from, spread
-from ....common.shapes import Mask
-from ....common.windows import Window
+from ....common.pixels.boxes import FRAME, Box
+from ....common.pixels.filling import averaged, distance_from, spread
+from ....common.pixels.shapes import Mask
+from ....common.pixels.windows import Window
+from ...seeing.detections import Detections
 from ...seeing.outlines import Outline
-from ...seeing.sight import Sight
 from .collage import Paste
 from .ground import looks_like
 
@@ -40,7 +40,7 @@ _COSTS = {
 }
 
 
-def completeness(sight: Sight, thing: Outline, others: Sequence[Outline]) -> float:
+def completeness(sight: Detections, thing: Outline, others: Sequence[Outline]) -> float:
     """The share of its edge that is free of other things. 0 if the frame cuts it, or it has no outline."""
     if thing.is_cut_off or not thing.is_traced:
         return 0.0
@@ -69,7 +69,7 @@ class Floor:
     """The picture with its things taken off, and what of it is taken."""
 
     def __init__(
-        self, sight: Sight, lifted: Sequence[Outline], standing: Sequence[Outline]
+        self, sight: Detections, lifted: Sequence[Outline], standing: Sequence[Outline]
     ) -> None:
         self.window = window = Window(sight.picture, FRAME, _SIZE)
         distance = distance_from(window.mask(o.shape for o in (*lifted, *standing)) > 0.1)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from ....common.boxes import Box
-from ....common.filling import averaged, distance_from, spread, touching
-from ....common.shapes import Shape
-from ....common.windows import Window
+from ....common.pixels.boxes import Box
+from ....common.pixels.filling import averaged, distance_from, spread, touching
+from ....common.pixels.shapes import Shape
+from ....common.pixels.windows import Window
 from ...seeing.outlines import Outline
 
 _SIZE = 128

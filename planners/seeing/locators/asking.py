@@ -9,10 +9,10 @@ from typing import Any
 from PIL import Image
 
 from ....common import markup
-from ....common.boxes import Box, distinct
 from ....common.job import Job
 from ....common.judge import as_judge
 from ....common.mllm import MLLM, Message, UnreadableError, ask, record_of
+from ....common.pixels.boxes import Box, nms
 from ... import prompts
 from ...english.grammar import noun
 
@@ -53,7 +53,7 @@ def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
         found[label if label in subjects else noun(label).name].append(_box(record))
     if found and found.keys().isdisjoint(subjects):
         raise UnreadableError(f"It has the label {min(found)[:40]!r}, which was not asked for.")
-    return {subject: distinct(found[subject][:_MOST_BOXES]) for subject in subjects}
+    return {subject: nms(found[subject][:_MOST_BOXES]) for subject in subjects}
 
 
 @dataclass(frozen=True)

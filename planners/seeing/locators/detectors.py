@@ -9,9 +9,9 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from ....common.boxes import Box, distinct
 from ....common.extras import missing_package
 from ....common.job import Job
+from ....common.pixels.boxes import Box, nms
 from ....common.residency import Resident, auxiliary_devices
 
 HUB_DETECTORS = (
@@ -67,7 +67,7 @@ def _load(source: str) -> tuple[Any, Any, bool]:
 
 def _boxes(scores: Tensor, corners: Tensor, threshold: float) -> list[Box]:
     order = scores.argsort(descending=True)[:_MOST_BOXES]
-    return distinct(
+    return nms(
         Box(*corners[index].tolist()).clipped() for index in order if scores[index] > threshold
     )
 

@@ -9,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from ....common.cache import LRUCache, fingerprint
 from ....common.job import Job
-from ....common.memory import Memory, fingerprint
 from ....common.residency import Resident, auxiliary_devices
 from .detectors import Detector
 
@@ -47,7 +47,7 @@ class Sam2:
         self.source = source
         self.model, self.processor = _load(source)
         self.resident = Resident([self.model], *auxiliary_devices())
-        self._encodings: Memory[list[Tensor]] = Memory(_MOST_ENCODED)
+        self._encodings: LRUCache[list[Tensor]] = LRUCache(_MOST_ENCODED)
 
     def __repr__(self) -> str:
         return f"Sam2({self.source!r})"

@@ -11,10 +11,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ....common.boxes import FRAME, Box, distinct
+from ....common.cache import LRUCache, fingerprint
 from ....common.job import Job
-from ....common.memory import Memory, fingerprint
-from ....common.pictures import to_tensor
+from ....common.pixels.boxes import FRAME, Box, nms
+from ....common.pixels.pictures import to_tensor
 from ...checks.claims import MAX_COUNT
 
 
@@ -36,7 +36,7 @@ class Sam3Locator:
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
     _encoded: dict[str, Any] = field(default_factory=dict)
     # At up to 1 MB each.
-    _masks: Memory[Tensor] = field(default_factory=lambda: Memory(256))
+    _masks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(256))
 
     def _conditioning(self, subject: str) -> Any:
         if subject not in self._encoded:
@@ -54,11 +54,11 @@ class Sam3Locator:
                 self.model, to_tensor(image), text, refine_iterations=0, individual_masks=True
             ).args
         corners = (Box(0, 0, r["width"], r["height"]).shifted(r["x"], r["y"]) for r in records)
-        boxes = [box.carried(Box(0, 0, *image.size), FRAME).clipped() for box in corners]
+        boxes = [box.transformed(Box(0, 0, *image.size), FRAME).clipped() for box in corners]
         picture = fingerprint(image)
         for box, mask in zip(boxes, masks, strict=True):
             self._masks.put((picture, box), mask.cpu() > 0.5)
-        return distinct(boxes)
+        return nms(boxes)
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
         texts = {subject: self._conditioning(subject) for subject in subjects}
@@ -66,7 +66,7 @@ class Sam3Locator:
 
     def _segment(self, image: Image.Image, box: Box, job: Job) -> Tensor:
         job.stop_if_cancelled()
-        own = box.carried(FRAME, Box(0, 0, *image.size))
+        own = box.transformed(FRAME, Box(0, 0, *image.size))
         record = {"x": own.left, "y": own.top, "width": own.width, "height": own.height}
         masks, _ = self.detect.execute(
             self.model, to_tensor(image), bboxes=[record], refine_iterations=0

@@ -1,0 +1,31 @@
+"""Draws what the locator found, and where a repair acts, on a picture for a sheet."""
+
+from collections.abc import Sequence
+
+from PIL import Image, ImageChops, ImageDraw, ImageFilter
+
+from ...common.pixels import sheets
+from ...common.pixels.boxes import FRAME
+from ...common.pixels.shapes import Shape, union
+from .findings import Finding
+
+_COLOURS = {"met": sheets.GOOD, "unsure": sheets.DOUBTFUL, "failed": sheets.BAD}
+
+
+def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image:
+    """Each box has the colour of its subject's worst check."""
+    marked = sheets.contained(picture)
+    draw = ImageDraw.Draw(marked)
+    for verdict, colour in _COLOURS.items():
+        for box in (box for f in findings if f.verdict == verdict for box in f.boxes or ()):
+            draw.rectangle(box.pixels(*marked.size), outline=colour, width=2)
+    return marked
+
+
+def with_regions(picture: Image.Image, regions: Sequence[Shape]) -> Image.Image:
+    marked = sheets.contained(picture)
+    inside = Image.fromarray(union(regions, FRAME, marked.size) > 0).convert("L")
+    marked.paste(
+        sheets.NEUTRAL, ImageChops.subtract(inside, inside.filter(ImageFilter.MinFilter(5)))
+    )
+    return marked

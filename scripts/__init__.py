@@ -1,0 +1,1 @@
+"""dev.py, and what only it runs."""

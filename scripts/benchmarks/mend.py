@@ -1,0 +1,185 @@
+"""Aimed repairs on real pictures, with real witnesses and outlines. No model finishes the drafts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+import torch
+from PIL import Image
+
+from ...common.files import write_picture
+from ...common.job import Job
+from ...common.mllm import Sampling, count_of
+from ...common.pixels import sheets
+from ...common.pixels.boxes import Box
+from ...common.pixels.pictures import to_pil, to_tensor
+from ...demo.graphs import DETR, SAM2, SMOLVLM
+from ...demo.painter import KeepsDrafts
+from ...planners.checks.nouns import indefinite, spelt
+from ...planners.english.grammar import noun
+from ...planners.english.phrases import from_phrases
+from ...planners.loop.run import advance, start
+from ...planners.loop.state import Checker, Run
+from ...planners.plan import Plan
+from ...planners.seeing import geometry, questions
+from ..harness.server import import_host
+from .labelled import Label, labelled_pictures
+from .measuring import progress, table
+
+BUDGET = 3
+SECOND_COUNTER = "HuggingFaceTB/SmolVLM-500M-Instruct"
+_SHEET = Path("demo-output", "mend.png")
+_UNMIRRORED = "position, may_mirror off"
+
+
+@dataclass(frozen=True)
+class Case:
+    ask: str
+    image: Image.Image
+    subject: str
+    # For a count: how many there are, and how many are wanted.
+    counts: tuple[int, int] | None = None
+    # For a position: what the subject is left of, and is wanted right of.
+    other: str = ""
+
+    @property
+    def prompt(self) -> str:
+        if not self.counts:
+            return f"{indefinite(self.subject)} to the right of {indefinite(self.other)}"
+        _, wanted = self.counts
+        return f"{spelt(wanted) if wanted else 'no'} {noun(self.subject).counted(wanted)}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    result: Image.Image
+    repairs: Sequence[str]
+    is_mended: bool
+    # Whether DETR sees the source as it is labelled. If it takes the dogs for cats, it can't
+    # score a result, however good.
+    is_seen_right: bool
+    untouched: float
+    calls: int
+
+
+def _cases(image: Image.Image, label: Label) -> Iterator[Case]:
+    for name, count in label.get("counts", {}).items():
+        yield Case("more", image, name, (count, count + 1))
+        if count:
+            yield Case("fewer", image, name, (count, count - 1))
+    if pair := label.get("left_of"):
+        left, right = pair
+        yield from (Case(ask, image, left, other=right) for ask in ("position", _UNMIRRORED))
+
+
+def _mended(case: Case, mllm: Any, locator: Any, seed: int, job: Job) -> Run:
+    from ...nodes.performing import Models
+
+    models = Models(KeepsDrafts())
+    checker = Checker(mllm, from_phrases(case.prompt), budget=BUDGET, replans=False)
+    tools = models.tools(aims=True, may_mirror=case.ask == "position")
+    run = Run(Plan("aligned"), seed, checker, locator=locator, tools=tools)
+    run = start(run, to_tensor(case.image), job)
+    while run.pending:
+        run = advance(run, models.carry_out(run, job), job)
+    if run.error:
+        raise RuntimeError(run.error)
+    return run
+
+
+def _shows(case: Case, image: Image.Image, detector: Any, is_result: bool) -> bool:
+    """By DETR afresh: as wanted, for a result, and as labelled, for the source."""
+    found = detector.locate(image, list(filter(None, [case.subject, case.other])), Job())
+    own, others = (tuple(map(Box._make, found.get(n, ()))) for n in (case.subject, case.other))
+    if case.counts:
+        labelled, wanted = case.counts
+        return len(own) == (wanted if is_result else labelled)
+    if not (own and others):
+        return False
+    return (geometry.middle(own, "x") > geometry.middle(others, "x")) == is_result
+
+
+def _outcome(case: Case, mllm: Any, locator: Any, seed: int) -> Outcome:
+    run = _mended(case, mllm, locator, seed, job := Job())
+    source, result = run.picture(0), run.picture(run.chosen)
+    actions = [action for step in run.kept if (action := run.attempts[step].action)]
+    (image,) = to_pil(result)
+    return Outcome(
+        case,
+        image,
+        [aim.repair for action in actions for aim in action.aims],
+        # A picture that was left alone is not mended, whatever DETR makes of it.
+        bool(actions) and _shows(case, image, locator.detector, is_result=True),
+        _shows(case, case.image, locator.detector, is_result=False),
+        float((source == result).all(-1).float().mean()),
+        len(job.calls),
+    )
+
+
+def _second_opinion(outcomes: Sequence[Outcome], counter: Any) -> str:
+    """Of the sources that it counts right."""
+
+    def count(image: Image.Image, subject: str) -> int | None:
+        return count_of(counter.answer(image, [questions.how_many(noun(subject))], Job())[0])
+
+    verdicts = []
+    for own in progress(outcomes, "second opinion"):
+        if own.case.counts and count(own.case.image, own.case.subject) == own.case.counts[0]:
+            verdicts.append(count(own.result, own.case.subject) == own.case.counts[1])
+    return f"{verdicts.count(True)} of {len(verdicts)}" if verdicts else ""
+
+
+def _row(ask: str, own: Sequence[Outcome], counter: Any) -> list[Any]:
+    def share(some: Sequence[Outcome]) -> str:
+        return f"{[o.is_mended for o in some].count(True)} of {len(some)}"
+
+    seen_right = [outcome for outcome in own if outcome.is_seen_right]
+    calls = fmean(outcome.calls for outcome in own)
+    return [ask, share(own), share(seen_right), _second_opinion(own, counter), calls]
+
+
+def _write_sheet(outcomes: Sequence[Outcome]) -> Path:
+    tiles = []
+    for own in outcomes:
+        done = ", ".join(own.repairs) or "left alone"
+        tiles.append(sheets.Tile(own.case.image, own.case.prompt))
+        tiles.append(
+            sheets.Tile(own.result, done, "", sheets.GOOD if own.is_mended else sheets.BAD)
+        )
+    return write_picture(_SHEET, sheets.sheet([tiles], sheets.Style(8, 13)))
+
+
+@torch.inference_mode()
+def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
+    cases = [case for pair in labelled_pictures(folder) for case in _cases(*pair)]
+    import_host()
+    from ...planners.mllms.local import LocalMLLM
+    from ...planners.seeing.locators.detectors import Detector
+    from ...planners.seeing.locators.sam2 import OutliningDetector, Sam2
+
+    mllm, locator = LocalMLLM(SMOLVLM, Sampling()), OutliningDetector(Detector(DETR), Sam2(SAM2))
+    outcomes = [_outcome(case, mllm, locator, seed) for case in progress(cases, "cases")]
+    asks = ("fewer", "more", "position", _UNMIRRORED)
+    by_ask = {ask: own for ask in asks if (own := [o for o in outcomes if o.case.ask == ask])}
+    print(f"Wrote {_write_sheet([own for each in by_ask.values() for own in each])}\n")
+    counter = LocalMLLM(SECOND_COUNTER, Sampling())
+    header = (
+        "asked for",
+        "mended, of all",
+        "of those that DETR can score",
+        "by SmolVLM-500M",
+        "judge's calls",
+    )
+    table(f"{folder}: drafts alone", header, [_row(*pair, counter) for pair in by_ask.items()])
+    kept = [own.untouched for own in outcomes if own.case.counts and own.repairs]
+    return {
+        "mended": {
+            ask: round(fmean(scored), 4)
+            for ask, own in by_ask.items()
+            if ask != _UNMIRRORED and (scored := [o.is_mended for o in own if o.is_seen_right])
+        },
+        "untouched": round(median(kept), 4) if kept else None,
+    }

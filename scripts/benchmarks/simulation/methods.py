@@ -1,0 +1,137 @@
+"""The loop and its baselines. Each gives its final picture, and how many images it spent."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ....common import seeds
+from ....common.job import Job
+from ....common.pixels.boxes import FRAME
+from ....common.pixels.pictures import to_pil
+from ....common.pixels.shapes import Shape
+from ....common.pixels.stitching import Patch
+from ....planners.checks.checklist import Checklist
+from ....planners.english.phrases import from_phrases
+from ....planners.loop.run import advance, start
+from ....planners.loop.state import Checker, Run
+from ....planners.plan import Plan
+from ....planners.repairs.proposal import Tools
+from ....planners.styles import plan_by_checklist
+from . import models
+from .drafts import Drafts
+from .scenes import Prompt
+from .users import Errors, User
+from .witnesses import Witnesses
+
+Result = tuple[Tensor, int]
+_TEMPLATE = Path(__file__).parents[3] / "workflows" / "api" / "grape_klein.json"
+
+
+def _fix_images_inputs() -> dict[str, Any]:
+    nodes = json.loads(_TEMPLATE.read_text(encoding="utf-8")).values()
+    return next(dict(node["inputs"]) for node in nodes if node["class_type"] == "GraPEFixImage")
+
+
+_SHIPPED = _fix_images_inputs()
+BUDGET: int = _SHIPPED.get("budget", Checker.budget)
+# Klein both edits and paints.
+_TOOLS = Tools(True, True, True, _SHIPPED["repairs"] == "aimed", _SHIPPED.get("may_mirror", False))
+
+
+@dataclass(frozen=True)
+class Setting:
+    errors: Errors = Errors()
+    has_locator: bool = "locator" in _SHIPPED
+    painter_keeps: float = User.painter_keeps
+
+
+@dataclass(frozen=True)
+class Case:
+    prompt: Prompt
+    setting: Setting
+    user_seed: int = 0
+
+    @cached_property
+    def user(self) -> User:
+        return User(self.user_seed, self.setting.errors, self.setting.painter_keeps)
+
+    def generate(self, seed: int, words: str = "") -> Tensor:
+        return models.generate(self.prompt, self.user, seed, words)
+
+    def edit(self, picture: Tensor, instruction: str, seed: int) -> Tensor:
+        return models.edit(self.prompt, self.user, picture, instruction, seed)
+
+    @cached_property
+    def original(self) -> Tensor:
+        return self.generate(self.prompt.seed)
+
+    @cached_property
+    def checklist(self) -> Checklist:
+        return from_phrases(str(self.prompt))
+
+    @cached_property
+    def mllm(self) -> Witnesses:
+        return Witnesses(self.prompt, self.user)
+
+    @property
+    def locator(self) -> Witnesses | None:
+        return self.mllm if self.setting.has_locator else None
+
+
+def base(case: Case) -> Result:
+    return case.original, 1
+
+
+def repeated(case: Case) -> Result:
+    """The paper's pass, again and again. It has both witnesses, the second look and our words."""
+    picture, images = case.original, 1
+    while images < BUDGET:
+        plan = plan_by_checklist(
+            case.mllm, to_pil(picture)[0], "", case.checklist, Job(), case.locator
+        )
+        if not plan.steps:
+            break
+        for step in plan.steps[: BUDGET - images]:
+            picture = case.edit(picture, step, seeds.derive(case.prompt.seed, images))
+            images += 1
+    return picture, images
+
+
+@dataclass(frozen=True)
+class Looped:
+    """Through the same `start` and `advance` as the nodes. The defaults are the first template's."""
+
+    policy: str = "checked"
+    confidence: float = Checker.confidence
+    budget: int = BUDGET
+    may_redraw: bool = _SHIPPED.get("may_redraw", True)
+    tools: Tools = _TOOLS
+
+    def __call__(self, case: Case) -> Result:
+        checker = Checker(
+            case.mllm, case.checklist, self.policy, self.budget, self.confidence, False
+        )
+        drafts = Drafts(case.prompt, case.user)
+        run = Run(Plan("aligned"), case.prompt.seed, checker, self.may_redraw, locator=case.locator)
+        run = start(replace(run, tools=self.tools, repairs=[drafts.propose]), case.original, Job())
+        while action := run.pending:
+            if action.source is None:
+                picture = case.generate(action.seed, action.prompt)
+            elif action.patches:
+                picture = drafts.finish(run.picture(action.source), action)
+            else:
+                picture = case.edit(run.picture(action.source), action.instruction, action.seed)
+            # Its patches stand for no real place, so there is nothing to stitch.
+            whole = replace(action, patches=tuple(map(_everywhere, action.patches)))
+            run = advance(replace(run, pending=whole), picture, Job())
+        if run.error:
+            raise RuntimeError(run.error)
+        return run.picture(run.chosen), len(run.attempts)
+
+
+def _everywhere(patch: Patch) -> Patch:
+    return replace(patch, region=Shape.of_box(FRAME))

@@ -1,0 +1,65 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from grape_moce.evaluation import check
+from grape_moce.evaluation.client import Server
+from grape_moce.scripts.harness.server import free_port
+from grape_moce.scripts.templates import standins
+from helpers import command
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_it_runs_on_the_demos_server_and_holds_no_private_path(server, capsys, tmp_path):
+    assert command("check", "--run", f"--server={server.url}", f"--output={tmp_path}/out") == 0
+    said = capsys.readouterr().out
+    for line in (
+        r"ComfyUI 0\.\d+",
+        r"front end (1\.49\.6|as named)",
+        "get_progress_state: found",
+        "12 of 12 known",
+        r"Repair '.+': kept \d",
+        "memory: RAM",
+        "3 of 3 ran",
+    ):
+        assert re.search(line, said), said
+    for text in (said, Path("out/report.html").read_text()):
+        assert str(tmp_path.parent) not in text
+
+
+def test_a_missing_file_is_named_with_its_link(server, capsys, monkeypatch):
+    monkeypatch.setattr(check, "_DEMO", Path("absent"))
+    (server.folder / "models/vae/flux2-vae.safetensors").unlink(missing_ok=True)
+    (server.folder / "models/checkpoints/sd_xl_base_1.0.safetensors").unlink(missing_ok=True)
+    try:
+        assert "Nothing can run: grape_klein lacks" in command(
+            "check", "--run", f"--server={server.url}"
+        )
+    finally:
+        standins.placeholder_files(server.folder)
+    assert re.search("models/vae/flux2-vae.safetensors: https://", capsys.readouterr().out)
+
+
+def test_a_server_that_is_down_is_named():
+    assert "can't be reached" in command("check", f"--server=127.0.0.1:{free_port()}")
+
+
+def test_an_absent_pack_is_named(server, monkeypatch):
+    fetch = Server.fetch
+    monkeypatch.setattr(
+        Server, "fetch", lambda own, path: fetch(own, path.replace("grape_moce", "none"))
+    )
+    assert "has no grape-moce" in command("check", f"--server={server.url}")
+
+
+@pytest.mark.parametrize(
+    "path", ["/home/ann lee/models/a.bin", "C:\\Users\\Ann Lee\\a.bin", "~/ann/a.bin"]
+)
+def test_an_error_loses_its_folders_and_keeps_its_links(path):
+    told = check.without_paths(f"No file '{path}', see https://example.com/a/b")
+    assert told == "No file '.../a.bin', see https://example.com/a/b"

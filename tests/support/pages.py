@@ -1,0 +1,129 @@
+"""The panel in ComfyUI's real page, as a user works it."""
+
+import os
+import re
+
+from playwright.sync_api import expect
+
+from grape_moce.scripts.templates.browser import wait_until_ready
+from helpers import fresh, seen, until
+
+expect.set_options(timeout=60_000)
+WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
+SET_WIDGET = """([id, name, value]) => {
+    app.graph.getNodeById(id).widgets.find((w) => w.name === name).value = value;
+}"""
+
+
+def focus(page, node_id, zoom=0.8):
+    page.evaluate(
+        """([id, scale]) => {
+            const node = app.graph.getNodeById(id);
+            node.pos = [6000, 0];
+            node.setSize([620, node.type === "GraPEFixImage" ? 1060 : 700]);
+            Object.assign(app.canvas.ds, { scale, offset: [-5700, 90] });
+            app.canvas.setDirty(true, true);
+        }""",
+        [node_id, zoom],
+    )
+
+
+def load(page, fix, zoom=0.8):
+    """Its first picture is drawn from a seed that changes at every press of Run."""
+    fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
+    fix.graph.add("SaveImage", images=fix.end, filename_prefix=label)
+    if (
+        fix.start.kind == "GraPEFixImage"
+    ):  # The page would fill it from another graph's node of that id.
+        fix.graph.nodes[fix.start.id]["inputs"].setdefault("steps", "")
+    page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [fix.graph.nodes, label])
+    page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 'increment' }", fix.seed.id)
+    focus(page, fix.end.id, zoom)
+    return label
+
+
+def reload(page, fix, zoom=0.8):
+    page.evaluate(
+        """() => {
+            const tracker = app.extensionManager.workflow.activeWorkflow.changeTracker;
+            (tracker.captureCanvasState ?? tracker.checkState).call(tracker);
+        }"""
+    )
+    page.wait_for_timeout(1200)  # The page saves its draft a moment after a change.
+    page.reload()
+    wait_until_ready(page)
+    page.wait_for_function("id => !!app.graph.getNodeById(id)", arg=fix.end.id)
+    focus(page, fix.end.id, zoom)
+
+
+def type_in(box, text):
+    """With real key presses, over whatever the box holds."""
+    box.click()
+    box.page.keyboard.press("ControlOrMeta+a")
+    box.page.keyboard.type(text)
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.wait_for_timeout(500)
+        page.screenshot(path=f"{folder}/{name}.png")
+
+
+class Hand:
+    """Works one Fix Image's panel with the mouse, and waits for what that brings."""
+
+    def __init__(self, server, page, fix, zoom=0.8):
+        self.server, self.page, self.fix, self.zoom = server, page, fix, zoom
+        self.label = load(page, fix, zoom)
+        self.panel = page.locator(".grape-moce-panel:visible")
+        self.status = self.panel.locator(".status").first
+        self.attempts = self.panel.locator(".attempts button")
+
+    @property
+    def saved(self):
+        return sorted((self.server.folder / "output").glob(f"{self.label}*"))
+
+    @property
+    def hashes(self):
+        return seen(self.server, self.label)[-1]["hashes"]
+
+    def running(self, action):
+        before = len(self.saved)
+
+        def is_over():
+            self.page.wait_for_timeout(50)  # The page's requests go on only while it is waited for.
+            return len(self.saved) > before and not self.server.get("/queue")["queue_running"]
+
+        action()
+        until(is_over)
+        self.page.wait_for_timeout(500)
+        expect(self.status).to_contain_text(re.compile("^(Done|Waiting):"))
+        expect(self.button("Stop and keep the best")).to_have_count(0)
+
+    def run(self):
+        self.running(self.page.get_by_test_id("queue-button").click)
+
+    def button(self, name):
+        return self.panel.get_by_role("button", name=name, exact=True)
+
+    def press(self, name):
+        self.running(self.button(name).click)
+
+    def reload(self):
+        reload(self.page, self.fix, self.zoom)
+        expect(self.attempts.first).to_be_visible()
+
+    def _on_screen(self, x, y):
+        self.panel.locator(".frame").hover()
+        box = self.panel.locator(".frame").bounding_box()
+        return box["x"] + x * box["width"], box["y"] + y * box["height"]
+
+    def click(self, x, y):
+        self.page.mouse.click(*self._on_screen(x, y))
+
+    def drag(self, start, end):
+        start, end = self._on_screen(*start), self._on_screen(*end)
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=4)
+        self.page.mouse.up()
