@@ -10,12 +10,13 @@ from ..common.job import Job
 from ..common.mllm import MLLM, Message, UnreadableError, ask, record_of
 
 ORDINALS = ("first", "second", "third")
-MAX_FIELD = 1000
-# They tell no concept from another.
-SMALL_WORDS = {"a", "an", "the", "some", "of", "with"}
-_NOTHING = re.compile(r"\W?(?:none|null|false|no|n/a|empty(?: string)?|not \w+)?\W?", re.I)
+MAX_FIELD_CHARS = 1000
+# These words don't tell one concept from another.
+STOP_WORDS = {"a", "an", "the", "some", "of", "with"}
+# The ways in which a model says that a field is empty.
+_EMPTY_VALUE = re.compile(r"\W?(?:none|null|false|no|n/a|empty(?: string)?|not \w+)?\W?", re.I)
 
-_BRIEF = """\
+_SYSTEM_PROMPT = """\
 Image generators sometimes lose one concept of a prompt because another is usually seen with \
 something else: asked for soup in a flower vase, they draw a bowl. The cure is to draw the concept \
 that would vanish first, and bring in the rest later. You choose that order. The prompt is \
@@ -35,8 +36,10 @@ concept, or an empty string",
  "stand_in": "only if the first concept is so rare that a generator may not know it, a common \
 thing of the same shape; otherwise an empty string"}"""
 
-_TEXTS = [*ORDINALS, *(f"{place}_description" for place in ORDINALS), "intruder", "stand_in"]
-_FORM = record_of(staged={"type": "boolean"}, **{name: {"type": "string"} for name in _TEXTS})
+_TEXT_FIELDS = [*ORDINALS, *(f"{place}_description" for place in ORDINALS), "intruder", "stand_in"]
+_REPLY_SCHEMA = record_of(
+    staged={"type": "boolean"}, **{name: {"type": "string"} for name in _TEXT_FIELDS}
+)
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,15 @@ class Concept:
 
 @dataclass(frozen=True)
 class Concepts:
+    """A prompt and its concepts, in drawing order."""
+
     prompt: str
     ordered: tuple[Concept, ...]
     # What tends to replace the first concept: the glass that replaces the tea cup.
     intruder: str = ""
+    # A common thing of the same shape, drawn in place of a rare first concept.
     stand_in: str = ""
+    # False if a generator would get the prompt right unaided.
     staged: bool = True
     # The prompt's style, viewpoint and trigger words, as they go before and after a subject.
     setting: tuple[str, str] = ("", "")
@@ -66,78 +73,100 @@ class Concepts:
         return [concept.name for concept in self.ordered]
 
     def leading_with(self, names: Sequence[str]) -> "Concepts":
-        """The rest keep their order."""
-        first = [own for name in names for own in self.ordered if own.name == name]
+        """Returns a copy with the named concepts first. The rest keep their order."""
+        first = [concept for name in names for concept in self.ordered if concept.name == name]
         return replace(self, ordered=tuple(dict.fromkeys([*first, *self.ordered])))
 
     @property
     def first_prompt(self) -> str:
+        """Returns the first stage's prompt: the first concept or its stand-in, in the setting."""
         return self._in_setting(self.stand_in or self.names[0]) if self.staged else self.prompt
 
     @property
     def middle_prompt(self) -> str:
-        """Everything but the third concept."""
+        """Returns the middle stage's prompt, which has everything but the third concept."""
         has_third = len(self.ordered) > 2
         return self._in_setting(" with ".join(self.names[:2])) if has_third else self.prompt
 
     def __str__(self) -> str:
         pairs = zip(ORDINALS, self.ordered, strict=False)
-        rows = [f"{place}: {c.name}. {c.description}".strip() for place, c in pairs]
-        asides = {"intruder": self.intruder, "stand-in": self.stand_in}
-        rows += [f"{label}: {text}" for label, text in asides.items() if text]
+        rows = [
+            f"{ordinal}: {concept.name}. {concept.description}".strip()
+            for ordinal, concept in pairs
+        ]
+        extras = {"intruder": self.intruder, "stand-in": self.stand_in}
+        rows += [f"{label}: {text}" for label, text in extras.items() if text]
         ending = "" if self.staged else "This prompt needs no stages."
         return "\n".join(filter(None, [self.warning, *rows, ending]))
 
 
-def _words(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower())) - SMALL_WORDS
+def _content_words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower())) - STOP_WORDS
 
 
 def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
+    """Returns the concepts that the fields name, or raises UnreadableError."""
     staged = fields.get("staged", "").lower() not in ("false", "no")
     if staged and not (fields.get("first") and fields.get("second")):
         raise UnreadableError("It does not name both a first and a second concept.")
-    if any(len(text) > MAX_FIELD for text in fields.values()):
-        raise UnreadableError(f"A concept or description is over {MAX_FIELD:,} characters.")
+    if any(len(text) > MAX_FIELD_CHARS for text in fields.values()):
+        raise UnreadableError(f"A concept or description is over {MAX_FIELD_CHARS:,} characters.")
     ordered = tuple(
-        Concept(fields[place], fields.get(f"{place} description", ""))
-        for place in ORDINALS
-        if fields.get(place)
+        Concept(fields[ordinal], fields.get(f"{ordinal} description", ""))
+        for ordinal in ORDINALS
+        if fields.get(ordinal)
     )
     # Seeing the intruder counts against an image, so it must not be something that was asked for.
     intruder = fields.get("intruder", "")
-    is_wanted = any(_words(intruder) <= _words(concept.name) for concept in ordered)
-    asides = "" if is_wanted else intruder, fields.get("stand in", "")
-    return Concepts(prompt, ordered or (Concept(prompt),), *asides, staged)
+    is_wanted = any(_content_words(intruder) <= _content_words(concept.name) for concept in ordered)
+    return Concepts(
+        prompt,
+        ordered or (Concept(prompt),),
+        intruder="" if is_wanted else intruder,
+        stand_in=fields.get("stand in", ""),
+        staged=staged,
+    )
 
 
 def _reply_fields(reply: str) -> dict[str, str]:
+    """Returns the non-empty fields of a reply, read as JSON or else as "name: value" lines."""
     text = markup.visible(reply)
     record = markup.find_json(text)
     if not isinstance(record, dict):
         record = dict(line.text.partition(":")[::2] for line in markup.lines(text))
     texts = {
-        k: str(v).strip() for k, v in markup.fields(record).items() if isinstance(v, str | bool)
+        name: str(value).strip()
+        for name, value in markup.fields(record).items()
+        if isinstance(value, str | bool)
     }
-    return {k: text for k, text in texts.items() if k == "staged" or not _NOTHING.fullmatch(text)}
+    return {
+        name: text
+        for name, text in texts.items()
+        if name == "staged" or not _EMPTY_VALUE.fullmatch(text)
+    }
 
 
 def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job) -> Concepts:
-    """What is typed stands; the model, if there is one, fills in the rest."""
-    given = {
+    """Returns the prompt's concepts. Typed fields stand, and any MLLM fills in the rest."""
+    fixed = {
         name: text.strip() for name, text in markup.fields(dict(typed)).items() if text.strip()
     }
-    named = "first" in given and "second" in given
+    has_both_names = "first" in fixed and "second" in fixed
     if mllm is None:
-        if not named:
+        if not has_both_names:
             raise ValueError("Type the first and second concepts, or connect an MLLM to find them.")
-        return _from_fields(prompt, given)
-    settled = f"\nKeep these as they are: {json.dumps(given, ensure_ascii=False)}" if given else ""
+        return _from_fields(prompt, fixed)
+    keep_note = (
+        f"\nKeep these as they are: {json.dumps(fixed, ensure_ascii=False)}" if fixed else ""
+    )
     conversation = [
-        Message("system", _BRIEF),
-        Message("user", f"Prompt: {prompt}{settled}", form=_FORM),
+        Message("system", _SYSTEM_PROMPT),
+        Message("user", f"Prompt: {prompt}{keep_note}", form=_REPLY_SCHEMA),
     ]
-    given |= {"staged": "true"} if "first" in given else {}
+    fixed |= {"staged": "true"} if "first" in fixed else {}
     return ask(
-        mllm.reply, conversation, lambda r: _from_fields(prompt, _reply_fields(r) | given), job
+        mllm.reply,
+        conversation,
+        lambda reply: _from_fields(prompt, _reply_fields(reply) | fixed),
+        job,
     )

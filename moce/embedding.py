@@ -12,6 +12,8 @@ from ..common.residency import Resident, auxiliary_devices, judges_dtype
 
 
 class Calibration(NamedTuple):
+    """The score above which a concept is present, and the difference that counts as a tie."""
+
     threshold: float | None = None
     tolerance: float = 0.01
 
@@ -23,13 +25,13 @@ HUB_SCORERS = {
     "yuvalkirstain/PickScore_v1": Calibration(),
 }
 _FAMILIES = ("clip", "siglip", "siglip2")
-_CHUNK = 16
+_IMAGES_PER_CALL = 16
 
 
 def calibration(name: str) -> Calibration:
-    """A local folder has its hub model's figures when it has that model's name."""
-    known = {hub_id.split("/")[-1].lower(): figures for hub_id, figures in HUB_SCORERS.items()}
-    return known.get(name.split("/")[-1].lower(), Calibration())
+    """Returns a model's calibration. A local folder gets that of the hub model of its name."""
+    by_name = {hub_id.split("/")[-1].lower(): limits for hub_id, limits in HUB_SCORERS.items()}
+    return by_name.get(name.split("/")[-1].lower(), Calibration())
 
 
 class EmbeddingScorer:
@@ -52,12 +54,12 @@ class EmbeddingScorer:
 
     def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
         self.resident.load()
-        lead = "A photo depicts " if self.family == "clip" else ""
+        prefix = "A photo depicts " if self.family == "clip" else ""
         rows = []
-        for chunk in images.split(_CHUNK):
+        for chunk in images.split(_IMAGES_PER_CALL):
             job.stop_if_cancelled()
             inputs = self.processor(
-                text=[lead + text for text in texts],
+                text=[prefix + text for text in texts],
                 images=to_pil(chunk),
                 # SigLIP reads its last position, so it must be padded as in training.
                 padding="max_length",

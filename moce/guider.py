@@ -14,8 +14,9 @@ from .warehouse import Warehouse
 
 Options = dict[str, Any]
 # Samplers recompute sigmas, and some land a rounding error above the schedule's.
-_JUST_ABOVE = 1 + 1e-5
-_POST_CFG, _BATCH_FUNCTION = "sampler_post_cfg_function", "sampler_calc_cond_batch_function"
+_SIGMA_MARGIN_FACTOR = 1 + 1e-5
+_POST_CFG = "sampler_post_cfg_function"
+_BATCH_FUNCTION = "sampler_calc_cond_batch_function"
 
 
 @dataclass
@@ -28,7 +29,7 @@ class SwitchReached(Exception):
 
 @dataclass(frozen=True)
 class SecondModel:
-    """A stock guider in the middle of its `sample`, so with its conditioning ready."""
+    """The last stage's model: a stock guider inside its `sample`, with its conditioning ready."""
 
     guider: Any
     options: Options
@@ -41,13 +42,14 @@ class Request:
     # One switch for each row of the batch, or one for them all.
     switches: Sequence[Switch]
     halts_at_switch: bool = False
-    # As a search's candidate, no switch means plain sampling: by this model, not the second.
+    # In a search, a switch of all zeros means plain sampling by this model, not by the second.
     zero_is_plain: bool = False
     warehouse: Warehouse | None = None
     second: SecondModel | None = None
 
 
 def check_switch(switch: Switch, steps: int) -> None:
+    """Raises ValueError if a stage would begin at or after the end of the schedule."""
     for name, step in zip(("switch_step", "third_step"), switch, strict=False):
         if 0 < steps <= step:
             raise ValueError(
@@ -57,6 +59,8 @@ def check_switch(switch: Switch, steps: int) -> None:
 
 
 class StagedGuider(samplers.CFGGuider):
+    """Uses the `early` conditionings in turn, then `positive`, as `request` directs."""
+
     def __init__(
         self, model: Any, early: Sequence[Any], positive: Any, negative: Any, cfg: float
     ) -> None:
@@ -65,16 +69,20 @@ class StagedGuider(samplers.CFGGuider):
         self.set_conds(positive, negative)
         self.set_cfg(cfg)
         for name, conditioning in zip(self.stages, early, strict=False):
-            marked = [[text, {"prompt_type": "positive", **rest}] for text, rest in conditioning]
+            marked = [
+                [text, {"prompt_type": "positive", **extras}] for text, extras in conditioning
+            ]
             self.inner_set_conds({name: marked})
-            # Caches such as EasyCache know a conditioning by this, and fail on one that comes late.
-            for own, whole in zip(
+            # Caches such as EasyCache key conditionings by uuid, and fail on one that comes late.
+            for early_cond, positive_cond in zip(
                 self.original_conds[name], self.original_conds["positive"], strict=False
             ):
-                own["uuid"] = whole["uuid"]
+                early_cond["uuid"] = positive_cond["uuid"]
         self.request = Request([(0,) * len(early)])
-        # The predictions that the sampler asked for in the last draw, and the model's calls in all.
-        self.predictions = self.calls = 0
+        # How many predictions the sampler asked for in the last draw.
+        self.predictions = 0
+        # How many times the model has run, over all draws.
+        self.calls = 0
 
     @property
     def switches(self) -> Sequence[Switch]:
@@ -85,14 +93,16 @@ class StagedGuider(samplers.CFGGuider):
         self.request = Request(switches)
 
     def sample(
-        self, noise: Any, latent: Any, sampler: Any, sigmas: Tensor, *a: Any, **k: Any
+        self, noise: Any, latent: Any, sampler: Any, sigmas: Tensor, *args: Any, **kwargs: Any
     ) -> Any:
         for switch in self.switches:
             check_switch(switch, len(sigmas) - 1)
         # For each step, the sigma at or below which it has begun.
-        self._starts = [torch.inf, *(_JUST_ABOVE * sigmas[1:]).tolist()]
-        self._loaded, self._has_halted, self.predictions = self, False, 0
-        return super().sample(noise, latent, sampler, sigmas, *a, **k)
+        self._start_sigmas = [torch.inf, *(_SIGMA_MARGIN_FACTOR * sigmas[1:]).tolist()]
+        self._loaded_guider = self
+        self._has_halted = False
+        self.predictions = 0
+        return super().sample(noise, latent, sampler, sigmas, *args, **kwargs)
 
     def inner_sample(
         self,
@@ -105,70 +115,82 @@ class StagedGuider(samplers.CFGGuider):
         callback: Any,
         quiet: Any,
         seed: Any,
-        **more: Any,
+        **kwargs: Any,
     ) -> Any:
-        """The host shares areas among the conditionings that it readies together, so each stage is readied alone."""
+        """Prepares each early stage's conditioning, then returns the stock guider's samples.
+
+        The host shares areas among the conditionings that it prepares together, so each stage is
+        prepared alone.
+        """
         early = {name: self.conds.pop(name) for name in self.stages[:-1]}
-        self.inner_model.latent_shapes = more.get("latent_shapes")
+        self.inner_model.latent_shapes = kwargs.get("latent_shapes")
         start = (
             self.inner_model.process_latent_in(latent) if torch.count_nonzero(latent) else latent
         )
-        self._early = [
+        self._early_conds = [
             samplers.process_conds(
                 self.inner_model,
                 noise,
-                {"positive": own, "negative": [part.copy() for part in self.conds["negative"]]},
+                {
+                    "positive": stage_conds,
+                    "negative": [part.copy() for part in self.conds["negative"]],
+                },
                 device,
                 start,
                 mask,
                 seed,
-                **more,
+                **kwargs,
             )
-            for own in early.values()
+            for stage_conds in early.values()
         ]
         try:
             return super().inner_sample(
-                noise, latent, device, sampler, sigmas, mask, callback, quiet, seed, **more
+                noise, latent, device, sampler, sigmas, mask, callback, quiet, seed, **kwargs
             )
         finally:
             self.conds |= early  # For the host to clean up their ControlNets.
 
-    def _stage(self, switch: Switch, sigma: float) -> int:
-        """The plain stage comes after the last, whose conditioning it shares."""
+    def _stage_index(self, switch: Switch, sigma: float) -> int:
+        """Returns the stage that draws at this sigma.
+
+        Plain sampling is numbered after the last stage, whose conditioning it shares.
+        """
         if self.request.zero_is_plain and not any(switch):
             return len(self.stages)
-        return len([step for step in switch if sigma <= self._starts[step]])
+        return len([step for step in switch if sigma <= self._start_sigmas[step]])
 
     def predict_noise(
         self, x: Tensor, timestep: Tensor, model_options: Options, seed: Any = None
     ) -> Any:
-        sigma, last = float(timestep.max()), len(self.stages) - 1
-        stages = [self._stage(switch, sigma) for switch in self.switches]
-        if self.request.halts_at_switch and not self._has_halted and min(stages) >= last:
+        """Returns the guided prediction, with each row conditioned on its own stage."""
+        sigma, last_stage = float(timestep.max()), len(self.stages) - 1
+        stages = [self._stage_index(switch, sigma) for switch in self.switches]
+        if self.request.halts_at_switch and not self._has_halted and min(stages) >= last_stage:
             self._has_halted = True
             raise SwitchReached(x, timestep[:1])
         self.predictions += 1
         stage_of_row = stages * (len(x) // len(stages))
 
-        def predict_rows(given: Options) -> list[Tensor]:
-            _, negative = given["conds"]
+        def predict_rows(arguments: Options) -> list[Tensor]:
+            """Returns the predictions before guidance, from the warehouse where it has them."""
+            _, negative = arguments["conds"]
             merged: list[Tensor] = []
             for stage in sorted(set(stages)):
-                rows = [row for row, own in enumerate(stage_of_row) if own == stage]
+                rows = [row for row, row_stage in enumerate(stage_of_row) if row_stage == stage]
                 predict = partial(
                     self._predict, stage, x, timestep, negative is not None, model_options
                 )
                 warehouse = self.request.warehouse
-                if warehouse and (stage < last or warehouse.keeps_last_stage):
+                if warehouse and (stage < last_stage or warehouse.keeps_last_stage):
                     predictions = warehouse.fetch((stage, sigma), x, rows, predict)
                 else:
                     predictions = predict()
-                for whole, part in zip(merged, predictions, strict=False):
-                    whole[rows] = part[rows]
+                for merged_prediction, prediction in zip(merged, predictions, strict=False):
+                    merged_prediction[rows] = prediction[rows]
                 merged = merged or list(predictions)
             return merged
 
-        guider, conds, options = self._drawer(max(stages), model_options)
+        guider, conds, options = self._stage_setup(max(stages), model_options)
         options = {**options, _BATCH_FUNCTION: predict_rows}
         return samplers.sampling_function(
             guider.inner_model,
@@ -181,17 +203,19 @@ class StagedGuider(samplers.CFGGuider):
             seed,
         )
 
-    def _drawer(self, stage: int, options: Options) -> tuple[Any, dict[str, Any], Options]:
-        """Who draws a stage: the guider, its conditionings and its options."""
+    def _stage_setup(self, stage: int, options: Options) -> tuple[Any, dict[str, Any], Options]:
+        """Returns the guider, conditionings and model options that draw a stage."""
         second = self.request.second
-        if stage < len(self._early):
-            return self, self._early[stage], options
-        if not second or stage > len(self._early):
+        if stage < len(self._early_conds):
+            return self, self._early_conds[stage], options
+        if not second or stage > len(self._early_conds):
             return self, self.conds, options
         # CFG++ samplers add a hook of their own, after the model's.
-        added = options.get(_POST_CFG, [])[len(self.model_options.get(_POST_CFG, [])) :]
-        unoptimised = {k: v for k, v in options.items() if k == "disable_cfg1_optimization"}
-        hooks = [*second.options.get(_POST_CFG, []), *added]
+        sampler_hooks = options.get(_POST_CFG, [])[len(self.model_options.get(_POST_CFG, [])) :]
+        unoptimised = {
+            name: value for name, value in options.items() if name == "disable_cfg1_optimization"
+        }
+        hooks = [*second.options.get(_POST_CFG, []), *sampler_hooks]
         return (
             second.guider,
             second.guider.conds,
@@ -199,24 +223,26 @@ class StagedGuider(samplers.CFGGuider):
         )
 
     def _predict(self, stage: int, x: Tensor, sigma: Tensor, guided: bool, options: Options) -> Any:
-        guider, conds, options = self._drawer(stage, options)
-        if guider is not self._loaded:  # Either model may have pushed the other off the card.
+        """Runs the model for one stage, and returns its positive and negative predictions."""
+        guider, conds, options = self._stage_setup(stage, options)
+        if guider is not self._loaded_guider:  # Either model may have pushed the other off the GPU.
             patcher = guider.model_patcher
             sampler_helpers.prepare_sampling(patcher, x.shape, conds, guider.model_options)
             patcher.pre_run()
-            self._loaded = guider
+            self._loaded_guider = guider
         self.calls += 1
-        model, pair = guider.inner_model, [conds["positive"], conds["negative"] if guided else None]
-        if custom := options.get(_BATCH_FUNCTION):
-            given = {"conds": pair, "input": x, "sigma": sigma, "model": model}
-            return custom({**given, "model_options": options})
+        model = guider.inner_model
+        pair = [conds["positive"], conds["negative"] if guided else None]
+        if batch_function := options.get(_BATCH_FUNCTION):
+            arguments = {"conds": pair, "input": x, "sigma": sigma, "model": model}
+            return batch_function({**arguments, "model_options": options})
         return samplers.calc_cond_batch(model, pair, x, sigma, options)
 
 
 def switching_at(
     share: float, model: Any, first: Any, positive: Any, negative: Any, cfg: float, steps: int
 ) -> StagedGuider:
-    """With one fixed switch, at that share of the steps."""
+    """Returns a guider that switches from `first` to `positive` at that share of the steps."""
     guider = StagedGuider(model, [first], positive, negative, cfg)
     guider.switches = [(min(max(round(share * steps), 1), steps - 1),)]
     return guider

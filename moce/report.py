@@ -1,4 +1,4 @@
-"""A finished search, as a sheet and as data."""
+"""Presents a finished search as a contact sheet and as JSON."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from PIL import Image
 from ..common.pixels import sheets
 from .explore import Track
 from .space import Space
-from .verdicts import Kind, Verdict, label
+from .verdicts import Kind, Verdict, switch_label
 
 _COLOURS: dict[Kind, str] = {
     "needed no help": sheets.NEUTRAL,
@@ -18,60 +18,71 @@ _COLOURS: dict[Kind, str] = {
 }
 
 
-def describe(scores: Sequence[float], names: Sequence[str]) -> str:
+def format_scores(scores: Sequence[float], names: Sequence[str]) -> str:
+    """Returns a line for each concept, with its score and name."""
     return "\n".join(f"{score:.2f} {name}" for score, name in zip(scores, names, strict=False))
 
 
 def _probe_tiles(track: Track, verdict: Verdict) -> list[sheets.Tile]:
-    """A finished picture takes its sketch's place."""
+    """Returns a tile for each switch tried. A finished picture takes its sketch's place."""
     latest = {
-        probe.switch: (probe, small)
-        for probe, small in zip(track.probes, track.thumbnails, strict=True)
+        probe.switch: (probe, thumbnail)
+        for probe, thumbnail in zip(track.probes, track.thumbnails, strict=True)
     }
     tiles = []
     for switch, (probe, thumbnail) in sorted(latest.items()):
         if switch == verdict.switch:
-            title, frame = f"{label(switch)}: result", _COLOURS[verdict.kind]
+            title, frame = f"{switch_label(switch)}: result", _COLOURS[verdict.kind]
         else:
-            title, frame = label(switch) + (", sketch" if probe.sketch else ""), sheets.FAINT
-        tiles.append(sheets.Tile(thumbnail, title, describe(probe.scores, verdict.names), frame))
+            title, frame = switch_label(switch) + (", sketch" if probe.sketch else ""), sheets.FAINT
+        tiles.append(
+            sheets.Tile(thumbnail, title, format_scores(probe.scores, verdict.names), frame)
+        )
     return tiles
 
 
 def _result_tile(number: int, verdict: Verdict) -> sheets.Tile:
     picture = verdict.thumbnail or Image.new("RGB", (sheets.TILE, 8), sheets.PAPER)
-    caption = f"{verdict.sentence}\n{describe(verdict.scores, verdict.names)}".strip()
+    caption = f"{verdict.sentence}\n{format_scores(verdict.scores, verdict.names)}".strip()
     return sheets.Tile(picture, f"{number}. {verdict.kind}", caption, _COLOURS[verdict.kind])
 
 
-def _under(warning: str, *parts: Image.Image) -> Image.Image:
+def _stack_under_warning(warning: str, *parts: Image.Image) -> Image.Image:
     heading = [sheets.headline(warning, sheets.DOUBTFUL)] if warning else []
     return sheets.stack([[part] for part in (*heading, *parts)])
 
 
-def results_sheet(each: Sequence[Verdict], warning: str = "") -> Image.Image:
-    tiles = [_result_tile(number, verdict) for number, verdict in enumerate(each, 1)]
-    return _under(warning, sheets.sheet([tiles], sheets.LARGE))
+def results_sheet(verdicts: Sequence[Verdict], warning: str = "") -> Image.Image:
+    """Returns a sheet of each image's result and verdict."""
+    tiles = [_result_tile(number, verdict) for number, verdict in enumerate(verdicts, 1)]
+    return _stack_under_warning(warning, sheets.sheet([tiles], sheets.LARGE))
 
 
 def probe_sheet(
     tracks: Sequence[Track],
-    each: Sequence[Verdict],
+    verdicts: Sequence[Verdict],
     warning: str,
 ) -> Image.Image:
-    """For a batch, each image's result: all their probes would be too small to read."""
-    if len(each) > 1:
-        aside = sheets.headline("The report output lists every probe.", sheets.INK)
-        return _under("", results_sheet(each, warning), aside)
-    (track,), (verdict,) = tracks, each
+    """Returns a sheet of one image's probes, or of a batch's results.
+
+    All the probes of a batch would be too small to read.
+    """
+    if len(verdicts) > 1:
+        footnote = sheets.headline("The report output lists every probe.", sheets.INK)
+        return _stack_under_warning("", results_sheet(verdicts, warning), footnote)
+    (track,) = tracks
+    (verdict,) = verdicts
     probes = sheets.sheet([_probe_tiles(track, verdict)], sheets.LARGE)
-    return _under(warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes)
+    return _stack_under_warning(
+        warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes
+    )
 
 
-def summary(track: Track, space: Space) -> dict[str, Any]:
+def search_as_json(track: Track, space: Space) -> dict[str, Any]:
+    """Returns the chosen switch and every probe, with the paper's scores S and difference D."""
     return {
         "chosen": track.winner(space).switch,
-        "stopped_because": track.reason,
+        "stopped_because": track.stop_reason,
         "probes": [
             {
                 "switch": probe.switch,
@@ -84,7 +95,7 @@ def summary(track: Track, space: Space) -> dict[str, Any]:
     }
 
 
-def as_json(verdict: Verdict) -> dict[str, Any]:
+def verdict_as_json(verdict: Verdict) -> dict[str, Any]:
     scores = [round(score, 4) for score in verdict.scores]
     return {
         "verdict": verdict.kind,

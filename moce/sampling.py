@@ -13,19 +13,20 @@ from ..common import seeds
 from . import sketching
 from .guider import Request, SecondModel, StagedGuider
 from .patches import can_mix_stages, can_replay
-from .space import MOST_SHORT_STEPS, Switch
+from .space import MAX_SHORT_STEPS, Switch
 from .warehouse import Warehouse
 
 _LATENT_HINTS = ("downscale_ratio_spacial", "downscale_ratio_temporal")
 
 
 def schedule(model: Any, steps: int, sampler_name: str, scheduler: str, denoise: float) -> Tensor:
+    """Returns the sigmas that KSampler would use."""
     stock = samplers.KSampler(model, steps, model.load_device, sampler_name, scheduler, denoise)
     return torch.as_tensor(stock.sigmas)
 
 
 def _intermediate_dtype() -> Any:
-    """Older hosts have only float32."""
+    """Returns the dtype of the host's latents. Older hosts have only float32."""
     return getattr(model_management, "intermediate_dtype", lambda: torch.float32)()
 
 
@@ -34,14 +35,16 @@ def default_sketch_steps(steps: int) -> int:
 
 
 def second_guider(model: Any, second_model: Any, positive: Any, negative: Any) -> Any:
-    def space(patcher: Any) -> str:
-        flows = isinstance(patcher.get_model_object("model_sampling"), model_sampling.CONST)
-        latents = type(patcher.get_model_object("latent_format")).__name__
-        return f"a {'flow' if flows else 'diffusion'} model on {latents} latents"
+    """Returns a stock guider for the last stage's model, which must be of the first's family."""
 
-    if space(model) != space(second_model):
+    def describe(patcher: Any) -> str:
+        is_flow = isinstance(patcher.get_model_object("model_sampling"), model_sampling.CONST)
+        latents = type(patcher.get_model_object("latent_format")).__name__
+        return f"a {'flow' if is_flow else 'diffusion'} model on {latents} latents"
+
+    if describe(model) != describe(second_model):
         raise ValueError(
-            f"model is {space(model)}, but second_model is {space(second_model)}. "
+            f"model is {describe(model)}, but second_model is {describe(second_model)}. "
             "Use two models of one family, such as SDXL and its refiner."
         )
     guider = samplers.CFGGuider(second_model)
@@ -51,7 +54,7 @@ def second_guider(model: Any, second_model: Any, positive: Any, negative: Any) -
 
 @dataclass
 class _InsideGuider(samplers.Sampler):
-    """Borrows a stock guider's set-up and clean-up, and does other work between them."""
+    """A mock sampler that runs `work` between a stock guider's set-up and its clean-up."""
 
     work: Callable[[SecondModel], Tensor]
     result: Any = None
@@ -63,59 +66,59 @@ class _InsideGuider(samplers.Sampler):
 
 @dataclass
 class StagedSampler:
-    """Everything that stays the same from probe to probe."""
+    """Draws one latent with any switch. It holds all that stays the same from probe to probe."""
 
     guider: StagedGuider
     latent: dict[str, Any]
     seed: int
     sampler_name: str
     sigmas: Tensor
-    # Zero for the usual number.
+    # The steps from a switch to its sketch, or zero for the default.
     sketch_steps: int = 0
+    # The guider of a second model that draws the last stage, if there is one.
     second: Any = None
-    # Keeps the plain picture, once it is drawn.
-    wants_plain: bool = False
 
     def __post_init__(self) -> None:
         hints = {name: self.latent[name] for name in _LATENT_HINTS if name in self.latent}
         model, samples = self.guider.model_patcher, self.latent["samples"]
         self.start = sample.fix_empty_latent_channels(model, samples, **hints)
         self.steps = max(len(self.sigmas) - 1, 0)
+        # The switch that means plain sampling.
         self.plain: Switch = (0,) * (len(self.guider.stages) - 1)
         # What one whole picture costs: a second-order sampler calls the model twice a step.
         self.calls_per_picture = 0
         self.warehouse: Warehouse | None = None
         self._is_searching = False
-        self._plain_samples: Tensor | None = None
 
     def begin_search(self, keeps_last_stage: bool) -> None:
+        """Marks later draws as probes, and opens a warehouse if the models allow replay."""
         self._is_searching = True
         if all(map(can_replay, filter(None, [self.guider, self.second]))):
             self.warehouse = Warehouse(keeps_last_stage)
 
     def draw(self, switches: Sequence[Switch], sketch: bool = False) -> Tensor:
-        """With a switch for each row of the batch, or one for them all."""
+        """Returns the sampled latents, given a switch for each row or one for them all."""
         distinct = list(dict.fromkeys(switches))
-        if distinct == [self.plain] and self.wants_plain and not sketch:
-            if self._plain_samples is None:
-                self._plain_samples = self._draw(distinct, sketch=False)
-            return self._plain_samples
         if len(distinct) == 1 or can_mix_stages(self.guider):
             return self._draw(switches, sketch)
-        whole = {switch: self._draw([switch], sketch) for switch in distinct}
-        return torch.stack([whole[switch][row] for row, switch in enumerate(switches)])
+        batch_by_switch = {switch: self._draw([switch], sketch) for switch in distinct}
+        return torch.stack([batch_by_switch[switch][row] for row, switch in enumerate(switches)])
 
-    def _predicted_at(self, switch: Switch) -> int:
+    def _sketch_step(self, switch: Switch) -> int:
+        """Returns the step whose prediction serves as the sketch, on a short schedule."""
         return min(switch[-1] + (self.sketch_steps or 1), self.steps) - 1
 
     def _draw(self, switches: Sequence[Switch], sketch: bool) -> Tensor:
+        """Returns the latents from one run of the sampler, which is cut short for a sketch."""
         sampler = samplers.sampler_object(self.sampler_name)
-        is_short = self.steps <= MOST_SHORT_STEPS
+        is_short = self.steps <= MAX_SHORT_STEPS
         if sketch and is_short:
-            each = list(switches) * (len(self.start) // len(switches))
-            sampler = sketching.by_prediction(sampler, list(map(self._predicted_at, each)))
+            switch_by_row = list(switches) * (len(self.start) // len(switches))
+            sampler = sketching.prediction_sampler(
+                sampler, list(map(self._sketch_step, switch_by_row))
+            )
         elif sketch:
-            sampler = sketching.by_long_steps(
+            sampler = sketching.long_step_sampler(
                 sampler, self.sketch_steps or default_sketch_steps(self.steps)
             )
         request = Request(
@@ -130,6 +133,7 @@ class StagedSampler:
         return drawn.to(model_management.intermediate_device(), _intermediate_dtype())
 
     def _sample(self, request: Request, sampler: Any) -> Tensor:
+        """Returns the staged guider's samples, run inside the second model's guider if any."""
         # Made afresh, because this also seeds the global generator that some samplers draw from.
         noise = sample.prepare_noise(self.start, self.seed, self.latent.get("batch_index"))
 
@@ -154,5 +158,6 @@ class StagedSampler:
 
 
 def as_latent(original: dict[str, Any], samples: Tensor) -> dict[str, Any]:
-    kept = {name: value for name, value in original.items() if name not in _LATENT_HINTS}
-    return {**kept, "samples": samples}
+    """Returns a copy of the input latent with the new samples, and without its ratio hints."""
+    fields = {name: value for name, value in original.items() if name not in _LATENT_HINTS}
+    return {**fields, "samples": samples}

@@ -18,19 +18,21 @@ from .concepts import Concepts
 
 @runtime_checkable
 class Scorer(Protocol):
+    """Anything that scores how well images match texts."""
+
     @property
     def threshold(self) -> float | None:
-        """The score above which a concept counts as present, if one is known."""
+        """Returns the score above which a concept counts as present, if one is known."""
 
     @property
     def tolerance(self) -> float:
-        """The difference below which two scores count as equal."""
+        """Returns the difference below which two scores count as equal."""
 
     @property
     def gives_probabilities(self) -> bool: ...
 
     def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
-        """A score for each image (rows) and text (columns)."""
+        """Returns a score for each image (rows) and text (columns)."""
 
 
 @dataclass(frozen=True)
@@ -51,40 +53,45 @@ class AskingScorer:
         return torch.tensor(for_each_image(self.mllm, to_pil(images), repr(texts), ask_all, job))
 
 
-class Fault(NamedTuple):
+class FailedCheck(NamedTuple):
     """A check that a picture fails."""
 
     question: str
-    # Empty for one that wasn't asked, since its thing isn't there.
-    words: str
-    # A concept is missing, which staging can mend.
+    # What is wrong. Empty for a check that wasn't asked because its subject is missing.
+    description: str
+    # Whether a concept is missing, which staging can mend.
     is_absence: bool
 
 
-class Look(NamedTuple):
-    """At a batch of pictures."""
+class Assessment(NamedTuple):
+    """A scorer's findings on a batch of pictures."""
 
-    # By image, concept and wording.
-    measured: Tensor
-    faults: Sequence[tuple[Fault, ...]]
-    # The places of those with a check that the judge is unsure of.
-    in_doubt: frozenset[int] = frozenset()
+    # Indexed by image, concept and wording.
+    scores: Tensor
+    # The checks that each image fails.
+    faults: Sequence[tuple[FailedCheck, ...]]
+    # The rows of the images with a check that the judge is unsure of.
+    unsure_rows: frozenset[int] = frozenset()
 
 
-def look_at(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Look:
-    if hasattr(scorer, "look_at"):  # It knows the prompt's checks.
-        return Look(*scorer.look_at(images, concepts, job))
-    return Look(measure(scorer, images, concepts, job), [()] * len(images))
+def assess(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Assessment:
+    """Returns the images' scores, and their failed checks if the scorer runs any."""
+    if hasattr(scorer, "assess"):  # It knows the prompt's checks.
+        return Assessment(*scorer.assess(images, concepts, job))
+    return Assessment(measure(scorer, images, concepts, job), [()] * len(images))
 
 
 def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
-    """Scores by image, concept and wording: the concept's name, then its description."""
+    """Returns scores by image, concept and wording: the concept's name, then its description."""
     if hasattr(scorer, "inspect"):  # It knows the concepts' checks, and needs no wording.
         return torch.as_tensor(scorer.inspect(images, concepts, job))[..., None]
     # A description helps an embedding model. Asked as a question, it only invites a loose yes.
-    asks = scorer.gives_probabilities
-    wordings = [(c.name, c.name if asks else c.description or c.name) for c in concepts.ordered]
-    intruders = [concepts.intruder] if asks and concepts.intruder else []
+    asks_questions = scorer.gives_probabilities
+    wordings = [
+        (concept.name, concept.name if asks_questions else concept.description or concept.name)
+        for concept in concepts.ordered
+    ]
+    intruders = [concepts.intruder] if asks_questions and concepts.intruder else []
     texts = list(dict.fromkeys([*(text for pair in wordings for text in pair), *intruders]))
     table = scorer.match(images, texts, job)
     scores = table[:, torch.tensor([[texts.index(text) for text in pair] for pair in wordings])]
@@ -94,5 +101,5 @@ def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Ten
 
 
 def strengths(measured: Tensor) -> tuple[float, ...]:
-    """Equation 2: S is the better wording's mean over the images."""
+    """Returns each concept's S (equation 2): the better wording's mean over the images."""
     return tuple(measured.mean(0).amax(-1).tolist())

@@ -1,4 +1,4 @@
-"""Two cheap ways from a switch to a picture. Each wraps the user's sampler, and cuts it short."""
+"""Two samplers that sketch: each wraps the user's sampler, and cuts it short after the switch."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,29 +11,38 @@ from torch import Tensor
 from .guider import SwitchReached
 
 # Samplers recompute sigmas, and some land a rounding error below the schedule's.
-_JUST_BELOW = 0.9999
+_SIGMA_MARGIN_FACTOR = 0.9999
 
 
 class _AllPredicted(Exception):
-    pass
+    """Stops the sampler once every row has its prediction."""
 
 
-def by_long_steps(sampler: Any, count: int) -> Any:
-    """Up to the switch, where the guider halts it, and then a few long Euler steps."""
+def long_step_sampler(sampler: Any, step_count: int) -> Any:
+    """Returns a sampler that runs until the guider halts it, then takes a few long Euler steps."""
 
     def sketch(model: Any, x: Tensor, sigmas: Tensor, **arguments: Any) -> Any:
         try:
             return sampler.sampler_function(model, x, sigmas, **arguments, **sampler.extra_options)
         except SwitchReached as reached:
-            rest = torch.cat([reached.sigma, sigmas[sigmas < reached.sigma * _JUST_BELOW]])
-            picks = torch.linspace(0, len(rest) - 1, min(count + 1, len(rest))).round().long()
-            return sample_euler(model, reached.x, rest[picks], **arguments)
+            remaining = torch.cat(
+                [reached.sigma, sigmas[sigmas < reached.sigma * _SIGMA_MARGIN_FACTOR]]
+            )
+            picks = (
+                torch.linspace(0, len(remaining) - 1, min(step_count + 1, len(remaining)))
+                .round()
+                .long()
+            )
+            return sample_euler(model, reached.x, remaining[picks], **arguments)
 
     return samplers.KSAMPLER(sketch, inpaint_options=sampler.inpaint_options)
 
 
-def by_prediction(sampler: Any, steps: Sequence[int]) -> Any:
-    """What the model expects the picture to be, at each row's step. Finishing it wastes no call."""
+def prediction_sampler(sampler: Any, steps: Sequence[int]) -> Any:
+    """Returns a sampler whose output is the model's denoised prediction at each row's step.
+
+    Such a sketch is the start of its finished picture, so finishing it wastes no model call.
+    """
 
     def sketch(
         model: Any, x: Tensor, sigmas: Tensor, callback: Any = None, **arguments: Any

@@ -15,27 +15,33 @@ from . import report
 from .concepts import Concepts
 from .explore import Track, explore
 from .sampling import StagedSampler
-from .scoring import Look, Scorer, look_at, measure
+from .scoring import Assessment, Scorer, assess, measure
 from .space import Probe, Space, Switch
-from .verdicts import Verdict, in_words, label, verdicts
+from .verdicts import Verdict, format_verdicts, switch_label, track_verdicts
 
-_NO_REPLAY = "A patch on the model may keep state, so each probe drew its early steps again."
+_NO_REPLAY_WARNING = (
+    "A patch on the model may keep state, so each probe drew its early steps again."
+)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a sampler node outputs: the latents, a contact sheet, and the report."""
+
     samples: Tensor
     sheet: Image.Image
     # One for each search.
     switches: Sequence[Switch]
     report: dict[str, Any]
     sentence: str
-    # By a judge that failed, or a full card, so that another run may do better.
+    # The judge failed or the GPU ran out of memory, so another run may do better.
     is_cut_short: bool = False
 
 
 @dataclass(frozen=True)
 class Judge:
+    """Decodes a search's probes, and scores them for the concepts."""
+
     vae: Any
     scorer: Scorer
     concepts: Concepts
@@ -47,47 +53,63 @@ class Judge:
     def measure(self, pictures: Tensor) -> Tensor:
         return measure(self.scorer, pictures, self.concepts, self.job)
 
-    def look(self, pictures: Tensor) -> Look:
-        return look_at(self.scorer, pictures, self.concepts, self.job)
+    def assess(self, pictures: Tensor) -> Assessment:
+        return assess(self.scorer, pictures, self.concepts, self.job)
 
 
 def decode(vae: Any, samples: Any) -> Tensor:
-    """One picture for each latent: of a video, its middle frame."""
+    """Returns one picture for each latent. For a video, that is its middle frame."""
     pictures: Tensor = vae.decode(samples)
     return pictures[:, pictures.shape[1] // 2] if pictures.ndim == 5 else pictures
 
 
-def cost(*samplers: StagedSampler) -> dict[str, int]:
+def count_model_calls(*samplers: StagedSampler) -> dict[str, int]:
+    """Returns the report's counts of model calls: in all, and for one plain picture."""
     return {
         "model_calls": sum(sampler.guider.calls for sampler in samplers),
         "plain_model_calls": samplers[0].calls_per_picture,
     }
 
 
-def _unsearched(
-    sampler: StagedSampler, samples: Tensor, each: Sequence[Verdict], reason: str
+def _outcome_without_search(
+    sampler: StagedSampler, samples: Tensor, verdicts: Sequence[Verdict], reason: str
 ) -> Outcome:
-    search = {"chosen": each[0].switch, "stopped_because": reason, "probes": []}
-    images = list(map(report.as_json, each))
-    told = {"concepts": [], "searches": [search], "images": images, **cost(sampler), "warning": ""}
-    return Outcome(samples, report.results_sheet(each), [each[0].switch], told, in_words(each))
+    search = {"chosen": verdicts[0].switch, "stopped_because": reason, "probes": []}
+    images = list(map(report.verdict_as_json, verdicts))
+    details = {
+        "concepts": [],
+        "searches": [search],
+        "images": images,
+        **count_model_calls(sampler),
+        "warning": "",
+    }
+    return Outcome(
+        samples,
+        report.results_sheet(verdicts),
+        [verdicts[0].switch],
+        details,
+        format_verdicts(verdicts),
+    )
 
 
 def draw_fixed(sampler: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
+    """Returns the outcome of one draw at `switch`. `reason` says why there was no search."""
     samples = sampler.draw([switch])
-    drawn = f"Switched at {label(switch)}" if any(switch) else "Drawn plainly"
-    verdict = Verdict("unjudged", f"{drawn}, since {reason}.", switch)
-    each = [verdict]
+    action = f"Switched at {switch_label(switch)}" if any(switch) else "Drawn plainly"
+    verdict = Verdict("unjudged", f"{action}, since {reason}.", switch)
+    verdicts = [verdict]
     if vae is not None and not samples.is_nested:
-        each = [
-            replace(verdict, thumbnail=small) for small in to_pil(decode(vae, samples), sheets.TILE)
+        verdicts = [
+            replace(verdict, thumbnail=thumbnail)
+            for thumbnail in to_pil(decode(vae, samples), sheets.TILE)
         ]
-    return _unsearched(sampler, samples, each, reason)
+    return _outcome_without_search(sampler, samples, verdicts, reason)
 
 
 def space_for(
     sampler: StagedSampler, search: str, span: tuple[float, float], scorer: Scorer
 ) -> Space:
+    """Returns the search space for a sampler and a scorer. `span` is in shares of the steps."""
     earliest, latest = (
         min(max(round(share * sampler.steps), 1), sampler.steps - 1) for share in span
     )
@@ -97,7 +119,7 @@ def space_for(
         latest,
         scorer.threshold,
         scorer.tolerance,
-        switches=len(sampler.plain),
+        switch_count=len(sampler.plain),
         scores_are_probabilities=scorer.gives_probabilities,
         ranks_as_paper=search == "binary",
     )
@@ -106,16 +128,16 @@ def space_for(
 def run_search(
     sampler: StagedSampler, search: str, space: Space, tracks: Sequence[Track], judge: Judge
 ) -> str:
-    """Fills in the tracks, and gives a word on the cost if one is due."""
+    """Fills in the tracks, and returns a warning if replay was off, or else an empty string."""
 
-    def tell(probe: Probe) -> None:
-        scores = report.describe(probe.scores, judge.concepts.names)
-        judge.job.say(f"Tried {label(probe.switch)}\n{scores}")
+    def announce(probe: Probe) -> None:
+        scores = report.format_scores(probe.scores, judge.concepts.names)
+        judge.job.say(f"Tried {switch_label(probe.switch)}\n{scores}")
 
     sampler.begin_search(keeps_last_stage=search == "fast" and space.is_short)
-    explore(search, space, tracks, sampler.draw, len(sampler.start), judge, tell)
+    explore(search, space, tracks, sampler.draw, len(sampler.start), judge, announce)
     has_repeated = not sampler.warehouse and any(len(track.probes) > 1 for track in tracks)
-    return _NO_REPLAY if has_repeated else ""
+    return _NO_REPLAY_WARNING if has_repeated else ""
 
 
 def draw_searching(
@@ -126,23 +148,29 @@ def draw_searching(
     judge: Judge,
     job: Job,
 ) -> Outcome:
-    """`span` is the range of the first switch, in shares of the steps."""
-    space, batch = space_for(sampler, search, span, judge.scorer), len(sampler.start)
-    size = 1 if per_image else batch
-    tracks = [Track(slice(start, start + size)) for start in range(0, batch, size)]
-    aside = run_search(sampler, search, space, tracks, replace(judge, job=job))
-    warning = f"{judge.concepts.warning} {aside}".strip()
-    each = [verdict for track in tracks for verdict in verdicts(space, track, judge.concepts)]
-    told = {
+    """Returns the outcome of searching for the switch, for each image or for the whole batch.
+
+    `span` is the range of the first switch, in shares of the steps.
+    """
+    space = space_for(sampler, search, span, judge.scorer)
+    batch_size = len(sampler.start)
+    track_size = 1 if per_image else batch_size
+    tracks = [Track(slice(start, start + track_size)) for start in range(0, batch_size, track_size)]
+    replay_warning = run_search(sampler, search, space, tracks, replace(judge, job=job))
+    warning = f"{judge.concepts.warning} {replay_warning}".strip()
+    verdicts = [
+        verdict for track in tracks for verdict in track_verdicts(space, track, judge.concepts)
+    ]
+    details = {
         "concepts": judge.concepts.names,
         "threshold": space.threshold,
         "warning": warning,
-        "images": list(map(report.as_json, each)),
-        "searches": [report.summary(track, space) for track in tracks],
-        **cost(sampler),
+        "images": list(map(report.verdict_as_json, verdicts)),
+        "searches": [report.search_as_json(track, space) for track in tracks],
+        **count_model_calls(sampler),
         "mllm": usage(job.calls),
     }
-    samples = torch.cat([own.latent for track in tracks for own in track.results(space)])
+    samples = torch.cat([image.latent for track in tracks for image in track.results(space)])
     switches = [track.winner(space).switch for track in tracks]
-    sheet = report.probe_sheet(tracks, each, warning)
-    return Outcome(samples, sheet, switches, told, in_words(each, warning))
+    sheet = report.probe_sheet(tracks, verdicts, warning)
+    return Outcome(samples, sheet, switches, details, format_verdicts(verdicts, warning))

@@ -11,20 +11,22 @@ class Warehouse:
     """Holds predictions before guidance, by their exact input, so that any sampler can replay."""
 
     def __init__(self, keeps_last_stage: bool = False) -> None:
-        # For sketches that are the start of their finished pictures.
+        # The last stage is worth storing when a sketch is the start of its finished picture.
         self.keeps_last_stage = keeps_last_stage
         self.shelves: dict[Hashable, list[Tensor]] = {}
 
     def fetch(
-        self, label: Hashable, x: Tensor, rows: list[int], predict: Callable[[], list[Tensor]]
+        self, stage_key: Hashable, x: Tensor, rows: list[int], predict: Callable[[], list[Tensor]]
     ) -> list[Tensor]:
-        """What `predict` would return for `x`. Only `rows` are sure to be filled."""
+        """Returns what `predict` would for `x`, replayed if possible. Only `rows` are valid."""
         inputs = x.float().cpu().contiguous().numpy()
-        keys = {row: (label, row, hashlib.sha256(inputs[row].data).digest()) for row in rows}
+        keys = {row: (stage_key, row, hashlib.sha256(inputs[row].data).digest()) for row in rows}
         if any(key not in self.shelves for key in keys.values()):
             predictions = predict()
             for row, key in keys.items():
-                self.shelves[key] = [p[row].to("cpu", copy=True) for p in predictions]
+                self.shelves[key] = [
+                    prediction[row].to("cpu", copy=True) for prediction in predictions
+                ]
             return predictions
         replayed = [torch.zeros_like(x) for _ in self.shelves[keys[rows[0]]]]
         for row, key in keys.items():

@@ -1,4 +1,4 @@
-"""MoCE with only a prompt to type."""
+"""The MoCE Auto Sampler node, which needs only a prompt to be typed."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from ..common.mllm import MLLM, checked_prompt
 from ..editors.conditioning import Conditioning
 from ..editors.conditioning_cache import ConditioningCache, encode
 from ..moce import staging
-from ..moce.concepts import MAX_FIELD, ORDINALS
+from ..moce.concepts import MAX_FIELD_CHARS, ORDINALS
 from ..moce.guider import StagedGuider
 from ..moce.rescuing import MOST_TRIES, Rescue
 from ..moce.sampling import StagedSampler
@@ -27,13 +27,13 @@ from .concept_checks import InspectingScorer, concepts_for, stand_in_for, strang
 from .failures import count_failure, failures_so_far
 from .ksampler import KSampling
 
-# A new seed must not bring the text encoder back to the card, as it doesn't for KSampler.
-_texts: WeakKeyDictionary[Any, ConditioningCache[Conditioning]] = WeakKeyDictionary()
+# One for each CLIP, so that a new seed doesn't reload the text encoder, just as with KSampler.
+_conditioning_caches: WeakKeyDictionary[Any, ConditioningCache[Conditioning]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class AutoSampling:
-    """All of the node's work, with no server."""
+    """All of the node's work, in a form that runs without a server."""
 
     settings: KSampling
     clip: Any
@@ -41,35 +41,44 @@ class AutoSampling:
     inspector: Inspector
     prompt: str
     negative: str = ""
-    # The user's own, with whatever they have applied to them.
+    # Conditionings that the user connected, with any ControlNet or the like applied to them.
     positive: Conditioning | None = None
     negative_conditioning: Conditioning | None = None
 
     @property
-    def texts(self) -> ConditioningCache[Conditioning]:
+    def conditioning_cache(self) -> ConditioningCache[Conditioning]:
         clip = proxy(self.clip)
-        return _texts.setdefault(self.clip, ConditioningCache(clip, partial(encode, clip)))
+        return _conditioning_caches.setdefault(
+            self.clip, ConditioningCache(clip, partial(encode, clip))
+        )
 
-    def _stage(self, text: str) -> Conditioning:
-        """Its own words, with all else that the user's conditioning carries."""
-        encoded = self.texts.encoded(text)
-        carried = [extras for _, extras in self.positive or ()] or [{}]
-        return [[words, extras | own] for extras in carried for words, own in encoded]
+    def _stage_conditioning(self, text: str) -> Conditioning:
+        """Returns `text` encoded, with all the extras that the user's conditioning carries."""
+        encoded = self.conditioning_cache.encoded(text)
+        user_extras = [extras for _, extras in self.positive or ()] or [{}]
+        return [
+            [embedding, extras | text_extras]
+            for extras in user_extras
+            for embedding, text_extras in encoded
+        ]
 
     def sampler(self, early: Sequence[str]) -> StagedSampler:
-        whole = self.positive or self.texts.encoded(self.prompt)
-        avoided = self.negative_conditioning or self.texts.encoded(self.negative)
-        stages, settings = list(map(self._stage, early)), self.settings
-        return settings.sampler(StagedGuider(settings.model, stages, whole, avoided, settings.cfg))
+        """Returns a sampler that draws the `early` prompts in turn, and then the whole prompt."""
+        positive = self.positive or self.conditioning_cache.encoded(self.prompt)
+        negative = self.negative_conditioning or self.conditioning_cache.encoded(self.negative)
+        stages, settings = list(map(self._stage_conditioning, early)), self.settings
+        return settings.sampler(
+            StagedGuider(settings.model, stages, positive, negative, settings.cfg)
+        )
 
     def draw(
         self, typed: Sequence[str], span: tuple[float, float], tries: int, job: Job
     ) -> tuple[staging.Outcome, Any]:
-        """The result, and the plain samples."""
+        """Returns the outcome, and the plain samples."""
         mllm = self.inspector.mllm
         concepts = concepts_for(self.prompt, typed, mllm, job)
-        firsts = [concepts.leading_with([name]).first_prompt for name in concepts.names]
-        self.texts.upcoming = [self.negative, *firsts]
+        first_prompts = [concepts.leading_with([name]).first_prompt for name in concepts.names]
+        self.conditioning_cache.upcoming = [self.negative, *first_prompts]
         has_sound = self.settings.latent_image["samples"].is_nested
         if has_sound or not concepts.ordered:
             reason = (
@@ -86,14 +95,15 @@ class AutoSampling:
             span,
             is_typed=bool(typed) and not strangers(self.prompt, typed),
             stand_in_for=partial(stand_in_for, mllm=mllm, job=job),
-            most_tries=tries,
+            max_tries=tries,
         )
         return rescue.outcome(), rescue.plain
 
 
-def _typed(concepts: str) -> list[str]:
+def _parse_concept_names(concepts: str) -> list[str]:
+    """Returns the names in the `concepts` input, or raises ValueError if it holds too much."""
     names = [name.strip() for name in re.split(r"[,;|\n，；、]", concepts) if name.strip()]
-    if len(names) > len(ORDINALS) or len(concepts) > MAX_FIELD:
+    if len(names) > len(ORDINALS) or len(concepts) > MAX_FIELD_CHARS:
         raise ValueError(
             f"concepts takes up to {len(ORDINALS)} short names, with commas between them."
         )
@@ -177,12 +187,15 @@ class AutoSampler(Node):
         positive: Conditioning | None,
         negative_conditioning: Conditioning | None,
         tries: int,
-        **as_ksampler: Any,
+        **ksampler_inputs: Any,
     ) -> io.NodeOutput:
-        settings, span = KSampling(**as_ksampler), ksampler.checked_span(earliest, latest)
+        settings = KSampling(**ksampler_inputs)
+        span = ksampler.checked_span(earliest, latest)
         texts = checked_prompt(prompt), negative, positive, negative_conditioning
         sampling = AutoSampling(settings, clip, vae, Inspector(mllm, locator), *texts)
-        outcome, plain = sampling.draw(_typed(concepts), span, tries, host.current_job())
+        outcome, plain = sampling.draw(
+            _parse_concept_names(concepts), span, tries, host.current_job()
+        )
         if outcome.is_cut_short:
             count_failure()
         return named_outputs(cls, **settings.results(outcome), plain=settings.latent(plain))

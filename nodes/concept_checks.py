@@ -1,4 +1,4 @@
-"""Where MoCE's concepts meet the checks of a prompt."""
+"""Derives MoCE's concepts from a prompt's checklist, and scores them by its checks."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -13,8 +13,8 @@ from ..common.cache import tried_once
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pixels.pictures import to_pil
-from ..moce.concepts import ORDINALS, SMALL_WORDS, Concept, Concepts, find_concepts
-from ..moce.scoring import AskingScorer, Fault, Look
+from ..moce.concepts import ORDINALS, STOP_WORDS, Concept, Concepts, find_concepts
+from ..moce.scoring import AskingScorer, Assessment, FailedCheck
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
 from ..planners.checks.claims import Claim
@@ -27,11 +27,11 @@ from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspector
 
 # The kinds of check that fail when a concept has vanished.
-_ABSENCES = ("present", "attribute")
+_ABSENCE_KINDS = ("present", "attribute")
 _ARTICLE = re.compile(r"^(?:an?|the) +(?=\S)", re.I)
-_HOLDS = ("in", "inside", "on", "on top of")
-# It passes, since doubt is no reason to change a picture, and loses to any probe that is sure.
-_UNSURE = AskingScorer.threshold + 0.05
+_HOLDING_RELATIONS = ("in", "inside", "on", "on top of")
+# This score passes, since doubt is no reason to change a picture, but loses to any sure probe.
+_UNSURE_SCORE = AskingScorer.threshold + 0.05
 
 
 def _singular_words(text: str) -> set[str]:
@@ -39,141 +39,175 @@ def _singular_words(text: str) -> set[str]:
 
 
 def strangers(prompt: str, names: Iterable[str]) -> list[str]:
-    """Those with a word that the prompt lacks, as when the prompt has changed since they were typed."""
-    known = _singular_words(prompt) | SMALL_WORDS
+    """Returns the names that have a word which the prompt lacks.
 
-    def is_known(word: str) -> bool:
+    That happens when the prompt has changed since they were typed.
+    """
+    prompt_words = _singular_words(prompt) | STOP_WORDS
+
+    def is_in_prompt(word: str) -> bool:
         may_be_unspaced = not word.isascii()  # As Chinese is.
-        return word in known or (may_be_unspaced and word in prompt.casefold())
+        return word in prompt_words or (may_be_unspaced and word in prompt.casefold())
 
-    return [name for name in names if not all(map(is_known, _singular_words(name)))]
+    return [name for name in names if not all(map(is_in_prompt, _singular_words(name)))]
 
 
-def in_setting(concepts: Concepts) -> Concepts:
+def with_setting(concepts: Concepts) -> Concepts:
+    """Returns the concepts with the prompt's style, viewpoint and trigger words filled in."""
     return replace(concepts, setting=setting_of(concepts.prompt, concepts.names))
 
 
 def stale_warning(stale: Sequence[str], remedy: str) -> str:
+    """Returns the warning about typed names that the prompt doesn't mention."""
     return f"Warning: the prompt doesn't mention {' or '.join(repr(name[:80]) for name in stale)}. {remedy}"
 
 
-def _named(noun: Noun, checks: Sequence[Check]) -> str:
-    """As it was asked for: "two red circles"."""
-    look = described(noun, checks)
+def _concept_name(noun: Noun, checks: Sequence[Check]) -> str:
+    """Returns a noun as the prompt asks for it, such as "two red circles"."""
+    described_noun = described(noun, checks)
     claims = [
-        own.claim for own in checks if own.claim.subject and own.claim.subject.key == noun.key
+        check.claim
+        for check in checks
+        if check.claim.subject and check.claim.subject.key == noun.key
     ]
     if counts := [claim.count for claim in claims if claim.kind == "count" and claim.count]:
-        return several(counts[0], look)
+        return several(counts[0], described_noun)
     is_bare = any(claim.kind == "present" and claim.value == noun.text for claim in claims)
-    return look.text if is_bare else several(1, look)
+    return described_noun.text if is_bare else several(1, described_noun)
 
 
-def _from_scene(checklist: Checklist) -> list[str]:
-    """What must be there. A thing that holds another is the larger shape, which sampling settles first."""
+def _required_things(checklist: Checklist) -> list[str]:
+    """Returns the names of the things that must be there, in drawing order.
+
+    A thing that holds another comes first: it is the larger shape, which sampling settles first.
+    """
     claims = [check.claim for check in checklist.checks if check.weight == "must"]
-    subjects = (claim.subject for claim in claims if claim.kind in _ABSENCES)
+    subjects = (claim.subject for claim in claims if claim.kind in _ABSENCE_KINDS)
     nouns = {noun.key: noun for noun in reversed(list(subjects)) if noun and not noun.owner}
     singled_out = {noun.name for noun in nouns.values() if noun.which}
     things = [
         noun for noun in reversed(nouns.values()) if noun.which or noun.name not in singled_out
     ]
-    holders = {claim.other.key for claim in claims if claim.other and claim.value in _HOLDS}
+    holders = {
+        claim.other.key for claim in claims if claim.other and claim.value in _HOLDING_RELATIONS
+    }
     text = " ".join(checklist.prompt.lower().split())
-    named = {_named(noun, checklist.checks): noun for noun in things}
+    noun_by_name = {_concept_name(noun, checklist.checks): noun for noun in things}
 
-    def is_held(name: str) -> bool:
-        return named[name].key not in holders and not any(
-            f" {word} {name}" in text for word in _HOLDS
+    def holds_nothing(name: str) -> bool:
+        return noun_by_name[name].key not in holders and not any(
+            f" {word} {name}" in text for word in _HOLDING_RELATIONS
         )
 
-    return sorted(named, key=is_held)
+    return sorted(noun_by_name, key=holds_nothing)
 
 
-def _is_same(one: str, other: str) -> bool:
-    """ "A circle" may be "a red circle", which is not "a blue circle"."""
-    fewer, more = sorted((_singular_words(own) - SMALL_WORDS for own in (one, other)), key=len)
+def _is_same_thing(one: str, other: str) -> bool:
+    """Returns whether two names can mean one thing.
+
+    "A circle" may be "a red circle", which is not "a blue circle".
+    """
+    fewer, more = sorted((_singular_words(name) - STOP_WORDS for name in (one, other)), key=len)
     return head(one) == head(other) and fewer <= more
 
 
 def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Concepts:
-    """What is typed comes first, if it is in the prompt, and then the scene's other things."""
+    """Returns the typed concepts, if they are all in the prompt, then the scene's other things."""
     checklist, stale = best_checklist(mllm, prompt, job), strangers(prompt, typed)
-    given = [] if stale else list(dict.fromkeys(typed))
+    typed_names = [] if stale else list(dict.fromkeys(typed))
     others = [
-        own for own in _from_scene(checklist) if not any(_is_same(own, name) for name in given)
+        thing
+        for thing in _required_things(checklist)
+        if not any(_is_same_thing(thing, name) for name in typed_names)
     ]
     warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
     warning = " ".join(filter(None, [*warnings, checklist.warning]))
-    ordered = tuple(map(Concept, [*given, *others]))
+    ordered = tuple(map(Concept, [*typed_names, *others]))
     return Concepts(prompt, ordered, setting=checklist.style, warning=warning)
 
 
 def stand_in_for(concepts: Concepts, mllm: MLLM, job: Job) -> str:
+    """Returns the MLLM's commoner stand-in for the first concept, or an empty string."""
     if not writes_well(mllm):
         return ""
-    given = dict(zip(ORDINALS, concepts.names[:2], strict=False))
-    request = "concepts", concepts.prompt, *given.values()
+    fields = dict(zip(ORDINALS, concepts.names[:2], strict=False))
+    request = "concepts", concepts.prompt, *fields.values()
     try:
         return tried_once(
-            mllm, request, lambda: find_concepts(concepts.prompt, given, mllm, job)
+            mllm, request, lambda: find_concepts(concepts.prompt, fields, mllm, job)
         ).stand_in
     except UnreadableError:
         return ""
 
 
-def _owner(name: str, concepts: Sequence[Concept]) -> int | None:
-    """A dog is "a dog" before it is "a dog house", and a blue circle is not "a red circle"."""
-    same = [place for place, own in enumerate(concepts) if _is_same(name, own.name)]
-    near = [
-        place
-        for place, own in enumerate(concepts)
-        if head(name) in _singular_words(own.name) and head(name) != head(own.name)
+def _concept_index(name: str, concepts: Sequence[Concept]) -> int | None:
+    """Returns the index of the concept that a check's noun refers to, or None.
+
+    A dog is "a dog" before it is "a dog house", and a blue circle is not "a red circle".
+    """
+    same = [index for index, concept in enumerate(concepts) if _is_same_thing(name, concept.name)]
+    mentioning = [
+        index
+        for index, concept in enumerate(concepts)
+        if head(name) in _singular_words(concept.name) and head(name) != head(concept.name)
     ]
     closest = sorted(
-        same, key=lambda place: len(_singular_words(concepts[place].name) ^ _singular_words(name))
+        same, key=lambda index: len(_singular_words(concepts[index].name) ^ _singular_words(name))
     )
-    return next(iter(closest or near), None)
+    return next(iter(closest or mentioning), None)
 
 
 def _checks_by_concept(checklist: Checklist, concepts: Concepts) -> list[tuple[Check, int | None]]:
-    """Each check with the concept that it counts for. A relation counts for the later of its two."""
-    owned: list[tuple[Check, int | None]] = []
+    """Returns each check with the index of the concept that it counts for, or None.
+
+    A relation counts for the later of its two concepts. A check is added for each concept whose
+    presence no check asks about, and one for the intruder.
+    """
+    pairs: list[tuple[Check, int | None]] = []
     for check in checklist.checks:
-        names = [_named(noun, checklist.checks) for noun in check.claim.nouns if not noun.owner]
-        known = [owner for name in names if (owner := _owner(name, concepts.ordered)) is not None]
+        names = [
+            _concept_name(noun, checklist.checks) for noun in check.claim.nouns if not noun.owner
+        ]
+        indices = [
+            index for name in names if (index := _concept_index(name, concepts.ordered)) is not None
+        ]
         is_wanted = check.weight == "must" and check.claim.kind != "absent"
-        counts = is_wanted and known and len(known) == len(check.claim.nouns)
-        owned.append((check, max(known) if counts else None))
-    seen = {owner for check, owner in owned if check.claim.kind in _ABSENCES}
-    for place, name in enumerate(concepts.names):
-        if place not in seen:
+        is_counted = is_wanted and indices and len(indices) == len(check.claim.nouns)
+        pairs.append((check, max(indices) if is_counted else None))
+    covered = {index for check, index in pairs if check.claim.kind in _ABSENCE_KINDS}
+    for concept_index, name in enumerate(concepts.names):
+        if concept_index not in covered:
             # The rules may not know its language, so no locator is asked for it.
             text = name.rstrip(". ") or name
             claim = Claim("present", replace(noun(_ARTICLE.sub("", text)), is_plain=False), text)
-            owned.append((Check(f"Does the image show {text}?", claim=claim), place))
+            pairs.append((Check(f"Does the image show {text}?", claim=claim), concept_index))
     if concepts.intruder:
-        owned.append((Check(f"Is there no {_ARTICLE.sub('', concepts.intruder)}?"), 0))
-    return owned
+        pairs.append((Check(f"Is there no {_ARTICLE.sub('', concepts.intruder)}?"), 0))
+    return pairs
 
 
-def _fault(finding: Finding, checks: Sequence[Check], is_absence: bool) -> Fault:
-    claim, words = finding.check.claim, f"it should have {finding.check.requirement}"
+def _failed_check(finding: Finding, checks: Sequence[Check], is_absence: bool) -> FailedCheck:
+    """Returns a failed finding as MoCE records it, with a description for the user."""
+    claim = finding.check.claim
+    description = f"it should have {finding.check.requirement}"
     if claim.subject and finding.count is not None:
-        words = f"{finding.count} of {claim.count} {described(claim.subject, checks).counted(claim.count)}"
-    return Fault(
-        finding.check.question, words if finding.verdict != "not asked" else "", is_absence
+        description = f"{finding.count} of {claim.count} {described(claim.subject, checks).counted(claim.count)}"
+    return FailedCheck(
+        finding.check.question, description if finding.verdict != "not asked" else "", is_absence
     )
 
 
 @dataclass(frozen=True)
 class InspectingScorer:
-    """A concept scores the chance of its least likely check: there, as many, as described, in its place."""
+    """Scores a concept by the probability of its least likely check.
+
+    The checks ask whether it is there, in the right number, as described, and in its place.
+    """
 
     inspector: Inspector
     threshold: float = AskingScorer.threshold
     tolerance: float = AskingScorer.tolerance
-    # Only whether it is there and as described, which is what staging can mend.
+    # Scores only whether it is there and as described, which is what staging can mend.
     by_presence: bool = False
     gives_probabilities = True
 
@@ -181,28 +215,35 @@ class InspectingScorer:
         return AskingScorer(self.inspector.mllm).match(images, texts, job)
 
     def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
-        """Scores by image and concept."""
-        return self.look_at(images, concepts, job).measured[..., 0]
+        """Returns scores by image and concept."""
+        return self.assess(images, concepts, job).scores[..., 0]
 
-    def look_at(self, images: Tensor, concepts: Concepts, job: Job) -> Look:
+    def assess(self, images: Tensor, concepts: Concepts, job: Job) -> Assessment:
+        """Returns the images' scores and failed checks, and which images the judge is unsure of."""
         mllm = self.inspector.mllm
-        owned = _checks_by_concept(best_checklist(mllm, concepts.prompt, job), concepts)
-        checks = [check for check, _ in owned]
+        pairs = _checks_by_concept(best_checklist(mllm, concepts.prompt, job), concepts)
+        checks = [check for check, _ in pairs]
 
-        def seen(image: Image.Image, job: Job) -> tuple[list[float], tuple[Fault, ...]]:
+        def assess_image(
+            image: Image.Image, job: Job
+        ) -> tuple[list[float], tuple[FailedCheck, ...]]:
             scores, faults = [1.0] * len(concepts.ordered), []
             findings = self.inspector.inspect(image, checks, job).findings
-            for (check, owner), finding in zip(owned, findings, strict=True):
-                is_absence = owner is not None and check.claim.kind in _ABSENCES
-                counts = is_absence or not (self.by_presence or finding.verdict == "not asked")
-                if owner is not None and counts:
-                    chance = _UNSURE if finding.verdict == "unsure" else finding.chance
-                    scores[owner] = min(scores[owner], chance)
+            for (check, index), finding in zip(pairs, findings, strict=True):
+                is_absence = index is not None and check.claim.kind in _ABSENCE_KINDS
+                is_counted = is_absence or not (self.by_presence or finding.verdict == "not asked")
+                if index is not None and is_counted:
+                    probability = _UNSURE_SCORE if finding.verdict == "unsure" else finding.chance
+                    scores[index] = min(scores[index], probability)
                 if finding.verdict in ("failed", "not asked"):
-                    faults.append(_fault(finding, checks, is_absence))
+                    faults.append(_failed_check(finding, checks, is_absence))
             return scores, tuple(faults)
 
-        purpose = repr((owned, self.by_presence, self.inspector.locator))
-        scores, faults = zip(*for_each_image(mllm, to_pil(images), purpose, seen, job), strict=True)
-        in_doubt = frozenset(row for row, own in enumerate(scores) if _UNSURE in own)
-        return Look(torch.tensor(scores)[..., None], faults, in_doubt)
+        purpose = repr((pairs, self.by_presence, self.inspector.locator))
+        scores, faults = zip(
+            *for_each_image(mllm, to_pil(images), purpose, assess_image, job), strict=True
+        )
+        unsure_rows = frozenset(
+            row for row, image_scores in enumerate(scores) if _UNSURE_SCORE in image_scores
+        )
+        return Assessment(torch.tensor(scores)[..., None], faults, unsure_rows)

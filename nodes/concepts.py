@@ -1,4 +1,4 @@
-"""MoCE's concepts, and the scorers that look for them."""
+"""The nodes that find MoCE's concepts, and those that make scorers to look for them."""
 
 from dataclasses import replace
 
@@ -12,10 +12,10 @@ from ..planners.seeing.inspector import Inspector
 from ..planners.seeing.locator import Locator
 from . import host
 from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket, locator_input
-from .concept_checks import InspectingScorer, in_setting, stale_warning, strangers
+from .concept_checks import InspectingScorer, stale_warning, strangers, with_setting
 
 _CATEGORY = f"{MENU}/concepts"
-_TYPED = {
+_TYPED_INPUT_TOOLTIPS = {
     "first": "The concept that tends to vanish, which is drawn first.",
     "second": "The concept that crowds it out.",
     "first_description": "What the first concept looks like, to help a CLIP scorer.",
@@ -49,7 +49,7 @@ class FindConcepts(Node):
                 ),
                 *(
                     io.String.Input(name, optional=True, default="", tooltip=tip)
-                    for name, tip in _TYPED.items()
+                    for name, tip in _TYPED_INPUT_TOOLTIPS.items()
                 ),
             ],
             outputs=[
@@ -72,14 +72,17 @@ class FindConcepts(Node):
     @classmethod
     def run(cls, prompt: str, mllm: MLLM | None, **typed: str) -> io.NodeOutput:
         job = host.current_job()
-        found = in_setting(find_concepts(checked_prompt(prompt), typed, mllm, job))
-        if stale := strangers(prompt, (typed[place] for place in ORDINALS)):
-            found = replace(found, warning=stale_warning(stale, "Change or clear what you typed."))
-        job.say(str(found))
-        return io.NodeOutput(found, found.first_prompt, found.middle_prompt, str(found))
+        concepts = with_setting(find_concepts(checked_prompt(prompt), typed, mllm, job))
+        if stale := strangers(prompt, (typed[ordinal] for ordinal in ORDINALS)):
+            concepts = replace(
+                concepts, warning=stale_warning(stale, "Change or clear what you typed.")
+            )
+        job.say(str(concepts))
+        return io.NodeOutput(concepts, concepts.first_prompt, concepts.middle_prompt, str(concepts))
 
 
-def _scorers() -> dict[str, str]:
+def _scorer_sources() -> dict[str, str]:
+    """Returns each scorer's folder or hub id, by its name in the menu."""
     return host.model_choices("concept_scorers", list(HUB_SCORERS))
 
 
@@ -94,7 +97,7 @@ class LoadScorer(Node):
             inputs=[
                 io.Combo.Input(
                     "model",
-                    list(_scorers()),
+                    list(_scorer_sources()),
                     tooltip="A folder under models/concept_scorers, or a Hugging Face model, which downloads on first use.",
                 ),
                 io.Float.Input(
@@ -121,9 +124,9 @@ class LoadScorer(Node):
 
     @classmethod
     def run(cls, model: str, threshold: float, tolerance: float) -> io.NodeOutput:
-        own = calibration(model)
-        limits = threshold or own.threshold, tolerance or own.tolerance
-        return io.NodeOutput(EmbeddingScorer(_scorers()[model], *limits))
+        defaults = calibration(model)
+        limits = threshold or defaults.threshold, tolerance or defaults.tolerance
+        return io.NodeOutput(EmbeddingScorer(_scorer_sources()[model], *limits))
 
 
 class ScorerFromMLLM(Node):

@@ -41,7 +41,9 @@ def settings_inputs() -> list[io.Input]:
     ]
 
 
-def _share(name: str, default: float, step: float, tooltip: str, optional: bool = True) -> io.Input:
+def _share_input(
+    name: str, default: float, step: float, tooltip: str, optional: bool = True
+) -> io.Input:
     return io.Float.Input(
         name, optional=optional, default=default, min=0.0, max=1.0, step=step, tooltip=tooltip
     )
@@ -50,7 +52,7 @@ def _share(name: str, default: float, step: float, tooltip: str, optional: bool 
 def latent_inputs() -> list[io.Input]:
     return [
         io.Latent.Input("latent_image", tooltip="The latent to denoise, with any mask."),
-        _share(
+        _share_input(
             "denoise",
             1.0,
             0.01,
@@ -66,11 +68,14 @@ def sigmas_input() -> io.Input:
     )
 
 
-def span_inputs(usual: tuple[float, float]) -> list[io.Input]:
-    earliest, latest = usual
+def span_inputs(defaults: tuple[float, float]) -> list[io.Input]:
+    """Returns the `earliest` and `latest` inputs, which bound the switch."""
+    earliest, latest = defaults
     return [
-        _share("earliest", earliest, 0.005, "The earliest switch to try, as a share of the steps."),
-        _share(
+        _share_input(
+            "earliest", earliest, 0.005, "The earliest switch to try, as a share of the steps."
+        ),
+        _share_input(
             "latest",
             latest,
             0.005,
@@ -80,6 +85,7 @@ def span_inputs(usual: tuple[float, float]) -> list[io.Input]:
 
 
 def checked_span(earliest: float, latest: float) -> tuple[float, float]:
+    """Returns the two as a pair, or raises ValueError if they are the wrong way round."""
     if earliest > latest:
         raise ValueError(f"earliest ({earliest}) is after latest ({latest}). Swap them.")
     return earliest, latest
@@ -107,6 +113,8 @@ def outputs() -> list[io.Output]:
 
 @dataclass(frozen=True)
 class KSampling:
+    """The values of KSampler's inputs, and the `sigmas` that may replace its schedule."""
+
     model: Any
     seed: int
     steps: int
@@ -118,6 +126,7 @@ class KSampling:
     sigmas: Tensor | None
 
     def sampler(self, guider: StagedGuider, **options: Any) -> sampling.StagedSampler:
+        """Returns a staged sampler with these settings. `options` are its further fields."""
         sigmas = self.sigmas
         if sigmas is None:
             sigmas = sampling.schedule(
@@ -128,10 +137,11 @@ class KSampling:
         )
 
     def latent(self, samples: Tensor) -> dict[str, Any]:
+        """Returns the input latent with these samples in it."""
         return sampling.as_latent(self.latent_image, samples)
 
     def results(self, outcome: Outcome) -> dict[str, Any]:
-        """By the names in `outputs`. The node shows the verdict too."""
+        """Returns the values of `outputs` by name, and shows the verdict on the node."""
         host.current_job().say(outcome.sentence)
         return {
             "latent": self.latent(outcome.samples),

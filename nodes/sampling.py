@@ -1,4 +1,4 @@
-"""MoCE's sampler, and its guider."""
+"""The MoCE Two-Stage Sampler and MoCE Guider nodes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,24 +16,24 @@ from .base import MENU, ConceptsSocket, Node, ScorerSocket, named_outputs
 from .ksampler import MAX_SAMPLING_STEPS, KSampling
 
 
-def _prompts() -> list[io.Input]:
+def _prompt_inputs() -> list[io.Input]:
     return [
         io.Conditioning.Input("positive", tooltip="The whole prompt."),
         io.Conditioning.Input("negative", tooltip="What to avoid, in every stage."),
     ]
 
 
-def _first() -> io.Input:
+def _first_input() -> io.Input:
     return io.Conditioning.Input(
         "first", tooltip="The concept to draw first. Apply any ControlNet to this too."
     )
 
 
-def _switch_step(tooltip: str) -> io.Input:
+def _switch_step_input(tooltip: str) -> io.Input:
     return io.Int.Input("switch_step", default=5, min=0, max=MAX_SAMPLING_STEPS, tooltip=tooltip)
 
 
-def _third_stage() -> list[io.Input]:
+def _third_stage_inputs() -> list[io.Input]:
     return [
         io.Conditioning.Input(
             "middle",
@@ -70,6 +70,7 @@ class _Stages:
 
     @property
     def fixed_switch(self) -> Switch:
+        """Returns the switch that the user typed, for use without a search."""
         if self.middle is None:
             return (self.switch_step,)
         if self.third_step < self.switch_step:
@@ -79,12 +80,14 @@ class _Stages:
         return self.switch_step, self.third_step
 
 
-def _missing(**inputs: Any) -> list[str]:
+def _unconnected(**inputs: Any) -> list[str]:
+    """Returns the names of the inputs that are None."""
     return [name for name, value in inputs.items() if value is None]
 
 
 def _second_guider(model: Any, second_model: Any, positive: Any, negative: Any) -> Any:
-    missing = _missing(
+    """Returns the second model's guider, or None if none of its three inputs is connected."""
+    missing = _unconnected(
         second_model=second_model, second_positive=positive, second_negative=negative
     )
     if len(missing) in (1, 2):
@@ -94,9 +97,10 @@ def _second_guider(model: Any, second_model: Any, positive: Any, negative: Any) 
     return None if missing else sampling.second_guider(model, second_model, positive, negative)
 
 
-def _judge(vae: Any, scorer: Scorer | None, concepts: Concepts | None) -> staging.Judge:
+def _checked_judge(vae: Any, scorer: Scorer | None, concepts: Concepts | None) -> staging.Judge:
+    """Returns a search's judge, or raises ValueError naming the inputs that it lacks."""
     if vae is None or scorer is None or concepts is None:
-        missing = ", ".join(_missing(vae=vae, scorer=scorer, concepts=concepts))
+        missing = ", ".join(_unconnected(vae=vae, scorer=scorer, concepts=concepts))
         raise ValueError(
             f"A search must see and score its probes. Connect {missing}, or set search to off."
         )
@@ -110,6 +114,7 @@ def _search(
     per_image: bool,
     judge: staging.Judge,
 ) -> staging.Outcome:
+    """Returns the outcome of the search, or of a plain draw if there is nothing to search."""
     if sampler.start.is_nested:
         raise ValueError("A search can't score a latent with sound. Set search to off.")
     if judge.concepts.staged and sampler.steps > 1:
@@ -136,16 +141,16 @@ class TwoStageSampler(Node):
                     "model", tooltip="Draws every stage, unless second_model is connected."
                 ),
                 *ksampler.settings_inputs(),
-                *_prompts(),
+                *_prompt_inputs(),
                 *ksampler.latent_inputs(),
-                _first(),
+                _first_input(),
                 io.Combo.Input(
                     "search",
                     ["binary", "off", "fast"],
                     default="fast",
                     tooltip="binary: the paper's search. fast: cheap sketches, with plain sampling as a candidate. off: use switch_step.",
                 ),
-                _switch_step("With search off: how many steps use first."),
+                _switch_step_input("With search off: how many steps use first."),
                 io.Vae.Input(
                     "vae", optional=True, tooltip="Decodes the probes. A search needs it."
                 ),
@@ -188,7 +193,7 @@ class TwoStageSampler(Node):
                     max=100,
                     tooltip="For the fast search: steps from the switch to a sketch. 0 means one, or an eighth of a long schedule.",
                 ),
-                *_third_stage(),
+                *_third_stage_inputs(),
             ],
             outputs=ksampler.outputs(),
         )
@@ -213,16 +218,17 @@ class TwoStageSampler(Node):
         latest: float,
         per_image: bool,
         sketch_steps: int,
-        **as_ksampler: Any,
+        **ksampler_inputs: Any,
     ) -> io.NodeOutput:
-        settings = KSampling(**as_ksampler)
+        settings = KSampling(**ksampler_inputs)
         stages = _Stages(first, middle, positive, negative, switch_step, third_step)
         second = _second_guider(settings.model, second_model, second_positive, second_negative)
         if search == "off":
             sampler = settings.sampler(stages.guider(settings.model, settings.cfg), second=second)
             outcome = staging.draw_fixed(sampler, stages.fixed_switch, "search is off", vae)
         else:
-            judge, span = _judge(vae, scorer, concepts), ksampler.checked_span(earliest, latest)
+            judge = _checked_judge(vae, scorer, concepts)
+            span = ksampler.checked_span(earliest, latest)
             guider = stages.guider(settings.model, settings.cfg, len(judge.concepts.ordered) > 2)
             sampler = settings.sampler(guider, second=second, sketch_steps=sketch_steps)
             outcome = _search(sampler, search, span, per_image, judge)
@@ -239,11 +245,11 @@ class Guider(Node):
             description="Draws one concept first and switches at a fixed step, for SamplerCustomAdvanced.",
             inputs=[
                 io.Model.Input("model", tooltip="Draws every stage."),
-                _first(),
-                *_prompts(),
+                _first_input(),
+                *_prompt_inputs(),
                 ksampler.cfg_input(),
-                _switch_step("How many of the sampler's steps use first."),
-                *_third_stage(),
+                _switch_step_input("How many of the sampler's steps use first."),
+                *_third_stage_inputs(),
             ],
             outputs=[io.Guider.Output(display_name="guider", tooltip="For SamplerCustomAdvanced.")],
         )

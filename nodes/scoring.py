@@ -1,4 +1,4 @@
-"""Measuring images, and picking the best."""
+"""The nodes that score images, and the one that picks the best of a batch."""
 
 import itertools
 from collections.abc import Sequence
@@ -44,32 +44,40 @@ from .base import (
 _CATEGORY = f"{MENU}/scoring"
 
 
-def _answer_line(question: str, chance: float, finding: Finding) -> str:
-    line = f"{'yes' if passed(chance) else 'NO'}: {question}"
+def _answer_line(question: str, probability: float, finding: Finding) -> str:
+    """Returns a caption's line for one question: the answer, and what the inspector adds."""
+    line = f"{'yes' if passed(probability) else 'NO'}: {question}"
     if finding.seen:
         return f"{line} ({finding.seen})"
-    is_overruled = finding.is_asked and (finding.verdict == "met") != passed(chance)
+    is_overruled = finding.is_asked and (finding.verdict == "met") != passed(probability)
     return f"{line} (on a closer look: {finding.verdict})" if is_overruled else line
 
 
 def _score_tile(
-    number: int, picture: Image.Image, score: dict[str, Any], seen: Inspection
+    number: int, picture: Image.Image, score: dict[str, Any], inspection: Inspection
 ) -> sheets.Tile:
-    answers = zip(score["answers"], seen.findings, strict=True)
-    lines = [_answer_line(question, chance, finding) for (question, chance), finding in answers]
+    """Returns an image's tile, captioned with its answers, failures first."""
+    answers = zip(score["answers"], inspection.findings, strict=True)
+    lines = [
+        _answer_line(question, probability, finding) for (question, probability), finding in answers
+    ]
     failures_first = sorted(lines, key=lambda line: line.startswith("yes"))
     title = f"{number}. {score['passed']} of {score['asked']} pass"
-    has_fault = any(finding.verdict == "failed" for finding in seen.findings)
+    has_fault = any(finding.verdict == "failed" for finding in inspection.findings)
     colour = sheets.BAD if has_fault or score["passed"] < score["asked"] else sheets.GOOD
-    return sheets.Tile(with_boxes(picture, seen.findings), title, "\n".join(failures_first), colour)
+    return sheets.Tile(
+        with_boxes(picture, inspection.findings), title, "\n".join(failures_first), colour
+    )
 
 
-def _pooled(scores: Sequence[dict[str, Any]]) -> dict[str, float | None]:
+def _batch_metrics(scores: Sequence[dict[str, Any]]) -> dict[str, float | None]:
+    """Returns each metric over the whole batch. The grade is None if it wasn't asked for."""
     grades = [score["grade"] for score in scores if "grade" in score]
     return {
         "dsg": fmean(score["dsg"] for score in scores),
         "dsg_independent": fmean(score["dsg_independent"] for score in scores),
-        "fraction": sum(s["passed"] for s in scores) / sum(s["asked"] for s in scores),
+        "fraction": sum(score["passed"] for score in scores)
+        / sum(score["asked"] for score in scores),
         "full_mark": fmean(score["passed"] == score["asked"] for score in scores),
         "grade": fmean(grades) if grades else None,
         "soft_tifa": fmean(score["soft_tifa"] for score in scores),
@@ -163,21 +171,25 @@ class ScoreImage(Node):
 
         def judge(picture: Image.Image, job: Job) -> tuple[dict[str, Any], Inspection]:
             graded = {"grade": grading.grade(mllm, picture, prompt, job)} if grade else {}
-            seen = Inspector(mllm, locator).inspect(picture, checklist.checks, job)
-            findings = {"findings": [finding.as_json() for finding in seen.findings]}
-            return faithfulness.score(mllm, picture, checklist, job) | graded | findings, seen
+            inspection = Inspector(mllm, locator).inspect(picture, checklist.checks, job)
+            findings = {"findings": [finding.as_json() for finding in inspection.findings]}
+            return faithfulness.score(mllm, picture, checklist, job) | graded | findings, inspection
 
         purpose = repr(("score", checklist, grade, prompt, locator))
-        each, inspections = zip(*for_each_image(mllm, pictures, purpose, judge, job), strict=True)
-        pooled = _pooled(each)
-        job.say(f"DSG {pooled['dsg']:.2f}, full mark {pooled['full_mark']:.2f}")
-        tiles = map(_score_tile, itertools.count(1), pictures, each, inspections)
+        image_scores, inspections = zip(
+            *for_each_image(mllm, pictures, purpose, judge, job), strict=True
+        )
+        metrics = _batch_metrics(image_scores)
+        job.say(f"DSG {metrics['dsg']:.2f}, full mark {metrics['full_mark']:.2f}")
+        tiles = map(_score_tile, itertools.count(1), pictures, image_scores, inspections)
         sheet = as_image(sheets.sheet([list(tiles)], sheets.LARGE))
-        report = as_json({**pooled, "images": each, "mllm": usage(job.calls)})
+        report = as_json({**metrics, "images": image_scores, "mllm": usage(job.calls)})
         # A FLOAT socket can't be blank, as the report is.
-        figures = {"grade": 0.0} | {name: x for name, x in pooled.items() if x is not None}
-        scores = Scores(score["dsg"] for score in each)
-        return named_outputs(cls, **figures, scores=scores, sheet=sheet, report=report)
+        float_outputs = {"grade": 0.0} | {
+            name: value for name, value in metrics.items() if value is not None
+        }
+        scores = Scores(score["dsg"] for score in image_scores)
+        return named_outputs(cls, **float_outputs, scores=scores, sheet=sheet, report=report)
 
 
 class ConceptBalance(Node):
@@ -216,25 +228,29 @@ class ConceptBalance(Node):
     def run(cls, image: Tensor, scorer: Scorer, concepts: Concepts) -> io.NodeOutput:
         job = host.current_job()
         measured = measure(scorer, image, concepts, job)
-        each, overall = [strengths(row) for row in measured.split(1)], strengths(measured)
+        by_image = [strengths(row) for row in measured.split(1)]
+        overall = strengths(measured)
         # A prompt that needs no stages may have one concept only.
         first, second = overall[0], overall[:2][-1]
         job.say(f"S {first:.3f} and {second:.3f}, D {first - second:+.3f}")
-        report = {"concepts": concepts.names, "S": overall, "D": first - second, "images": each}
-        return io.NodeOutput(first, second, first - second, Scores(map(min, each)), as_json(report))
+        report = {"concepts": concepts.names, "S": overall, "D": first - second, "images": by_image}
+        return io.NodeOutput(
+            first, second, first - second, Scores(map(min, by_image)), as_json(report)
+        )
 
 
-def _pick_latents(latent: dict[str, Any], count: int, order: list[int]) -> dict[str, Any]:
-    if len(latent["samples"]) != count:
+def _pick_latents(latent: dict[str, Any], image_count: int, order: list[int]) -> dict[str, Any]:
+    """Returns the latents at the indices in `order`, with their masks and batch indices."""
+    if len(latent["samples"]) != image_count:
         raise ValueError(
-            f"There are {len(latent['samples'])} latents for {count} images. Connect the ones that were decoded."
+            f"There are {len(latent['samples'])} latents for {image_count} images. Connect the ones that were decoded."
         )
     # Samplers draw each latent's noise by its place in the original batch.
-    places = latent.get("batch_index", range(count))
+    batch_indices = latent.get("batch_index", range(image_count))
     picked = {
         **latent,
         "samples": latent["samples"][order],
-        "batch_index": [places[i] for i in order],
+        "batch_index": [batch_indices[index] for index in order],
     }
     if (mask := latent.get("noise_mask")) is not None:
         picked["noise_mask"] = mask[[index % len(mask) for index in order]]
@@ -276,11 +292,11 @@ class PickBest(Node):
                 f"There are {len(scores)} scores for {len(image)} images. Connect the batch that was scored."
             )
         order = sorted(range(len(image)), key=lambda index: -scores[index])[:count]
-        kept = ", ".join(f"{index + 1} (score {scores[index]:.2f})" for index in order)
-        host.current_job().say(f"Of {len(image)} pictures, it kept number {kept}.")
-        missing = ExecutionBlocker(
+        listing = ", ".join(f"{index + 1} (score {scores[index]:.2f})" for index in order)
+        host.current_job().say(f"Of {len(image)} pictures, it kept number {listing}.")
+        blocker = ExecutionBlocker(
             "Connect a latent to Pick Best in order to use its latent output."
         )
         return io.NodeOutput(
-            image[order], _pick_latents(latent, len(image), order) if latent else missing
+            image[order], _pick_latents(latent, len(image), order) if latent else blocker
         )
