@@ -1,4 +1,4 @@
-"""A user's folder of worked examples: each image beside a text file of the same name."""
+"""Loads a user's folder of worked examples: each image beside a text file of the same name."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,8 @@ MAX_EXAMPLES = 16
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
-def _example(image_file: Path, text_file: Path | None) -> Example:
+def _load_example(image_file: Path, text_file: Path | None) -> Example:
+    """Returns the example made of an image and its text file, which holds a prompt and a reply."""
     if text_file is None:
         raise ValueError(f"The example {image_file.name} has no {image_file.stem}.txt beside it.")
     try:
@@ -33,6 +34,7 @@ def _example(image_file: Path, text_file: Path | None) -> Example:
 
 
 def load_examples(folder: Path) -> tuple[Example, ...]:
+    """Returns the folder's examples, in the order of their file names."""
     files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
     texts = {file.stem.lower(): file for file in files if file.suffix.lower() == ".txt"}
     images = [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES]
@@ -41,4 +43,4 @@ def load_examples(folder: Path) -> tuple[Example, ...]:
             f"The examples folder '{folder.name}' has {len(images)} images; "
             f"it needs 1 to {MAX_EXAMPLES} (PNG, JPEG or WebP)."
         )
-    return tuple(_example(image, texts.get(image.stem.lower())) for image in images)
+    return tuple(_load_example(image, texts.get(image.stem.lower())) for image in images)

@@ -13,13 +13,15 @@ Verdict = Literal["edit", "aligned", "regenerate"]
 
 @dataclass(frozen=True)
 class Plan:
+    """A verdict on one image, with the edit instructions that would make it match its prompt."""
+
     verdict: Verdict
     steps: tuple[str, ...] = ()
     prompt: str = ""
     analysis: str = ""
-    # Its steps were worded from a checklist's findings, and not by a planner or the user.
+    # Whether its steps were worded from a checklist's findings, and not by a planner or the user.
     is_from_checks: bool = False
-    # Someone typed them, and means each to be tried.
+    # Whether the user typed the steps, and so means each to be tried.
     is_typed: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -39,23 +41,25 @@ class Plan:
 class Plans:
     """One plan for each image of a batch, or one for them all."""
 
-    each: tuple[Plan, ...]
+    per_image: tuple[Plan, ...]
+    # The input and output tokens of each MLLM call that planning took.
     calls: tuple[tuple[int, int], ...] = ()
 
     def for_batch(self, size: int) -> tuple[Plan, ...]:
-        if len(self.each) not in (1, size):
+        """Returns one plan for each of `size` images, repeating the plan if there is only one."""
+        if len(self.per_image) not in (1, size):
             raise ValueError(
-                f"The plan was made for {len(self.each)} images, but {size} arrived. "
+                f"The plan was made for {len(self.per_image)} images, but {size} arrived. "
                 "Connect the images that were planned for."
             )
-        return self.each * (size // len(self.each))
+        return self.per_image * (size // len(self.per_image))
 
     @property
     def verdict(self) -> Verdict:
-        """The most drastic verdict in the batch."""
+        """Returns the most drastic verdict in the batch."""
         order: list[Verdict] = ["aligned", "edit", "regenerate"]
-        return max((plan.verdict for plan in self.each), key=order.index)
+        return max((plan.verdict for plan in self.per_image), key=order.index)
 
     @property
     def steps(self) -> list[str]:
-        return [step for plan in self.each for step in plan.steps]
+        return [step for plan in self.per_image for step in plan.steps]

@@ -1,4 +1,4 @@
-"""Everything we say to a planner."""
+"""The prompts and worked examples that are sent to a planner or a judge."""
 
 from dataclasses import dataclass
 
@@ -87,6 +87,8 @@ Below is a comparison of an image with its prompt. Rate how faithful the image i
 
 @dataclass(frozen=True)
 class Example:
+    """A worked example for a planner: a prompt, the reply that it should get, and any image."""
+
     prompt: str
     reply: str
     image: Image.Image | None = None

@@ -27,9 +27,9 @@ _NO_WORK = (
 _WHOLLY = (
     "(?:well|fully|perfectly|exactly|completely|entirely|accurately|correctly|precisely|faithfully)"
 )
-# These say that there is nothing here, and not why.
+# These say that a section is empty, but not that the image is right.
 _EMPTY = re.compile(r"\W*(?:none|n/a|nothing)\W*", re.I)
-_BLIND = re.compile(
+_CANNOT_SEE = re.compile(
     r"\b(?:can(?:no|['’])t|unable to|not able to) (?:\w+ )?(?:see|view|access|analy[sz]e|open)\b[^.\n]{0,30}"
     r"\b(?:image|picture)|\bno image (?:was|is|has been)\b|\bsee an(?:y)? (?:attached )?image",
     re.I,
@@ -53,7 +53,7 @@ _REMARK = re.compile(
     r"(?:(?:the|this) (?:generated )?image|all|everything|overall)\b(?!.*\b(?:should|must|needs)\b)",
     re.I,
 )
-_ORDER = re.compile(
+_COMMAND = re.compile(
     r"(?:just |please )?(?:add|remove|replace|change|make|move|turn|put|place|delete|give|fix|paint|write)\b(?! no\b)",
     re.I,
 )
@@ -69,31 +69,41 @@ _NO_MORE = re.compile(r"no (?:other|further|additional|more)\b", re.I)
 
 @dataclass
 class _Section:
+    """A heading of a reply, in lower case, and the lines under it."""
+
     title: str
     lines: list[Line] = field(default_factory=list)
 
 
-def _title(line: Line, among_steps: bool = False) -> tuple[str, str] | None:
-    """A heading and whatever follows it on its line."""
+def _heading(line: Line, among_steps: bool = False) -> tuple[str, str] | None:
+    """Returns the heading on a line and the text after it, or None if it is no heading."""
     label, colon, rest = line.text.replace("：", ":", 1).partition(":")
     name = re.sub(r"^\W+", "", label).strip().lower()
     if len(name) > 60:
         return None
-    known = any(title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE))
+    is_known_title = any(
+        title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE)
+    )
     # "Add musical notes" is a step, however much it ends like a title.
     is_step = among_steps and (" " in name or (line.listed and bool(rest)))
-    known = known and not (is_step and not _STEPS_TITLE.fullmatch(name))
-    plain = not line.listed and not _REGENERATE.fullmatch(line.text) and not _all_clear(line.text)
-    bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
-    if known or (plain and (line.prominent or bare_label) and not name.endswith(".")):
+    if is_step and not _STEPS_TITLE.fullmatch(name):
+        is_known_title = False
+    may_be_heading = (
+        not line.listed and not _REGENERATE.fullmatch(line.text) and not _is_all_clear(line.text)
+    )
+    is_bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
+    if is_known_title or (
+        may_be_heading and (line.prominent or is_bare_label) and not name.endswith(".")
+    ):
         return name, rest.strip()
     return None
 
 
 def _prose_sections(text: str) -> list[_Section]:
+    """Returns the text's sections. The first, with no title, is what precedes any heading."""
     sections = [_Section("")]
     for line in markup.lines(text):
-        if heading := _title(line, bool(_STEPS_TITLE.fullmatch(sections[-1].title))):
+        if heading := _heading(line, bool(_STEPS_TITLE.fullmatch(sections[-1].title))):
             sections.append(_Section(heading[0], markup.lines(heading[1])))
         else:
             sections[-1].lines.append(line)
@@ -101,21 +111,22 @@ def _prose_sections(text: str) -> list[_Section]:
 
 
 def _json_lines(value: Any) -> list[Line]:
-    """The instructions in a list of strings or of objects, or in one string."""
+    """Returns the instructions in a list of strings or of objects, or in one string."""
     if not isinstance(value, list):
         return markup.lines(value) if isinstance(value, str) else []
-    found = []
-    for item in value:
-        record = markup.fields(item) if isinstance(item, dict) else {"text": item}
+    lines = []
+    for entry in value:
+        record = markup.fields(entry) if isinstance(entry, dict) else {"text": entry}
         names = ("instruction", "edit", "text", "feedback", "description", "step", "action")
-        text = next((record[n] for n in names if isinstance(record.get(n), str)), None)
+        text = next((record[name] for name in names if isinstance(record.get(name), str)), None)
         if text is None:
             raise UnreadableError("A step in its JSON has no instruction.")
-        found += [Line(line.text, listed=True) for line in markup.lines(" ".join(text.split()))]
-    return found
+        lines += [Line(line.text, listed=True) for line in markup.lines(" ".join(text.split()))]
+    return lines
 
 
 def _json_sections(data: Any) -> list[_Section]:
+    """Returns a JSON reply's steps, mistakes and verdict, as the sections that prose has."""
     record = markup.fields(data) if isinstance(data, dict) else {"steps": data}
     for inner in [value for value in record.values() if isinstance(value, dict)]:
         record |= markup.fields(inner)
@@ -130,8 +141,8 @@ def _json_sections(data: Any) -> list[_Section]:
     return sections
 
 
-def _all_clear(text: str) -> bool:
-    """Whether a line says, of the whole image and without reservation, that nothing is wrong."""
+def _is_all_clear(text: str) -> bool:
+    """Returns whether a line says, without reservation, that nothing in the image is wrong."""
     text = text.lower()
     if len(text) > MAX_INSTRUCTION or _RESERVATION.search(text):
         return False
@@ -140,16 +151,23 @@ def _all_clear(text: str) -> bool:
 
 
 def _without_remarks(line: Line) -> Line | None:
-    """In "The image nearly matches. Add a duck." the second sentence is still a step."""
-    if not (_all_clear(line.text) or (not line.listed and _REMARK.match(line.text))):
+    """Returns the line without its opening remarks on the image, or None if that is all of it.
+
+    In "The image nearly matches. Add a duck." the second sentence is still a step.
+    """
+    if not (_is_all_clear(line.text) or (not line.listed and _REMARK.match(line.text))):
         return line
     sentences = re.split(r"(?<=[.!;]) ", line.text[: 2 * MAX_INSTRUCTION])
-    orders = [index for index, sentence in enumerate(sentences) if _ORDER.match(sentence)]
-    return replace(line, text=" ".join(sentences[orders[0] :])) if orders else None
+    command_indices = [
+        index for index, sentence in enumerate(sentences) if _COMMAND.match(sentence)
+    ]
+    return (
+        replace(line, text=" ".join(sentences[command_indices[0] :])) if command_indices else None
+    )
 
 
 def _instructions(section: list[Line]) -> list[str]:
-    """A section's list items, each with what is indented under it, or else its bare lines."""
+    """Returns a section's list items, each with what is indented under it, or its bare lines."""
     lines = [line for line in map(_without_remarks, section) if line]
     has_list = any(line.listed for line in lines)
     items: list[list[Line]] = []
@@ -162,41 +180,55 @@ def _instructions(section: list[Line]) -> list[str]:
         elif items and line.indent and not line.follows_gap:
             items[-1].append(line)
     texts = (" ".join(line.text for line in item) for item in items)
-    return [t for t in texts if not (t.endswith(":") or _CHATTER.match(t))]
+    return [text for text in texts if not (text.endswith(":") or _CHATTER.match(text))]
 
 
 def _is_mistake(line: Line) -> bool:
-    return line.listed and not _all_clear(line.text) and not _IS_FINE.search(line.text)
+    return line.listed and not _is_all_clear(line.text) and not _IS_FINE.search(line.text)
 
 
 def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
-    mistakes = [s.lines for s in sections if _MISTAKES_TITLE.fullmatch(s.title)]
+    """Returns whether a reply that has no instructions says that the image matches."""
+    mistakes = [section.lines for section in sections if _MISTAKES_TITLE.fullmatch(section.title)]
     # "N/A" is no verdict: it needs one from the list of mistakes, if there is any other text.
     if feedback and all(_EMPTY.fullmatch(line.text) for line in feedback):
-        others = [line for s in sections for line in s.lines if line not in feedback]
-        said = mistakes[-1] if mistakes and mistakes[-1] else others[-1:]
-        return all(_all_clear(line.text) for line in said)
+        others = [line for section in sections for line in section.lines if line not in feedback]
+        verdict_lines = mistakes[-1] if mistakes and mistakes[-1] else others[-1:]
+        return all(_is_all_clear(line.text) for line in verdict_lines)
     if feedback and mistakes and any(_is_mistake(line) for line in mistakes[-1]):
         return False
     if feedback:
         # "No other changes" clears the image only if nothing came before it.
         before = [*feedback, *(mistakes[-1] if mistakes else ())]
-        is_alone = all(_all_clear(line.text) for line in before)
+        is_alone = all(_is_all_clear(line.text) for line in before)
         unreserved = (line.text for line in feedback if not _RESERVATION.search(line.text.lower()))
         sentences = (sentence for text in unreserved for sentence in text.split(". "))
-        return any(_all_clear(s) and (is_alone or not _NO_MORE.match(s)) for s in sentences)
+        return any(
+            _is_all_clear(sentence) and (is_alone or not _NO_MORE.match(sentence))
+            for sentence in sentences
+        )
     if mistakes and mistakes[-1]:
-        return all(_all_clear(line.text) for line in mistakes[-1])
+        return all(_is_all_clear(line.text) for line in mistakes[-1])
     # A list item speaks of one object; only a closing sentence speaks of the image.
-    closing = [line for s in sections for line in s.lines if not line.listed or s is sections[-1]]
-    closing = [line for line in closing if _all_clear(line.text) or not _CHATTER.match(line.text)]
-    verdicts = [line for s in sections if s.title == "verdict" for line in s.lines]
-    return any(_all_clear(line.text) and not line.listed for line in verdicts or closing[-1:])
+    closing = [
+        line
+        for section in sections
+        for line in section.lines
+        if not line.listed or section is sections[-1]
+    ]
+    closing = [
+        line for line in closing if _is_all_clear(line.text) or not _CHATTER.match(line.text)
+    ]
+    verdicts = [
+        line for section in sections if section.title == "verdict" for line in section.lines
+    ]
+    return any(_is_all_clear(line.text) and not line.listed for line in verdicts or closing[-1:])
 
 
 def read_reply(reply: str) -> Plan:
+    """Returns the plan in a model's reply. Raises UnreadableError if it has none."""
     text = markup.visible(reply)
-    if _BLIND.search(text):
+    if _CANNOT_SEE.search(text):
         raise UnreadableError("It says that it can't see the image.")
     # Before a Feedback heading, brackets belong to the analysis.
     data = markup.find_json(re.split(r"^[#*\d. ]{0,8}feedback\b", text, flags=re.I | re.M)[-1])
@@ -217,13 +249,13 @@ def read_reply(reply: str) -> Plan:
 
 
 def _typed_steps(text: str) -> list[str]:
-    """Every line is a step, but for a title. A line that ends in a colon goes on in the next."""
+    """Returns a step for each line but a title. A line that ends in a colon joins the next."""
     steps: list[str] = []
     lines = markup.lines(text)
     for index, line in enumerate(lines):
         is_heading = line.text.endswith((":", "：")) or (line.prominent and not line.listed)
         name = line.text.rstrip(":： ").lower()
-        is_title = is_heading and not _ORDER.match(line.text)
+        is_title = is_heading and not _COMMAND.match(line.text)
         if steps and steps[-1].endswith((":", "：")):
             steps[-1] += f" {line.text}"
         elif not (is_title and lines[index + 1 :] and _is_title_of(name, line, lines[index + 1])):
@@ -232,6 +264,7 @@ def _typed_steps(text: str) -> list[str]:
 
 
 def _is_title_of(name: str, line: Line, following: Line) -> bool:
+    """Returns whether a line that looks like a heading is the title of the lines after it."""
     return (
         following.listed
         or bool(_TITLE_WORD.search(name))
@@ -240,12 +273,15 @@ def _is_title_of(name: str, line: Line, following: Line) -> bool:
 
 
 def read_lines(text: str) -> Plan:
-    """One instruction a line, or JSON. Typing none is a choice, so it reads as aligned."""
+    """Returns the plan in typed text: one instruction a line, or JSON.
+
+    Typing none is a choice, so it reads as aligned.
+    """
     text = markup.visible(text)
     data = markup.find_json(text) if text.startswith(("[", "{", "```")) else None
     if isinstance(data, dict):
-        one = markup.fields(data).get("instruction")
-        return Plan("edit", (one,)) if isinstance(one, str) else read_reply(text)
+        instruction = markup.fields(data).get("instruction")
+        return Plan("edit", (instruction,)) if isinstance(instruction, str) else read_reply(text)
     steps = [line.text for line in _json_lines(data)] if data is not None else _typed_steps(text)
     if len(steps) == 1 and _REGENERATE.fullmatch(steps[0]):
         return Plan("regenerate")

@@ -18,16 +18,16 @@ from .seeing.inspector import Inspector
 from .seeing.locator import Locator
 
 STYLES = ("object-centric", "naive", "checklist")
-MAX_SYSTEM_PROMPT = 50_000
+MAX_SYSTEM_PROMPT_CHARS = 50_000
 
 
 def briefing(
     style: str, system_prompt: str = "", examples: Sequence[Example] = ()
 ) -> list[Message]:
-    """The system prompt and worked examples. The naive style skips the two analyses."""
-    if len(system_prompt) > MAX_SYSTEM_PROMPT:
+    """Returns the system prompt and worked examples. The naive style skips the two analyses."""
+    if len(system_prompt) > MAX_SYSTEM_PROMPT_CHARS:
         raise ValueError(
-            f"system_prompt has {len(system_prompt):,} characters; the limit is {MAX_SYSTEM_PROMPT:,}."
+            f"system_prompt has {len(system_prompt):,} characters; the limit is {MAX_SYSTEM_PROMPT_CHARS:,}."
         )
     naive = style == "naive"
     system = system_prompt.strip() or (prompts.NAIVE if naive else prompts.OBJECT_CENTRIC)
@@ -44,11 +44,13 @@ def briefing(
 def plan_freely(
     mllm: MLLM, image: Image.Image, prompt: str, brief: Sequence[Message], job: Job
 ) -> Plan:
+    """Returns the plan that the MLLM writes for the image, with no checklist to follow."""
     conversation = [*brief, Message("user", f"Prompt: {prompt}", image)]
     return replace(ask(mllm.reply, conversation, read_reply, job), prompt=prompt)
 
 
 def _step(finding: Finding, checklist: Checklist) -> str:
+    """Returns the instruction for a failed check: the user's fix, or one from the finding."""
     if checklist.has_users_fix(finding.check):
         return finding.check.fix
     return instruction_for(finding, checklist.checks)
@@ -62,6 +64,7 @@ def plan_by_checklist(
     job: Job,
     locator: Locator | None = None,
 ) -> Plan:
+    """Returns a plan with a step for each check that the image fails."""
     inspection = Inspector(mllm, locator).inspect(image, checklist.checks, job)
     failed = [finding for finding in inspection.findings if finding.verdict == "failed"]
     steps = tuple(dict.fromkeys(_step(finding, checklist) for finding in failed))

@@ -1,1 +1,1 @@
-"""What a check is, and where checks come from."""
+"""Checks, and how they are made from a prompt or from typed text."""

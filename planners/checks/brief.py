@@ -1,4 +1,4 @@
-"""What a judge is told, so that it reads a prompt into a scene."""
+"""The system prompt and worked examples with which a judge reads a prompt into a scene."""
 
 import json
 from typing import Any
@@ -38,16 +38,19 @@ Reply with the JSON alone, on one line, with no fields but these."""
 
 
 def request(prompt: str) -> str:
+    """Returns the user message that hands the judge a prompt to read."""
     return f"Prompt: {prompt}"
 
 
 def _example(prompt: str, **scene: Any) -> tuple[Message, Message]:
+    """Returns a worked example: the request for a prompt, and its scene as the reply."""
     reply = json.dumps(scene, ensure_ascii=False, separators=(",", ":"))
     return Message("user", request(prompt)), Message("assistant", reply)
 
 
-def _thing(quote: str, one: str, many: str, number: str = "a", **more: Any) -> dict[str, Any]:
-    return {"quote": quote, "id": one, "one": one, "many": many, "number": number, **more}
+def _thing(quote: str, one: str, many: str, number: str = "a", **fields: Any) -> dict[str, Any]:
+    """Returns an entry for an example's "things", with the singular noun as its id."""
+    return {"quote": quote, "id": one, "one": one, "many": many, "number": number, **fields}
 
 
 BRIEFING = (

@@ -8,49 +8,57 @@ from .claims import Claim
 from .kinds import KINDS, parse
 
 Weight = Literal["must", "nice"]
-# In place of a claim, for a question that someone typed.
-_AS_IT_READS = Claim("")
-_FILLER = "sure so that it there is are the image picture shows has".split()
+# The default claim, for a question that someone typed. It is replaced by parsing the question.
+_PARSE_FROM_QUESTION = Claim("")
+_FILLER_WORDS = "sure so that it there is are the image picture shows has".split()
 
 
 @dataclass(frozen=True)
 class Check:
+    """A yes/no question about an image, with what it claims and how to fix a failure."""
+
     question: str
-    # Empty stands for the usual one.
+    # The edit instruction to use if the check fails. If it is empty, `usual_fix` takes its place.
     fix: str = ""
     # Earlier checks, by index, without which this one makes no sense.
     needs: tuple[int, ...] = ()
     weight: Weight = "must"
-    claim: Claim = field(default=_AS_IT_READS, repr=False)
+    claim: Claim = field(default=_PARSE_FROM_QUESTION, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "question", " ".join(self.question.split()))
-        if self.claim is _AS_IT_READS:
+        if self.claim is _PARSE_FROM_QUESTION:
             object.__setattr__(self, "claim", parse(self.question))
         object.__setattr__(self, "fix", " ".join(self.fix.split()) or self.usual_fix)
 
     @classmethod
     def of(cls, claim: Claim, needs: tuple[int, ...] = (), weight: Weight = "must") -> "Check":
+        """Returns the check for a claim, with its question worded from the claim."""
         return cls(KINDS[claim.kind].question(claim), "", needs, weight, claim)
 
     @property
     def requirement(self) -> str:
-        """The check as something to ask a generator for."""
-        bare = self.question.rstrip("?？؟ ")
-        verb, _, rest = bare.partition(" ")
-        as_asked = rest if verb.lower() in ("is", "are") else bare
+        """Returns the check worded as something to ask a generator for."""
+        question = self.question.rstrip("?？؟ ")
+        verb, _, rest = question.partition(" ")
+        as_asked = rest if verb.lower() in ("is", "are") else question
         return KINDS[self.claim.kind].requirement(self.claim) or as_asked
 
     @property
     def has_usual_fix(self) -> bool:
-        """Whether the fix says no more than the usual one, as one that only repeats a count does."""
-        _, *said = re.findall(r"\w+", self.fix.lower()) or [""]
-        asked = {*re.findall(r"\w+", self.question.lower()), *_FILLER}
+        """Returns whether the fix says no more than the usual one.
+
+        A fix that only repeats the count in the question says no more.
+        """
+        _, *fix_words = re.findall(r"\w+", self.fix.lower()) or [""]
+        question_words = {*re.findall(r"\w+", self.question.lower()), *_FILLER_WORDS}
         repeats_count = self.claim.kind == "count" and self.claim.amount in self.fix.lower()
-        return self.fix == self.usual_fix or (repeats_count and asked.issuperset(said))
+        return self.fix == self.usual_fix or (
+            repeats_count and question_words.issuperset(fix_words)
+        )
 
     @property
     def usual_fix(self) -> str:
-        """For when nothing is known of the image but that it fails."""
+        """Returns the default fix, for when nothing is known of the image but that it fails."""
         fix = KINDS[self.claim.kind].fix(self.claim)
         return fix or f"Edit the image so this is true: {self.question}"

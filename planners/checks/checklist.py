@@ -8,27 +8,29 @@ from ..plan import MAX_INSTRUCTION, MAX_STEPS
 from .check import Check
 from .notation import read_checks, write_checks
 
-# Of checks that are made from a prompt. With more, a false alarm is nearly certain.
+# The most checks that are made from a prompt. With more, a false alarm is nearly certain.
 MOST_MADE = 12
 
 
 @dataclass(frozen=True)
 class Checklist:
+    """The checks for one prompt, with a record of what they leave out."""
+
     checks: tuple[Check, ...]
     prompt: str = ""
-    # What writing it cost.
+    # The input and output tokens of each MLLM call that writing it took.
     calls: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
     # What was in the prompt or the text, and is not checked.
     left_out: tuple[str, ...] = field(default=(), compare=False)
-    # Of those, the questions that there was no room for.
+    # The part of `left_out` that is questions for which there was no room.
     dropped: tuple[str, ...] = field(default=(), compare=False, repr=False)
-    # The fixes are the user's own words.
+    # Whether the user typed it, so that its fixes are the user's own words.
     is_typed: bool = field(default=False, compare=False)
-    # The questions of which that is true in any case.
+    # The questions that the user typed as corrections. Their fixes are always the user's words.
     corrected: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # The prompt's words on how to draw, to go before and after a subject.
     style: tuple[str, str] = field(default=("", ""), compare=False, repr=False)
-    # Why it is not what was asked for, if it isn't.
+    # Why it was not made in the way that was asked for, or empty if it was.
     warning: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -49,14 +51,16 @@ class Checklist:
         return [check.question for check in self.checks]
 
     def has_users_fix(self, check: Check) -> bool:
+        """Returns whether the user wrote the check's fix, and it says more than the usual one."""
         return (self.is_typed or check.question in self.corrected) and not check.has_usual_fix
 
     def __str__(self) -> str:
-        """The form that `read_checklist` reads."""
+        """Returns the checks as text that `read_checklist` reads back."""
         return write_checks(self.checks)
 
 
 def read_checklist(text: str, prompt: str = "", typed: bool = True) -> Checklist:
+    """Returns the checklist in the text. `typed` is false if a model wrote the text."""
     checks, left_out = read_checks(text, typed)
     return Checklist(checks, prompt, left_out=left_out, is_typed=typed)
 
@@ -64,18 +68,24 @@ def read_checklist(text: str, prompt: str = "", typed: bool = True) -> Checklist
 def most_important(
     checks: Sequence[Check], ranks: Sequence[int]
 ) -> tuple[tuple[Check, ...], list[str]]:
-    """The dozen of lowest rank, each with those that it needs, and the questions of the rest."""
+    """Returns the checks of lowest rank that fit the limit, and the questions of the rest.
+
+    A check is only chosen together with those that it needs.
+    """
 
     def with_parents(index: int) -> set[int]:
-        family = {index}
+        indices = {index}
         for parent in checks[index].needs:
-            family |= with_parents(parent)
-        return family
+            indices |= with_parents(parent)
+        return indices
 
-    kept: set[int] = set()
+    chosen: set[int] = set()
     for index in sorted(range(len(checks)), key=ranks.__getitem__):
-        if len(kept) < MOST_MADE and len(wider := kept | with_parents(index)) <= MOST_MADE:
-            kept = wider
-    places = {old: new for new, old in enumerate(sorted(kept))}
-    chosen = (replace(checks[i], needs=tuple(places[p] for p in checks[i].needs)) for i in places)
-    return tuple(chosen), [check.question for i, check in enumerate(checks) if i not in kept]
+        if len(chosen) < MOST_MADE and len(widened := chosen | with_parents(index)) <= MOST_MADE:
+            chosen = widened
+    new_index = {old: new for new, old in enumerate(sorted(chosen))}
+    renumbered = (
+        replace(checks[index], needs=tuple(new_index[parent] for parent in checks[index].needs))
+        for index in new_index
+    )
+    return tuple(renumbered), [check.question for i, check in enumerate(checks) if i not in chosen]

@@ -7,7 +7,7 @@ from .nouns import Noun, spelt
 # No witness counts further than this, and one more stands for "many".
 MAX_COUNT = 20
 ANY_COUNT = range(MAX_COUNT + 2)
-# Each position that is an order: the axis, and which way along it the subject lies.
+# For each position that orders things along an axis: the axis, and which way the subject lies.
 DIRECTIONS = {
     "to the left of": ("x", -1),
     "to the right of": ("x", 1),
@@ -30,13 +30,15 @@ RELATIONS = (
 
 @dataclass(frozen=True)
 class Claim:
+    """What must be true of an image for a check to pass."""
+
     # A key of `kinds.KINDS`.
     kind: str
     subject: Noun | None = None
     # For present, the thing as it was asked for: "a red cup". For attribute: "red". For position:
     # "to the left of", or "on the left" of the frame. For text: the text.
     value: str = ""
-    # The counts that would do.
+    # The counts that pass the check.
     counts: range = range(0)
     # What a position is measured from, or what an action is done to.
     other: Noun | None = None
@@ -47,21 +49,23 @@ class Claim:
 
     @property
     def amount(self) -> str:
-        """A count in words: "exactly three"."""
-        least, most = self.counts[0], self.counts[-1]
-        if least == most:
-            return f"exactly {spelt(least)}"
-        return f"at most {spelt(most)}" if least == 0 else f"at least {spelt(least)}"
+        """Returns the wanted count in words, such as "exactly three"."""
+        min_count, max_count = self.counts[0], self.counts[-1]
+        if min_count == max_count:
+            return f"exactly {spelt(min_count)}"
+        return f"at most {spelt(max_count)}" if min_count == 0 else f"at least {spelt(min_count)}"
 
     @property
     def count(self) -> int:
-        """The number that the check names."""
+        """Returns the number that the check names: 3 for "at least three" or "at most three"."""
         return self.counts[0] or self.counts[-1]
 
     @property
     def place(self) -> str:
+        """Returns the value with the thing that it is measured from, if any: "above the table"."""
         return f"{self.value} {self.other.the}" if self.other else self.value
 
     @property
     def on_its_crop(self) -> "Claim":
+        """Returns the claim for a crop of its subject, where the name needs no owner or place."""
         return replace(self, subject=self.subject and self.subject.kind)

@@ -1,26 +1,26 @@
-"""Makes a scene's checks. Their questions are worded from their claims, and never read again."""
+"""Makes a scene's checks. Their questions are worded from their claims, and never parsed."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from ..english.grammar import RELATIONS as SPELLINGS
+from ..english.grammar import RELATIONS as RELATION_BY_SPELLING
 from .check import Check
 from .checklist import Checklist, most_important
 from .claims import RELATIONS, Claim
 from .consistency import Consistency
-from .entities import Entities, Family
+from .entities import Entities, Group
 from .nouns import PLACES, Noun, indefinite, spelt
 from .scene import Attribute, Lettering, Relation, Scene, Thing
 
 # A long negative prompt must not push the subject off the list.
-_FIRST_BANS = 3
-_AS_NOUNS = {"wooden": "wood", "woolen": "wool", "woollen": "wool", "metallic": "metal"}
+_MAX_TOP_RANKED_BANS = 3
+_MATERIAL_NOUNS = {"wooden": "wood", "woolen": "wool", "woollen": "wool", "metallic": "metal"}
 
 
 class _Rank(IntEnum):
-    """Which checks a long prompt keeps."""
+    """A check's priority when a prompt has too many. The lowest ranks are chosen first."""
 
     EXACT = 0  # Counts, lettering and bans, which are never filler.
     MAIN = 1
@@ -30,167 +30,199 @@ class _Rank(IntEnum):
 
 @dataclass(frozen=True)
 class _Candidate:
+    """A check that may go on the list, with its rank and the prompt's words that it came from."""
+
     check: Check
     rank: _Rank
     quote: str
 
 
-def _looks(attributes: Sequence[Attribute]) -> list[str]:
-    """A thing of two colours is "red and white", since it is not red."""
-    colours = dict.fromkeys(own.value.lower() for own in attributes if own.aspect == "colour")
-    materials = dict.fromkeys(own.value for own in attributes if own.aspect == "material")
-    made_of = " and ".join(_AS_NOUNS.get(own, own.removeprefix("made of ")) for own in materials)
-    others = dict.fromkeys(own.value for own in attributes if own.aspect == "other")
+def _looks_to_check(attributes: Sequence[Attribute]) -> list[str]:
+    """Returns the looks to check on one thing: its colours, its materials, then any others.
+
+    Colours are joined, because a thing that is "red and white" is not red.
+    """
+    colours = dict.fromkeys(attr.value.lower() for attr in attributes if attr.aspect == "colour")
+    materials = dict.fromkeys(attr.value for attr in attributes if attr.aspect == "material")
+    made_of = " and ".join(
+        _MATERIAL_NOUNS.get(name, name.removeprefix("made of ")) for name in materials
+    )
+    others = dict.fromkeys(attr.value for attr in attributes if attr.aspect == "other")
     return list(filter(None, [" and ".join(colours), made_of and f"made of {made_of}", *others]))
 
 
-def _presence(family: Family, looks: Sequence[str]) -> Check:
-    noun, is_some = family.noun, family.members[0].number == "some"
+def _presence_check(group: Group, looks: Sequence[str]) -> Check:
+    """Returns the check that the group is there. Its fix also gives the count and the looks."""
+    noun, is_some = group.noun, group.members[0].number == "some"
     check = Check.of(
         Claim("present", noun, noun.text if noun.is_plural or is_some else indefinite(noun.text))
     )
     described = noun.looking([look.removeprefix("made of ") for look in looks[:2]]).text
-    if family.counts:
-        wanted = f"{spelt(family.least)} {described}"
+    if group.counts:
+        phrase = f"{spelt(group.min_count)} {described}"
     else:
-        wanted = described if noun.is_plural or is_some else indefinite(described)
-    return replace(check, fix=Check.of(replace(check.claim, value=wanted)).fix)
+        phrase = described if noun.is_plural or is_some else indefinite(described)
+    return replace(check, fix=Check.of(replace(check.claim, value=phrase)).fix)
 
 
-def _is_shared_out(family: Family) -> bool:
-    """Two men with a sword may have one each."""
-    return bool(family.noun.owner and family.noun.owner.is_plural)
+def _has_several_owners(group: Group) -> bool:
+    """Returns whether the group has several owners: two men with a sword may have one each."""
+    return bool(group.noun.owner and group.noun.owner.is_plural)
 
 
 class _Composer:
+    """Turns the entries of a scene into candidate checks."""
+
     def __init__(self, scene: Scene) -> None:
-        self.scene, self.cast = scene, Entities(scene)
+        self.scene = scene
+        self.entities = Entities(scene)
         self.attributes: dict[str, list[Attribute]] = defaultdict(list)
-        for own in scene.attributes:
-            if own.thing not in self.cast.named_by_looks:
-                self.attributes[own.thing].append(own)
+        for attribute in scene.attributes:
+            if attribute.thing not in self.entities.named_by_looks:
+                self.attributes[attribute.thing].append(attribute)
 
-    def _rank(self, family: Family) -> _Rank:
-        if family is self.cast.families[0]:
+    def _rank(self, group: Group) -> _Rank:
+        if group is self.entities.groups[0]:
             return _Rank.MAIN
-        return _Rank.MINOR if all(thing.minor for thing in family.members) else _Rank.DETAIL
+        return _Rank.MINOR if all(thing.minor for thing in group.members) else _Rank.DETAIL
 
-    def _of_family(self, family: Family) -> Iterator[_Candidate]:
-        (first, *others), rank = family.members, self._rank(family)
-        looks = [] if others else _looks(self.attributes[first.id])
+    def _group_candidates(self, group: Group) -> Iterator[_Candidate]:
+        """Yields the checks on a group's presence and count, and its members' looks and places."""
+        first, *others = group.members
+        rank = self._rank(group)
+        looks = [] if others else _looks_to_check(self.attributes[first.id])
         # "Is her hair red?" asks whether she has any, too.
-        if family.least and not (family.noun.owner and looks):
-            yield _Candidate(_presence(family, looks), rank, first.quote)
-        if (counts := family.counts) and not _is_shared_out(family):
-            noun = replace(family.noun, text=family.noun.counted(counts[0] or counts[-1]))
+        if group.min_count and not (group.noun.owner and looks):
+            yield _Candidate(_presence_check(group, looks), rank, first.quote)
+        if (counts := group.counts) and not _has_several_owners(group):
+            noun = replace(group.noun, text=group.noun.counted(counts[0] or counts[-1]))
             yield _Candidate(
                 Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote
             )
-        for thing in family.members if family.least else ():
-            if thing.id not in self.cast.nouns:
+        for thing in group.members if group.min_count else ():
+            if thing.id not in self.entities.nouns:
                 continue
-            noun = self.cast.nouns[thing.id]
-            for look in _looks(self.attributes[thing.id]):
+            noun = self.entities.nouns[thing.id]
+            for look in _looks_to_check(self.attributes[thing.id]):
                 yield _Candidate(Check.of(Claim("attribute", noun, look)), rank, thing.quote)
             if thing.which in PLACES and not noun.which:
                 placed = Check.of(Claim("position", noun, thing.which))
                 yield _Candidate(placed, max(rank, _Rank.DETAIL), thing.quote)
 
-    def _of_relation(self, own: Relation) -> _Candidate:
-        subject, other = self.cast.nouns[own.thing], self.cast.nouns[own.other]
-        relation = (
-            own.relation if own.relation in RELATIONS else SPELLINGS.get(own.relation, own.relation)
-        )
+    def _relation_candidate(self, entry: Relation) -> _Candidate:
+        subject, other = self.entities.nouns[entry.thing], self.entities.nouns[entry.other]
+        relation = entry.relation
+        if relation not in RELATIONS:
+            relation = RELATION_BY_SPELLING.get(relation, relation)
         check = Check.of(Claim("position", subject, relation, other=other))
-        if relation not in RELATIONS:  # It is something that one does to the other.
+        if relation not in RELATIONS:  # It is an action, such as "riding".
             check = Check(check.question, claim=Claim("other", subject, other=other))
-        ranks = (self._rank(self.cast.family_of[thing]) for thing in (own.thing, own.other))
-        return _Candidate(check, max(*ranks, _Rank.DETAIL), own.quote)
+        ranks = (self._rank(self.entities.group_of[thing]) for thing in (entry.thing, entry.other))
+        return _Candidate(check, max(*ranks, _Rank.DETAIL), entry.quote)
 
-    def _on_its_bearer(self, text: Lettering) -> Lettering:
-        """Of two signs that say LEFT and RIGHT, neither says both."""
-        bearer = self.cast.nouns.get(text.thing or "")
-        texts = {own.text for own in self.scene.lettering if own.thing == text.thing}
+    def _without_shared_bearer(self, lettering: Lettering) -> Lettering:
+        """Returns the lettering, without its bearer if that is several things with several texts.
+
+        Of two signs that say LEFT and RIGHT, neither says both.
+        """
+        bearer = self.entities.nouns.get(lettering.thing or "")
+        texts = {entry.text for entry in self.scene.lettering if entry.thing == lettering.thing}
         is_shared = bearer and bearer.is_plural and len(texts) > 1
-        return text.model_copy(update={"thing": None}) if is_shared else text
+        return lettering.model_copy(update={"thing": None}) if is_shared else lettering
 
-    def wishes(self) -> Iterator[_Candidate]:
-        """Each relation comes as soon as both of its things have."""
-        nouns, waiting, met = self.cast.nouns, list(self.scene.relations), set[str]()
-        lettering = list(map(self._on_its_bearer, self.scene.lettering))
-        for family in self.cast.families:
-            yield from self._of_family(family)
-            new = {thing.id for thing in family.members if thing.id in nouns and family.least}
-            met |= new
-            for text in (own for own in lettering if own.thing in new):
+    def candidates(self) -> Iterator[_Candidate]:
+        """Yields every candidate check. A relation comes as soon as both of its things have."""
+        nouns = self.entities.nouns
+        pending = list(self.scene.relations)
+        introduced_ids: set[str] = set()
+        lettering = list(map(self._without_shared_bearer, self.scene.lettering))
+        for group in self.entities.groups:
+            yield from self._group_candidates(group)
+            new_ids = {thing.id for thing in group.members if thing.id in nouns and group.min_count}
+            introduced_ids |= new_ids
+            for text in (entry for entry in lettering if entry.thing in new_ids):
                 claim = Claim("text", nouns[str(text.thing)], " ".join(text.text.split()))
                 yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)
-            yield from (self._of_relation(r) for r in waiting if {r.thing, r.other} <= met)
-            waiting = [own for own in waiting if not {own.thing, own.other} <= met]
-        for text in (own for own in lettering if own.thing not in met):
+            ready = [entry for entry in pending if {entry.thing, entry.other} <= introduced_ids]
+            yield from map(self._relation_candidate, ready)
+            pending = [
+                entry for entry in pending if not {entry.thing, entry.other} <= introduced_ids
+            ]
+        for text in (entry for entry in lettering if entry.thing not in introduced_ids):
             claim = Claim("text", None, " ".join(text.text.split()))
             yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)
-        for place, ban in enumerate(self.scene.forbidden):
+        for index, ban in enumerate(self.scene.forbidden):
             is_plural = ban.one != ban.many and ban.many.lower() in ban.quote.lower()
             noun = Noun(ban.many if is_plural else ban.one, ban.one, ban.many, is_plural)
-            rank = _Rank.EXACT if place < _FIRST_BANS else _Rank.DETAIL
+            rank = _Rank.EXACT if index < _MAX_TOP_RANKED_BANS else _Rank.DETAIL
             yield _Candidate(Check.of(Claim("absent", noun)), rank, ban.quote)
         for extra in self.scene.extras:
             yield _Candidate(Check(extra.question, claim=Claim("other")), _Rank.DETAIL, extra.quote)
 
     def _is_uncounted(self, thing: Thing) -> bool:
-        family = self.cast.family_of.get(thing.id)
+        """Returns whether the prompt gives the thing a count that no check will ask about."""
+        group = self.entities.group_of.get(thing.id)
         return bool(
-            family and (thing.count or 1) > 1 and (_is_shared_out(family) or not family.counts)
+            group and (thing.count or 1) > 1 and (_has_several_owners(group) or not group.counts)
         )
 
     @property
-    def unasked(self) -> list[str]:
-        """The words of the entries about a thing that can't be told from its like, or counted."""
-        scene, known = self.scene, self.cast.nouns.keys()
+    def unchecked_quotes(self) -> list[str]:
+        """Returns the quotes about things that can't be told apart, or can't be counted."""
+        scene, named = self.scene, self.entities.nouns.keys()
         return [
-            *(thing.quote for thing in scene.things if thing.id not in self.cast.family_of),
-            *(thing.quote for thing in scene.things if thing.which and thing.id not in known),
+            *(thing.quote for thing in scene.things if thing.id not in self.entities.group_of),
+            *(thing.quote for thing in scene.things if thing.which and thing.id not in named),
             *(thing.quote for thing in scene.things if self._is_uncounted(thing)),
-            *(own.quote for own in scene.attributes if own.thing not in known),
-            *(own.quote for own in scene.relations if not {own.thing, own.other} <= known),
+            *(entry.quote for entry in scene.attributes if entry.thing not in named),
+            *(entry.quote for entry in scene.relations if not {entry.thing, entry.other} <= named),
         ]
 
 
-def _needed(noun: Noun | None, presences: dict[str, int]) -> int | None:
-    """The check that it is there, or else that its kind or its owner is."""
+def _presence_index(noun: Noun | None, presences: dict[str, int]) -> int | None:
+    """Returns the index of the presence check for the noun, or else for its kind or its owner."""
     if noun is None:
         return None
-    own = presences.get(noun.key, presences.get(noun.name) if noun.which else None)
-    return _needed(noun.owner, presences) if own is None else own
+    index = presences.get(noun.key, presences.get(noun.name) if noun.which else None)
+    return _presence_index(noun.owner, presences) if index is None else index
 
 
-def _linked(wishes: Sequence[_Candidate]) -> list[Check]:
+def _with_dependencies(candidates: Sequence[_Candidate]) -> list[Check]:
+    """Returns the candidates' checks, each with its weight and the presence checks it needs."""
     checks: list[Check] = []
     presences: dict[str, int] = {}
-    for wish in wishes:
-        claim = wish.check.claim
-        needs = {_needed(noun, presences) for noun in claim.nouns if claim.kind != "absent"}
+    for candidate in candidates:
+        claim = candidate.check.claim
+        needs = {_presence_index(noun, presences) for noun in claim.nouns if claim.kind != "absent"}
         parents = tuple(sorted(need for need in needs if need is not None))
         if claim.subject and claim.kind == "present":
             presences[claim.subject.key] = len(checks)
-        weight = "nice" if wish.rank == _Rank.MINOR else wish.check.weight
-        checks.append(replace(wish.check, needs=parents, weight=weight))
+        weight = "nice" if candidate.rank == _Rank.MINOR else candidate.check.weight
+        checks.append(replace(candidate.check, needs=parents, weight=weight))
     return checks
 
 
 def compose(scene: Scene, prompt: str, left_out: Sequence[str] = ()) -> Checklist:
+    """Returns a scene's checklist. `left_out` is the words that never reached the scene."""
     composer = _Composer(scene)
-    wishes = list({wish.check.question.lower(): wish for wish in composer.wishes()}.values())
-    consistency = Consistency([wish.check.claim for wish in wishes])
-    kept, refused = list[_Candidate](), list[str]()
-    for wish in wishes:
-        if consistency.admits(wish.check.claim):
-            kept.append(wish)
+    by_question = {
+        candidate.check.question.lower(): candidate for candidate in composer.candidates()
+    }
+    candidates = list(by_question.values())
+    consistency = Consistency([candidate.check.claim for candidate in candidates])
+    admitted: list[_Candidate] = []
+    refused_quotes: list[str] = []
+    for candidate in candidates:
+        if consistency.admits(candidate.check.claim):
+            admitted.append(candidate)
         else:
-            refused.append(wish.quote)
-    checks, dropped = most_important(_linked(kept), [wish.rank for wish in kept])
-    unchecked = dict.fromkeys([*dropped, *refused, *composer.unasked, *left_out, *scene.style])
+            refused_quotes.append(candidate.quote)
+    checks, dropped = most_important(
+        _with_dependencies(admitted), [candidate.rank for candidate in admitted]
+    )
+    unchecked = dict.fromkeys(
+        [*dropped, *refused_quotes, *composer.unchecked_quotes, *left_out, *scene.style]
+    )
     return Checklist(
         checks,
         prompt,

@@ -1,4 +1,4 @@
-"""A checklist with the user's corrections."""
+"""Applies the user's corrections to a checklist."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,41 +10,49 @@ from .notation import read_checks
 
 
 def _replacements(check: Check, corrections: Mapping[str, str]) -> tuple[Check, ...]:
-    """What stands in a check's place. A correction can be corrected in turn."""
-    waiting, standing, corrected = [check], list[Check](), set[str]()
-    while waiting:
-        own = waiting.pop(0)
-        if own.question in corrections and own.question not in corrected:
-            corrected.add(own.question)
-            waiting[:0] = _typed(own, corrections[own.question])
+    """Returns the checks that take this one's place. A correction can be corrected in turn."""
+    pending = [check]
+    replacements: list[Check] = []
+    corrected: set[str] = set()
+    while pending:
+        current = pending.pop(0)
+        if current.question in corrections and current.question not in corrected:
+            corrected.add(current.question)
+            pending[:0] = _read_correction(current, corrections[current.question])
         else:
-            standing.append(own)
-    return tuple(standing)
+            replacements.append(current)
+    return tuple(replacements)
 
 
-def _typed(check: Check, text: str) -> tuple[Check, ...]:
+def _read_correction(check: Check, text: str) -> tuple[Check, ...]:
+    """Returns the checks in the text that the user typed to correct `check`."""
     try:
-        typed, _ = read_checks(text)
+        checks, _ = read_checks(text)
     except UnreadableError as error:
         raise ValueError(f"The correction of {check.question!r} can't be read. {error}") from None
-    return typed
+    return checks
 
 
 def corrected_checklist(checklist: Checklist, corrections: Mapping[str, str]) -> Checklist:
+    """Returns the checklist with the corrections applied.
+
+    `corrections` maps a question to the text that replaces it. Empty text removes the check.
+    """
     checks: list[Check] = []
-    places: dict[int, int] = {}
-    own_words, removed = set[str](), list[str]()
+    new_index: dict[int, int] = {}
+    typed_questions: set[str] = set()
+    removed: list[str] = []
     for index, check in enumerate(checklist.checks):
-        needs = tuple(places[parent] for parent in check.needs if parent in places)
-        standing = _replacements(check, corrections)
+        needs = tuple(new_index[parent] for parent in check.needs if parent in new_index)
+        replacements = _replacements(check, corrections)
         if check.question in corrections:
-            own_words.update(typed.question for typed in standing)
-        if standing:
-            places[index] = len(checks)
+            typed_questions.update(replacement.question for replacement in replacements)
+        if replacements:
+            new_index[index] = len(checks)
         else:
             removed.append(check.question)
-        checks += [replace(own, needs=needs) for own in standing]
+        checks += [replace(replacement, needs=needs) for replacement in replacements]
     left_out = (*checklist.left_out, *removed)
     return replace(
-        checklist, checks=tuple(checks), left_out=left_out, corrected=frozenset(own_words)
+        checklist, checks=tuple(checks), left_out=left_out, corrected=frozenset(typed_questions)
     )

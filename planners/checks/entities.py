@@ -1,4 +1,4 @@
-"""Who is who in a scene: which entries are of one kind, how many that makes, and what each is called."""
+"""Sorts a scene's things into groups of one kind, counts each group, and names each thing."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,45 +11,51 @@ from .scene import Scene, Thing
 
 
 @dataclass(frozen=True)
-class Family:
+class Group:
     """The things of one kind and one owner. A picture can't show which entry each came from."""
 
     noun: Noun
     members: Sequence[Thing]
-    # The fewest and the most that there may be.
-    least: int
-    most: float
+    min_count: int
+    # Infinite if there is no upper limit.
+    max_count: float
 
     @property
     def counts(self) -> range | None:
-        """None where there is nothing to count, or too much."""
-        if self.most == inf:
-            return ANY_COUNT[self.least :] if 1 < self.least <= MAX_COUNT else None
-        is_sayable = self.least in (0, self.most) and self.most <= MAX_COUNT
-        return range(self.least, int(self.most) + 1) if is_sayable else None
+        """Returns the counts that pass, or None if there is nothing to count, or too much."""
+        if self.max_count == inf:
+            return ANY_COUNT[self.min_count :] if 1 < self.min_count <= MAX_COUNT else None
+        is_sayable = self.min_count in (0, self.max_count) and self.max_count <= MAX_COUNT
+        return range(self.min_count, int(self.max_count) + 1) if is_sayable else None
 
 
-def _bounds(thing: Thing) -> tuple[int, float]:
+def _count_bounds(thing: Thing) -> tuple[int, float]:
+    """Returns the minimum and maximum count that one entry allows."""
     count = thing.count or 1
-    fewest = 0 if thing.number == "at most" else count
+    min_count = 0 if thing.number == "at most" else count
     is_exact = thing.number in ("exactly", "at most") or (thing.number != "at least" and count > 1)
-    return fewest, count if is_exact else inf
+    return min_count, count if is_exact else inf
 
 
 def _is_several(thing: Thing) -> bool:
     return thing.number == "some" or (thing.count or 1) > 1
 
 
-def _total(members: Sequence[Thing]) -> tuple[int, float]:
-    """Groups add up. One that is picked out of a group is in its count already."""
+def _total_bounds(members: Sequence[Thing]) -> tuple[int, float]:
+    """Returns the minimum and maximum count of all the entries together.
+
+    Their counts add up, except that one picked out of another entry is in its count already.
+    """
     ids = {thing.id for thing in members}
-    groups = [_bounds(thing) for thing in members if thing.among not in ids]
-    picked = sum(_bounds(thing)[0] for thing in members if thing.among in ids)
-    least, most = max(picked, sum(own for own, _ in groups)), sum(own for _, own in groups)
-    return least, most if most >= least else inf
+    bounds = [_count_bounds(thing) for thing in members if thing.among not in ids]
+    picked_count = sum(_count_bounds(thing)[0] for thing in members if thing.among in ids)
+    min_count = max(picked_count, sum(low for low, _ in bounds))
+    max_count = sum(high for _, high in bounds)
+    return min_count, max_count if max_count >= min_count else inf
 
 
-def _named(thing: Thing, is_plural: bool, owner: Noun | None) -> Noun:
+def _noun_for(thing: Thing, is_plural: bool, owner: Noun | None) -> Noun:
+    """Returns the noun for a thing, allowing for mass nouns and those that are always plural."""
     one, many = (" ".join(text.split()) for text in (thing.one, thing.many))
     is_mass = thing.number == "some" and one == many
     is_pair = one == many and one.endswith("s") and not one.endswith(("ss", "us"))  # Sunglasses.
@@ -59,59 +65,73 @@ def _named(thing: Thing, is_plural: bool, owner: Noun | None) -> Noun:
 
 
 class Entities:
+    """The groups of things in a scene, and the noun by which checks name each thing."""
+
     def __init__(self, scene: Scene) -> None:
-        self.families: list[Family] = []
-        # By id. One that can't be told from its like has no name, and nothing can be asked of it.
+        self.groups: list[Group] = []
+        # By id. A thing that can't be told from others of its kind has no noun, and so no checks.
         self.nouns: dict[str, Noun] = {}
-        self.family_of: dict[str, Family] = {}
-        # Those whose looks have become part of their names, as "the red cup" beside a blue one.
+        self.group_of: dict[str, Group] = {}
+        # The ids of things whose looks are part of their names: "the red cup" beside a blue one.
         self.named_by_looks: set[str] = set()
         self._looks: dict[str, list[str]] = defaultdict(list)
-        for own in scene.attributes:
-            self._looks[own.thing].append(own.value.removeprefix("made of "))
-        kinds: dict[tuple[str | None, str], list[Thing]] = defaultdict(list)
+        for attribute in scene.attributes:
+            self._looks[attribute.thing].append(attribute.value.removeprefix("made of "))
+        by_owner_and_kind: dict[tuple[str | None, str], list[Thing]] = defaultdict(list)
         for thing in scene.things:
-            kinds[thing.owner, " ".join(thing.one.lower().split())].append(thing)
-        for (owner, _), members in kinds.items():
+            by_owner_and_kind[thing.owner, " ".join(thing.one.lower().split())].append(thing)
+        for (owner, _), members in by_owner_and_kind.items():
             if owner is None or owner in self.nouns:
-                self._add(members, self.nouns[owner] if owner else None)
+                self._add_kind(members, self.nouns[owner] if owner else None)
 
-    def _family(self, members: Sequence[Thing], noun: Noun) -> Family:
-        self.families.append(family := Family(noun, members, *_total(members)))
-        self.family_of |= {thing.id: family for thing in members}
-        return family
+    def _add_group(self, members: Sequence[Thing], noun: Noun) -> Group:
+        """Records the members as one group, and returns it."""
+        group = Group(noun, members, *_total_bounds(members))
+        self.groups.append(group)
+        self.group_of |= {thing.id: group for thing in members}
+        return group
 
-    def _add(self, members: Sequence[Thing], owner: Noun | None) -> None:
+    def _add_kind(self, members: Sequence[Thing], owner: Noun | None) -> None:
+        """Records the things of one kind and one owner, and names those that can be told apart."""
         first, *others = members
-        noun = _named(first, bool(others) or _is_several(first), owner)
-        if owner and any(family.noun.key == noun.key for family in self.families):
+        noun = _noun_for(first, bool(others) or _is_several(first), owner)
+        if owner and any(group.noun.key == noun.key for group in self.groups):
             return  # Its owner was named twice over.
         if others and self._differ_in_looks(members):
             for thing in members:
-                own = _named(thing, _is_several(thing), owner).looking(self._looks[thing.id])
-                self.nouns[thing.id] = self._family([thing], own).noun
+                described = _noun_for(thing, _is_several(thing), owner).looking(
+                    self._looks[thing.id]
+                )
+                self.nouns[thing.id] = self._add_group([thing], described).noun
                 self.named_by_looks.add(thing.id)
         elif others:
-            self._family(members, noun)
+            self._add_group(members, noun)
             self._tell_apart(members, noun)
         else:
-            self.nouns[first.id] = self._family(members, noun).noun
+            self.nouns[first.id] = self._add_group(members, noun).noun
 
     def _differ_in_looks(self, members: Sequence[Thing]) -> bool:
+        """Returns whether adjectives alone tell the members apart, as a red and a blue cup."""
         looks = [frozenset(map(str.lower, self._looks[thing.id])) for thing in members]
-        overlap = any(a & b for place, a in enumerate(looks) for b in looks[:place])
+        overlap = any(a & b for index, a in enumerate(looks) for b in looks[:index])
         # "Asleep on its back" can't stand before a noun.
-        are_adjectives = all(own and max(len(look.split()) for look in own) <= 2 for own in looks)
-        return are_adjectives and not (overlap or any(own.which or own.among for own in members))
+        are_adjectives = all(
+            values and max(len(look.split()) for look in values) <= 2 for values in looks
+        )
+        is_any_picked_out = any(thing.which or thing.among for thing in members)
+        return are_adjectives and not (overlap or is_any_picked_out)
 
-    def _tell_apart(self, members: Sequence[Thing], whole: Noun) -> None:
-        ids, twins, taken = {thing.id for thing in members}, iter(TWINS), set[str]()
-        groups = [thing for thing in members if thing.among not in ids]
+    def _tell_apart(self, members: Sequence[Thing], group_noun: Noun) -> None:
+        """Names each single member by its place or order, or else as "one", "another" and so on."""
+        ids = {thing.id for thing in members}
+        twins = iter(TWINS)
+        taken: set[str] = set()
+        top_level = [thing for thing in members if thing.among not in ids]
         for thing in members:
-            if groups == [thing]:
-                self.nouns[thing.id] = whole
-            elif not (_is_several(thing) or whole.owner or thing.number == "at most"):
+            if top_level == [thing]:
+                self.nouns[thing.id] = group_noun
+            elif not (_is_several(thing) or group_noun.owner or thing.number == "at most"):
                 which = thing.which if thing.which not in (None, *taken) else next(twins, None)
                 if which:
-                    self.nouns[thing.id] = replace(_named(thing, False, None), which=which)
+                    self.nouns[thing.id] = replace(_noun_for(thing, False, None), which=which)
                     taken.add(which)

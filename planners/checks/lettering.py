@@ -12,22 +12,35 @@ _WORD = re.compile(
     rf"[{_UNSPACED}]|\d+(?:[.,:]\d+)*|(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+|[$€£¥₹%&@#+]"
 )
 # Capitals lose these differences in Turkish and Greek.
-_AS_IN_CAPITALS = str.maketrans("ıάέήίόύώ", "iαεηιουω", "\u0307'’")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_FOLD_AS_CAPITALS = str.maketrans("ıάέήίόύώ", "iαεηιουω", "\u0307'’")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}\b)")
 
 
-def _words(text: str) -> list[str]:
-    """Case, spacing and punctuation are a designer's to choose, and a reader's to get wrong."""
-    plain = unicodedata.normalize("NFKC", text).casefold().translate(_AS_IN_CAPITALS)
-    return _WORD.findall(_THOUSANDS.sub("", plain)) or plain.split()
+def _normalised_words(text: str) -> list[str]:
+    """Returns the text's words, without differences of case, spacing or punctuation.
+
+    Those are a designer's to choose, and a reader's to get wrong.
+    """
+    plain = unicodedata.normalize("NFKC", text).casefold().translate(_FOLD_AS_CAPITALS)
+    return _WORD.findall(_THOUSANDS_COMMA.sub("", plain)) or plain.split()
 
 
-def holds_letters(read: str, wanted: str, times: int = 1) -> bool:
-    """That many times in a row, from the start of a word to the end of one."""
-    words, sought = _words(read), "".join(_words(wanted)) * times
-    letters, edges = "".join(words), set(accumulate(map(len, words), initial=0))
-    return any(letters.startswith(sought, at) and at + len(sought) in edges for at in edges)
+def contains_letters(read: str, wanted: str, times: int = 1) -> bool:
+    """Returns whether `read` contains the letters of `wanted`, `times` times in a row.
+
+    The match must run from the start of a word to the end of one.
+    """
+    words = _normalised_words(read)
+    letters = "".join(words)
+    sought = "".join(_normalised_words(wanted)) * times
+    edges = set(accumulate(map(len, words), initial=0))
+    return any(
+        letters.startswith(sought, start) and start + len(sought) in edges for start in edges
+    )
 
 
 def reads_right(read: str, wanted: str, may_repeat: bool = False) -> bool:
-    return holds_letters(read, wanted) and (may_repeat or not holds_letters(read, wanted, times=2))
+    """Returns whether `read` contains `wanted`, and not twice in a row unless `may_repeat`."""
+    return contains_letters(read, wanted) and (
+        may_repeat or not contains_letters(read, wanted, times=2)
+    )

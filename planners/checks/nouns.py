@@ -1,4 +1,4 @@
-"""How a check names a thing: in the singular and plural, with its owner, and which one of its like."""
+"""How a check names a thing: its singular and plural, its owner, and which of several it is."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ...common.mllm import NUMBER_WORDS
 
-# Things of one kind are told apart by their place, by their order, or only by what is asked of each.
+# Things of one kind are told apart by place, by order, or only by what is asked of each.
 PLACES = ("on the left", "on the right", "at the top", "at the bottom", "in the middle")
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 TWINS = ("one", "another", "a third", "a fourth", "a fifth", "a sixth")
@@ -18,6 +18,7 @@ _VOWEL_SOUND = re.compile(
 
 
 def spelt(count: int) -> str:
+    """Returns the count as a word, or in digits if it is large."""
     return NUMBER_WORDS[count] if count < len(NUMBER_WORDS) else str(count)
 
 
@@ -28,8 +29,11 @@ def indefinite(noun: str) -> str:
 
 @dataclass(frozen=True)
 class Noun:
+    """A noun phrase that names a thing in a check."""
+
     # Without an article: "red cups", "bottle of sauce".
     text: str
+    # The singular and the plural.
     one: str
     many: str = field(compare=False)
     is_plural: bool = field(default=False, compare=False)
@@ -41,26 +45,27 @@ class Noun:
 
     @property
     def name(self) -> str:
-        """Its kind, as a locator is asked for it: the same for "Ducks" and "the duck on the left"."""
+        """Returns the name for a locator: "duck" for both "Ducks" and "the duck on the left"."""
         return self.one.lower()
 
     @property
     def is_particular(self) -> bool:
+        """Returns whether it is picked out from others of its kind, by an owner or by `which`."""
         return bool(self.owner or self.which)
 
     @property
     def key(self) -> str:
-        """The same wherever this very thing is meant."""
+        """Returns a string that is the same wherever this very thing is meant."""
         return replace(self, text=self.one).the.lower() if self.is_particular else self.name
 
     @property
     def kind(self) -> "Noun":
-        """As it is called on its own crop, where there is no other."""
+        """Returns the noun without owner or `which`, as on its own crop, where it is alone."""
         return replace(self, owner=None, which="")
 
     @property
     def the(self) -> str:
-        """In a sentence: "the cups", "the man's jacket", "the second sign", "another sign"."""
+        """Returns it as a sentence names it: "the cups", "the man's jacket", "another sign"."""
         if self.owner and (self.owner.which in PLACES or self.owner.is_plural):
             return f"the {self.text} of {self.owner.the}"
         if self.owner:
@@ -72,8 +77,10 @@ class Noun:
         return " ".join(filter(None, ["the", self.which, self.text]))
 
     def counted(self, count: int) -> str:
+        """Returns the singular or the plural, whichever goes with the count."""
         return self.one if count == 1 else self.many
 
     def looking(self, looks: Sequence[str]) -> "Noun":
-        text, one, many = (" ".join([*looks, own]) for own in (self.text, self.one, self.many))
+        """Returns the noun with the looks put before it, as "red cup" from "cup"."""
+        text, one, many = (" ".join([*looks, form]) for form in (self.text, self.one, self.many))
         return replace(self, text=text, one=one, many=many)

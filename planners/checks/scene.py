@@ -13,21 +13,20 @@ from pydantic import (
 
 from .nouns import ORDINALS, PLACES
 
-# Of each kind of entry. Only a dozen checks are made of them.
-MOST_ENTRIES = 200
+# The limit for each kind of entry. Only a dozen checks are made of them.
+MAX_ENTRIES = 200
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Quote = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Number = Literal["a", "some", "exactly", "at least", "at most"]
 Which = Annotated[str, Field(json_schema_extra={"enum": [*PLACES, *ORDINALS]})]
 
 
-def _as_aspect(word: object) -> str:
-    return {"color": "colour", "colour": "colour", "material": "material"}.get(
-        str(word).lower(), "other"
-    )
+def _normalise_aspect(word: object) -> str:
+    aspects = {"color": "colour", "colour": "colour", "material": "material"}
+    return aspects.get(str(word).lower(), "other")
 
 
-def _as_place(words: object) -> object:
+def _normalise_place(words: object) -> object:
     return "in the middle" if words in ("in the center", "in the centre") else words
 
 
@@ -36,11 +35,14 @@ class _Strict(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_blanks(cls, given: Any) -> Any:
-        """A judge that is not held to the schema has its own ways to write "none"."""
-        if not isinstance(given, dict):
-            return given
-        return {name: own for name, own in given.items() if own is not None and own != ""}
+    def _without_blanks(cls, data: Any) -> Any:
+        """Returns the input without its null and empty fields, so that they take their defaults.
+
+        A judge that is not held to the schema has its own ways to write "none".
+        """
+        if not isinstance(data, dict):
+            return data
+        return {name: value for name, value in data.items() if value is not None and value != ""}
 
 
 class Entry(_Strict):
@@ -49,7 +51,10 @@ class Entry(_Strict):
 
 
 class Thing(Entry):
+    """A person, animal or object that must be visible."""
+
     id: Words
+    # Its noun in the singular and the plural.
     one: Words
     many: Words
     number: Number = "a"
@@ -57,11 +62,11 @@ class Thing(Entry):
     # The ids of what it is worn by or part of, and of the group that it is one of.
     owner: Words | None = None
     among: Words | None = None
-    which: Annotated[Which | None, BeforeValidator(_as_place)] = None
+    which: Annotated[Which | None, BeforeValidator(_normalise_place)] = None
     minor: bool = False
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Thing":
+    def _validate_count_and_which(self) -> "Thing":
         if self.count is None and self.number not in ("a", "some"):
             raise ValueError(f"the number '{self.number}' needs a count")
         if self.which not in (None, *PLACES, *ORDINALS):
@@ -70,12 +75,16 @@ class Thing(Entry):
 
 
 class Attribute(Entry):
+    """One look of one thing, such as its colour."""
+
     thing: Words
-    aspect: Annotated[Literal["colour", "material", "other"], BeforeValidator(_as_aspect)]
+    aspect: Annotated[Literal["colour", "material", "other"], BeforeValidator(_normalise_aspect)]
     value: Words
 
 
 class Lettering(Entry):
+    """Text that must be written in the picture, and the thing that bears it, if any."""
+
     thing: Words | None = None
     text: Words
 
@@ -87,65 +96,75 @@ class Relation(Entry):
 
 
 class Forbidden(Entry):
+    """An object that must not appear."""
+
     one: Words
     many: Words
 
 
 class Extra(Entry):
-    """Whatever fits no other kind of entry."""
+    """A yes/no question for a demand that fits no other kind of entry."""
 
     question: Words
 
 
-_FEW = Field(default=(), max_length=MOST_ENTRIES)
+_OPTIONAL_ENTRIES = Field(default=(), max_length=MAX_ENTRIES)
 
 
 class Scene(_Strict):
-    things: tuple[Thing, ...] = Field(max_length=MOST_ENTRIES)
-    attributes: tuple[Attribute, ...] = _FEW
-    lettering: tuple[Lettering, ...] = _FEW
-    relations: tuple[Relation, ...] = _FEW
-    forbidden: tuple[Forbidden, ...] = _FEW
-    extras: tuple[Extra, ...] = _FEW
-    # Quotes, on how it is drawn.
-    style: tuple[Quote, ...] = _FEW
+    """Everything that a prompt asks for. Entries refer to things by id."""
+
+    things: tuple[Thing, ...] = Field(max_length=MAX_ENTRIES)
+    attributes: tuple[Attribute, ...] = _OPTIONAL_ENTRIES
+    lettering: tuple[Lettering, ...] = _OPTIONAL_ENTRIES
+    relations: tuple[Relation, ...] = _OPTIONAL_ENTRIES
+    forbidden: tuple[Forbidden, ...] = _OPTIONAL_ENTRIES
+    extras: tuple[Extra, ...] = _OPTIONAL_ENTRIES
+    # The prompt's words on how the picture is drawn.
+    style: tuple[Quote, ...] = _OPTIONAL_ENTRIES
 
     @model_validator(mode="after")
-    def _names_its_things(self) -> "Scene":
-        known = set[str | None]([None])
+    def _validate_ids(self) -> "Scene":
+        ids = set[str | None]([None])
         for thing in self.things:
-            if thing.id in known:
+            if thing.id in ids:
                 raise ValueError(f"two things have the id '{thing.id}'")
-            if not {thing.owner, thing.among} <= known:
+            if not {thing.owner, thing.among} <= ids:
                 raise ValueError(f"the owner and group of '{thing.id}' must be listed before it")
-            known.add(thing.id)
+            ids.add(thing.id)
         for entry in (*self.attributes, *self.lettering, *self.relations):
-            if unknown := mentioned_by(entry) - known:
+            if unknown := referenced_ids(entry) - ids:
                 raise ValueError(f"no thing has the id '{min(unknown)}'")
         return self
 
 
-def mentioned_by(entry: Entry) -> set[str]:
-    """The ids of the things that it depends on."""
-    named = entry.model_dump(include={"thing", "other", "owner", "among"})
-    return set(filter(None, named.values()))
+def referenced_ids(entry: Entry) -> set[str]:
+    """Returns the ids of the things that the entry refers to."""
+    references = entry.model_dump(include={"thing", "other", "owner", "among"})
+    return set(filter(None, references.values()))
 
 
-def _as_services_take_it(schema: Any, definitions: dict[str, Any]) -> Any:
-    """Strict services want every field required, and no references, defaults or limits."""
+def _strict_schema(schema: Any, definitions: dict[str, Any]) -> Any:
+    """Returns the JSON schema in the subset that strict structured-output services accept.
+
+    They want every field required, and no references, defaults or limits.
+    """
     if "$ref" in schema:
-        return _as_services_take_it(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    plain = {k: schema[k] for k in ("type", "enum", "additionalProperties") if k in schema}
+        return _strict_schema(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    strict = {key: schema[key] for key in ("type", "enum", "additionalProperties") if key in schema}
     if "anyOf" in schema:
-        plain["anyOf"] = [_as_services_take_it(own, definitions) for own in schema["anyOf"]]
+        strict["anyOf"] = [_strict_schema(option, definitions) for option in schema["anyOf"]]
     if "items" in schema:
-        plain["items"] = _as_services_take_it(schema["items"], definitions)
+        strict["items"] = _strict_schema(schema["items"], definitions)
     if fields := schema.get("properties"):
-        plain["properties"] = {k: _as_services_take_it(v, definitions) for k, v in fields.items()}
-        plain["required"] = list(fields)
-    return plain
+        strict["properties"] = {
+            name: _strict_schema(part, definitions) for name, part in fields.items()
+        }
+        strict["required"] = list(fields)
+    return strict
 
 
-def scene_form() -> dict[str, Any]:
+def scene_schema() -> dict[str, Any]:
+    """Returns the JSON schema that a judge's reply must follow."""
     schema = Scene.model_json_schema()
-    return dict(_as_services_take_it(schema, schema["$defs"]))
+    return dict(_strict_schema(schema, schema["$defs"]))

@@ -10,57 +10,72 @@ from .check import Check
 from .claims import Claim
 from .nouns import Noun
 
-_FILLER = words("a an the is are there does do image show to of in on it add make")
+_FILLER_WORDS = words("a an the is are there does do image show to of in on it add make")
 
 
 def _stems(text: str | Iterable[str]) -> list[str]:
+    """Returns the words of the text, each in the singular."""
     return list(map(singular, re.findall(r"\w+", text.lower()) if isinstance(text, str) else text))
 
 
-def _names(phrase: Sequence[str], thing: Noun) -> bool:
+def _names_thing(phrase: Sequence[str], thing: Noun) -> bool:
     """Returns whether the phrase is that thing, and ends in it: a dog bowl is no dog."""
-    said, wanted = _stems(phrase), _stems(thing.text)
-    return bool(said) and set(wanted) <= set(said) and said[-1] == wanted[-1]
+    phrase_stems, thing_stems = _stems(phrase), _stems(thing.text)
+    return (
+        bool(phrase_stems)
+        and set(thing_stems) <= set(phrase_stems)
+        and phrase_stems[-1] == thing_stems[-1]
+    )
 
 
 def _adds(step: Instruction, thing: Noun) -> bool:
-    return _names(step.subject if step.verb == "add" else step.replacement, thing)
+    return _names_thing(step.subject if step.verb == "add" else step.replacement, thing)
 
 
 def _removes(step: Instruction, thing: Noun) -> bool:
-    return (step.verb == "remove" or bool(step.replacement)) and _names(step.subject, thing)
+    return (step.verb == "remove" or bool(step.replacement)) and _names_thing(step.subject, thing)
 
 
 def _mends(step: Instruction, check: Check) -> bool:
     """Returns whether the step is meant to make the check pass."""
-    claim, said, subject = check.claim, set(_stems(step.words[1:])), _stems(step.subject)
+    claim = check.claim
+    step_stems = set(_stems(step.words[1:]))
+    subject_stems = _stems(step.subject)
     if step == check.fix:
         return True
     if claim.kind == "text":
         return claim.value.lower() in step.lower()
     if claim.subject is None or claim.kind == "other":
-        asked = set(_stems(check.question)) - _FILLER
-        return set() < asked <= said and step.verb != "remove" and not step.replacement
-    is_about = head(claim.subject.text) in subject
+        question_stems = set(_stems(check.question)) - _FILLER_WORDS
+        is_covered = bool(question_stems) and question_stems <= step_stems
+        return is_covered and step.verb != "remove" and not step.replacement
+    names_subject = head(claim.subject.text) in subject_stems
     match claim.kind:
         case "present":
             return _adds(step, claim.subject)
         case "absent":
             return _removes(step, claim.subject)
         case "count":
-            restates = head(claim.subject.text) in said and bool({"number", "exactly"} & said)
+            restates = head(claim.subject.text) in step_stems and bool(
+                {"number", "exactly"} & step_stems
+            )
             return restates or _adds(step, claim.subject) or _removes(step, claim.subject)
         case "attribute":
-            alters = (step.verb == "change" and is_about) or _names(step.replacement, claim.subject)
-            return alters and _stems(claim.value)[-1] in said
+            alters = (step.verb == "change" and names_subject) or _names_thing(
+                step.replacement, claim.subject
+            )
+            return alters and _stems(claim.value)[-1] in step_stems
         case "position":
-            places = step.verb == "move" or (step.verb == "add" and subject[:1] == ["the"])
-            return places and any(head(thing.text) in subject for thing in claim.nouns)
-    return is_about and set(_stems(claim.value)) <= said
+            places = step.verb == "move" or (step.verb == "add" and subject_stems[:1] == ["the"])
+            return places and any(head(thing.text) in subject_stems for thing in claim.nouns)
+    return names_subject and set(_stems(claim.value)) <= step_stems
 
 
 def steps_for(steps: Sequence[str], check: Check, change: int = 0) -> list[str]:
-    """Returns the steps that would mend the check. Given a count's `change`, those that go its way."""
+    """Returns the steps that would mend the check.
+
+    If `change` says how far a count must rise or fall, only steps that go that way are returned.
+    """
     mending = [step for step in map(Instruction.read, steps) if _mends(step, check)]
     if not (change and check.claim.subject):
         return list(mending)
@@ -74,7 +89,10 @@ def uncovered(plan: Plan, checks: Sequence[Check]) -> list[str]:
 
 
 def needing_checks(plan: Plan, checks: Sequence[Check], failed: Sequence[Check]) -> list[str]:
-    """Returns the steps that no check will ask for. A planner's is dropped if its check has passed."""
+    """Returns the steps that need a check of their own, as no existing one will ask for them.
+
+    A planner's step is dropped if its check has passed. A typed step is always tried.
+    """
     if not plan.is_typed:
         return uncovered(plan, checks)
     steps = list(plan.steps)

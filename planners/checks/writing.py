@@ -19,26 +19,34 @@ from ..english.setting import setting_of
 from . import brief
 from .checklist import Checklist
 from .composing import compose
-from .scene import Entry, Lettering, Scene, Thing, mentioned_by, scene_form
+from .scene import Entry, Lettering, Scene, Thing, referenced_ids, scene_schema
 
-_MOST_ERRORS_TOLD = 3
-_MOST_SKIPPED = 4
+_MAX_REPORTED_ERRORS = 3
+_MAX_SKIPPED_WORDS = 4
 
 
 def _letters(text: str) -> str:
-    """Models mend spacing and quotation marks as they copy, and JSON has them escaped."""
+    """Returns only the text's letters and digits, casefolded, for comparing quotes.
+
+    Models mend spacing and quotation marks as they copy, and JSON has them escaped.
+    """
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold()) or text
 
 
-def _spelt_out(prompt: str) -> str:
-    """A JSON prompt may hold its letters as escapes."""
+def _unescaped(prompt: str) -> str:
+    """Returns the prompt with Unicode escapes decoded, as a JSON prompt may hold them."""
     return re.sub(r"\\u[0-9a-fA-F]{4}", lambda escape: json.loads(f'"{escape[0]}"'), prompt)
 
 
-def _is_set_apart(lettering: Lettering, prompt: str) -> bool:
-    """By quotation marks, capitals, or words such as "says". A weak judge takes any phrase for lettering."""
-    text, quotations = _letters(lettering.text), markup.QUOTATION.finditer(prompt)
-    is_in_quotes = any(text in _letters(own[0]) for own in quotations)
+def _is_marked_as_lettering(lettering: Lettering, prompt: str) -> bool:
+    """Returns whether the prompt marks the text as lettering.
+
+    It may do so by quotation marks, capitals, or words such as "says". A weak judge takes any
+    phrase for lettering.
+    """
+    text = _letters(lettering.text)
+    quotations = markup.QUOTATION.finditer(prompt)
+    is_in_quotes = any(text in _letters(quotation[0]) for quotation in quotations)
     is_said = any(f"{verb}{text}" in _letters(prompt) for verb in ("says", "saying", "reads"))
     return (
         is_in_quotes or is_said or not lettering.text.islower() or text != _letters(lettering.quote)
@@ -46,78 +54,94 @@ def _is_set_apart(lettering: Lettering, prompt: str) -> bool:
 
 
 def _is_abridged(quote: str, prompt: str) -> bool:
-    """As "two dogs" is, of "two small dogs"."""
-    own, every = (re.findall(r"\w+", text.casefold()) for text in (quote, prompt))
-    starts = (place for place, word in enumerate(every) if [word] == own[:1])
-    windows = (iter(every[start : start + len(own) + _MOST_SKIPPED]) for start in starts)
-    return any(all(word in window for word in own) for window in windows)
+    """Returns whether the quote skips only a few words, as "two dogs" of "two small dogs"."""
+    quote_words, prompt_words = (re.findall(r"\w+", text.casefold()) for text in (quote, prompt))
+    starts = (index for index, word in enumerate(prompt_words) if [word] == quote_words[:1])
+    windows = (
+        iter(prompt_words[start : start + len(quote_words) + _MAX_SKIPPED_WORDS])
+        for start in starts
+    )
+    return any(all(word in window for word in quote_words) for window in windows)
 
 
 def _grounded(scene: Scene, prompt: str) -> Scene:
-    """Without the entries that don't quote the prompt, or that depend on one that doesn't."""
-    source = f"{_letters(prompt)} {_letters(_spelt_out(prompt))} {prompt}"
+    """Returns the scene without entries that don't quote the prompt, or that depend on those."""
+    source = f"{_letters(prompt)} {_letters(_unescaped(prompt))} {prompt}"
     things: dict[str, Thing] = {}
 
-    def stands(entry: Entry) -> bool:
+    def is_grounded(entry: Entry) -> bool:
         if isinstance(entry, Lettering) and not (
-            _letters(entry.text) in source and _is_set_apart(entry, prompt)
+            _letters(entry.text) in source and _is_marked_as_lettering(entry, prompt)
         ):
             return False
         is_quoted = _letters(entry.quote) in source or _is_abridged(entry.quote, prompt)
-        return is_quoted and mentioned_by(entry) <= things.keys()
+        return is_quoted and referenced_ids(entry) <= things.keys()
 
     for thing in scene.things:
-        if stands(thing):
+        if is_grounded(thing):
             things[thing.id] = thing
-    lists = ("attributes", "lettering", "relations", "forbidden", "extras")
-    kept = {name: tuple(filter(stands, getattr(scene, name))) for name in lists}
+    list_names = ("attributes", "lettering", "relations", "forbidden", "extras")
+    entries = {name: tuple(filter(is_grounded, getattr(scene, name))) for name in list_names}
     if scene.things and not things:
         raise UnreadableError("No quote is in the prompt. Copy its words, in its own language.")
     # A subject among the style words would be painted into every crop.
     subjects = [_letters(thing.quote) for thing in things.values()]
     quoted = (words for words in scene.style if _letters(words) in source)
-    style = tuple(words for words in quoted if not any(own in _letters(words) for own in subjects))
-    return scene.model_copy(update={"things": tuple(things.values()), "style": style, **kept})
+    style = tuple(
+        words for words in quoted if not any(subject in _letters(words) for subject in subjects)
+    )
+    return scene.model_copy(update={"things": tuple(things.values()), "style": style, **entries})
 
 
 def read_scene(reply: str, prompt: str) -> Scene:
+    """Returns the scene in a judge's reply. Raises UnreadableError to say what is wrong."""
     values = markup.every_json(markup.visible(reply))
     if len(values) != 1:
         raise UnreadableError("It must be one JSON object.")
     try:
         return _grounded(Scene.model_validate(values[0]), prompt)
     except ValidationError as invalid:
-        errors = invalid.errors()[:_MOST_ERRORS_TOLD]
-        told = (f"{'.'.join(map(str, own['loc']))[:80] or 'scene'}: {own['msg']}" for own in errors)
-        raise UnreadableError(f"{'; '.join(told)}.") from None
+        errors = invalid.errors()[:_MAX_REPORTED_ERRORS]
+        messages = (
+            f"{'.'.join(map(str, error['loc']))[:80] or 'scene'}: {error['msg']}"
+            for error in errors
+        )
+        raise UnreadableError(f"{'; '.join(messages)}.") from None
 
 
 def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
-    conversation = [*brief.BRIEFING, Message("user", brief.request(prompt), form=scene_form())]
+    """Returns the scene that the judge reads from the prompt."""
+    conversation = [*brief.BRIEFING, Message("user", brief.request(prompt), form=scene_schema())]
     return ask(mllm.reply, conversation, partial(read_scene, prompt=prompt), job)
 
 
 def from_scene(scene: Scene, prompt: str) -> Checklist:
-    """The rules know styles and trigger words that a judge may not, and the reverse."""
+    """Returns the checklist for a judge's scene, with the style that it and the rules found.
+
+    The rules know styles and trigger words that a judge may not, and the reverse.
+    """
     before, after = setting_of(prompt)
-    more = [words for words in scene.style if _letters(words) not in _letters(before + after)]
+    judges_style = [
+        words for words in scene.style if _letters(words) not in _letters(before + after)
+    ]
     checklist = compose(scene, prompt, triggers(prompt))
-    return replace(checklist, style=(before, ", ".join([after, *more])))
+    return replace(checklist, style=(before, ", ".join([after, *judges_style])))
 
 
 def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+    """Returns the judge's checklist for the prompt, from the cache if it was written before."""
     return written_once(
         mllm, ("scene", prompt), lambda: from_scene(write_scene(mllm, prompt, job), prompt)
     )
 
 
 def writes_well(mllm: MLLM) -> bool:
-    """Small models answer questions, and can't be trusted to write any."""
+    """Returns whether the judge can be trusted to write checks. Small models can only answer."""
     return as_judge(mllm).grade == "mllm"
 
 
 def judges_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
-    """By the judge, and by rule if its reply is no use."""
+    """Returns the judge's checklist, or the rules' with a warning if its reply is unreadable."""
     try:
         return tried_once(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
     except UnreadableError as error:
@@ -126,15 +150,19 @@ def judges_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
 
 
 def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+    """Returns the judge's checklist if it is large enough to write one, or else the rules'."""
     return judges_checklist(mllm, prompt, job) if writes_well(mllm) else from_phrases(prompt)
 
 
 def typed_checklist(typed: Checklist) -> Checklist:
-    """With the style of its prompt."""
+    """Returns the typed checklist with the style of its prompt filled in."""
     return replace(typed, style=setting_of(typed.prompt))
 
 
 def verbatim(prompt: str) -> list[str]:
-    """What a rewritten prompt must keep letter for letter, for the model to act as it did."""
+    """Returns the quoted text and trigger words that a rewrite must keep letter for letter.
+
+    Without them, the model would not act as it did.
+    """
     quoted = [quotation[0][1:-1] for quotation in markup.QUOTATION.finditer(prompt)]
     return [*quoted, *triggers(prompt)]

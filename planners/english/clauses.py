@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from ...common import markup
 from . import grammar
-from .idioms import plainly
+from .idioms import simplify_idioms
 from .lexicon import FOREIGN, GROUPS
 from .mentions import Mention, mentions
 
 _CLAUSE_END = re.compile(r"[,;:.!?\n，。；：、！—–]| - ")
-# Whose work it is to look like, what it was taken with, and where it is seen from.
+# Phrases that credit an artist, or name a camera or a viewpoint.
 CREDIT = re.compile(
     r"\b(?:in the style of|style of|(?:art|painted|drawn|directed|inspired) by|(?:shot|trending) on)\b.*"
     r"|^\s*(?:by|using)\b.*|\b(?:shot|taken|captured|filmed) (?:on|with) (?:an? )?(?-i:i?[A-Z])(?:(?! of ).)*"
@@ -19,36 +19,42 @@ CREDIT = re.compile(
     re.I,
 )
 _OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
-_ENGLISH = grammar.words("the an and of with on is are at by for from to")
+_ENGLISH_FUNCTION_WORDS = grammar.words("the an and of with on is are at by for from to")
 
 
 def is_foreign(text: str) -> bool:
-    small = re.findall(r"[a-z]+", markup.QUOTATION.sub("", text).lower())
-    return len(FOREIGN.intersection(small)) > max(len(_ENGLISH.intersection(small)), 1)
+    """Returns whether the text has more foreign function words than English, and at least two."""
+    lower_words = re.findall(r"[a-z]+", markup.QUOTATION.sub("", text).lower())
+    return len(FOREIGN.intersection(lower_words)) > max(
+        len(_ENGLISH_FUNCTION_WORDS.intersection(lower_words)), 1
+    )
 
 
-def _joined(found: Iterable[Mention]) -> list[Mention]:
-    """In "to the left of the dog" and "a flock of goats", the first noun is no thing."""
-    joined: list[Mention] = []
-    for mention in found:
-        before = joined[-1] if joined and mention.link == ["of"] else None
-        place = before.text.lower().removesuffix(" side") if before else ""
-        if before and place in {*grammar.SIDES, "front"}:
-            mention.link = [*before.link, *filter(None, [before.determiner]), place, "of"]
-            joined.pop()
-        elif before and before.head == "depth":  # Of field.
+def _merge_of_phrases(unmerged: Iterable[Mention]) -> list[Mention]:
+    """Returns the mentions, with each that only leads up to "of" merged into the next.
+
+    In "to the left of the dog" and "a flock of goats", the first noun is no thing.
+    """
+    merged: list[Mention] = []
+    for mention in unmerged:
+        previous = merged[-1] if merged and mention.link == ["of"] else None
+        place = previous.text.lower().removesuffix(" side") if previous else ""
+        if previous and place in {*grammar.SIDES, "front"}:
+            mention.link = [*previous.link, *filter(None, [previous.determiner]), place, "of"]
+            merged.pop()
+        elif previous and previous.head == "depth":  # In "depth of field", the field is no thing.
             continue
-        elif before and before.head in GROUPS:
-            mention.link, mention.determiner = before.link, "some"
-            joined.pop()
-        joined.append(mention)
-    return joined
+        elif previous and previous.head in GROUPS:
+            mention.link, mention.determiner = previous.link, "some"
+            merged.pop()
+        merged.append(mention)
+    return merged
 
 
 def clauses_of(text: str) -> Iterable[tuple[str, list[Mention]]]:
-    """Each with its mentions, which are none if it is in another script."""
-    text = plainly(text)
-    for part in filter(None, map(str.strip, markup.split_outside_quotes(_CLAUSE_END, text))):
-        own = markup.sub_outside_quotes(CREDIT, lambda _: "", part)
-        is_readable = not _OTHER_SCRIPT.search(markup.QUOTATION.sub("", own))
-        yield part, _joined(mentions(own)) if is_readable else []
+    """Yields each clause with its mentions. A clause in another script has none."""
+    text = simplify_idioms(text)
+    for clause in filter(None, map(str.strip, markup.split_outside_quotes(_CLAUSE_END, text))):
+        uncredited = markup.sub_outside_quotes(CREDIT, lambda _: "", clause)
+        is_readable = not _OTHER_SCRIPT.search(markup.QUOTATION.sub("", uncredited))
+        yield clause, _merge_of_phrases(mentions(uncredited)) if is_readable else []

@@ -7,6 +7,7 @@ from ..checks.nouns import Noun
 
 
 def words(text: str) -> frozenset[str]:
+    """Returns the set of the space-separated words in the text."""
     return frozenset(text.split())
 
 
@@ -25,7 +26,7 @@ POSES = words("sitting standing lying resting placed parked sits sit stands stan
 ACTIONS = words("""riding chasing playing jumping eating drinking reading pulling pushing driving
     hugging feeding flying leaning holding carrying""")
 
-# Each relation by its spellings. The first is the one that we write.
+# Maps each spelling of a relation to the one that we write, which is the first in its row.
 RELATIONS = {
     spelling: spellings[0]
     for spellings in (
@@ -60,7 +61,7 @@ SIDES = {
     "center": "in the middle",
 }
 
-_IRREGULAR = dict(
+_IRREGULAR_PLURALS = dict(
     pair.split(":")
     for pair in """person:people man:men woman:women child:children mouse:mice goose:geese foot:feet
     tooth:teeth knife:knives leaf:leaves wolf:wolves shelf:shelves loaf:loaves calf:calves
@@ -78,19 +79,20 @@ _IRREGULAR = dict(
     salmon:salmon starfish:starfish reindeer:reindeer shoe:shoes lotus:lotuses walrus:walruses
     businessman:businessmen gentleman:gentlemen spacecraft:spacecraft""".split()
 )
-_SINGULARS = {many: one for one, many in _IRREGULAR.items()}
+_IRREGULAR_SINGULARS = {many: one for one, many in _IRREGULAR_PLURALS.items()}
 
 
 def number(word: str) -> int | None:
+    """Returns the value of a number word or of up to three digits, or else None."""
     if word.isascii() and word.isdigit() and len(word) <= 3:
         return int(word)
     return NUMBER_WORDS.index(word.lower()) if word.lower() in NUMBER_WORDS else None
 
 
 def singular(word: str) -> str:
-    if word.lower() in _SINGULARS:
-        return _SINGULARS[word.lower()]
-    if re.search(r"(?:ss|us|is)$", word) or word.lower() in _IRREGULAR:
+    if word.lower() in _IRREGULAR_SINGULARS:
+        return _IRREGULAR_SINGULARS[word.lower()]
+    if re.search(r"(?:ss|us|is)$", word) or word.lower() in _IRREGULAR_PLURALS:
         return word
     if re.search(r"[^aeiou]ies$", word):
         return word[:-3] + "y"
@@ -98,15 +100,18 @@ def singular(word: str) -> str:
 
 
 def plural(word: str) -> str:
-    if word.lower() in _IRREGULAR:
-        return _IRREGULAR[word.lower()]
+    if word.lower() in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[word.lower()]
     if re.search(r"[^aeiou]y$", word):
         return word[:-1] + "ies"
     return word + ("es" if re.search(r"(?:s|x|ch|sh)$", word) else "s")
 
 
-def _head_of(parts: list[str]) -> int:
-    """Which word takes the plural: the last before any "of", preposition or participle."""
+def _head_index(parts: list[str]) -> int:
+    """Returns the index of the head word, which takes the plural.
+
+    It is the last word before any "of", preposition or participle.
+    """
     for index, word in enumerate(part.lower() for part in parts[1:]):
         following = parts[index + 2 : index + 3]
         is_participle = word.endswith("ing") and word not in NOUNS_IN_ING
@@ -119,18 +124,18 @@ def _head_of(parts: list[str]) -> int:
 
 
 def head(text: str) -> str:
-    """The word that says what it is, in the singular: "cup" for "red cups of tea"."""
+    """Returns the phrase's head word, in the singular: "cup" for "red cups of tea"."""
     parts = text.split()
-    return singular(parts[_head_of(parts)]).lower()
+    return singular(parts[_head_index(parts)]).lower()
 
 
 def noun(text: str) -> Noun:
-    """From its words, without an article."""
+    """Returns the Noun for a phrase that has no article."""
     parts = text.split()
-    at = _head_of(parts)
-    is_plural = singular(parts[at]) != parts[at]
-    words = singular(parts[at]), parts[at] if is_plural else plural(parts[at])
-    one, many = (" ".join([*parts[:at], word, *parts[at + 1 :]]) for word in words)
-    small = PREPOSITIONS | {"a", "an", "the", "and", "or"}
-    is_plain = len(parts) <= 5 and small.isdisjoint(text.lower().split())
+    index = _head_index(parts)
+    is_plural = singular(parts[index]) != parts[index]
+    head_forms = (singular(parts[index]), parts[index] if is_plural else plural(parts[index]))
+    one, many = (" ".join([*parts[:index], word, *parts[index + 1 :]]) for word in head_forms)
+    function_words = PREPOSITIONS | {"a", "an", "the", "and", "or"}
+    is_plain = len(parts) <= 5 and function_words.isdisjoint(text.lower().split())
     return Noun(text, one, many, is_plural, is_plain)

@@ -25,19 +25,22 @@ _PLAINER = {
     r"['’]s (?:face|head)\b": "",
 }
 _IDIOMS = [(re.compile(idiom, re.I), plainer) for idiom, plainer in _PLAINER.items()]
-# In "no cars, buses or bicycles", the commas end no clause. Among tags, "no hat, cat and dog", they do.
-_DENIED_LIST = re.compile(
+# In "no cars, buses or bicycles", the commas end no clause. Among tags, as in
+# "no hat, cat and dog", they do.
+_NEGATED_LIST = re.compile(
     r"\b(?:(?:no|not|without) [\w -]{1,40}(?:, [\w-]+(?: [\w-]+)?){1,9}?,? or"
     r"|(?:not|without) [\w -]{1,40}(?:, [\w-]+){1,9}?,? and) ",
     re.I,
 )
 
 
-def _as_one_clause(denied: re.Match[str]) -> str:
-    return re.sub(r",(?: or\b| and\b)?", " or", denied[0])
+def _as_one_clause(negated_list: re.Match[str]) -> str:
+    """Returns a negated list with "or" in place of its commas."""
+    return re.sub(r",(?: or\b| and\b)?", " or", negated_list[0])
 
 
-def plainly(text: str) -> str:
+def simplify_idioms(text: str) -> str:
+    """Returns the text with misleading idioms reworded. Quotations stay as they are."""
     for idiom, plainer in _IDIOMS:
         text = sub_outside_quotes(idiom, methodcaller("expand", plainer), text)
-    return sub_outside_quotes(_DENIED_LIST, _as_one_clause, text)
+    return sub_outside_quotes(_NEGATED_LIST, _as_one_clause, text)

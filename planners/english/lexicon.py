@@ -47,7 +47,7 @@ STYLE_ADJECTIVES = words("""
     magnificent grotesque complete incorrect horizontal vertical slow fast slightly too
     stylish lo-fi anamorphic static overexposed grainy candid studio various several many some same different single
     small large big huge tiny giant massive little long short tall young old sleek classic""")
-# What people train their LoRAs on, since it means nothing.
+# Tokens that people train their LoRAs on, because they mean nothing else.
 TRIGGER_WORDS = words("ohwx sks zwx tok ukj olis")
 CHINESE_STYLE = (
     "风格 镜头 光影 光线 高清 画质 质感 氛围 色调 构图 细节 摄影 分辨率 景深 特写 质量 画面".split()
@@ -57,13 +57,13 @@ PEOPLE = words("""person man woman girl boy child kid baby lady guy human charac
     knight wizard witch warrior samurai ninja pirate astronaut soldier chef doctor nurse farmer king
     queen prince princess elf dwarf angel demon vampire mermaid fairy dancer singer cowboy monk
     detective scientist viking maid ranger idol model athlete grandmother grandfather bride""")
-# These belong to whoever they are said of, and are not counted over a picture.
+# Body parts belong to whoever they are said of, and are not counted over a picture.
 PARTS = words("""hair eye ear nose mouth lip tooth face head beard moustache mustache skin hand finger
     thumb arm leg foot toe shoulder hip knee neck eyebrow fur tail wing horn paw claw mane beak""")
 GARMENTS = words("""jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
     uniform kimono robe cloak cape apron vest scarf tie hat cap helmet crown mask glove boot shoe
     sock jean trouser pant shorts armor armour bikini necklace earring sunglass""")
-# These have no plural.
+# Mass nouns, which have no plural.
 STUFF = words("""water grass snow sand rain fog smoke fire confetti soup coffee tea wine beer milk juice
     bread cheese rice pasta spaghetti sushi salad fruit food broccoli chocolate ice cream lava moss
     hay furniture traffic cattle popcorn honey""")
@@ -100,9 +100,9 @@ THINGS = (
 GROUPS = words(
     "group couple pair flock herd row bunch pile stack crowd set swarm school pack line number sea"
 )
-# The same subject is shown several times, so nothing can be counted or placed.
+# With one of these, the subject is shown several times, so nothing can be counted or placed.
 SEVERAL_VIEWS = words("sheet panel panels views turnaround collage storyboard triptych diptych")
-# Small words of other languages that are written in our letters.
+# Function words of other languages that are written in the Latin alphabet.
 FOREIGN = words("""el la los las un una unos unas del con sobre y sin le les des une du et avec sur dans
     der das im ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")
 # Parts and marks that a picture can do without.

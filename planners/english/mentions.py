@@ -1,4 +1,4 @@
-"""Finds the things that an English clause mentions, by its small words alone."""
+"""Finds the noun phrases in an English clause, from its function words and a small lexicon."""
 
 import re
 from collections.abc import Iterator
@@ -36,12 +36,14 @@ _CONTAINERS = words(
 
 @dataclass
 class Mention:
+    """A noun phrase or a quotation in a clause, with the words that lead up to it."""
+
     # The words between the last mention and this one.
     link: list[str]
     determiner: str = ""
     count: int | None = None
     words: list[str] = field(default_factory=list)
-    # Set in place of words.
+    # The text inside quotation marks. A mention has either this or `words`.
     quotation: str = ""
 
     @property
@@ -54,20 +56,21 @@ class Mention:
 
     @property
     def is_style(self) -> bool:
+        """Returns whether the phrase says how the picture looks, and names nothing in it."""
         if self.head in THINGS or _LIGHTS.search(self.text.lower()):
             return False
         last = self.words[-1].lower()
         is_adjective = _is_modifier(last) or (last.endswith(_ADJECTIVE_ENDINGS) and len(last) > 4)
-        is_named = not STYLE_NOUNS.isdisjoint([self.head, last, last.rpartition("-")[2]])
-        return (is_adjective and last not in ("orange", "glass")) or is_named
+        is_style_noun = not STYLE_NOUNS.isdisjoint([self.head, last, last.rpartition("-")[2]])
+        return (is_adjective and last not in ("orange", "glass")) or is_style_noun
 
-    def split(self) -> tuple[list[tuple[Aspect, str]], str]:
-        """Its looks, and the thing itself."""
+    def looks_and_name(self) -> tuple[list[tuple[Aspect, str]], str]:
+        """Returns the phrase's looks, as (aspect, value) pairs, and the name of the thing."""
         lower = [word.lower() for word in self.words]
-        looks, start = list[tuple[Aspect, str]](), 0
-        for index, word in enumerate(
-            lower[: (lower.index("of") if "of" in lower else len(lower)) - 1]
-        ):
+        looks: list[tuple[Aspect, str]] = []
+        start = 0
+        head_index = (lower.index("of") if "of" in lower else len(lower)) - 1
+        for index, word in enumerate(lower[:head_index]):
             if _COMPOUNDS.match(" ".join(lower[index : index + 2])):
                 return looks, " ".join(self.words[index:])
             if self.words[index].istitle() and self.words[index + 1].istitle():  # The White House.
@@ -81,9 +84,9 @@ class Mention:
                 continue
             start = index + 1
         *rest, last = self.words[start:]
-        naming = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
-        end = naming.index("of") if "of" in naming else len(naming)
-        return looks, " ".join([*naming[max(0, end - 3) :], last])
+        name_words = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
+        end = name_words.index("of") if "of" in name_words else len(name_words)
+        return looks, " ".join([*name_words[max(0, end - 3) :], last])
 
 
 def _is_style_word(word: str) -> bool:
@@ -92,12 +95,15 @@ def _is_style_word(word: str) -> bool:
 
 
 def _is_modifier(word: str) -> bool:
-    known = COLOURS, SHADES, MATERIALS, PATTERNS, STYLE_ADJECTIVES
-    return any(word.rpartition("-")[2] in own or word in own for own in known)
+    """Returns whether the word, or its part after a hyphen, is an adjective that we know."""
+    vocabularies = COLOURS, SHADES, MATERIALS, PATTERNS, STYLE_ADJECTIVES
+    return any(
+        word.rpartition("-")[2] in vocabulary or word in vocabulary for vocabulary in vocabularies
+    )
 
 
 def _continues(mention: Mention, word: str, following: str) -> bool:
-    """Whether a word belongs to the phrase so far, or is the verb or the link after it."""
+    """Returns whether the word continues the phrase, and is not the verb or link after it."""
     last = mention.words[-1].lower() if mention.words else ""
     if word == "and":
         return last in COLOURS and following in COLOURS
@@ -115,8 +121,8 @@ def _continues(mention: Mention, word: str, following: str) -> bool:
     if _is_modifier(last) and last not in ("orange", "light") and not (is_surname and is_verbal):
         return True
     # After a thing that we know, a word that we don't is more often a verb than the rest of a name.
-    is_named = grammar.singular(word) in STYLE_NOUNS | PARTS or word in COLOURS
-    if grammar.singular(last) in THINGS | PARTS and not (is_known or is_named):
+    is_other_known_word = grammar.singular(word) in STYLE_NOUNS | PARTS or word in COLOURS
+    if grammar.singular(last) in THINGS | PARTS and not (is_known or is_other_known_word):
         return following in ("", "and", "with", "of") and not (is_verbal or word.endswith("s"))
     is_one = mention.determiner in ("a", "an", "another") or mention.count == 1
     is_verb = grammar.singular(word) != word and (is_one or following in _DETERMINERS)
@@ -126,7 +132,9 @@ def _continues(mention: Mention, word: str, following: str) -> bool:
 
 
 def mentions(clause: str) -> Iterator[Mention]:
-    tokens, current = [found[0] for found in _TOKEN.finditer(clause)], Mention([])
+    """Yields the clause's noun phrases and quotations, in order."""
+    tokens = [match[0] for match in _TOKEN.finditer(clause)]
+    current = Mention([])
     for token, following in zip(tokens, [*tokens[1:], ""], strict=False):
         word, is_quotation = token.lower(), bool(QUOTATION.fullmatch(token))
         if not is_quotation and _continues(current, word, following.lower()):

@@ -1,4 +1,4 @@
-"""Reads an English prompt into a scene with no model. Where it is unsure, it leaves the words out."""
+"""Reads an English prompt into a scene by rule, leaving out any words that it is unsure of."""
 
 import re
 from collections.abc import Collection
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from ..checks.checklist import Checklist
 from ..checks.composing import compose
-from ..checks.scene import MOST_ENTRIES, Attribute, Forbidden, Lettering, Relation, Scene, Thing
+from ..checks.scene import MAX_ENTRIES, Attribute, Forbidden, Lettering, Relation, Scene, Thing
 from . import grammar
 from .clauses import clauses_of, is_foreign
-from .depiction import LONGEST_NAME, is_numbered, is_thing, number_of
+from .depiction import MAX_NAME_CHARS, is_numbered_name, is_thing, number_of
 from .grammar import ACTIONS, POSES, RELATIONS, SIDES, words
 from .lexicon import BANNABLE, GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
 from .mentions import Mention
@@ -22,36 +22,43 @@ _NEGATIONS = words("not never avoid instead rather neither nor except remove rep
 # What follows one of these goes with its owner, and a later relation is still the owner's.
 _OWNING = words("with wearing wears holding holds carrying has in")
 # With more things than this, those that are only named in passing are minor.
-_FEW = 5
+_MAX_THINGS_WITHOUT_MINORS = 5
 
 
 def _is_side_of_frame(mention: Mention) -> bool:
-    """Unlike "on top of it"."""
+    """Returns whether a side is the picture's, as in "at the top" but not "on top of it"."""
     return mention.determiner == "the" and mention.link[-1:] in (["on"], ["at"], ["in"], ["to"])
 
 
 @dataclass
 class _Reader:
+    """Collects the entries of a scene, one clause at a time."""
+
     shows_several_views: bool
     things: dict[str, Thing] = field(default_factory=dict)
     attributes: list[Attribute] = field(default_factory=list)
     lettering: list[Lettering] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     forbidden: list[Forbidden] = field(default_factory=list)
+    # The prompt's words that went into no entry.
     skipped: list[str] = field(default_factory=list)
     # By head word, the last thing that had it.
-    latest: dict[str, Thing] = field(default_factory=dict)
+    latest_by_head: dict[str, Thing] = field(default_factory=dict)
     # Those whom a tag such as "red hair" may be about.
     people: list[Thing] = field(default_factory=list)
 
     def _is_role(self, mention: Mention) -> bool:
-        """The tags "1girl, maid" are one person, and Stephen King in a list of artists is no king."""
+        """Returns whether the mention is a person's role or a name, and not one more person.
+
+        The tags "1girl, maid" are one person, and Stephen King in a list of artists is no king.
+        """
         is_bare = not (mention.determiner or mention.count or mention.link)
         is_name = bool(self.things) and len(mention.words) > 1 and mention.text.istitle()
-        is_counted_already = any(own.count for own in self.people)
+        is_counted_already = any(person.count for person in self.people)
         return mention.head in PEOPLE and is_bare and (is_name or is_counted_already)
 
     def _owner(self, mention: Mention, subject: Thing | None, last: Thing | None) -> Thing | None:
+        """Returns the thing that a body part or garment belongs to, if that is clear."""
         if mention.head not in PARTS and mention.head not in GARMENTS:
             return None
         if last and mention.link[-1:] == ["and"]:
@@ -61,19 +68,25 @@ class _Reader:
         is_about_them = not subject and (mention.head in PARTS or not mention.count)
         return self.people[0] if is_about_them and len(self.people) == 1 else None
 
-    def _may_be_repeated(self, mention: Mention, fresh: Collection[str]) -> Thing | None:
-        """The thing of an earlier clause that this may be again, as long captions have it."""
-        earlier, (looks, name) = self.latest.get(mention.head), mention.split()
+    def _possible_repeat(self, mention: Mention, ids_in_clause: Collection[str]) -> Thing | None:
+        """Returns the thing of an earlier clause that this mention may name again, if any.
+
+        Long captions often introduce the same thing twice.
+        """
+        earlier = self.latest_by_head.get(mention.head)
+        looks, name = mention.looks_and_name()
         if (
             not earlier
-            or earlier.id in fresh
+            or earlier.id in ids_in_clause
             or earlier.which
             or earlier.among
             or mention.determiner == "another"
         ):
             return None
-        its_looks = {(own.aspect, own.value) for own in self.attributes if own.thing == earlier.id}
-        looks_unlike = bool(looks and its_looks) and its_looks.isdisjoint(looks)
+        earlier_looks = {
+            (attr.aspect, attr.value) for attr in self.attributes if attr.thing == earlier.id
+        }
+        looks_unlike = bool(looks and earlier_looks) and earlier_looks.isdisjoint(looks)
         is_as_many = (mention.count or 1) == (earlier.count or 1)
         is_same_kind = grammar.noun(name).one.lower() == earlier.one.lower()
         is_introduced = mention.determiner in ("a", "an") or (
@@ -83,17 +96,23 @@ class _Reader:
             earlier if is_introduced and is_as_many and is_same_kind and not looks_unlike else None
         )
 
-    def _doubt(self, thing: Thing) -> None:
-        """There may be one more like it, so its number and a person's tags are no longer sure."""
+    def _mark_uncertain(self, thing: Thing) -> None:
+        """Notes that there may be one more like the thing.
+
+        Its number is then no longer sure, and nor is whom a person's tags are about.
+        """
         if thing.number == "exactly":
             self.things[thing.id] = thing.model_copy(update={"number": "at least"})
-        self.people += [thing] if thing in self.people else []
+        if thing in self.people:  # Listed twice, it is no longer the only person.
+            self.people.append(thing)
 
-    def _thing(self, mention: Mention, owner: Thing | None) -> Thing:
-        looks, name = mention.split()
+    def _add_thing(self, mention: Mention, owner: Thing | None) -> Thing:
+        """Records the mention's thing and its looks, and returns it or the earlier one it means."""
+        looks, name = mention.looks_and_name()
         name = name.lower() if name.istitle() and " " not in name else name
-        noun, (number, count) = grammar.noun(name), number_of(mention, name)
-        earlier = self.latest.get(mention.head) if not owner else None
+        noun = grammar.noun(name)
+        number, count = number_of(mention, name)
+        earlier = self.latest_by_head.get(mention.head) if not owner else None
         is_counted_anew = count is not None and not (
             earlier and mention.determiner in ("the", "these")
         )
@@ -106,13 +125,12 @@ class _Reader:
         group = earlier and self.things.get(earlier.among or earlier.id)
         is_one = count == 1 or mention.determiner in ("a", "an")
         is_picked = group and (group.count or 0) > 1 and is_one and not mention.link
+        is_mass = mention.head in STUFF and not noun.is_plural and not is_new
         thing = Thing(
             quote=mention.text,
             id=str(len(self.things)),
             one=noun.one,
-            many=noun.one
-            if mention.head in STUFF and not noun.is_plural and not is_new
-            else noun.many,
+            many=noun.one if is_mass else noun.many,
             number=number,
             count=count,
             owner=owner.id if owner else None,
@@ -125,13 +143,16 @@ class _Reader:
             for aspect, value in looks
         ]
         if not owner:
-            self.latest[mention.head] = thing
-            self.people += [thing] if mention.head in PEOPLE else []
+            self.latest_by_head[mention.head] = thing
+            if mention.head in PEOPLE:
+                self.people.append(thing)
         return thing
 
-    def _relate(self, subject: Thing, link: list[str], other: Thing) -> None:
+    def _add_relation(self, subject: Thing, link: list[str], other: Thing) -> None:
+        """Records the relation that the linking words state, if it is one that can be checked."""
         link = [word for word in link if word not in ("is", "are", "that", "which")]
-        pose, _, rest = (phrase := " ".join(link)).partition(" ")
+        phrase = " ".join(link)
+        pose, _, rest = phrase.partition(" ")
         relation = RELATIONS.get(rest if pose in POSES else phrase)
         if relation is None and pose in ACTIONS and len(link) <= 2:
             relation = phrase
@@ -141,91 +162,103 @@ class _Reader:
                 Relation(quote=phrase, thing=subject.id, relation=relation, other=other.id)
             )
 
-    def _letter(self, mention: Mention, before: Mention, bearer: Thing | None) -> None:
-        """Quotation marks also go round names and speech, so lettering needs a word that says so."""
+    def _add_lettering(self, mention: Mention, before: Mention, bearer: Thing | None) -> None:
+        """Records a quotation as lettering if a nearby word says that it is, or else skips it.
+
+        Quotation marks also go round names and speech.
+        """
         is_said = bool(_SAYING.intersection(mention.link))
         is_spoken = is_said and bearer is not None and grammar.head(bearer.one) in PEOPLE
         if (is_said or before.head in _WRITING) and not is_spoken:
-            own = bearer.id if bearer and is_said else None
+            bearer_id = bearer.id if bearer and is_said else None
             self.lettering.append(
-                Lettering(quote=mention.quotation, thing=own, text=mention.quotation)
+                Lettering(quote=mention.quotation, thing=bearer_id, text=mention.quotation)
             )
         else:
             self.skipped.append(mention.quotation)
 
-    def _ban(self, mention: Mention) -> None:
+    def _add_ban(self, mention: Mention) -> None:
+        """Records the mention as forbidden if it is a thing that we know, or else skips it."""
         noun = grammar.noun(mention.text.lower())
         is_known = mention.head in THINGS or mention.head in BANNABLE
-        if is_known and len(mention.text) <= LONGEST_NAME:
+        if is_known and len(mention.text) <= MAX_NAME_CHARS:
             self.forbidden.append(Forbidden(quote=noun.text, one=noun.one, many=noun.many))
         else:
             self.skipped.append(f"no {mention.text}")
 
     def _is_checked_part(self, mention: Mention, owner: Thing | None) -> bool:
-        """Everyone has hair, so only its looks are worth a check, unless it is the subject."""
-        is_subject = not self.things and mention.determiner in ("a", "an")
-        return is_subject or bool(owner and mention.split()[0])
+        """Returns whether a body part is worth a check.
 
-    def clause(self, found: list[Mention]) -> None:
+        Everyone has hair, so only its looks are worth one, unless it is the subject.
+        """
+        is_subject = not self.things and mention.determiner in ("a", "an")
+        return is_subject or bool(owner and mention.looks_and_name()[0])
+
+    def read_clause(self, mentions: list[Mention]) -> None:
+        """Records the things, lettering, relations and bans in one clause's mentions."""
         subject: Thing | None = None
         last: Thing | None = None
-        is_banning, objects, fresh = False, set[str](), set[str]()
-        edge = Mention([])
-        for place, (before, mention, after) in enumerate(
-            zip([edge, *found], found, [*found[1:], edge], strict=False)
+        is_banning = False
+        object_ids: set[str] = set()
+        ids_in_clause: set[str] = set()
+        blank = Mention([])
+        for index, (before, mention, after) in enumerate(
+            zip([blank, *mentions], mentions, [*mentions[1:], blank], strict=False)
         ):
             link, side = mention.link, mention.text.lower().removesuffix(" side")
             if _NEGATIONS.intersection([*link, side]):
-                self.skipped += [own.text for own in found[place:] if own.words]
+                self.skipped += [unread.text for unread in mentions[index:] if unread.words]
                 return
-            if is_numbered(before, mention):
+            if is_numbered_name(before, mention):
                 mention = replace(mention, count=None)
             is_banning = (is_banning and link in (["or"], ["and"]) and not mention.determiner) or (
                 mention.determiner == "no" or link[-1:] == ["without"] or mention.count == 0
             )
             owner = self._owner(mention, subject, last) if mention.words else None
             # In "a woman with a dog on the left", either may be there.
-            is_plain_whose = not last or last.owner or (subject and last.id == subject.id)
+            is_about_subject = not last or last.owner or (subject and last.id == subject.id)
             if mention.quotation:
-                self._letter(mention, before, last)
-            elif side in SIDES and subject and is_plain_whose and _is_side_of_frame(mention):
-                subject = self.things[subject.id] = subject.model_copy(
-                    update={"which": SIDES[side]}
-                )
-                self.latest[grammar.head(subject.one)] = subject
+                self._add_lettering(mention, before, last)
+            elif side in SIDES and subject and is_about_subject and _is_side_of_frame(mention):
+                subject = subject.model_copy(update={"which": SIDES[side]})
+                self.things[subject.id] = subject
+                self.latest_by_head[grammar.head(subject.one)] = subject
             elif is_banning:
-                self._ban(mention)
+                self._add_ban(mention)
             elif (
                 not is_thing(before, mention, after)
                 or self._is_role(mention)
                 or (mention.head in PARTS and not self._is_checked_part(mention, owner))
             ):
-                self.skipped += [] if mention.head in _WRITING else [mention.text]
+                if mention.head not in _WRITING:
+                    self.skipped.append(mention.text)
                 subject, last = (subject if owner or mention.head in _WRITING else None), None
-            elif not owner and (earlier := self._may_be_repeated(mention, fresh)):
-                self._doubt(earlier)
+            elif not owner and (earlier := self._possible_repeat(mention, ids_in_clause)):
+                self._mark_uncertain(earlier)
                 self.skipped.append(mention.text)
                 subject = last = None
             else:
-                last = self._thing(mention, owner)
-                fresh.add(last.id)
+                last = self._add_thing(mention, owner)
+                ids_in_clause.add(last.id)
                 # In "a bus on a road behind a car", either may be behind it.
-                if subject and not owner and subject.id not in objects:
-                    self._relate(subject, link, last)
+                if subject and not owner and subject.id not in object_ids:
+                    self._add_relation(subject, link, last)
                 if subject and link[-1:] not in (["and"], ["while"]):
-                    objects.add(last.id)
+                    object_ids.add(last.id)
                 keeps_subject = owner or (link and link[-1] in _OWNING)
                 subject = subject if subject and keeps_subject else last
 
     def scene(self) -> Scene:
-        is_long = len(self.things) > _FEW
+        """Returns the scene of the clauses read so far, and adds unsafe bans to `skipped`."""
+        is_long = len(self.things) > _MAX_THINGS_WITHOUT_MINORS
         things = (
-            own.model_copy(update={"minor": own.minor and is_long}) for own in self.things.values()
+            thing.model_copy(update={"minor": thing.minor and is_long})
+            for thing in self.things.values()
         )
         # That one man has no beard says nothing of the next.
-        people = [own for own in self.things.values() if grammar.head(own.one) in PEOPLE]
+        people = [thing for thing in self.things.values() if grammar.head(thing.one) in PEOPLE]
         is_crowded = len(people) > 1 or any(
-            own.number == "some" or (own.count or 1) > 1 for own in people
+            thing.number == "some" or (thing.count or 1) > 1 for thing in people
         )
         bans = [
             ban
@@ -235,29 +268,31 @@ class _Reader:
         self.skipped += [f"no {ban.quote}" for ban in self.forbidden if ban not in bans]
         return Scene(
             things=tuple(things),
-            attributes=tuple(self.attributes[:MOST_ENTRIES]),
-            lettering=tuple(self.lettering[:MOST_ENTRIES]),
-            relations=tuple(self.relations[:MOST_ENTRIES]),
-            forbidden=tuple(bans[:MOST_ENTRIES]),
+            attributes=tuple(self.attributes[:MAX_ENTRIES]),
+            lettering=tuple(self.lettering[:MAX_ENTRIES]),
+            relations=tuple(self.relations[:MAX_ENTRIES]),
+            forbidden=tuple(bans[:MAX_ENTRIES]),
         )
 
 
 def scene_by_rule(prompt: str) -> tuple[Scene, list[str]]:
-    """With the words that were left out."""
+    """Returns the scene that the rules read from the prompt, and the words they left out."""
     text = without_tags(prompt)
     if is_foreign(text):
         return Scene(things=()), [text]
     reader = _Reader(not SEVERAL_VIEWS.isdisjoint(re.findall(r"[a-z]+", text.lower())))
     for section in re.split(r"\bBREAK\b", text):
         reader.people = []
-        for clause, found in clauses_of(section):
-            room = MOST_ENTRIES - len(reader.things)
-            reader.clause(found[:room])
-            reader.skipped += [clause] if not found or len(found) > room else []
+        for clause, mentions in clauses_of(section):
+            room = MAX_ENTRIES - len(reader.things)
+            reader.read_clause(mentions[:room])
+            if not mentions or len(mentions) > room:
+                reader.skipped.append(clause)
     return reader.scene(), reader.skipped
 
 
 def from_phrases(prompt: str) -> Checklist:
+    """Returns the checklist that the rules make from the prompt, with no model."""
     scene, skipped = scene_by_rule(prompt)
     checklist = compose(scene, prompt, [*skipped, *triggers(prompt)])
     return replace(checklist, style=setting_of(prompt))
