@@ -1,4 +1,4 @@
-"""What happened to each picture of a run: better, the same or worse, and which step broke what."""
+"""How each picture of a run changed, which step broke which check, and how two runs compare."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,159 +9,185 @@ from typing import Literal
 from ..planners.checks.kinds import parse
 from . import summary
 from .client import Json
-from .intervals import Estimate, estimate, gain, is_lopsided
-from .store import prompt_of
+from .intervals import Estimate, estimate, gain, passes_sign_test
+from .store import prompt_digest
 
-# In the order in which a report lists them.
+# "changed" means that one fault was swapped for another.
 Change = Literal["worse", "changed", "same", "better", "unmeasured"]
+# In the order in which a report lists them.
 CHANGES: tuple[Change, ...] = ("worse", "changed", "same", "better", "unmeasured")
 
 
 @dataclass(frozen=True)
 class Judged:
-    """One image, at one stage."""
+    """An image at one stage, before or after, with the verdict on each of its checks."""
 
     file: str
-    # By question, whether it passed. Empty if nothing judged it.
+    # Whether each question passed. It is empty if nothing judged the image.
     passes: dict[str, bool]
     findings: Sequence[Json] = ()
 
     @property
     def failures(self) -> list[str]:
+        """Returns the questions that failed."""
         return [question for question, passed in self.passes.items() if not passed]
 
     @property
-    def share(self) -> float:
+    def pass_share(self) -> float:
+        """Returns the share of the checks that passed."""
         return fmean(map(float, self.passes.values()))
 
 
 @dataclass(frozen=True)
 class Picture:
+    """One image of a result's batch, before and after it was mended."""
+
     record: Json
-    # Its place in its batch, from 0.
-    place: int
+    batch_index: int
     before: Judged | None
     after: Judged
-    # The loop's report on it, and the judge's scores of that loop's steps, where there are any.
+    # The loop's report on this picture, if there is one.
     loop: Json | None
+    # The judge's score after each step of that loop, if the steps were scored.
     step_scores: Sequence[Json]
 
     @property
     def change(self) -> Change:
+        """Returns how the share of checks passed has changed."""
         if not (self.before and self.before.passes and self.after.passes):
             return "unmeasured"
-        if self.after.share == self.before.share:
-            return "changed" if self.broken else "same"
-        return "better" if self.after.share > self.before.share else "worse"
+        if self.after.pass_share == self.before.pass_share:
+            return "changed" if self.broken_checks else "same"
+        return "better" if self.after.pass_share > self.before.pass_share else "worse"
 
     @property
-    def broken(self) -> list[str]:
+    def broken_checks(self) -> list[str]:
+        """Returns the questions that passed before and fail now."""
         passed_before = self.before.passes if self.before else {}
         return [question for question in self.after.failures if passed_before.get(question)]
 
     @property
     def wrong_kinds(self) -> list[str]:
+        """Returns the kinds of check that still fail."""
         return list(dict.fromkeys(parse(question).kind for question in self.after.failures))
 
     def culprit(self, question: str) -> Json | None:
-        """The kept attempt since which the check has failed, if anything saw that."""
-        kept: list[Json] = (
-            [own for own in self.loop["attempts"][1:] if own["kept"]] if self.loop else []
-        )
-        if len(kept) == 1:
-            return kept[0]
-        found = None
-        for attempt in reversed(kept):
+        """Returns the kept attempt since which the check has failed, or None if that is unknown."""
+        attempts: list[Json] = self.loop["attempts"][1:] if self.loop else []
+        kept_attempts = [attempt for attempt in attempts if attempt["kept"]]
+        if len(kept_attempts) == 1:
+            return kept_attempts[0]
+        culprit = None
+        for attempt in reversed(kept_attempts):
             if self._passed_at(attempt, question) is not False:
                 break
-            found = attempt
-        return found
+            culprit = attempt
+        return culprit
 
     def _passed_at(self, attempt: Json, question: str) -> bool | None:
+        """Returns whether the check passed after that attempt, or None if it wasn't asked."""
         if self.step_scores:
             (image, *_) = self.step_scores[attempt["step"] - 1]["images"]
-            return _passes(image).get(question)
+            return _passes_by_question(image).get(question)
         answers = attempt.get("answers", {})
         return (answers[question] or 0) > 0.5 if question in answers else None
 
 
-def _passes(image: Json) -> dict[str, bool]:
-    return {question: chance > 0.5 for question, chance in image["answers"]}
+def _passes_by_question(image: Json) -> dict[str, bool]:
+    return {question: probability > 0.5 for question, probability in image["answers"]}
 
 
-def _by_the_loop(loop: Json, stage: str, file: str) -> Judged:
-    """With no judge of its own, a run has its loop's findings. What is unsure isn't failed."""
+def _judged_by_loop(loop: Json, stage: str, file: str) -> Judged:
+    """Returns the image as its loop found it, for a run that has no separate judge.
+
+    An unsure finding doesn't count as a failure.
+    """
     findings = loop["attempts"][0 if stage == "before" else loop["chosen_step"]].get("findings", [])
-    passes = {own["question"]: own["verdict"] in ("met", "unsure") for own in findings}
+    passes = {finding["question"]: finding["verdict"] in ("met", "unsure") for finding in findings}
     return Judged(file, passes, findings)
 
 
-def _stage(record: Json, stage: str, place: int, loop: Json | None) -> Judged | None:
-    files, images = record.get(stage, {}).get("files", []), summary.judged([record], stage)
+def _judged_at_stage(
+    record: Json, stage: str, batch_index: int, loop: Json | None
+) -> Judged | None:
+    """Returns one image of the batch at that stage, or None if the record lacks the stage."""
+    files = record.get(stage, {}).get("files", [])
+    images = summary.image_scores([record], stage)
     if not files:
         return None
     # One original may have several results.
-    index = place if place < len(files) else 0
+    index = batch_index if batch_index < len(files) else 0
     if index < len(images):
-        return Judged(files[index], _passes(images[index]), images[index].get("findings", ()))
-    return _by_the_loop(loop, stage, files[index]) if loop else Judged(files[index], {})
+        return Judged(
+            files[index], _passes_by_question(images[index]), images[index].get("findings", ())
+        )
+    return _judged_by_loop(loop, stage, files[index]) if loop else Judged(files[index], {})
 
 
-def pictures(record: Json) -> Iterator[Picture]:
-    count, loops, steps = (
-        len(record["after"]["files"]),
-        summary.looped(record),
-        iter(record["steps"]),
-    )
+def pictures_of(record: Json) -> Iterator[Picture]:
+    """Yields a Picture for each image of the record's batch."""
+    count = len(record["after"]["files"])
+    loops = summary.loop_reports(record)
+    steps = iter(record["steps"])
     has_loops = len(loops) == count
-    has_steps = has_loops and sum(len(own["attempts"]) - 1 for own in loops) == len(record["steps"])
-    for place in range(count):
-        loop = loops[place] if has_loops else None
+    step_counts = (len(loop["attempts"]) - 1 for loop in loops)
+    has_steps = has_loops and sum(step_counts) == len(record["steps"])
+    for batch_index in range(count):
+        loop = loops[batch_index] if has_loops else None
         scores = [next(steps) for _ in loop["attempts"][1:]] if loop and has_steps else []
-        before, after = (_stage(record, stage, place, loop) for stage in summary.STAGES)
+        before, after = (
+            _judged_at_stage(record, stage, batch_index, loop) for stage in summary.STAGES
+        )
         assert after
-        yield Picture(record, place, before, after, loop, scores)
+        yield Picture(record, batch_index, before, after, loop, scores)
 
 
-def _by_prompt(each: Sequence[Picture]) -> list[list[Picture]]:
+def _group_by_prompt(pictures: Sequence[Picture]) -> list[list[Picture]]:
     groups: dict[str, list[Picture]] = {}
-    for picture in each:
-        groups.setdefault(prompt_of(picture.record["key"]), []).append(picture)
+    for picture in pictures:
+        groups.setdefault(prompt_digest(picture.record["key"]), []).append(picture)
     return list(groups.values())
 
 
-def tally(each: Sequence[Picture]) -> dict[Change, tuple[int, Estimate]]:
-    """How many changed each way, and what share of a prompt's pictures that is."""
-    measured = [picture for picture in each if picture.change != "unmeasured"]
-    counts, groups = Counter(picture.change for picture in measured), _by_prompt(measured)
+def tally(pictures: Sequence[Picture]) -> dict[Change, tuple[int, Estimate]]:
+    """Returns, for each change, its count of pictures and its mean share of a prompt's pictures."""
+    measured = [picture for picture in pictures if picture.change != "unmeasured"]
+    counts, groups = Counter(picture.change for picture in measured), _group_by_prompt(measured)
 
     def share(change: Change) -> Estimate:
-        changes = ([own.change for own in group] for group in groups)
-        return estimate([own.count(change) / len(own) for own in changes])
+        changes_by_prompt = ([picture.change for picture in group] for group in groups)
+        return estimate([changes.count(change) / len(changes) for changes in changes_by_prompt])
 
-    ways: tuple[Change, ...] = ("better", "same", "changed", "worse") if measured else ()
-    return {change: (counts[change], share(change)) for change in ways}
+    listed_changes: tuple[Change, ...] = ("better", "same", "changed", "worse") if measured else ()
+    return {change: (counts[change], share(change)) for change in listed_changes}
 
 
 @dataclass(frozen=True)
 class KindRow:
+    """The counts for one kind of check, as a row of the report's table."""
+
     asked: int
     wrong_after: int
+    # None unless every picture was also judged before.
     wrong_before: int | None
-    commonest: list[tuple[str, int]]
+    commonest_failures: list[tuple[str, int]]
 
 
-def wrong_by_kind(each: Sequence[Picture]) -> dict[str, KindRow]:
-    """The kind with the most left wrong comes first."""
+def wrong_by_kind(pictures: Sequence[Picture]) -> dict[str, KindRow]:
+    """Returns a row for each kind of check, with the most remaining failures first."""
 
-    def counted(questions: Iterator[str]) -> Counter[str]:
+    def count_by_kind(questions: Iterator[str]) -> Counter[str]:
         return Counter(parse(question).kind for question in questions)
 
-    asked = counted(question for own in each for question in own.after.passes)
-    failures = Counter(question for own in each for question in own.after.failures)
-    after = counted(failures.elements())
-    before = counted(question for own in each if own.before for question in own.before.failures)
-    has_before = all(own.before and own.before.passes for own in each if own.after.passes)
+    asked = count_by_kind(question for picture in pictures for question in picture.after.passes)
+    failures = Counter(question for picture in pictures for question in picture.after.failures)
+    after = count_by_kind(failures.elements())
+    before = count_by_kind(
+        question for picture in pictures if picture.before for question in picture.before.failures
+    )
+    has_before = all(
+        picture.before and picture.before.passes for picture in pictures if picture.after.passes
+    )
     return {
         kind: KindRow(
             asked[kind],
@@ -175,76 +201,94 @@ def wrong_by_kind(each: Sequence[Picture]) -> dict[str, KindRow]:
 
 @dataclass(frozen=True)
 class Pairing:
-    """The pictures that two runs made of the same prompt and seed, the largest difference first."""
+    """The pairs of pictures that two runs made of one prompt and seed, largest difference first."""
 
     pairs: list[tuple[Picture, Picture]]
 
     @classmethod
     def of(cls, first: Sequence[Picture], second: Sequence[Picture]) -> "Pairing":
-        def name(picture: Picture) -> tuple[object, ...]:
+        """Returns the pairing of two runs' pictures. Those with no partner are left out."""
+
+        def pairing_key(picture: Picture) -> tuple[object, ...]:
             record = picture.record
-            return record.get("name"), record["prompt"], record["seed"], picture.place
+            return record.get("name"), record["prompt"], record["seed"], picture.batch_index
 
         # A prompt that is in the file twice pairs in order.
-        others: dict[tuple[object, ...], list[Picture]] = {}
+        partners: dict[tuple[object, ...], list[Picture]] = {}
         for picture in second:
-            others.setdefault(name(picture), []).append(picture)
-        pairs = [(own, others[name(own)].pop(0)) for own in first if others.get(name(own))]
-        return cls(sorted(pairs, key=lambda pair: -abs(difference(*pair) or 0)))
+            partners.setdefault(pairing_key(picture), []).append(picture)
+        pairs = [
+            (picture, partners[pairing_key(picture)].pop(0))
+            for picture in first
+            if partners.get(pairing_key(picture))
+        ]
+        return cls(sorted(pairs, key=lambda pair: -abs(share_difference(*pair) or 0)))
 
     @property
-    def judged(self) -> list[tuple[Picture, Picture]]:
-        return [pair for pair in self.pairs if difference(*pair) is not None]
+    def judged_pairs(self) -> list[tuple[Picture, Picture]]:
+        return [pair for pair in self.pairs if share_difference(*pair) is not None]
 
     @property
     def wins(self) -> Counter[str]:
-        differences = [difference(*pair) or 0 for pair in self.judged]
+        """Returns how many pairs each run won, under first, second and tie."""
+        differences = [share_difference(*pair) or 0 for pair in self.judged_pairs]
         return Counter(
-            second=len([own for own in differences if own > 0]),
-            first=len([own for own in differences if own < 0]),
+            second=len([delta for delta in differences if delta > 0]),
+            first=len([delta for delta in differences if delta < 0]),
             tie=differences.count(0),
         )
 
     @property
-    def _means(self) -> list[tuple[float, ...]]:
-        """For each prompt, each run's share of checks passed."""
-        prompts: dict[str, list[tuple[float, float]]] = {}
-        for first, second in self.judged:
-            prompts.setdefault(prompt_of(first.record["key"]), []).append(
-                (first.after.share, second.after.share)
+    def _prompt_means(self) -> list[tuple[float, ...]]:
+        """Returns, for each prompt, the two runs' mean shares of checks passed."""
+        shares_by_prompt: dict[str, list[tuple[float, float]]] = {}
+        for first, second in self.judged_pairs:
+            shares_by_prompt.setdefault(prompt_digest(first.record["key"]), []).append(
+                (first.after.pass_share, second.after.pass_share)
             )
-        return [tuple(map(fmean, zip(*own, strict=True))) for own in prompts.values()]
+        return [
+            tuple(map(fmean, zip(*shares, strict=True))) for shares in shares_by_prompt.values()
+        ]
 
     @property
     def gain(self) -> Estimate | None:
-        """Of the second run over the first."""
-        means = self._means
-        return gain([own for own, _ in means], [own for _, own in means]) if means else None
-
-    @property
-    def asked_otherwise(self) -> int:
-        return len([1 for a, b in self.judged if a.after.passes.keys() != b.after.passes.keys()])
-
-    @property
-    def asked_regardless(self) -> bool:
-        """Whether several prompts were all scored on the same questions."""
-        prompts = {first.record["prompt"] for first, _ in self.judged}
-        questions = (
-            {tuple(own.after.passes) for own in run} for run in zip(*self.judged, strict=True)
+        """Returns the second run's gain over the first, or None if no pair was judged."""
+        means = self._prompt_means
+        return (
+            gain([first for first, _ in means], [second for _, second in means]) if means else None
         )
-        return len(prompts) > 1 and any(len(own) == 1 for own in questions)
+
+    @property
+    def mismatched_pair_count(self) -> int:
+        """Returns the number of pairs whose two pictures were asked different questions."""
+        return len(
+            [1 for a, b in self.judged_pairs if a.after.passes.keys() != b.after.passes.keys()]
+        )
+
+    @property
+    def has_fixed_questions(self) -> bool:
+        """Returns whether either run scored several prompts all on the same questions."""
+        prompts = {first.record["prompt"] for first, _ in self.judged_pairs}
+        runs = zip(*self.judged_pairs, strict=True)
+        checklists_by_run = ({tuple(picture.after.passes) for picture in run} for run in runs)
+        return len(prompts) > 1 and any(len(checklists) == 1 for checklists in checklists_by_run)
 
     @property
     def winner(self) -> Literal["first", "second"] | None:
-        """It takes fair questions, an interval clear of zero, and enough prompts on one side."""
-        if not (gain := self.gain) or self.asked_otherwise or self.asked_regardless:
+        """Returns the better run, or None if the evidence can't tell them apart.
+
+        A win takes fair questions, an interval clear of zero, and enough prompts on one side.
+        """
+        if not (gain := self.gain) or self.mismatched_pair_count or self.has_fixed_questions:
             return None
-        ups, downs = [b for a, b in self._means if b > a], [b for a, b in self._means if b < a]
-        if gain.low <= 0 <= gain.high or not is_lopsided(len(ups), len(downs)):
+        wins = sum(second > first for first, second in self._prompt_means)
+        losses = sum(second < first for first, second in self._prompt_means)
+        if gain.low <= 0 <= gain.high or not passes_sign_test(wins, losses):
             return None
         return "second" if gain.mean > 0 else "first"
 
 
-def difference(first: Picture, second: Picture) -> float | None:
+def share_difference(first: Picture, second: Picture) -> float | None:
+    """Returns the second's share of checks passed less the first's, or None if one is unjudged."""
     is_judged = first.after.passes and second.after.passes
-    return second.after.share - first.after.share if is_judged else None
+    return second.after.pass_share - first.after.pass_share if is_judged else None

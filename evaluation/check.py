@@ -6,35 +6,40 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from .client import Json, PromptError, Server
-from .exercise import PROMPTS, SHAPE_PROMPTS, exercise
-from .terminal import say, servers
+from .exercise import PROMPTS, SHAPE_PROMPTS, run_trial
+from .terminal import say, server_urls
 from .workflow import read_workflow
 
 _ROOT = Path(__file__).parents[1]
-# Those that draw and mend with no key, the lightest first.
-_TO_RUN = ("grape_klein", "grape_sdxl")
+# The templates that draw and mend with no API key, the lightest first.
+_KEYLESS_TEMPLATES = ("grape_klein", "grape_sdxl")
 _DEMO = _ROOT / "demo" / "workflows" / "api" / "grape_miniature.json"
-_FOLDERS = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?[\\/](?:[^\\/\n'\"]+[\\/]+)+")
+_FOLDER_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?[\\/](?:[^\\/\n'\"]+[\\/]+)+")
 
 
 def without_paths(text: str) -> str:
-    """A file's name is enough, and its folders may hold the user's."""
-    return _FOLDERS.sub(".../", text)
+    """Returns the text with each path cut to its file name, since folders may name the user."""
+    return _FOLDER_PATH.sub(".../", text)
 
 
-def _versions(server: Server) -> Iterator[str]:
+def _version_lines(server: Server) -> Iterator[str]:
+    """Yields lines on the versions of ComfyUI, Python and PyTorch, and on each device."""
     stats = server.get("/system_stats")
     system = stats["system"]
     python = str(system["python_version"]).partition(" ")[0]
     yield f"ComfyUI {system['comfyui_version']}"
     yield f"Python {python}, PyTorch {system['pytorch_version']}, on {system['os']}"
-    yield from (f"{own['name']}, {own['vram_total'] / 2**30:.1f} GB" for own in stats["devices"])
+    yield from (
+        f"{device['name']}, {device['vram_total'] / 2**30:.1f} GB" for device in stats["devices"]
+    )
 
 
-def _pack(server: Server) -> Iterator[str]:
+def _pack_lines(server: Server) -> Iterator[str]:
+    """Yields lines on the installed pack's build, and on which of its adapters were found."""
     try:
         about = server.get("/grape_moce/about")
     except PromptError:
@@ -43,83 +48,92 @@ def _pack(server: Server) -> Iterator[str]:
             "for IMPORT FAILED in its log."
         ) from None
     yield f"grape-moce, build {about['build']}, with front end {about['front_end']}"
-    for own in about["adapters"]:
-        yield f"  {own['name']}: " + (
-            "found" if own["is_found"] else f"missing, so {own['without']}"
+    for adapter in about["adapters"]:
+        yield f"  {adapter['name']}: " + (
+            "found" if adapter["is_found"] else f"missing, so {adapter['without']}"
         )
 
 
 @cache
-def _files_in(server: Server, directory: str) -> list[str]:
+def _model_files(server: Server, directory: str) -> list[str]:
     try:
         return list(server.get(f"/models/{directory}"))
     except PromptError:
         return []
 
 
-def _lacks(server: Server, kinds: Json, name: str) -> list[str]:
-    workflow = json.loads((_ROOT / "workflows" / f"{name}.json").read_bytes())
+def _missing_requirements(server: Server, node_types: Json, template: str) -> list[str]:
+    """Returns a line for each node and model file that the template needs and the server lacks."""
+    workflow = json.loads((_ROOT / "workflows" / f"{template}.json").read_bytes())
     graphs = [workflow, *workflow.get("definitions", {}).get("subgraphs", ())]
     files = (
         file
-        for own in graphs
-        for node in own["nodes"]
+        for graph in graphs
+        for node in graph["nodes"]
         for file in node["properties"].get("models", ())
     )
-    needed = (node["class_type"] for node in _api_form(name).values())
-    lines = [f"the node {kind}: update ComfyUI" for kind in needed if kind not in kinds]
+    needed_types = (node["class_type"] for node in _read_api_template(template).values())
+    lines = [
+        f"the node {node_type}: update ComfyUI"
+        for node_type in needed_types
+        if node_type not in node_types
+    ]
     lines += [
         f"models/{file['directory']}/{file['name']}: {file['url']}"
         for file in files
-        if file["name"] not in _files_in(server, file["directory"])
+        if file["name"] not in _model_files(server, file["directory"])
     ]
     return list(dict.fromkeys(lines))
 
 
-def _api_form(name: str) -> Json:
-    return read_workflow(_ROOT / "workflows" / "api" / f"{name}.json")
+def _read_api_template(template: str) -> Json:
+    return read_workflow(_ROOT / "workflows" / "api" / f"{template}.json")
 
 
-def _what_to_run(given: Namespace, kinds: Json, lacks: dict[str, list[str]]) -> tuple[str, Json]:
-    if given.workflow:
-        return given.workflow.stem, read_workflow(given.workflow)
-    if "MiniatureLoader" in kinds and _DEMO.exists():
+def _choose_workflow(
+    args: Namespace, node_types: Json, missing_by_template: dict[str, list[str]]
+) -> tuple[str, Json]:
+    """Returns the name and graph of the user's workflow, the demo, or else a ready template."""
+    if args.workflow:
+        return args.workflow.stem, read_workflow(args.workflow)
+    if "MiniatureLoader" in node_types and _DEMO.exists():
         return _DEMO.stem, read_workflow(_DEMO)
-    if ready := [name for name in _TO_RUN if not lacks[name]]:
-        return ready[0], _api_form(ready[0])
-    first = _TO_RUN[0]
+    if ready := [name for name in _KEYLESS_TEMPLATES if not missing_by_template[name]]:
+        return ready[0], _read_api_template(ready[0])
+    first = _KEYLESS_TEMPLATES[0]
     raise ValueError(
-        f"Nothing can run: {first} lacks {lacks[first][0]}. Or name your own with --workflow."
+        f"Nothing can run: {first} lacks {missing_by_template[first][0]}. Or name your own with --workflow."
     )
 
 
-def check(given: Namespace) -> int:
-    server = Server(url := servers(given)[0])
-    if trouble := server.trouble():
-        raise ValueError(f"{trouble} Start ComfyUI, or name it with --server.")
-    for line in (line for part in (_versions, _pack) for line in part(server)):
+def check(args: Namespace) -> int:
+    """Prints the set-up, and with --run tries a few prompts. Returns the exit status."""
+    server = Server(url := server_urls(args)[0])
+    if problem := server.connection_problem():
+        raise ValueError(f"{problem} Start ComfyUI, or name it with --server.")
+    for line in chain(_version_lines(server), _pack_lines(server)):
         say(line)
-    _files_in.cache_clear()
-    kinds, names = (
-        server.get("/object_info"),
-        sorted(own.stem for own in _ROOT.glob("workflows/*.json")),
-    )
-    lacks = {name: _lacks(server, kinds, name) for name in names}
-    for name, own in lacks.items():
-        say(f"{name} lacks:" if own else f"{name} has its files.")
-        for line in own:
+    _model_files.cache_clear()
+    node_types = server.get("/object_info")
+    templates = sorted(file.stem for file in _ROOT.glob("workflows/*.json"))
+    missing_by_template = {
+        name: _missing_requirements(server, node_types, name) for name in templates
+    }
+    for name, missing in missing_by_template.items():
+        say(f"{name} lacks:" if missing else f"{name} has its files.")
+        for line in missing:
             say(f"  {line}")
-    if not given.run:
+    if not args.run:
         return 0
-    name, graph = _what_to_run(given, kinds, lacks)
+    name, graph = _choose_workflow(args, node_types, missing_by_template)
     say(f"Running {name}.")
     is_miniature = any(node["class_type"] == "MiniatureLoader" for node in graph.values())
-    output = given.output or Path("runs", f"check-{datetime.now():%Y%m%d-%H%M%S}")
+    output = args.output or Path("runs", f"check-{datetime.now():%Y%m%d-%H%M%S}")
     try:
-        return exercise(
+        return run_trial(
             url,
             graph,
-            given.prompt_node,
+            args.prompt_node,
             SHAPE_PROMPTS if is_miniature else PROMPTS,
             output,
             without_paths,

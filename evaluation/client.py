@@ -1,4 +1,4 @@
-"""A running ComfyUI, over its HTTP API."""
+"""A client for a running ComfyUI's HTTP API."""
 
 import base64
 import http.client
@@ -17,10 +17,11 @@ from ..common.secrecy import Secret, scrubber
 Json = dict[str, Any]
 # Servers are on this machine or beside it, where a system proxy is only in the way.
 _OPENER = request.build_opener(request.ProxyHandler({}))
-_TIMEOUT = 120
-_BOUNDARY = uuid.uuid4().hex
+_TIMEOUT_SECONDS = 120
+_MULTIPART_BOUNDARY = uuid.uuid4().hex
 # What a proxy answers while the server behind it is busy or restarting. The 520s are Cloudflare's.
-_PASSING = {429, 502, 503, 504, *range(520, 531)}
+_TRANSIENT_STATUSES = {429, 502, 503, 504, *range(520, 531)}
+# The seconds to wait before each retry.
 _PAUSES = (0.5, 1.0, 2.0, 4.0)
 
 
@@ -29,14 +30,15 @@ class UnreachableError(Exception):
 
 
 class _BusyError(UnreachableError):
-    pass
+    """The server is busy or restarting, so the request is worth trying again."""
 
 
 class PromptError(Exception):
     """The server refused the prompt, or a node failed."""
 
 
-def _refusal(body: Json) -> str:
+def _refusal_message(body: Json) -> str:
+    """Returns the reasons in ComfyUI's refusal of a prompt, as one message."""
     causes = [
         f"{node['class_type']}: {problem['message']}: {problem['details']}"
         for node in body.get("node_errors", {}).values()
@@ -47,8 +49,8 @@ def _refusal(body: Json) -> str:
     return " ".join(dict.fromkeys(causes)) or str(body.get("error", {}).get("message"))
 
 
-def failure(entry: Json) -> str:
-    """Why a prompt in the history did not finish, or nothing if it did."""
+def fatal_error(entry: Json) -> str:
+    """Returns why a prompt in the history did not finish, or an empty string if it did."""
     for event, details in entry["status"]["messages"]:
         if event == "execution_error":
             return f"{details['node_type']}: {details['exception_message'].strip()}"
@@ -57,15 +59,18 @@ def failure(entry: Json) -> str:
     return ""
 
 
-def cut_short(entry: Json) -> str:
-    """What nodes said that failed, but still gave a result."""
+def partial_failures(entry: Json) -> str:
+    """Returns the messages of the nodes that failed but still gave a result, one a line."""
     return "\n".join(
-        text for shown in entry["outputs"].values() for text in shown.get(FAILURES, ())
+        text for output in entry["outputs"].values() for text in output.get(FAILURES, ())
     )
 
 
 def split_login(url: str) -> tuple[str, Secret]:
-    """By hand, since a password as people type it may hold the characters that end a host."""
+    """Returns the URL without its login, and the login.
+
+    It is split by hand, since a password as people type it may hold characters that end a host.
+    """
     scheme, slashes, rest = url.partition("://")
     login, _, address = rest.rpartition("@")
     return scheme + slashes + address, Secret(parse.unquote(login))
@@ -73,7 +78,9 @@ def split_login(url: str) -> tuple[str, Secret]:
 
 @dataclass(frozen=True)
 class Server:
-    # It may come with user:password@, which is taken out at once.
+    """A ComfyUI at a URL. A prompt here is ComfyUI's word for a queued graph."""
+
+    # A user:password@ in the URL is moved to `_login` at once.
     url: str
     _login: Secret = field(init=False, compare=False)
 
@@ -81,38 +88,43 @@ class Server:
         for name, value in zip(("url", "_login"), split_login(self.url), strict=True):
             object.__setattr__(self, name, value)
 
-    def _token(self) -> Secret:
+    def _basic_auth_token(self) -> Secret:
         return Secret(base64.b64encode(self._login.reveal().encode()).decode())
 
-    def _explain(self, refused: error.HTTPError, path: str) -> Exception:
-        if refused.code in _PASSING:
-            return _BusyError(f"{self.url} keeps answering {refused.code}.")
-        if refused.code in (401, 407) or (refused.code == 403 and path == "/prompt"):
+    def _exception_for(self, http_error: error.HTTPError, path: str) -> Exception:
+        """Returns the exception to raise for an HTTP error."""
+        if http_error.code in _TRANSIENT_STATUSES:
+            return _BusyError(f"{self.url} keeps answering {http_error.code}.")
+        if http_error.code in (401, 407) or (http_error.code == 403 and path == "/prompt"):
             advice = "Check the name and password" if self._login else "Give one"
             return UnreachableError(
-                f"{self.url} asks for a login ({refused.code}). {advice}, as in "
+                f"{self.url} asks for a login ({http_error.code}). {advice}, as in "
                 "--server http://NAME:PASSWORD@HOST:PORT."
             )
-        if refused.code == 400 and path == "/prompt":
+        if http_error.code == 400 and path == "/prompt":
             password = Secret(self._login.reveal().partition(":")[2])
             with suppress(ValueError, AttributeError):  # A proxy's refusal has another form.
-                cause = _refusal(json.load(refused))
-                return PromptError(scrubber([password, self._token()])(cause))
-        return PromptError(f"{self.url}{path} answered {refused.code}.")
+                cause = _refusal_message(json.load(http_error))
+                return PromptError(scrubber([password, self._basic_auth_token()])(cause))
+        return PromptError(f"{self.url}{path} answered {http_error.code}.")
 
     def _fetch_once(self, path: str, body: Json | bytes | None) -> bytes:
         if isinstance(body, bytes):
-            data, kind = body or None, f"multipart/form-data; boundary={_BOUNDARY}"
+            data = body or None
+            content_type = f"multipart/form-data; boundary={_MULTIPART_BOUNDARY}"
         else:
-            data, kind = None if body is None else json.dumps(body).encode(), "application/json"
-        asked = request.Request(self.url + path, data, {"Content-Type": kind})
+            data = None if body is None else json.dumps(body).encode()
+            content_type = "application/json"
+        http_request = request.Request(self.url + path, data, {"Content-Type": content_type})
         if self._login:
-            asked.add_unredirected_header("Authorization", f"Basic {self._token().reveal()}")
+            http_request.add_unredirected_header(
+                "Authorization", f"Basic {self._basic_auth_token().reveal()}"
+            )
         try:
-            with _OPENER.open(asked, timeout=_TIMEOUT) as response:
+            with _OPENER.open(http_request, timeout=_TIMEOUT_SECONDS) as response:
                 return bytes(response.read())
-        except error.HTTPError as refused:
-            raise self._explain(refused, path) from None
+        except error.HTTPError as http_error:
+            raise self._exception_for(http_error, path) from None
         except (OSError, http.client.HTTPException) as cause:
             raise UnreachableError(f"{self.url} can't be reached ({cause}).") from None
 
@@ -120,25 +132,29 @@ class Server:
         self,
         path: str,
         body: Json | bytes | None = None,
-        arrived: Callable[[], bool] = lambda: False,
+        has_arrived: Callable[[], bool] = lambda: False,
     ) -> bytes:
-        """`arrived` tells whether a request got through, though a proxy lost its answer."""
+        """Returns the response's body, retrying while the server is busy. With a body, it POSTs.
+
+        `has_arrived` tells whether a request got through although a proxy lost its answer.
+        """
         for pause in _PAUSES:
             with suppress(_BusyError):
                 return self._fetch_once(path, body)
             time.sleep(pause)
-            if arrived():
+            if has_arrived():
                 return b"{}"
         return self._fetch_once(path, body)
 
     def get(self, path: str) -> Any:
+        """Returns the parsed JSON at that path."""
         try:
             return json.loads(self.fetch(path))
         except ValueError:
             raise UnreachableError(f"What answers at {self.url} is not ComfyUI.") from None
 
-    def trouble(self) -> str:
-        """Why it can't take prompts, or nothing if it can."""
+    def connection_problem(self) -> str:
+        """Returns why the server can't take prompts, or an empty string if it can."""
         try:
             is_comfyui = "exec_info" in self.get("/prompt")
         except (UnreachableError, PromptError) as cause:
@@ -146,52 +162,61 @@ class Server:
         return "" if is_comfyui else f"What answers at {self.url} is not ComfyUI."
 
     def is_up(self) -> bool:
-        return not self.trouble()
+        return not self.connection_problem()
 
-    def has(self, prompt_id: str) -> bool:
-        """Whether that prompt is under way, or has succeeded."""
-        if prompt_id in self.queued():
+    def is_pending_or_done(self, prompt_id: str) -> bool:
+        """Returns whether that prompt is queued, is running or has succeeded."""
+        if prompt_id in self.queued_ids():
             return True
         entry = self.get(f"/history/{prompt_id}").get(prompt_id)
-        return bool(entry) and not failure(entry) and not cut_short(entry)
+        return bool(entry) and not fatal_error(entry) and not partial_failures(entry)
 
-    def queued(self) -> list[str]:
-        return [item[1] for items in self.get("/queue").values() for item in items]
+    def queued_ids(self) -> list[str]:
+        """Returns the ids of the prompts that are running or waiting."""
+        return [entry[1] for queue in self.get("/queue").values() for entry in queue]
 
     def submit(self, graph: Json, prompt_id: str = "") -> str:
+        """Queues the graph, and returns its prompt id."""
         prompt_id = prompt_id or str(uuid.uuid4())
         body = {"prompt": graph, "prompt_id": prompt_id}
-        answer = json.loads(self.fetch("/prompt", body, arrived=lambda: self.has(prompt_id)))
+        answer = json.loads(
+            self.fetch("/prompt", body, has_arrived=lambda: self.is_pending_or_done(prompt_id))
+        )
         # ComfyUI runs whichever outputs are valid, and only mentions the others.
         if answer.get("node_errors"):
             self.fetch("/queue", {"delete": [prompt_id]})
-            raise PromptError(_refusal(answer))
+            raise PromptError(_refusal_message(answer))
         return prompt_id
 
     def wait(self, prompt_id: str) -> Json:
-        """The prompt's entry in the history."""
+        """Returns the prompt's history entry once it has finished, or raises if it failed."""
         pause = 0.02
-        while prompt_id in self.queued():
+        while prompt_id in self.queued_ids():
             time.sleep(pause)
             pause = min(pause * 1.2, 0.5)
         if not (entry := self.get(f"/history/{prompt_id}").get(prompt_id)):
             raise UnreachableError(f"{self.url} has lost the prompt. It may have restarted.")
-        if cause := failure(entry):
+        if cause := fatal_error(entry):
             raise PromptError(cause)
         return dict(entry)
 
     def run(self, graph: Json) -> Json:
+        """Runs the graph, and returns its history entry."""
         return self.wait(self.submit(graph))
 
     def upload(self, name: str, content: bytes) -> str:
-        """Into the server's temp folder. `name` must be ours. Returns what Load Image calls it."""
+        """Uploads a picture to the server's temp folder, and returns its name for Load Image.
+
+        A file of that name is overwritten, so `name` must be one that only we would choose.
+        """
         fields = {'"type"': b"temp", '"overwrite"': b"true", f'"image"; filename="{name}"': content}
-        start = f"--{_BOUNDARY}\r\nContent-Disposition: form-data; name="
+        start = f"--{_MULTIPART_BOUNDARY}\r\nContent-Disposition: form-data; name="
         parts = (
             f"{start}{field}\r\n\r\n".encode() + value + b"\r\n" for field, value in fields.items()
         )
-        self.fetch("/upload/image", b"".join(parts) + f"--{_BOUNDARY}--\r\n".encode())
+        self.fetch("/upload/image", b"".join(parts) + f"--{_MULTIPART_BOUNDARY}--\r\n".encode())
         return f"{name} [temp]"
 
     def image(self, reference: Json) -> bytes:
+        """Returns the bytes of an image that a history entry refers to."""
         return self.fetch(f"/view?{parse.urlencode(reference)}")

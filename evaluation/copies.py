@@ -1,4 +1,4 @@
-"""`fixed/`, as a function of the results: one file for each original, and the one that the report shows."""
+"""The `fixed/` folder: one copy of each original, which is the result that the report shows."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -14,40 +14,48 @@ from . import summary
 from .client import Json, PromptError
 from .grafting import grafted
 from .opening import opened
-from .originals import comparable
+from .originals import normalise_name
 from .store import Store, is_inside
-from .worker import Task, content_of
+from .worker import Task, read_original
 
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _names(wanted: str) -> Iterator[str]:
+def _numbered_names(wanted: str) -> Iterator[str]:
+    """Yields the wanted name, and then the same with -2, -3 and so on."""
     path = PurePosixPath(wanted)
     yield wanted
     yield from (str(path.with_name(f"{path.stem}-{n}{path.suffix}")) for n in count(2))
 
 
 def _as_png(name: str) -> str:
-    """cat.jpg and cat.png may both be there."""
+    """Returns the name with .png appended if it lacks it, since cat.jpg and cat.png may coexist."""
     return name if name.lower().endswith(".png") else f"{name}.png"
 
 
 class Copies:
-    """The store's ledger says which file is whose. A line goes in before its file does."""
+    """Keeps `fixed/` in step with a run's results.
+
+    The store's ledger says which file belongs to which result. A line goes in before its file does.
+    """
 
     def __init__(self, store: Store, tasks: Sequence[Task]) -> None:
-        self.store, self.folder = store, store.folder / "fixed"
+        self.store = store
+        self.folder = store.folder / "fixed"
         self.tasks = {task.key: task for task in tasks}
-        # No other picture's copy may take an original's own name.
-        self.reserved = {comparable(task.original.name) for task in tasks if task.original}
+        # An original's name is reserved for its own copy.
+        self.reserved_names = {
+            normalise_name(task.original.name) for task in tasks if task.original
+        }
         store.ledger.drop_torn_line()
         self.entries = store.copies()
-        # By an original's name, why it has no copy.
+        # Why an original has no copy, by the original's name.
         self.failures: dict[str, str] = {}
 
-    def _note(self, entry: Json) -> None:
+    def _add_to_ledger(self, entry: Json) -> None:
+        """Adds an entry to the ledger. An entry without a key withdraws its file."""
         self.store.ledger.add(entry)
         if entry["key"]:
             self.entries[entry["file"]] = entry
@@ -55,74 +63,95 @@ class Copies:
             del self.entries[entry["file"]]
 
     def _is_as_written(self, entry: Json) -> bool:
+        """Returns whether the entry's file is unchanged since we wrote it."""
         file = self.folder / entry["file"]
         return stamp_of(file) == entry.get("stamp") or _digest(file.read_bytes()) == entry["digest"]
 
-    def _retire(self, entry: Json) -> None:
-        """Nothing is deleted: its original may be gone. A file that the user has changed stays."""
+    def _set_aside(self, entry: Json) -> None:
+        """Withdraws a copy from the ledger, and moves its file to `set-aside/`.
+
+        Nothing is deleted, because the original may be gone. A file that the user has changed stays
+        where it is.
+        """
         file = self.folder / entry["file"]
         if file.is_file() and self._is_as_written(entry):
-            aside = self.store.folder / "set-aside" / entry["digest"][:16] / file.name
-            aside.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(aside)
-        self._note({**entry, "key": None})
+            destination = self.store.folder / "set-aside" / entry["digest"][:16] / file.name
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(destination)
+        self._add_to_ledger({**entry, "key": None})
 
-    def _content(self, task: Task, record: Json) -> tuple[str, bytes]:
+    def _build_copy(self, task: Task, record: Json) -> tuple[str, bytes]:
+        """Returns the copy's name and bytes, which are the original's if nothing was mended."""
         assert task.original
-        content = content_of(task)
+        content = read_original(task)
         before, after = (
             Image.open(self.store.picture(record[stage]["files"][0])) for stage in summary.STAGES
         )
-        attempts = (own for loop in summary.looped(record)[:1] for own in loop["attempts"][1:])
-        steps = [own.get("instruction") or "Drawn again" for own in attempts if own["kept"]]
+        loops = summary.loop_reports(record)[:1]
+        attempts = (attempt for loop in loops for attempt in loop["attempts"][1:])
+        steps = [
+            attempt.get("instruction") or "Drawn again" for attempt in attempts if attempt["kept"]
+        ]
         with before, after:
             mended = grafted(opened(content), before, after, task.prompt.text, steps)
         return (_as_png(task.original.name), mended) if mended else (task.original.name, content)
 
-    def _free_name(self, wanted: str, own: str) -> str:
-        def is_free(name: str) -> bool:
-            is_anothers = name != own and comparable(name) in self.reserved
-            return not (is_anothers or (self.folder / name).exists())
+    def _free_name(self, wanted: str, original_name: str) -> str:
+        """Returns the first variant of `wanted` that is neither taken nor another original's."""
 
-        return next(filter(is_free, _names(wanted)))
+        def is_free(name: str) -> bool:
+            is_reserved = name != original_name and normalise_name(name) in self.reserved_names
+            return not (is_reserved or (self.folder / name).exists())
+
+        return next(filter(is_free, _numbered_names(wanted)))
 
     def write(self, record: Json) -> None:
+        """Writes the copy for a successful result, or notes in `failures` why it can't."""
         task = self.tasks[record["key"]]
         if "error" in record or not task.original:
             return
         try:
-            wanted, content = self._content(task, record)
+            wanted, content = self._build_copy(task, record)
             name = self._free_name(wanted, task.original.name)
-            self._note(entry := {"file": name, "key": task.key, "digest": _digest(content)})
+            self._add_to_ledger(
+                entry := {"file": name, "key": task.key, "digest": _digest(content)}
+            )
             write_file(self.folder / name, content, never_ours)
-            self._note({**entry, "stamp": stamp_of(self.folder / name)})
+            self._add_to_ledger({**entry, "stamp": stamp_of(self.folder / name)})
         except (OSError, ValueError, PromptError) as error:
             cause = getattr(error, "strerror", None) or error
             self.failures[task.original.name] = f"its copy can't be written ({cause})"
 
-    def _shows(self, name: str, record: Json) -> bool:
-        result = self.store.picture(record["after"]["files"][0])
-        with suppress(OSError), Image.open(self.folder / name) as copy, Image.open(result) as kept:
-            return copy.tobytes() == kept.tobytes()
+    def _matches_result(self, name: str, record: Json) -> bool:
+        """Returns whether the file of that name has the same pixels as the record's result."""
+        result_file = self.store.picture(record["after"]["files"][0])
+        with (
+            suppress(OSError),
+            Image.open(self.folder / name) as copy,
+            Image.open(result_file) as result,
+        ):
+            return copy.tobytes() == result.tobytes()
         return False
 
     def _adopt_unlisted(self) -> None:
-        """Earlier releases kept no ledger. A file of theirs is known by its pixels."""
+        """Enters the copies of earlier releases, which kept no ledger, known by their pixels."""
         for record in self.store.journal:
             name = _as_png(record.get("name", ""))
-            if "after" in record and is_inside(name) and self._shows(name, record):
+            if "after" in record and is_inside(name) and self._matches_result(name, record):
                 digest = _digest((self.folder / name).read_bytes())
-                self._note({"file": name, "key": "unlisted", "digest": digest})
+                self._add_to_ledger({"file": name, "key": "unlisted", "digest": digest})
 
-    def settle(self) -> None:
-        """Sets aside what no result stands behind any more, and writes what is missing."""
+    def synchronise(self) -> None:
+        """Sets aside the copies that no longer have a result, and writes those that are missing."""
         if not self.store.ledger.file.stat().st_size:
             self._adopt_unlisted()
-        results = {own["key"]: own for own in self.store.results() if "error" not in own}
+        results = {
+            record["key"]: record for record in self.store.results() if "error" not in record
+        }
         for entry in list(self.entries.values()):
             if entry["key"] not in results or not (self.folder / entry["file"]).is_file():
-                self._retire(entry)
-        written = {entry["key"] for entry in self.entries.values()}
-        due = [record for key, record in results.items() if key not in written]
-        for record in tqdm(due, "Copying", unit="picture", leave=False) if due else ():
+                self._set_aside(entry)
+        written_keys = {entry["key"] for entry in self.entries.values()}
+        unwritten = [record for key, record in results.items() if key not in written_keys]
+        for record in tqdm(unwritten, "Copying", unit="picture", leave=False) if unwritten else ():
             self.write(record)

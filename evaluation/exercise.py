@@ -1,4 +1,4 @@
-"""What `check --run` does on the user's own models."""
+"""The trial that `check --run` makes of the user's own models."""
 
 import io
 import json
@@ -19,9 +19,9 @@ from .prompts import Prompt
 from .report import write_report
 from .store import open_store
 from .sweep import sweep
-from .terminal import say, titled
+from .terminal import require_node, say
 from .worker import tasks_for
-from .workflow import Workflow, find_node, fix_nodes, needed_by
+from .workflow import Workflow, find_node, fix_nodes, upstream_graph
 
 PROMPTS = (
     "a photo of five lemons on a wooden table",
@@ -34,8 +34,8 @@ SHAPE_PROMPTS = (
     "a green triangle to the left of a yellow star",
     "two purple squares, a black circle and no star",
 )
-# About the picture that `_known_picture` draws.
-_KNOWN = {
+# The right answers about the picture that `_draw_test_picture` draws.
+_RIGHT_ANSWERS = {
     "Is there a red circle?": True,
     "Is there a blue square?": True,
     "Is there a green triangle?": False,
@@ -43,66 +43,88 @@ _KNOWN = {
     "Are there exactly {count} red circles?": True,
     "Are there exactly five red circles?": False,
 }
-_COUNTS = {2: "two", 3: "three"}
+_COUNT_WORDS = {2: "two", 3: "three"}
 
 
-def _known_picture(circles: int) -> bytes:
+def _draw_test_picture(circle_count: int) -> bytes:
+    """Returns a PNG of one blue square and that many red circles."""
     picture = Image.new("RGB", (512, 384), "white")
     draw = ImageDraw.Draw(picture)
     draw.rectangle((200, 230, 310, 340), "blue")
-    for place in range(circles):
-        draw.ellipse((40 + 160 * place, 40, 150 + 160 * place, 150), "red")
+    for index in range(circle_count):
+        draw.ellipse((40 + 160 * index, 40, 150 + 160 * index, 150), "red")
     picture.save(png := io.BytesIO(), "PNG")
     return png.getvalue()
 
 
-def _answers(server: Server, graph: Json, circles: int) -> Iterator[tuple[str, bool, float]]:
-    """Each question, its right answer, and the judge's chance of yes."""
+def _ask_test_questions(
+    server: Server, graph: Json, circle_count: int
+) -> Iterator[tuple[str, bool, float]]:
+    """Returns each test question with its right answer and the judge's probability of yes."""
     judge = graph[fix_nodes(graph)[0]]["inputs"]["mllm"]
-    known = {question.format(count=_COUNTS[circles]): own for question, own in _KNOWN.items()}
-    name = server.upload(f"grape-moce-{uuid.uuid4().hex}.png", _known_picture(circles))
-    asking: dict[str, tuple[str, Json]] = {
+    right_answers = {
+        question.format(count=_COUNT_WORDS[circle_count]): answer
+        for question, answer in _RIGHT_ANSWERS.items()
+    }
+    name = server.upload(f"grape-moce-{uuid.uuid4().hex}.png", _draw_test_picture(circle_count))
+    node_specs: dict[str, tuple[str, Json]] = {
         "picture": ("LoadImage", {"image": name}),
-        "checks": ("GraPEChecklist", {"text": "\n".join(known), "source": "typed"}),
+        "checks": ("GraPEChecklist", {"text": "\n".join(right_answers), "source": "typed"}),
         "score": (
             "GraPEScoreImage",
             {"image": ["picture", 0], "mllm": judge, "checklist": ["checks", 0]},
         ),
         "answers": ("PreviewAny", {"source": ["score", output_index("GraPEScoreImage", "report")]}),
     }
-    nodes = {node: {"class_type": kind, "inputs": own} for node, (kind, own) in asking.items()}
-    (text,) = server.run(needed_by(graph, judge[:1]) | nodes)["outputs"]["answers"]["text"]
+    nodes = {
+        node_id: {"class_type": class_type, "inputs": inputs}
+        for node_id, (class_type, inputs) in node_specs.items()
+    }
+    (text,) = server.run(upstream_graph(graph, judge[:1]) | nodes)["outputs"]["answers"]["text"]
     (image,) = json.loads(text)["images"]
-    return ((question, known[question], chance) for question, chance in image["answers"])
+    return (
+        (question, right_answers[question], probability)
+        for question, probability in image["answers"]
+    )
 
 
 def _test_the_judge(server: Server, graph: Json) -> None:
-    answers = [own for circles in _COUNTS for own in _answers(server, graph, circles)]
-    wrong = [(question, yes) for question, is_so, yes in answers if (yes > 0.5) != is_so]
+    """Prints how the judge does on pictures whose answers are known."""
+    answers = [
+        answer for circles in _COUNT_WORDS for answer in _ask_test_questions(server, graph, circles)
+    ]
+    wrong = [
+        (question, probability)
+        for question, expected, probability in answers
+        if (probability > 0.5) != expected
+    ]
     say(f"The judge got {len(answers) - len(wrong)} of {len(answers)} known answers right.")
-    for question, yes in wrong:
-        say(f"  Wrong: {question} Its chance of yes was {yes:.2f}.")
+    for question, probability in wrong:
+        say(f"  Wrong: {question} Its chance of yes was {probability:.2f}.")
 
 
 @contextmanager
 def _peak_memory(server: Server) -> Iterator[Counter[str]]:
-    """In bytes, as often as the server answers. Other programs' use counts too."""
+    """Yields the peak bytes in use in RAM and on each GPU, updated while the block runs.
+
+    It samples as often as the server answers. Other programs' use counts too.
+    """
     peaks, done = Counter[str](), Event()
 
-    def look() -> None:
+    def sample() -> None:
         with suppress(PromptError, UnreachableError):
             stats = server.get("/system_stats")
             used = {"RAM": stats["system"]["ram_total"] - stats["system"]["ram_free"]}
-            cards = (own for own in stats["devices"] if own["type"] != "cpu")
-            used |= {own["name"]: own["vram_total"] - own["vram_free"] for own in cards}
+            gpus = (device for device in stats["devices"] if device["type"] != "cpu")
+            used |= {gpu["name"]: gpu["vram_total"] - gpu["vram_free"] for gpu in gpus}
             peaks.update(Counter(used) - peaks)
 
-    def watch() -> None:
+    def poll() -> None:
         while not done.wait(0.25):
-            look()
+            sample()
 
-    look()
-    (watcher := Thread(target=watch, daemon=True)).start()
+    sample()
+    (watcher := Thread(target=poll, daemon=True)).start()
     try:
         yield peaks
     finally:
@@ -110,12 +132,18 @@ def _peak_memory(server: Server) -> Iterator[Counter[str]]:
         watcher.join()
 
 
-def _tell_repairs(results: Sequence[Json]) -> None:
+def _print_repair_counts(results: Sequence[Json]) -> None:
+    """Prints how often each repair was tried and kept."""
     attempts = [
-        own for result in results for loop in summary.looped(result) for own in loop["attempts"][1:]
+        attempt
+        for result in results
+        for loop in summary.loop_reports(result)
+        for attempt in loop["attempts"][1:]
     ]
     outcomes = [
-        (name, own["kept"]) for own in attempts for name in own["repairs"] or ["new picture"]
+        (name, attempt["kept"])
+        for attempt in attempts
+        for name in attempt["repairs"] or ["new picture"]
     ]
     for name, tries in Counter(name for name, _ in outcomes).items():
         say(f"Repair '{name}': kept {outcomes.count((name, True))} of {tries} times.")
@@ -123,7 +151,7 @@ def _tell_repairs(results: Sequence[Json]) -> None:
         say("No repair was tried.")
 
 
-def exercise(
+def run_trial(
     url: str,
     graph: Json,
     prompt_node: str,
@@ -131,24 +159,28 @@ def exercise(
     output: Path,
     censor: Callable[[str], str],
 ) -> int:
+    """Tests the judge, runs the prompts and writes a report. Returns the exit status."""
     if not fix_nodes(graph):
         raise ValueError("check --run needs a workflow with a Fix Image node.")
     stages = {"before": before} if (before := find_node(graph, "before")) else {}
-    stages["after"] = titled(graph, "after", "a title")
-    workflow = Workflow(graph, titled(graph, prompt_node, "--prompt-node"), stages, False)
-    tasks, server = list(tasks_for(map(Prompt, prompts), seeds=1)), Server(url)
+    stages["after"] = require_node(graph, "after", "a title")
+    workflow = Workflow(graph, require_node(graph, prompt_node, "--prompt-node"), stages, False)
+    tasks = list(tasks_for(map(Prompt, prompts), seeds=1))
+    server = Server(url)
     with open_store(output, asdict(workflow)) as store, _peak_memory(server) as peaks:
         _test_the_judge(server, graph)
-        failed = sweep(workflow, tasks, [url], store, censor=censor)
-        results = [own for own in store.results() if "error" not in own]
+        failed_count = sweep(workflow, tasks, [url], store, censor=censor)
+        results = [record for record in store.results() if "error" not in record]
     for result in results:
-        wrong = [question for loop in summary.looped(result) for question in loop["still_wrong"]]
+        wrong = [
+            question for loop in summary.loop_reports(result) for question in loop["still_wrong"]
+        ]
         ending = f"still fails: {' '.join(wrong)}" if wrong else "is judged right."
         say(f"{result['seconds']:.1f} s: {result['prompt']} {ending}")
-    _tell_repairs(results)
+    _print_repair_counts(results)
     say(
-        "Peak memory: " + ", ".join(f"{name} {most / 2**30:.1f} GB" for name, most in peaks.items())
+        "Peak memory: " + ", ".join(f"{name} {peak / 2**30:.1f} GB" for name, peak in peaks.items())
     )
     write_report([output], output / "report.html")
     say(censor(f"{len(results)} of {len(tasks)} ran. The report is {output / 'report.html'}."))
-    return 1 if failed else 0
+    return 1 if failed_count else 0

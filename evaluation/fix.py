@@ -1,4 +1,4 @@
-"""The `fix` command."""
+"""The `fix` command, which mends a folder of finished pictures."""
 
 import hashlib
 import json
@@ -10,108 +10,131 @@ from ..common.files import named_by_us, stamp_of, write_file
 from . import summary
 from .client import Json
 from .copies import Copies
-from .fixing import USUAL_WORKFLOW, FixingWorkflow, InspectingWorkflow
+from .fixing import DEFAULT_WORKFLOW, FixingWorkflow, InspectingWorkflow
 from .originals import Folder, read_folder
 from .shortlist import Shortlist
 from .store import Store, open_store
 from .sweep import sweep
-from .terminal import retire_dropped, say, servers, titled
+from .terminal import record_current_prompts, require_node, say, server_urls
 from .workflow import read_workflow
 
-_STRUCK = "you struck it from to-mend.csv"
+_STRUCK_REASON = "you struck it from to-mend.csv"
 
 
-def _graph(given: Namespace, output: Path) -> Json:
-    """A run goes on with the template that it began with, though an update has changed that."""
+def _choose_graph(args: Namespace, output: Path) -> Json:
+    """Returns the graph of --workflow, or else of the default template.
+
+    A resumed run goes on with the template that it began with, even if an update has changed it.
+    """
     store = Store(output)
-    if not given.workflow and (output / "run.json").exists() and any(store.outcomes().values()):
-        return dict(store.settings["recipe"].get("graph") or read_workflow(USUAL_WORKFLOW))
-    return read_workflow(given.workflow or USUAL_WORKFLOW)
+    if (
+        not args.workflow
+        and (output / "run.json").exists()
+        and any(store.success_by_key().values())
+    ):
+        return dict(store.settings["recipe"].get("graph") or read_workflow(DEFAULT_WORKFLOW))
+    return read_workflow(args.workflow or DEFAULT_WORKFLOW)
 
 
-def _workflow(given: Namespace, output: Path, kind: type[FixingWorkflow]) -> FixingWorkflow:
-    graph = _graph(given, output)
-    prompt, after = (
-        titled(graph, given.prompt_node, "--prompt-node"),
-        titled(graph, given.after, "--after"),
+def _build_workflow(
+    args: Namespace, output: Path, workflow_class: type[FixingWorkflow]
+) -> FixingWorkflow:
+    """Returns the workflow to run, with its Load Image node as the stage before mending."""
+    graph = _choose_graph(args, output)
+    prompt_node = require_node(graph, args.prompt_node, "--prompt-node")
+    after_node = require_node(graph, args.after, "--after")
+    (loader,) = workflow_class(graph, prompt_node, {"after": after_node}).loaders
+    return workflow_class(
+        graph, prompt_node, {"before": loader, "after": after_node}, scores_steps=False
     )
-    (loader,) = kind(graph, prompt, {"after": after}).loaders
-    return kind(graph, prompt, {"before": loader, "after": after}, scores_steps=False)
 
 
-def _faults(record: Json) -> str:
-    return " ".join(question for loop in summary.looped(record) for question in loop["still_wrong"])
+def _failed_questions(record: Json) -> str:
+    """Returns the questions that still fail, joined by spaces."""
+    return " ".join(
+        question for loop in summary.loop_reports(record) for question in loop["still_wrong"]
+    )
 
 
-def _inspect(
-    given: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
+def _dry_run(
+    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
 ) -> int:
+    """Lists what would be mended in to-mend.csv, and returns the exit status."""
     recipe = asdict(workflow)
-    # Each workflow has its own, since the list is about the one that is given now.
-    name = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:12]
-    with open_store(output / "dry-run" / name, recipe) as store:
+    # Each workflow has a store of its own, since the list must describe the workflow named now.
+    recipe_digest = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:12]
+    with open_store(output / "dry-run" / recipe_digest, recipe) as store:
         folder.remember(output)
-        retire_dropped(folder.tasks, store, "pictures or prompts have changed, or are gone")
-        failed = sweep(workflow, folder.tasks, servers(given), store)
-        results = (own for own in store.results() if "error" not in own)
-        faults = {own["name"]: (_faults(own), own["prompt"]) for own in results if _faults(own)}
+        record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
+        failed_count = sweep(workflow, folder.tasks, server_urls(args), store)
+        results = (result for result in store.results() if "error" not in result)
+        faults = {
+            result["name"]: (_failed_questions(result), result["prompt"])
+            for result in results
+            if _failed_questions(result)
+        }
         (shortlist := Shortlist(output)).write(faults, struck)
     for picture, (wrong, _) in faults.items():
         say(f"{picture} fails: {wrong}")
-    if failed:
+    if failed_count:
         say(
-            f"{failed} of {len(folder.tasks)} pictures could not be inspected. Run this again to retry."
+            f"{failed_count} of {len(folder.tasks)} pictures could not be inspected. Run this again to retry."
         )
-    if inspected := len(folder.tasks) - failed:
-        say(f"It would mend {len(faults)} of the {inspected} that it inspected.")
+    if inspected_count := len(folder.tasks) - failed_count:
+        say(f"It would mend {len(faults)} of the {inspected_count} that it inspected.")
     if faults:
         say(f"To leave one out, delete its row in {shortlist.file}.")
-    return 1 if failed or folder.skipped else 0
+    return 1 if failed_count or folder.skipped else 0
 
 
 def _report_if_changed(store: Store) -> None:
-    """A report decodes every picture that it shows."""
-    page, note = store.folder / "report.html", store.folder / ".reported"
+    """Writes the report only if it is out of date, since that decodes every picture it shows."""
+    page = store.folder / "report.html"
+    digest_file = store.folder / ".reported"
 
-    def state() -> bytes:
+    def state_digest() -> bytes:
         records = [store.results(), store.skipped(), store.copies()]
-        stamps = [stamp_of(own) for own in (page, page.with_suffix(".csv")) if own.exists()]
+        stamps = [stamp_of(file) for file in (page, page.with_suffix(".csv")) if file.exists()]
         return hashlib.sha256(json.dumps([records, stamps]).encode()).hexdigest().encode()
 
-    if not (note.exists() and note.read_bytes() == state()):
+    if not (digest_file.exists() and digest_file.read_bytes() == state_digest()):
         from .report import write_report  # Its libraries take seconds to load.
 
         write_report([store.folder], page)
-        write_file(note, state(), named_by_us)
+        write_file(digest_file, state_digest(), named_by_us)
 
 
 def _mend(
-    given: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
+    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
 ) -> int:
+    """Mends the pictures into `fixed/`, writes the report, and returns the exit status."""
     with open_store(output, asdict(workflow)) as store:
         folder.remember(output)
-        retire_dropped(folder.tasks, store, "pictures or prompts have changed, or are gone")
+        record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
         copies = Copies(store, folder.tasks)
         try:
-            copies.settle()
-            failed = sweep(workflow, folder.tasks, servers(given), store, copies.write)
+            copies.synchronise()
+            failed_count = sweep(workflow, folder.tasks, server_urls(args), store, copies.write)
         finally:
-            store.set_skipped(folder.skipped | copies.failures | dict.fromkeys(struck, _STRUCK))
+            store.set_skipped(
+                folder.skipped | copies.failures | dict.fromkeys(struck, _STRUCK_REASON)
+            )
             _report_if_changed(store)
     for name, cause in copies.failures.items():
         say(f"Skipped {name}: {cause}.")
-    done = len(folder.tasks) - failed - len(copies.failures)
+    done = len(folder.tasks) - failed_count - len(copies.failures)
     total = len(folder.tasks) + len(folder.skipped)
     say(f"{done} of {total} pictures are in {output / 'fixed'}. Open {output / 'report.html'}.")
-    if failed:
+    if failed_count:
         say("Run this again to retry those that failed.")
     return 0 if done == total else 1
 
 
-def fix(given: Namespace) -> int:
-    output = given.output or Path("runs", f"fix-{given.folder.resolve().name}")
-    workflow = _workflow(given, output, InspectingWorkflow if given.dry_run else FixingWorkflow)
-    folder = read_folder(given.folder, output, given.prompts)
+def fix(args: Namespace) -> int:
+    """Mends the folder, or with --dry-run only inspects it. Returns the exit status."""
+    output = args.output or Path("runs", f"fix-{args.folder.resolve().name}")
+    workflow = _build_workflow(args, output, InspectingWorkflow if args.dry_run else FixingWorkflow)
+    folder = read_folder(args.folder, output, args.prompts)
     for name, cause in folder.skipped.items():
         say(f"Skipped {name}: {cause}.")
     for name in folder.missing:
@@ -120,6 +143,6 @@ def fix(given: Namespace) -> int:
         raise ValueError("No picture has a prompt and can be read.")
     if struck := Shortlist(output).struck(list(folder.read)):
         say(f"Left out, since you struck them from to-mend.csv: {len(struck)}.")
-    keys = {folder.read[name].key for name in struck}
-    folder = replace(folder, tasks=[task for task in folder.tasks if task.key not in keys])
-    return (_inspect if given.dry_run else _mend)(given, folder, output, workflow, struck)
+    struck_keys = {folder.read[name].key for name in struck}
+    folder = replace(folder, tasks=[task for task in folder.tasks if task.key not in struck_keys])
+    return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, struck)

@@ -4,13 +4,16 @@ from pathlib import Path
 
 from .client import Json
 from .prompts import Prompt
-from .workflow import Workflow, fix_nodes, only_tapped
+from .workflow import Workflow, fix_nodes, prune_to_taps
 
-USUAL_WORKFLOW = Path(__file__).parents[1] / "workflows" / "api" / "grape_fix_my_picture.json"
+DEFAULT_WORKFLOW = Path(__file__).parents[1] / "workflows" / "api" / "grape_fix_my_picture.json"
 
 
 class FixingWorkflow(Workflow):
-    """Its loop's own findings tell what changed, so no judge is added."""
+    """A workflow that mends one loaded picture.
+
+    Its loop's findings tell what changed, so no judge is added.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,12 +28,15 @@ class FixingWorkflow(Workflow):
         return self.has_score_node
 
     def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
-        """The copies are the results, so none goes to ComfyUI's output folder."""
-        return only_tapped(super().fitted(prompt, seed_offset))
+        """Returns the prepared graph without its savers and previews.
+
+        The copies are the results, so nothing goes to ComfyUI's output folder.
+        """
+        return prune_to_taps(super().fitted(prompt, seed_offset))
 
 
 class InspectingWorkflow(FixingWorkflow):
-    """Fix Image asks first, and so spends no picture."""
+    """A workflow for a dry run. Fix Image has ask_first on, so it inspects but draws nothing."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,7 +48,7 @@ class InspectingWorkflow(FixingWorkflow):
         return False
 
     @property
-    def collected(self) -> list[str]:
+    def collected_stages(self) -> list[str]:
         return []
 
     def fitted(self, prompt: Prompt, seed_offset: int) -> Json:

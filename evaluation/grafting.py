@@ -1,4 +1,4 @@
-"""A mended copy: the original, with only the repaired pixels changed."""
+"""Builds a mended copy: the original, with only the repaired pixels changed."""
 
 import io
 import json
@@ -8,13 +8,13 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from .metadata import recognised, texts_of
+from .metadata import prompt_in_settings, texts_of
 
-NOTE = "grape-moce"
+_NOTE_KEY = "grape-moce"
 
 
 def _colour_chunks(picture: Image.Image) -> Iterator[tuple[bytes, bytes]]:
-    """Pillow reads these and doesn't write them."""
+    """Yields the type and data of the PNG colour chunks that Pillow reads but doesn't write."""
     if "gamma" in picture.info:
         yield b"gAMA", struct.pack(">I", round(picture.info["gamma"] * 100_000))
     if "chromaticity" in picture.info:
@@ -26,50 +26,71 @@ def _colour_chunks(picture: Image.Image) -> Iterator[tuple[bytes, bytes]]:
         yield b"sRGB", bytes([picture.info["srgb"]])
 
 
-def _notes(original: Image.Image, prompt: str, mended: list[str]) -> PngImagePlugin.PngInfo:
-    """What tools keep in a JPEG's EXIF, they look for in a PNG's text."""
-    texts, notes = texts_of(original), PngImagePlugin.PngInfo()
-    records = [text for name, text in texts.items() if name.startswith("exif") and recognised(text)]
-    kept = {name: text for name, text in texts.items() if not name.startswith("exif")}
-    if not kept.keys() & {"parameters", "prompt"}:
-        kept["parameters"] = next(iter(records), prompt)
+def _png_info(original: Image.Image, prompt: str, steps: list[str]) -> PngImagePlugin.PngInfo:
+    """Returns the copy's PNG chunks: the original's metadata, and a note of what was mended.
+
+    What tools keep in a JPEG's EXIF they look for in a PNG's text, so it is moved there.
+    """
+    texts = texts_of(original)
+    png_info = PngImagePlugin.PngInfo()
+    exif_records = [
+        text for name, text in texts.items() if name.startswith("exif") and prompt_in_settings(text)
+    ]
+    copied_texts = {name: text for name, text in texts.items() if not name.startswith("exif")}
+    if not copied_texts.keys() & {"parameters", "prompt"}:
+        copied_texts["parameters"] = next(iter(exif_records), prompt)
     if xmp := original.info.get("xmp"):
-        kept.setdefault("XML:com.adobe.xmp", xmp.decode(errors="replace"))
-    for name, text in {**kept, NOTE: json.dumps({"prompt": prompt, "mended": mended})}.items():
-        (notes.add_itxt if name.startswith("XML:") else notes.add_text)(name, text)
-    for kind, content in _colour_chunks(original):
-        notes.add(kind, content)
-    return notes
+        copied_texts.setdefault("XML:com.adobe.xmp", xmp.decode(errors="replace"))
+    for name, text in {
+        **copied_texts,
+        _NOTE_KEY: json.dumps({"prompt": prompt, "mended": steps}),
+    }.items():
+        (png_info.add_itxt if name.startswith("XML:") else png_info.add_text)(name, text)
+    for chunk_type, content in _colour_chunks(original):
+        png_info.add(chunk_type, content)
+    return png_info
 
 
 def _with_changes(
     original: Image.Image, before: Image.Image, after: Image.Image
 ) -> Image.Image | None:
-    """The host rounds what passes through it, so its pixels count only where they differ from its own."""
+    """Returns the original with the changes from `before` to `after`, or None if there are none.
+
+    ComfyUI rounds whatever passes through it, so its result counts only where it differs from its
+    own copy of the original.
+    """
     if not original.size == before.size == after.size:
         return after
     mode = "RGBA" if original.has_transparency_data or after.has_transparency_data else "RGB"
-    own, old, new = (np.asarray(picture.convert(mode)) for picture in (original, before, after))
-    is_changed = old != new
+    original_pixels, before_pixels, after_pixels = (
+        np.asarray(picture.convert(mode)) for picture in (original, before, after)
+    )
+    is_changed = before_pixels != after_pixels
     if original.has_transparency_data and not after.has_transparency_data:
         is_changed[..., 3] = False
     is_changed[..., :3] = is_changed[..., :3].any(-1, keepdims=True)
-    return Image.fromarray(np.where(is_changed, new, own)) if is_changed.any() else None
+    return (
+        Image.fromarray(np.where(is_changed, after_pixels, original_pixels))
+        if is_changed.any()
+        else None
+    )
 
 
 def grafted(
-    original: Image.Image, before: Image.Image, after: Image.Image, prompt: str, mended: list[str]
+    original: Image.Image, before: Image.Image, after: Image.Image, prompt: str, steps: list[str]
 ) -> bytes | None:
-    """A PNG, or None if nothing has changed."""
+    """Returns the mended copy as a PNG with the original's metadata, or None if nothing changed."""
     upright = ImageOps.exif_transpose(original)
     if not (picture := _with_changes(upright, before, after)):
         return None
     is_colour = Image.getmodebase(original.mode) != "L"
     settings = {
-        "pnginfo": _notes(upright, prompt, mended),
+        "pnginfo": _png_info(upright, prompt, steps),
         "icc_profile": original.info.get("icc_profile") if is_colour else None,
         "dpi": original.info.get("dpi"),
         "exif": upright.getexif() or None,
     }
-    picture.save(png := io.BytesIO(), "PNG", **{k: v for k, v in settings.items() if v})
+    picture.save(
+        png := io.BytesIO(), "PNG", **{name: value for name, value in settings.items() if value}
+    )
     return png.getvalue()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 
 class Estimate(NamedTuple):
+    """A mean, with the two ends of its 95% confidence interval."""
+
     mean: float
     low: float
     high: float
@@ -14,36 +16,46 @@ class Estimate(NamedTuple):
         return f"{self.mean:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
-def _student(values: Sequence[float], least: float, most: float) -> Estimate:
+def _t_interval(values: Sequence[float], minimum: float, maximum: float) -> Estimate:
+    """Returns the mean with Student's t interval, clipped to the values' possible range."""
     from scipy import stats
 
     mean = fmean(values)
     if len(values) < 2:
-        return Estimate(mean, least, most)
-    if len(set(values)) == 1:  # So few may all be alike by luck, with this share of others unseen.
-        unseen = 1 - 0.025 ** (1 / len(values))
-        return Estimate(mean, mean + unseen * (least - mean), mean + unseen * (most - mean))
+        return Estimate(mean, minimum, maximum)
+    if len(set(values)) == 1:
+        # A small sample may be uniform by luck, and miss up to this share of other values.
+        unseen_share = 1 - 0.025 ** (1 / len(values))
+        return Estimate(
+            mean, mean + unseen_share * (minimum - mean), mean + unseen_share * (maximum - mean)
+        )
     margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-    return Estimate(mean, max(mean - margin, least), min(mean + margin, most))
+    return Estimate(mean, max(mean - margin, minimum), min(mean + margin, maximum))
 
 
-def estimate(values: Sequence[float], most: float = 1.0) -> Estimate:
-    """Of values from 0 to `most`. Wilson's interval for a rate, which holds near 0 and 1 too."""
+def estimate(values: Sequence[float], maximum: float = 1.0) -> Estimate:
+    """Returns the mean and interval of values that lie between 0 and `maximum`.
+
+    A rate gets Wilson's interval, which holds near 0 and 1 too.
+    """
     from scipy import stats
 
-    if most == 1 and set(values) <= {0, 1}:
+    if maximum == 1 and set(values) <= {0, 1}:
         interval = stats.binomtest(int(sum(values)), len(values)).proportion_ci(method="wilson")
         return Estimate(fmean(values), float(interval.low), float(interval.high))
-    return _student(values, 0.0, most)
+    return _t_interval(values, 0.0, maximum)
 
 
-def gain(before: Sequence[float], after: Sequence[float], most: float = 1.0) -> Estimate:
-    """Paired, so that what makes a case hard for both cancels out."""
-    return _student([b - a for a, b in zip(before, after, strict=True)], -most, most)
+def gain(before: Sequence[float], after: Sequence[float], maximum: float = 1.0) -> Estimate:
+    """Returns the mean and interval of after less before.
+
+    The values are paired, so that what makes a case hard for both cancels out.
+    """
+    return _t_interval([b - a for a, b in zip(before, after, strict=True)], -maximum, maximum)
 
 
-def is_lopsided(wins: int, losses: int) -> bool:
-    """Whether a coin would split so unevenly less than one time in twenty."""
+def passes_sign_test(wins: int, losses: int) -> bool:
+    """Returns whether a fair coin would split this unevenly less than one time in twenty."""
     from scipy import stats
 
     return bool(wins + losses and stats.binomtest(wins, wins + losses).pvalue < 0.05)

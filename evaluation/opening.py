@@ -8,9 +8,10 @@ from unittest.mock import patch
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin
 
 _EXACT_MODES = ("1", "L", "LA", "P", "PA", "RGB", "RGBA")
-# Pillow puts text chunks beside its own figures, so one may have such a name.
-_NUMBERS = ("dpi", "gamma", "chromaticity", "srgb")
-_FORGIVING = Lock()
+# Pillow keeps text chunks in `info` beside these numbers, so a chunk may take one's name.
+_NUMERIC_INFO_KEYS = ("dpi", "gamma", "chromaticity", "srgb")
+# Guards the patching of a setting that is global to Pillow.
+_PILLOW_SETTING_LOCK = Lock()
 # A large workflow unpacks to more than Pillow's usual megabyte.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 
@@ -23,32 +24,36 @@ def _check_exif(picture: Image.Image) -> None:
 
 
 def opened(content: bytes) -> Image.Image:
+    """Returns the decoded picture, or raises a ValueError if it can't be mended exactly."""
     try:
         # This forgives a bad checksum on a text chunk. A torn picture still fails when it loads.
-        with _FORGIVING, patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", True):
+        with _PILLOW_SETTING_LOCK, patch.object(ImageFile, "LOAD_TRUNCATED_IMAGES", True):
             picture = Image.open(io.BytesIO(content))
         # Pillow would read 16-bit colour as 8.
-        is_deep = any(";16" in str(tile[-1]) for tile in picture.tile)
+        is_16_bit = any(";16" in str(tile[-1]) for tile in picture.tile)
         picture.load()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         cause = "it is no picture that Pillow knows" if "BytesIO" in str(error) else error
         raise ValueError(f"it can't be read ({cause})") from None
     _check_exif(picture)
-    for name in _NUMBERS:
+    for name in _NUMERIC_INFO_KEYS:
         if isinstance(picture.info.get(name), str):
             del picture.info[name]
     if getattr(picture, "n_frames", 1) > 1 and picture.format != "MPO":
         raise ValueError("it is an animation")
-    if is_deep or picture.mode not in _EXACT_MODES:
-        kind = "16-bit" if is_deep or picture.mode.startswith("I") else picture.mode
+    if is_16_bit or picture.mode not in _EXACT_MODES:
+        kind = "16-bit" if is_16_bit or picture.mode.startswith("I") else picture.mode
         raise ValueError(
             f"it is {kind}, and ComfyUI would change every pixel. Save it as 8-bit RGB"
         )
     return picture
 
 
-def for_the_host(content: bytes) -> bytes:
-    """Load Image overlooks a colour that stands for transparent."""
+def prepare_upload(content: bytes) -> bytes:
+    """Returns the bytes to upload, with any colour-keyed transparency turned into alpha.
+
+    Load Image overlooks a colour that stands for transparent.
+    """
     picture = opened(content)
     if "transparency" not in picture.info:
         return content

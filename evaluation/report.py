@@ -1,4 +1,4 @@
-"""One self-contained page, and a CSV, from one or more runs."""
+"""Writes one self-contained HTML page, and a CSV, from one or more runs."""
 
 import base64
 import io
@@ -24,15 +24,15 @@ from .store import Store
 from .tables import table_signature, write_table
 from .workflow import typed_seeds
 
-# Of each list. The page says so where it cuts one.
-MAX_SHOWN = 1000
-THUMBNAIL = 256
+# The page says so wherever it cuts a list short.
+_MAX_SHOWN_PER_LIST = 1000
+_THUMBNAIL_PX = 256
 _IS_OUR_PAGE = mentions_early(b": grape-moce report</title>")
-_FIRST_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
-# Programs read these by place, so new columns go at the end.
-_HEADER = [
+_LEADING_CSV_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
+# Programs read these columns by position, so new columns go at the end.
+_CSV_HEADER = [
     *("run", "number", "prompt", "seed"),
-    *(f"{stage}_{measure}" for stage in summary.STAGES for measure in _FIRST_MEASURES),
+    *(f"{stage}_{measure}" for stage in summary.STAGES for measure in _LEADING_CSV_MEASURES),
     *(
         "seconds",
         "error",
@@ -49,6 +49,8 @@ _HEADER = [
 
 
 class Search(NamedTuple):
+    """One MoCE search for a switch step, with the sampler's report and the result it belongs to."""
+
     record: Json
     report: Json
     search: Json
@@ -58,15 +60,18 @@ class Search(NamedTuple):
 
 def _searches(record: Json) -> Iterator[Search]:
     for report in record["samplers"]:
-        images, is_per_image = report.get("images", []), len(report["searches"]) > 1
-        for place, search in enumerate(report["searches"]):
+        images = report.get("images", [])
+        is_per_image = len(report["searches"]) > 1
+        for index, search in enumerate(report["searches"]):
             yield Search(
-                record, report, search, images[place : place + 1] if is_per_image else images
+                record, report, search, images[index : index + 1] if is_per_image else images
             )
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A run's folder, read for the report. The templates know it as `run`."""
+
     name: str
     store: Store
     results: list[Json]
@@ -81,14 +86,15 @@ class Sweep:
 
     @cached_property
     def figures(self) -> Json:
-        measures = (
-            summary.scores,
-            summary.by_kind,
-            summary.levels,
-            summary.score_by_step,
-            summary.steps_per_plan,
-        )
-        return {measure.__name__: measure(self.results) for measure in (*measures, summary.cost)}
+        """Returns the run's summary figures, under the names that the templates use."""
+        return {
+            "scores": summary.scores(self.results),
+            "by_kind": summary.by_kind(self.results),
+            "levels": summary.level_counts(self.results),
+            "score_by_step": summary.score_by_step(self.results),
+            "steps_per_plan": summary.steps_per_plan(self.results),
+            "cost": summary.mean_costs(self.results),
+        }
 
     @cached_property
     def skipped(self) -> dict[str, str]:
@@ -96,16 +102,17 @@ class Sweep:
 
     @cached_property
     def copies(self) -> dict[str, str]:
-        """By key, the file in fixed/."""
+        """Returns the name of each result's copy in `fixed/`, by the result's key."""
         return {entry["key"]: name for name, entry in self.store.copies().items()}
 
     @cached_property
     def seeds(self) -> set[int]:
+        """Returns the seeds that are typed into the run's workflow."""
         return typed_seeds(self.store.settings["recipe"].get("graph", {}))
 
     @cached_property
     def pictures(self) -> list[Picture]:
-        return [picture for record in self.results for picture in changes.pictures(record)]
+        return [picture for record in self.results for picture in changes.pictures_of(record)]
 
     @cached_property
     def tally(self) -> dict[Change, tuple[int, Estimate]]:
@@ -118,6 +125,7 @@ class Sweep:
     def thumbnail(
         self, name: str, findings: Sequence[Json] = (), regions: Sequence[Any] = ()
     ) -> str:
+        """Returns a data URL of the picture with its boxes drawn, or "" if its file is missing."""
         if not (file := self.store.picture(name)).is_file():
             return ""
         try:
@@ -127,11 +135,10 @@ class Sweep:
             raise ValueError(
                 f"{file} is damaged ({error}). Delete it to make the report without it."
             ) from None
-        stored.thumbnail((THUMBNAIL, THUMBNAIL))
+        stored.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
         # Mid-grey, on which both black and white line art show.
-        picture = Image.alpha_composite(Image.new("RGBA", stored.size, "#aaa"), stored).convert(
-            "RGB"
-        )
+        background = Image.new("RGBA", stored.size, "#aaa")
+        picture = Image.alpha_composite(background, stored).convert("RGB")
         for finding in sorted(findings, key=lambda finding: finding["verdict"] != "met"):
             colour = sheets.GOOD if finding["verdict"] == "met" else sheets.BAD
             for box in finding["boxes"] or ():
@@ -146,57 +153,71 @@ class Sweep:
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
 
-def _measure(record: Json, stage: str, measure: str) -> float | None:
-    """A grade that nobody asked for is 0 in older runs."""
+def _measured_score(record: Json, stage: str, measure: str) -> float | None:
+    """Returns the record's score on that measure, or None if it wasn't measured.
+
+    Older runs store 0 for a grade that nobody asked for, so the images are checked for one.
+    """
     score = record.get(stage, {}).get("score")
-    is_measured = score and (measure != "grade" or all("grade" in own for own in score["images"]))
+    is_measured = score and (
+        measure != "grade" or all("grade" in image for image in score["images"])
+    )
     return score.get(measure) if is_measured else None
 
 
-def _row(run: Sweep, record: Json) -> list[Any]:
+def _csv_row(run: Sweep, record: Json) -> list[Any]:
+    """Returns the record's cells, in the order of the CSV's header."""
     cells = {name: record.get(name) for name in ("number", "prompt", "seed", "seconds", "error")}
     cells |= {"run": run.name, "picture": record.get("name"), "copy": run.copies.get(record["key"])}
     for stage in summary.STAGES:
         cells |= {
-            f"{stage}_{measure}": _measure(record, stage, measure) for measure in summary.MEASURES
+            f"{stage}_{measure}": _measured_score(record, stage, measure)
+            for measure in summary.MEASURES
         }
-    counts = Counter(own.change for own in ([] if "error" in record else changes.pictures(record)))
+    pictures = [] if "error" in record else changes.pictures_of(record)
+    counts = Counter(picture.change for picture in pictures)
     if counts.total() > counts["unmeasured"]:
         cells |= {change: counts[change] for change in changes.CHANGES}
-    return [cells.get(name) for name in _HEADER]
+    return [cells.get(name) for name in _CSV_HEADER]
 
 
-def _page(runs: Sequence[Sweep]) -> Iterator[str]:
+def _render_page(runs: Sequence[Sweep]) -> Iterator[str]:
+    """Returns the report's HTML, in pieces."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("page"))
     templates = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     first, *others = runs
-    wrong = {kind for run in runs for picture in run.pictures for kind in picture.wrong_kinds}
+    failing_kinds = {
+        kind for run in runs for picture in run.pictures for kind in picture.wrong_kinds
+    }
     return templates.get_template("report.html").generate(
         runs=runs,
         comparisons=[
             (first, other, Pairing.of(first.pictures, other.pictures)) for other in others
         ],
-        wrong_kinds=[kind for kind in KINDS if kind in wrong],
+        wrong_kinds=[kind for kind in KINDS if kind in failing_kinds],
         filters=[*changes.CHANGES, "failed", *(f"wrong-{kind}" for kind in KINDS)],
-        meanings=KINDS,
-        max_shown=MAX_SHOWN,
+        check_kinds=KINDS,
+        max_shown=_MAX_SHOWN_PER_LIST,
         summary=summary,
         changes=changes,
     )
 
 
 def write_report(folders: Sequence[Path], page: Path) -> list[Sweep]:
+    """Writes the page and a CSV beside it, and returns the runs that it read."""
     table = page.with_suffix(".csv")
     claim(page, _IS_OUR_PAGE)
-    claim(table, table_signature(_HEADER))
+    claim(table, table_signature(_CSV_HEADER))
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = list(map(str, folders))
     runs = list(map(Sweep.read, folders, names))
-    write_file(page, (part.encode(errors="replace") for part in _page(runs)), _IS_OUR_PAGE)
+    write_file(page, (part.encode(errors="replace") for part in _render_page(runs)), _IS_OUR_PAGE)
     write_table(
-        table, _HEADER, (_row(run, record) for run in runs for record in run.results + run.failures)
+        table,
+        _CSV_HEADER,
+        (_csv_row(run, record) for run in runs for record in run.results + run.failures),
     )
     return runs

@@ -1,4 +1,4 @@
-"""The prompt that drew a picture, from the ComfyUI graph that was saved in it."""
+"""Finds the prompt that drew a picture, in the ComfyUI graph that was saved with it."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,18 +9,31 @@ from typing import Any
 from ..common.mllm import MAX_PROMPT
 from .client import Json
 
-_SWITCH = "ComfySwitchNode"
+_SWITCH_NODE = "ComfySwitchNode"
 # The inputs by which a picture arrives. A reference or a ControlNet's hint comes by others.
-_PICTURE = re.compile(r"(?:images?|samples?|latent(?:_image)?|pixels|destination|source)[\W_]?\d*")
+_PICTURE_INPUT = re.compile(
+    r"(?:images?|samples?|latent(?:_image)?|pixels|destination|source)[\W_]?\d*"
+)
 # The inputs by which a node that draws is told what to draw, the most direct first.
-_TOLD_BY = ("prompt", "positive", "guider", "positive_prompt")
-_TYPED_IN = ("text", "prompt", "t5xxl", "text_g", "user_prompt", "clip_l", "text_l", "llama")
-_CARRIES = ("positive", "conditioning", "cond1", "guider")
-_JOINS = ("ConditioningCombine", "ConditioningConcat")
-_SHOWS_A_PICTURE = ("ReferenceLatent", "InstructPixToPixConditioning")
-_ENCODER = re.compile(r"text ?encode|encode ?text|^Power Prompt", re.I)
-_TEXT_BOX = re.compile("text|string|literal|prompt", re.I)
-_REWRITES = re.compile("wild|random|dynamic|translat|gener|enhanc|llm|gpt|file|load|styl", re.I)
+_PROMPT_INPUTS = ("prompt", "positive", "guider", "positive_prompt")
+_ENCODER_TEXT_INPUTS = (
+    "text",
+    "prompt",
+    "t5xxl",
+    "text_g",
+    "user_prompt",
+    "clip_l",
+    "text_l",
+    "llama",
+)
+_CONDITIONING_INPUTS = ("positive", "conditioning", "cond1", "guider")
+_JOINING_NODES = ("ConditioningCombine", "ConditioningConcat")
+_REFERENCE_NODES = ("ReferenceLatent", "InstructPixToPixConditioning")
+_ENCODER_NODE = re.compile(r"text ?encode|encode ?text|^Power Prompt", re.I)
+_TEXT_BOX_NODE = re.compile("text|string|literal|prompt", re.I)
+_REWRITING_NODE = re.compile(
+    "wild|random|dynamic|translat|gener|enhanc|llm|gpt|file|load|styl", re.I
+)
 _WILDCARD = re.compile(r"__[\w/-]{1,200}__|\{[^{}|]*\|")
 _TRIMS = {"Both": str.strip, "Left": str.lstrip, "Right": str.rstrip}
 _CASES = {
@@ -32,26 +45,27 @@ _CASES = {
 
 
 class UnknowableError(ValueError):
-    """The picture has a prompt, but which can't be told."""
+    """The picture had a prompt, but it can't be recovered from what was saved."""
 
 
-def _replaced(text: str, old: str, new: str) -> str:
+def _replace_within_limit(text: str, old: str, new: str) -> str:
+    """Returns `text.replace(old, new)`, or raises first if that would be too long for a prompt."""
     if len(text) + text.count(old) * (len(new) - len(old)) > MAX_PROMPT:
         raise UnknowableError(f"its prompt is over the limit of {MAX_PROMPT:,} characters")
     return text.replace(old, new)
 
 
-# What each stock node gives, from a way to read its inputs.
-_STOCK: dict[str, Callable[[Callable[[str], Any]], Any]] = {
-    "PreviewAny": lambda given: given("source"),
-    "StringConcatenate": lambda given: given("delimiter").join(
-        [given("string_a"), given("string_b")]
+# Each stock node's output, computed from a function that reads the node's inputs by name.
+_STOCK_NODES: dict[str, Callable[[Callable[[str], Any]], Any]] = {
+    "PreviewAny": lambda read: read("source"),
+    "StringConcatenate": lambda read: read("delimiter").join([read("string_a"), read("string_b")]),
+    "StringReplace": lambda read: _replace_within_limit(
+        read("string"), read("find"), read("replace")
     ),
-    "StringReplace": lambda given: _replaced(given("string"), given("find"), given("replace")),
-    "StringTrim": lambda given: _TRIMS[given("mode")](given("string")),
-    "StringSubstring": lambda given: given("string")[given("start") : given("end")],
-    "CaseConverter": lambda given: _CASES[given("mode")](given("string")),
-    _SWITCH: lambda given: given("on_true" if given("switch") else "on_false"),
+    "StringTrim": lambda read: _TRIMS[read("mode")](read("string")),
+    "StringSubstring": lambda read: read("string")[read("start") : read("end")],
+    "CaseConverter": lambda read: _CASES[read("mode")](read("string")),
+    _SWITCH_NODE: lambda read: read("on_true" if read("switch") else "on_false"),
 }
 
 
@@ -59,169 +73,215 @@ def _is_link(value: Any) -> bool:
     return isinstance(value, list) and len(value) == 2
 
 
-def _joined(texts: Iterable[str]) -> str:
+def _join_texts(texts: Iterable[str]) -> str:
+    """Returns the distinct texts joined by commas, cut to one character over the prompt limit."""
     return ", ".join(dict.fromkeys(filter(None, map(str.strip, texts))))[: MAX_PROMPT + 1]
 
 
-class _Reader:
+class _GraphReader:
+    """Walks a graph back from its savers to the text of the prompt. A `node` is a node's id."""
+
     def __init__(self, graph: Json) -> None:
         self.graph = graph
         # A node that many others read is worked out once.
-        self._output, self._said = cache(self._evaluate), cache(self._listen)
-        self.drawers = cache(self._drawers)
+        self._cached_output = cache(self._evaluate)
+        self._cached_trace = cache(self._trace_conditioning)
+        self.first_samplers = cache(self._find_first_samplers)
 
-    def kind(self, node: str) -> str:
+    def class_type(self, node: str) -> str:
         return str(self.graph[node].get("class_type", "nameless"))
 
     def inputs(self, node: str) -> Json:
         return dict(self.graph[node]["inputs"])
 
-    def _unknowable(self, node: str) -> UnknowableError:
+    def _unsaved_error(self, node: str) -> UnknowableError:
         return UnknowableError(
-            f"its prompt was made by a {self.kind(node)[:80]} node, and not saved"
+            f"its prompt was made by a {self.class_type(node)[:80]} node, and not saved"
         )
 
-    def _edited(self, node: str) -> UnknowableError:
+    def _edited_error(self, node: str) -> UnknowableError:
         return UnknowableError(
-            f"it was edited through a {self.kind(node)[:80]} node, so its prompt may be "
+            f"it was edited through a {self.class_type(node)[:80]} node, so its prompt may be "
             "an instruction, or describe only a part"
         )
 
-    def value(self, given: Any) -> Any:
-        return self._output(str(given[0])) if _is_link(given) else given
+    def resolve(self, input_value: Any) -> Any:
+        """Returns an input's value, following it if it is a link."""
+        return self._cached_output(str(input_value[0])) if _is_link(input_value) else input_value
 
     def _evaluate(self, node: str) -> Any:
-        kind, inputs = self.kind(node), self.inputs(node)
-        if kind in _STOCK:
-            made = _STOCK[kind](lambda name: self.value(inputs[name]))
-            return made[: MAX_PROMPT + 1] if isinstance(made, str) else made
-        if kind.startswith("Primitive"):
-            return self.value(inputs["value"])
-        is_box = len(inputs) == 1 and _TEXT_BOX.search(kind) and not _REWRITES.search(kind)
-        typed = next(iter(inputs.values())) if is_box else inputs.get("populated_text")
+        """Returns the output of a primitive or text node, or raises if it can't be known."""
+        class_type, inputs = self.class_type(node), self.inputs(node)
+        if class_type in _STOCK_NODES:
+            output = _STOCK_NODES[class_type](lambda name: self.resolve(inputs[name]))
+            return output[: MAX_PROMPT + 1] if isinstance(output, str) else output
+        if class_type.startswith("Primitive"):
+            return self.resolve(inputs["value"])
+        is_text_box = (
+            len(inputs) == 1
+            and _TEXT_BOX_NODE.search(class_type)
+            and not _REWRITING_NODE.search(class_type)
+        )
+        typed = next(iter(inputs.values())) if is_text_box else inputs.get("populated_text")
         if not isinstance(typed, str) or _WILDCARD.search(typed):
-            raise self._unknowable(node)
+            raise self._unsaved_error(node)
         return typed
 
-    def _side(self, node: str) -> Any:
+    def _selected_input(self, node: str) -> Any:
+        """Returns the input that a switch node selects."""
         inputs = self.inputs(node)
-        return inputs["on_true" if self.value(inputs["switch"]) else "on_false"]
+        return inputs["on_true" if self.resolve(inputs["switch"]) else "on_false"]
 
-    def said(self, link: Any) -> str:
-        """The words of a conditioning or a guider."""
-        return str(self._said(str(link[0]), link[1]))
+    def conditioning_text(self, link: Any) -> str:
+        """Returns the prompt that a link to a conditioning or a guider carries."""
+        return str(self._cached_trace(str(link[0]), link[1]))
 
-    def _encoded(self, node: str) -> str:
+    def _encoder_text(self, node: str) -> str:
+        """Returns the text that a text encoder node was given."""
         inputs = self.inputs(node)
-        if any(_is_link(own) and _PICTURE.fullmatch(name) for name, own in inputs.items()):
-            raise self._edited(node)
-        texts = (str(self.value(inputs[name]) or "") for name in _TYPED_IN if name in inputs)
+        if any(
+            _is_link(value) and _PICTURE_INPUT.fullmatch(name) for name, value in inputs.items()
+        ):
+            raise self._edited_error(node)
+        texts = (
+            str(self.resolve(inputs[name]) or "") for name in _ENCODER_TEXT_INPUTS if name in inputs
+        )
         # SDXL's two texts may share the prompt between them. Elsewhere the others are summaries.
-        text = _joined(texts) if "SDXL" in self.kind(node) else next(filter(None, texts), "")
-        if self.kind(node) != "CLIPTextEncode" and _WILDCARD.search(text):
-            raise self._unknowable(node)
+        text = (
+            _join_texts(texts) if "SDXL" in self.class_type(node) else next(filter(None, texts), "")
+        )
+        if self.class_type(node) != "CLIPTextEncode" and _WILDCARD.search(text):
+            raise self._unsaved_error(node)
         return text
 
-    def _listen(self, node: str, output: int) -> str:
-        kind, inputs = self.kind(node), self.inputs(node)
-        links = {name: own for name, own in inputs.items() if _is_link(own)}
-        if kind == "ConditioningZeroOut":
+    def _trace_conditioning(self, node: str, output: int) -> str:
+        """Returns the prompt that one output of a conditioning or guider node carries."""
+        class_type, inputs = self.class_type(node), self.inputs(node)
+        links = {name: value for name, value in inputs.items() if _is_link(value)}
+        if class_type == "ConditioningZeroOut":
             return ""
-        if kind == _SWITCH:
-            return self.said(self._side(node))
-        if kind in _JOINS:
-            return _joined(map(self.said, links.values()))
-        if kind == "ConditioningAverage":
-            ends = {0: "conditioning_from", 1: "conditioning_to"}
-            if (strength := self.value(inputs["conditioning_to_strength"])) in ends:
-                return self.said(links[ends[strength]])
-            return _joined(self.said(links[end]) for end in reversed(ends.values()))
-        if kind in _SHOWS_A_PICTURE and links.keys() & {"latent", "pixels"}:
-            raise self._edited(node)
+        if class_type == _SWITCH_NODE:
+            return self.conditioning_text(self._selected_input(node))
+        if class_type in _JOINING_NODES:
+            return _join_texts(map(self.conditioning_text, links.values()))
+        if class_type == "ConditioningAverage":
+            input_by_strength = {0: "conditioning_from", 1: "conditioning_to"}
+            if (strength := self.resolve(inputs["conditioning_to_strength"])) in input_by_strength:
+                return self.conditioning_text(links[input_by_strength[strength]])
+            return _join_texts(
+                self.conditioning_text(links[input_name])
+                for input_name in reversed(input_by_strength.values())
+            )
+        if class_type in _REFERENCE_NODES and links.keys() & {"latent", "pixels"}:
+            raise self._edited_error(node)
         if "populated_text" in inputs:
-            return str(self._output(node))
-        if _ENCODER.search(kind) and not _REWRITES.search(kind) and inputs.keys() & _TYPED_IN:
-            return self._encoded(node)
+            return str(self._cached_output(node))
+        if (
+            _ENCODER_NODE.search(class_type)
+            and not _REWRITING_NODE.search(class_type)
+            and inputs.keys() & _ENCODER_TEXT_INPUTS
+        ):
+            return self._encoder_text(node)
         if output == 1 and {"positive", "negative"} <= links.keys() and "clip" not in links:
-            return self.said(links["negative"])
-        if carried := [links[name] for name in _CARRIES if name in links]:
-            return self.said(carried[0])
-        raise self._unknowable(node)
+            return self.conditioning_text(links["negative"])
+        if upstream_links := [links[name] for name in _CONDITIONING_INPUTS if name in links]:
+            return self.conditioning_text(upstream_links[0])
+        raise self._unsaved_error(node)
 
-    def sources(self, node: str) -> list[str]:
-        """The nodes that its picture comes from."""
+    def picture_sources(self, node: str) -> list[str]:
+        """Returns the nodes that this node's picture or latent comes from."""
         inputs = self.inputs(node)
-        if self.kind(node) == _SWITCH:
-            links = [self._side(node)]
+        if self.class_type(node) == _SWITCH_NODE:
+            links = [self._selected_input(node)]
         elif loop := inputs.get("loop") or inputs.get("plan"):
             links = [loop]
         else:
-            links = [own for name, own in inputs.items() if _PICTURE.fullmatch(name)]
+            links = [value for name, value in inputs.items() if _PICTURE_INPUT.fullmatch(name)]
         return [str(link[0]) for link in links if _is_link(link)]
 
-    def _maskers(self, node: str) -> list[str]:
-        return [own for own in self.sources(node) if re.search("Mask|Inpaint", self.kind(own))]
+    def _mask_sources(self, node: str) -> list[str]:
+        """Returns those of the node's sources that mask or inpaint."""
+        return [
+            source
+            for source in self.picture_sources(node)
+            if re.search("Mask|Inpaint", self.class_type(source))
+        ]
 
     def _starts_afresh(self, node: str) -> bool:
-        is_whole = self.inputs(node).get("denoise") == 1 and not self._maskers(node)
-        return is_whole or self.kind(node).startswith(("GraPEFix", "GraPEPlan"))
+        """Returns whether the node's prompt describes the whole picture, whatever came before."""
+        is_full_denoise = self.inputs(node).get("denoise") == 1 and not self._mask_sources(node)
+        return is_full_denoise or self.class_type(node).startswith(("GraPEFix", "GraPEPlan"))
 
     def _draws(self, node: str) -> bool:
+        """Returns whether the node draws a picture from a prompt."""
         inputs = self.inputs(node)
-        return bool(inputs.keys() & _TOLD_BY) and bool(
+        return bool(inputs.keys() & _PROMPT_INPUTS) and bool(
             inputs.keys() & {"latent_image", "prompt", "positive_prompt"}
         )
 
-    def _drawers(self, node: str) -> frozenset[str]:
-        """The first to draw its picture. Later ones, such as a face detailer, have prompts for a part."""
+    def _find_first_samplers(self, node: str) -> frozenset[str]:
+        """Returns the nodes that first drew this node's picture.
+
+        Later ones, such as a face detailer, have prompts for only a part of it.
+        """
         if self._draws(node) and self._starts_afresh(node):
             return frozenset([node])
-        earlier = frozenset[str]().union(*map(self.drawers, self.sources(node)))
+        earlier = frozenset[str]().union(*map(self.first_samplers, self.picture_sources(node)))
         return earlier or frozenset([node] if self._draws(node) else [])
 
-    def prompt(self, drawer: str) -> str:
-        inputs = self.inputs(drawer)
-        if "latent_image" in inputs and (maskers := self._maskers(drawer)):
-            raise self._edited(maskers[0])
-        name = next(name for name in _TOLD_BY if name in inputs)
+    def prompt(self, sampler: str) -> str:
+        """Returns the positive prompt of a node that draws."""
+        inputs = self.inputs(sampler)
+        if "latent_image" in inputs and (mask_nodes := self._mask_sources(sampler)):
+            raise self._edited_error(mask_nodes[0])
+        name = next(name for name in _PROMPT_INPUTS if name in inputs)
         is_text = "prompt" in name or isinstance(inputs[name], str)
-        return str(self.value(inputs[name]) if is_text else self.said(inputs[name])).strip()
+        return str(
+            self.resolve(inputs[name]) if is_text else self.conditioning_text(inputs[name])
+        ).strip()
 
     def savers(self, file_name: str) -> list[str]:
-        """The nodes that may have written that file."""
-        every = {node: self.inputs(node) for node in self.graph}
-        read = {
-            str(own[0]) for inputs in every.values() for own in inputs.values() if _is_link(own)
-        }
-        ends = [node for node in every if node not in read and self.sources(node)]
-        saving = [
-            node for node in every if "save" in self.kind(node).lower() and self.sources(node)
+        """Returns the nodes that may have written that file."""
+        inputs_by_node = {node: self.inputs(node) for node in self.graph}
+        values = (value for inputs in inputs_by_node.values() for value in inputs.values())
+        consumed = {str(value[0]) for value in values if _is_link(value)}
+        end_nodes = [
+            node for node in inputs_by_node if node not in consumed and self.picture_sources(node)
+        ]
+        save_nodes = [
+            node
+            for node in inputs_by_node
+            if "save" in self.class_type(node).lower() and self.picture_sources(node)
         ]
         prefixes = {
-            node: PureWindowsPath(str(every[node].get("filename_prefix", "?"))).name
-            for node in saving
+            node: PureWindowsPath(str(inputs_by_node[node].get("filename_prefix", "?"))).name
+            for node in save_nodes
         }
-        named = [
+        matching_savers = [
             node
-            for node in saving
+            for node in save_nodes
             if re.fullmatch(rf"{re.escape(prefixes[node])}_\d+_?\.\w+", file_name)
         ]
-        return named or saving or ends
+        return matching_savers or save_nodes or end_nodes
 
 
-def prompt_in(graph: Json, file_name: str = "") -> str:
-    """Empty if nothing in it draws from words."""
-    reader = _Reader(
+def prompt_in_graph(graph: Json, file_name: str = "") -> str:
+    """Returns the prompt that drew that file, or an empty string if nothing draws from text."""
+    reader = _GraphReader(
         {
-            node: own
-            for node, own in graph.items()
-            if isinstance(own, dict) and isinstance(own.get("inputs"), dict)
+            node_id: node
+            for node_id, node in graph.items()
+            if isinstance(node, dict) and isinstance(node.get("inputs"), dict)
         }
     )
     try:
-        sources = (source for node in reader.savers(file_name) for source in reader.sources(node))
-        drawers = frozenset[str]().union(*map(reader.drawers, sources))
-        prompts = set(map(reader.prompt, sorted(drawers))) - {""}
+        sources = (
+            source
+            for node_id in reader.savers(file_name)
+            for source in reader.picture_sources(node_id)
+        )
+        samplers = frozenset[str]().union(*map(reader.first_samplers, sources))
+        prompts = set(map(reader.prompt, sorted(samplers))) - {""}
     except (LookupError, TypeError, AttributeError, RecursionError):
         raise UnknowableError("the workflow inside it is damaged") from None
     if len(prompts) > 1:

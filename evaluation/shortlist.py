@@ -5,56 +5,65 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..common.files import named_by_us, write_file
-from .originals import NAME_COLUMNS, comparable
+from .originals import NAME_COLUMNS, normalise_name
 from .tables import read_table, write_table
 
 _HEADER = ("file", "mend", "faults", "prompt")
-_ANSWERS = dict.fromkeys(("yes", "y", "x", "1", "true"), True) | dict.fromkeys(
+_YES_OR_NO = dict.fromkeys(("yes", "y", "x", "1", "true"), True) | dict.fromkeys(
     ("no", "n", "", "0", "false"), False
 )
 
 
 class Shortlist:
+    """The table to-mend.csv in a run's folder."""
+
     def __init__(self, output: Path) -> None:
         self.file = output / "to-mend.csv"
-        # The names that the file had when it was written, by which a deleted row is known.
-        self._as_written = output / "dry-run" / "listed.json"
+        # This file holds the names that the table had when written, which reveals a deleted row.
+        self._listed_file = output / "dry-run" / "listed.json"
 
-    def _wanted(self) -> dict[str, bool]:
+    def _read_choices(self) -> dict[str, bool]:
+        """Returns whether each row says to mend its picture, by the picture's normalised name."""
         rows = read_table(self.file, NAME_COLUMNS)
         if rows is None:
             raise ValueError(f"{self.file} has lost its header. Restore it, or delete the file.")
         wanted = {}
         for row in rows:
             name = next((row[column] for column in NAME_COLUMNS if column in row), "")
-            if (answer := row.get("mend", "yes").lower()) not in _ANSWERS:
+            if (answer := row.get("mend", "yes").lower()) not in _YES_OR_NO:
                 raise ValueError(
                     f"In {self.file.name}, mend is {answer[:40]!r} for {name}. Write yes or no."
                 )
-            wanted[comparable(name).removeprefix("'")] = _ANSWERS[answer]
+            wanted[normalise_name(name).removeprefix("'")] = _YES_OR_NO[answer]
         return wanted
 
-    def _listed(self) -> list[str]:
-        return list(json.loads(self._as_written.read_bytes())) if self._as_written.exists() else []
+    def _listed_names(self) -> list[str]:
+        """Returns the names that the table had when it was written."""
+        return (
+            list(json.loads(self._listed_file.read_bytes())) if self._listed_file.exists() else []
+        )
 
     def struck(self, names: list[str]) -> list[str]:
-        """Those whose row is deleted, or says no."""
-        if not (self.file.exists() and self._as_written.exists()):
+        """Returns the names whose row the user has deleted, or has set to no."""
+        if not (self.file.exists() and self._listed_file.exists()):
             return []
-        wanted, listed = self._wanted(), set(self._listed())
+        wanted, listed = self._read_choices(), set(self._listed_names())
         return [
             name
             for name in names
-            if not wanted.get(comparable(name).removeprefix("'"), name not in listed)
+            if not wanted.get(normalise_name(name).removeprefix("'"), name not in listed)
         ]
 
     def write(self, faults: Mapping[str, tuple[str, str]], struck: list[str]) -> None:
-        """`faults` has them and the prompt, by name. What was struck stays so."""
-        if self.file.exists() and not self._as_written.exists():
+        """Writes the table. A picture that was struck stays struck.
+
+        `faults` holds each picture's failed questions and its prompt, by the picture's name.
+        """
+        if self.file.exists() and not self._listed_file.exists():
             raise ValueError(f"{self.file} is there already, and is not ours. Move it.")
         # A strike outlasts a run in which its picture was absent or unreadable.
-        struck = list(dict.fromkeys([*struck, *self.struck(self._listed())]))
-        rows = [[name, "yes", *own] for name, own in faults.items()]
+        struck = list(dict.fromkeys([*struck, *self.struck(self._listed_names())]))
+        rows = [[name, "yes", questions, prompt] for name, (questions, prompt) in faults.items()]
         rows += [[name, "no", "", ""] for name in struck]
-        write_file(self._as_written, json.dumps([name for name, *_ in rows]).encode(), named_by_us)
+        write_file(self._listed_file, json.dumps([name for name, *_ in rows]).encode(), named_by_us)
         write_table(self.file, _HEADER, rows, named_by_us)

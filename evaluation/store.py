@@ -19,16 +19,16 @@ _RESULT_FIELDS = "key", "number", "prompt", "seed"
 
 @dataclass(frozen=True)
 class Journal:
-    """JSON Lines that survive a kill: a line counts once its line end is on the disk."""
+    """A JSON Lines file that survives a kill: a line counts once its line end is on the disk."""
 
     file: Path
-    # What every record has.
-    fields: tuple[str, ...] = ()
+    # The keys that every record must have.
+    required_keys: tuple[str, ...] = ()
 
-    def _record(self, line: bytes, number: int) -> Json:
+    def _parse_line(self, line: bytes, number: int) -> Json:
         with suppress(ValueError):
             record = json.loads(line)
-            if isinstance(record, dict) and record.keys() >= set(self.fields):
+            if isinstance(record, dict) and record.keys() >= set(self.required_keys):
                 return record
         raise ValueError(f"Line {number} of {self.file} is damaged. Delete it.")
 
@@ -38,9 +38,10 @@ class Journal:
         with self.file.open("rb") as stream:
             for number, line in enumerate(stream, 1):
                 if line.strip() and line.endswith(b"\n"):
-                    yield self._record(line, number)
+                    yield self._parse_line(line, number)
 
     def drop_torn_line(self) -> None:
+        """Cuts off a last line that a kill left unfinished, and creates the file if absent."""
         with self.file.open("a+b") as stream:
             stream.seek(0)
             stream.truncate(sum(len(line) for line in stream if line.endswith(b"\n")))
@@ -53,6 +54,7 @@ class Journal:
 
 
 def _read_object(file: Path, *fields: str) -> Json:
+    """Returns the JSON object in a file, or raises if it is damaged or lacks one of `fields`."""
     with suppress(ValueError):
         content = json.loads(file.read_bytes())
         if isinstance(content, dict) and content.keys() >= set(fields):
@@ -63,21 +65,27 @@ def _read_object(file: Path, *fields: str) -> Json:
 
 
 def is_inside(name: str) -> bool:
-    """A folder from a stranger must not have other files moved."""
+    """Returns whether a relative name stays inside its folder.
+
+    A run's folder may come from a stranger, and must not be able to have other files moved.
+    """
     return not Path(name).anchor and ".." not in Path(name).parts
 
 
-def prompt_of(key: str) -> str:
-    """A result's key is its prompt's digest, a hyphen and its seed."""
+def prompt_digest(key: str) -> str:
+    """Returns the prompt's digest from a result's key, which has the form digest-seed."""
     return key.partition("-")[0]
 
 
 @dataclass(frozen=True)
 class Store:
+    """Reads and writes the files in a run's folder."""
+
     folder: Path
 
     @property
     def settings(self) -> Json:
+        """Returns the content of run.json: the format's version, the run's id and its recipe."""
         file = self.folder / "run.json"
         if not file.is_file():
             raise ValueError(
@@ -90,32 +98,35 @@ class Store:
 
     @property
     def journal(self) -> Journal:
+        """Returns the journal of results, which has a line for each try at a task."""
         return Journal(self.folder / "results.jsonl", _RESULT_FIELDS)
 
     @property
     def ledger(self) -> Journal:
+        """Returns the journal of the copies in `fixed/`."""
         return Journal(self.folder / "copies.jsonl", ("file", "key", "digest"))
 
     def copies(self) -> dict[str, Json]:
-        """By its name in fixed/, the last line on each copy that stands."""
+        """Returns the latest ledger entry of each current copy, by its name in `fixed/`."""
         latest = {entry["file"]: entry for entry in self.ledger}
-        return {name: own for name, own in latest.items() if own["key"] and is_inside(name)}
+        return {name: entry for name, entry in latest.items() if entry["key"] and is_inside(name)}
 
-    def outcomes(self) -> dict[str, bool]:
-        """By key, whether the last try succeeded."""
+    def success_by_key(self) -> dict[str, bool]:
+        """Returns whether the last try at each task succeeded, by the task's key."""
         return {record["key"]: "error" not in record for record in self.journal}
 
-    def set_current(self, numbers: Mapping[str, int]) -> None:
-        """The digests of the prompts that the prompt file now holds, each with its place there."""
+    def set_current_prompts(self, numbers: Mapping[str, int]) -> None:
+        """Saves the digest and number of each prompt that the prompt file now holds."""
         content = json.dumps({"current_prompts": numbers}).encode()
         write_file(self.folder / "current.json", content, starts_with(b'{"current_prompts"'))
 
     def set_skipped(self, causes: Mapping[str, str]) -> None:
-        """By name, the pictures that were never tried."""
+        """Saves why each skipped picture was never tried, by the picture's name."""
         content = json.dumps({"skipped_pictures": causes}).encode()
         write_file(self.folder / "skipped.json", content, starts_with(b'{"skipped_pictures"'))
 
     def skipped(self) -> dict[str, str]:
+        """Returns why each skipped picture was never tried, by the picture's name."""
         file = self.folder / "skipped.json"
         return (
             dict(_read_object(file, "skipped_pictures")["skipped_pictures"])
@@ -124,30 +135,34 @@ class Store:
         )
 
     def results(self) -> list[Json]:
-        """The last record of each key, in the order of the prompts, for those still wanted."""
+        """Returns the last record of each task whose prompt is still current, in prompt order."""
         latest = list({record["key"]: record for record in self.journal}.values())
         if (file := self.folder / "current.json").exists():
             numbers = _read_object(file, "current_prompts")["current_prompts"]
-            places = ((record, numbers.get(prompt_of(record["key"]))) for record in latest)
-            latest = [{**record, "number": number} for record, number in places if number]
+            numbered = ((record, numbers.get(prompt_digest(record["key"]))) for record in latest)
+            latest = [{**record, "number": number} for record, number in numbered if number]
         return sorted(latest, key=lambda record: (record["number"], record["seed"]))
 
     def picture(self, name: str) -> Path:
-        # A folder from a stranger must not put other files into a report.
+        """Returns the path of a stored picture."""
+        # Only the base name is used, so that a stranger's folder can't put other files in a report.
         return self.folder / "images" / Path(name).name
 
     def add(self, record: Json, pictures: Mapping[str, bytes]) -> None:
+        """Stores a result's pictures, and then its record."""
         for name, content in pictures.items():
             write_file(self.picture(name), content, named_by_us)
         self.journal.add(record)
 
 
 def _has_only_failures(store: Store) -> bool:
-    records = list(store.journal)  # With those of prompts that have left the file.
-    return bool(records) and not any("after" in own or "loops" in own for own in records)
+    """Returns whether the run has records, and none of them holds any work."""
+    records = list(store.journal)  # This includes prompts that have left the file.
+    return bool(records) and not any("after" in record or "loops" in record for record in records)
 
 
-def _begin(store: Store, recipe: Json) -> None:
+def _start_or_resume(store: Store, recipe: Json) -> None:
+    """Creates the run, or checks that the one in the folder has the same recipe."""
     file = store.folder / "run.json"
     settings = {"version": FORMAT_VERSION, "id": str(uuid.uuid4()), "recipe": recipe}
     content = json.dumps(settings, indent=1).encode()
@@ -167,11 +182,14 @@ def _begin(store: Store, recipe: Json) -> None:
 
 @contextmanager
 def open_store(folder: Path, recipe: Json) -> Iterator[Store]:
-    """Starts or resumes. `recipe` is everything that must not change in between."""
+    """Yields the locked store of a new or resumed run.
+
+    `recipe` is everything that must not change between starting and resuming.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", timeout=0):
-            _begin(store := Store(folder), recipe)
+            _start_or_resume(store := Store(folder), recipe)
             yield store
     except Timeout:
         raise ValueError(f"Another grape-moce is writing to {folder}. Let it finish.") from None

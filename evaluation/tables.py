@@ -1,4 +1,4 @@
-"""Text and tables as people save them, and CSV that a spreadsheet won't take for formulas."""
+"""Reads text and tables as people save them, and writes CSV that is safe in a spreadsheet."""
 
 import codecs
 import csv
@@ -11,14 +11,17 @@ from typing import Any
 
 from ..common.files import Signature, starts_with, write_file
 
-MAX_BYTES = 64_000_000
+_MAX_FILE_BYTES = 64_000_000
 _SEPARATORS = ",;\t|"
-_TITLE_LINES = 10
+_MAX_HEADER_SEARCH_LINES = 10
 
 
 def read_text(file: Path) -> str:
-    if file.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{file.name} is over the limit of {MAX_BYTES // 10**6} MB. Split it.")
+    """Returns the text of a UTF-8 file, or raises if it is too large or in another encoding."""
+    if file.stat().st_size > _MAX_FILE_BYTES:
+        raise ValueError(
+            f"{file.name} is over the limit of {_MAX_FILE_BYTES // 10**6} MB. Split it."
+        )
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeError:
@@ -29,12 +32,15 @@ def read_text(file: Path) -> str:
 
 
 def column_name(heading: str) -> str:
-    """In lower case and the singular."""
+    """Returns a heading in its standard form: lower case, singular, and with plain spaces."""
     return re.sub(r"[\s_-]+", " ", heading).strip(" :#\"'").lower().removesuffix("s")
 
 
 def _headings(line: str, separator: str) -> list[str]:
-    """Nothing if a cell reads like a prompt: in "a poster, text, bold", text is no heading."""
+    """Returns a line's cells as column names, or an empty list if a cell reads like a prompt.
+
+    In "a poster, text, bold", for example, text is not a heading.
+    """
     try:
         cells = next(
             csv.reader([line.strip("\r\n")], delimiter=separator, skipinitialspace=True), []
@@ -46,53 +52,65 @@ def _headings(line: str, separator: str) -> list[str]:
 
 
 def is_surely_header(line: str, columns: Collection[str]) -> bool:
-    """It has several headings, one of `columns` and one more that only a table would have."""
+    """Returns whether a line can only be a table's header.
+
+    It must have several headings, one of them from `columns`. Unless that one is "prompt", it needs
+    a second that only a table would have.
+    """
     for names in (_headings(line, separator) for separator in _SEPARATORS):
         wanted = set(names) & set(columns)
-        others = [name for name in names if name in wanted or is_label(name) or name == "question"]
-        if len(names) > 1 and wanted and ("prompt" in wanted or len(others) > 1):
+        table_headings = [
+            name for name in names if name in wanted or is_label_column(name) or name == "question"
+        ]
+        if len(names) > 1 and wanted and ("prompt" in wanted or len(table_headings) > 1):
             return True
     return False
 
 
-def is_label(name: str) -> bool:
-    """Whether a column only numbers or names its rows."""
+def is_label_column(name: str) -> bool:
+    """Returns whether a column only numbers or names its rows."""
     return bool(re.fullmatch(r"(?:\w+ )?(?:id|idx|index|number|no\.?|nr|name|key)", name))
 
 
-def _header(lines: Sequence[str], columns: Collection[str]) -> tuple[int, str] | None:
-    """The line that names one of `columns`, below any title, and its separator."""
-    found: list[tuple[int, str]] = []
-    for number, line in enumerate(lines):
+def _find_header(lines: Sequence[str], columns: Collection[str]) -> tuple[int, str] | None:
+    """Returns the header's line index and separator, or None if no line names one of `columns`."""
+    candidates: list[tuple[int, str]] = []
+    for index, line in enumerate(lines):
         splits = {separator: _headings(line, separator) for separator in _SEPARATORS}
-        if fitting := [s for s, names in splits.items() if set(names) & set(columns)]:
-            separator = max(fitting, key=lambda s: len(splits[s]))
+        if fitting := [sep for sep, names in splits.items() if set(names) & set(columns)]:
+            separator = max(fitting, key=lambda sep: len(splits[sep]))
             # A title may be a column's name too, but it has no other columns beside it.
-            if is_surely_header(line, columns) or (len(splits[separator]) > 1 and not found):
-                return number, separator
-            found.append((number, separator))
-    return found[0] if found else None
+            if is_surely_header(line, columns) or (len(splits[separator]) > 1 and not candidates):
+                return index, separator
+            candidates.append((index, separator))
+    return candidates[0] if candidates else None
 
 
-def rows_of(lines: Iterable[str], separator: str, name: str, skipped: int = 0) -> list[list[str]]:
+def parse_rows(
+    lines: Iterable[str], separator: str, file_name: str, skipped_lines: int = 0
+) -> list[list[str]]:
+    """Returns the non-empty CSV rows, with their cells stripped.
+
+    `file_name` and `skipped_lines` only serve to say where an error is.
+    """
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return [[cell.strip() for cell in row] for row in reader if "".join(row).strip()]
     except csv.Error as error:
-        place = f"{name}, line {skipped + reader.line_num}"
+        place = f"{file_name}, line {skipped_lines + reader.line_num}"
         raise ValueError(f"{place}: a quotation mark is out of place ({error}).") from None
 
 
 def read_table(file: Path, columns: Collection[str]) -> list[dict[str, str]] | None:
-    """Rows by column name, or None if no header names one of `columns`."""
+    """Returns each row's cells by column name, or None if no header names one of `columns`."""
     lines = list(io.StringIO(read_text(file).lstrip()))
-    if not (header := _header(lines[:_TITLE_LINES], columns)):
+    if not (header := _find_header(lines[:_MAX_HEADER_SEARCH_LINES], columns)):
         return None
     start, separator = header
-    headings, *rows = rows_of(lines[start:], separator, file.name, start)
+    headings, *rows = parse_rows(lines[start:], separator, file.name, start)
     names = list(map(column_name, headings))
-    if twice := [name for name in columns if names.count(name) > 1]:
-        raise ValueError(f"{file.name} has two columns named {twice[0]}. Rename one.")
+    if duplicates := [name for name in columns if names.count(name) > 1]:
+        raise ValueError(f"{file.name} has two columns named {duplicates[0]}. Rename one.")
     for row in rows:
         if len(names) == 1:  # With one column, a separator can only be part of the text.
             row[:] = [f"{separator} ".join(filter(None, row))]
@@ -104,19 +122,26 @@ def read_table(file: Path, columns: Collection[str]) -> list[dict[str, str]] | N
     return [dict(zip(names, row, strict=False)) for row in rows]
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
+    """Returns the cell, with a leading apostrophe if a spreadsheet would take it for a formula."""
     is_formula = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@＝＋－＠]", cell)
     return f"'{cell}" if is_formula else cell
 
 
-def _line(cells: Iterable[Any]) -> bytes:
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(map(_inert, cells))
+def _csv_line(cells: Iterable[Any]) -> bytes:
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(
+        map(_escape_formula, cells)
+    )
     return text.getvalue().encode(errors="replace")
 
 
 def table_signature(header: Sequence[str]) -> Signature:
-    """Its first columns, which no release changes. A spreadsheet saves them without their quotes."""
-    return starts_with(codecs.BOM_UTF8 + _line(header[:7]).rstrip())
+    """Returns a test of whether a file is a table with this header, as we wrote it.
+
+    It goes by the first columns, which no release changes. A spreadsheet saves them without their
+    quotes, so a table that the user has saved is no longer ours.
+    """
+    return starts_with(codecs.BOM_UTF8 + _csv_line(header[:7]).rstrip())
 
 
 def write_table(
@@ -125,5 +150,5 @@ def write_table(
     rows: Iterable[Sequence[Any]],
     is_ours: Signature | None = None,
 ) -> None:
-    lines = chain([codecs.BOM_UTF8, _line(header)], map(_line, rows))
+    lines = chain([codecs.BOM_UTF8, _csv_line(header)], map(_csv_line, rows))
     write_file(file, lines, is_ours or table_signature(header))

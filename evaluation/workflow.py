@@ -1,4 +1,7 @@
-"""An API-format workflow, fitted with one prompt and with taps on its images and reports."""
+"""Prepares an API-format workflow to run one prompt.
+
+A tap is a preview node that we add, so that an image or a report appears in ComfyUI's history.
+"""
 
 import copy
 import json
@@ -16,22 +19,29 @@ from .client import Json
 from .prompts import Prompt
 from .tables import read_text
 
-_JUDGE, _END, _FIX = "GraPEScoreImage", "GraPEPlanIteratorEnd", "GraPEFixImage"
-_AUTO = "MoCEAutoSampler"
+_SCORE_NODE = "GraPEScoreImage"
+_LOOP_END_NODE = "GraPEPlanIteratorEnd"
+_FIX_NODE = "GraPEFixImage"
+_AUTO_SAMPLER_NODE = "MoCEAutoSampler"
 # The nodes whose reports a result keeps, by the name that it keeps them under.
-_REPORTING = {"loop": (_END, _FIX), "sampler": ("MoCESampler", _AUTO)}
+_REPORTING_NODES = {
+    "loop": (_LOOP_END_NODE, _FIX_NODE),
+    "sampler": ("MoCESampler", _AUTO_SAMPLER_NODE),
+}
 _TEXT_INPUTS = ("value", "text", "prompt", "string")
-_TAP = "sweep"
+# The id of every node that we add starts with this.
+_TAP_PREFIX = "sweep"
 
 
 def read_workflow(file: Path) -> Json:
+    """Returns the graph in a file, or raises if it isn't in API format or has a key typed in."""
     try:
         graph = json.loads(read_text(file))
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"{file.name} is not valid JSON: {error}") from None
     nodes = list(graph.values()) if isinstance(graph, dict) else []
     if not nodes or not all(
-        isinstance(n, dict) and {"class_type", "inputs"} <= {*n} for n in nodes
+        isinstance(node, dict) and {"class_type", "inputs"} <= {*node} for node in nodes
     ):
         raise ValueError(f"{file.name} is not in API format. In ComfyUI, use File > Export (API).")
     if typed_keys(graph):
@@ -43,98 +53,129 @@ def read_workflow(file: Path) -> Json:
 
 
 def find_node(graph: Json, name: str) -> str | None:
-    """By title, or else by id."""
-    titles = {i: str(node.get("_meta", {}).get("title", "")) for i, node in graph.items()}
-    found = [i for i, title in titles.items() if title.strip().lower() == name.strip().lower()]
-    if len(found) > 1:
-        raise ValueError(f"Nodes {' and '.join(found)} are both titled {name}. Give one's id.")
-    if found:
-        return found[0]
+    """Returns the id of the node with that title, or else with that id, or else None."""
+    titles = {
+        node_id: str(node.get("_meta", {}).get("title", "")) for node_id, node in graph.items()
+    }
+    matches = [
+        node_id
+        for node_id, title in titles.items()
+        if title.strip().lower() == name.strip().lower()
+    ]
+    if len(matches) > 1:
+        raise ValueError(f"Nodes {' and '.join(matches)} are both titled {name}. Give one's id.")
+    if matches:
+        return matches[0]
     return name if name in graph else None
 
 
-def _of_kind(graph: Json, *kinds: str) -> list[str]:
-    return [node_id for node_id, node in graph.items() if node["class_type"] in kinds]
+def _nodes_of_class(graph: Json, *class_types: str) -> list[str]:
+    """Returns the ids of the nodes of those classes."""
+    return [node_id for node_id, node in graph.items() if node["class_type"] in class_types]
 
 
-def _add(graph: Json, name: str, kind: str, /, **inputs: Any) -> str:
-    graph[node_id := f"{_TAP} {name}"] = {"class_type": kind, "inputs": inputs}
+def _add_node(graph: Json, name: str, class_type: str, /, **inputs: Any) -> str:
+    """Adds a node of ours to the graph, and returns its id."""
+    graph[node_id := f"{_TAP_PREFIX} {name}"] = {"class_type": class_type, "inputs": inputs}
     return node_id
 
 
 def _tap_report(graph: Json, name: str, node_id: str) -> None:
+    """Adds a tap on that node's report output."""
     report = output_index(graph[node_id]["class_type"], "report")
-    _add(graph, name, "PreviewAny", source=[node_id, report])
+    _add_node(graph, name, "PreviewAny", source=[node_id, report])
 
 
-def _borrowed_judge(graph: Json) -> Json:
-    """Score Image's inputs, for a workflow whose only judge is that of Fix Image or a sampler."""
-    fix = graph[[*_of_kind(graph, _FIX), *_of_kind(graph, _AUTO)][0]]["inputs"]
-    witnesses = {name: fix[name] for name in ("mllm", "locator") if name in fix}
-    is_typed = bool(str(fix.get("checks", "")).strip())
-    text, source = (fix["checks"], "typed") if is_typed else (fix.get("prompt"), "auto")
-    checklist = _add(
-        graph, "checklist", "GraPEChecklist", text=text, source=source, mllm=fix.get("mllm")
+def _fallback_judge_inputs(graph: Json) -> Json:
+    """Returns inputs for Score Image, taken from Fix Image or else from the auto sampler.
+
+    It serves a workflow with no Score Image of its own, and adds a Checklist node to the graph.
+    """
+    inputs = graph[
+        [*_nodes_of_class(graph, _FIX_NODE), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)][0]
+    ]["inputs"]
+    witnesses = {name: inputs[name] for name in ("mllm", "locator") if name in inputs}
+    is_typed = bool(str(inputs.get("checks", "")).strip())
+    text, source = (inputs["checks"], "typed") if is_typed else (inputs.get("prompt"), "auto")
+    checklist = _add_node(
+        graph, "checklist", "GraPEChecklist", text=text, source=source, mllm=inputs.get("mllm")
     )
     return {**witnesses, "checklist": [checklist, 0]}
 
 
-def _keep_from_cache(graph: Json) -> None:
-    """A cached preview is missing from the history, and a cached loop previews no steps."""
-    for node_id in _of_kind(graph, "PreviewImage", "PreviewAny", _END):
+def _defeat_cache(graph: Json) -> None:
+    """Gives each preview and loop a random input, so that ComfyUI runs it again.
+
+    A cached preview is missing from the history, and a cached loop previews no steps.
+    """
+    for node_id in _nodes_of_class(graph, "PreviewImage", "PreviewAny", _LOOP_END_NODE):
         graph[node_id]["inputs"]["unused"] = uuid.uuid4().hex
 
 
-def _seed_places(graph: Json) -> set[tuple[str, str]]:
-    """Each typed seed, in a sampler or in a primitive that feeds one. A planner's stays."""
-    places = set()
+def _seed_inputs(graph: Json) -> set[tuple[str, str]]:
+    """Returns the node id and input name of each typed seed.
+
+    A seed is in a sampler, or in a primitive that feeds one. An MLLM's seed is left out, so that
+    the planner's stays the same.
+    """
+    seed_inputs = set()
     for node_id, node in graph.items():
         for name in {"seed", "noise_seed"} & set(node["inputs"]):
             value = node["inputs"][name]
-            place = (value[0], "value") if isinstance(value, list) else (node_id, name)
-            typed = graph.get(place[0], {}).get("inputs", {}).get(place[1])
+            location = (value[0], "value") if isinstance(value, list) else (node_id, name)
+            typed = graph.get(location[0], {}).get("inputs", {}).get(location[1])
             if isinstance(typed, int) and not node["class_type"].endswith("MLLM"):
-                places.add(place)
-    return places
+                seed_inputs.add(location)
+    return seed_inputs
 
 
-def needed_by(graph: Json, nodes: Iterable[str]) -> Json:
-    kept, waiting = {}, list(nodes)
+def upstream_graph(graph: Json, node_ids: Iterable[str]) -> Json:
+    """Returns the part of the graph that holds those nodes and all that they depend on."""
+    subgraph, waiting = {}, list(node_ids)
     while waiting:
-        if (node_id := waiting.pop()) in graph and node_id not in kept:
-            kept[node_id] = graph[node_id]
-            waiting += [v[0] for v in graph[node_id]["inputs"].values() if isinstance(v, list)]
-    return kept
+        if (node_id := waiting.pop()) in graph and node_id not in subgraph:
+            subgraph[node_id] = graph[node_id]
+            waiting += [
+                value[0] for value in graph[node_id]["inputs"].values() if isinstance(value, list)
+            ]
+    return subgraph
 
 
-def only_tapped(graph: Json) -> Json:
-    """Without the workflow's own savers and previews."""
-    return needed_by(graph, [node_id for node_id in graph if node_id.startswith(_TAP)])
+def prune_to_taps(graph: Json) -> Json:
+    """Returns the part of the graph that our taps need, without its own savers and previews."""
+    return upstream_graph(graph, [node_id for node_id in graph if node_id.startswith(_TAP_PREFIX)])
 
 
 def typed_seeds(graph: Json) -> set[int]:
-    return {graph[node_id]["inputs"][name] for node_id, name in _seed_places(graph)}
+    """Returns the values of the seeds that are typed into the graph."""
+    return {graph[node_id]["inputs"][name] for node_id, name in _seed_inputs(graph)}
 
 
 def fix_nodes(graph: Json) -> list[str]:
-    return _of_kind(graph, _FIX)
+    """Returns the ids of the Fix Image nodes."""
+    return _nodes_of_class(graph, _FIX_NODE)
 
 
 @dataclass(frozen=True)
 class Workflow:
+    """A graph, with the nodes that take the prompt and give the images.
+
+    Its fields are saved in run.json as the run's recipe.
+    """
+
     graph: Json
     prompt_node: str
-    # Node ids, for "after" and perhaps "before".
+    # The id of the node that gives each stage's image: "after", and perhaps "before".
     stages: dict[str, str]
     scores_steps: bool = True
-    # Leaves out everything that the stages' images and scores don't need.
+    # Whether to leave out everything that the stages' images and scores don't need.
     bare: bool = False
 
     def __post_init__(self) -> None:
-        if not self._text_input():
+        if not self._text_input_name():
             kind = self.graph[self.prompt_node]["class_type"]
             raise ValueError(f"The prompt node ({kind}) has no typed text. Name one that has.")
-        if self.prompt_node not in self._making_the_result():
+        if self.prompt_node not in self._result_subgraph():
             raise ValueError(
                 f"The prompt node (#{self.prompt_node}) doesn't feed the result's node "
                 f"(#{self.stages['after']}), so every prompt would give the same image. Connect "
@@ -147,104 +188,132 @@ class Workflow:
                     "click that never comes. Turn it off. `fix --dry-run` lists what would be mended."
                 )
 
-    def _making_the_result(self) -> Json:
-        image = self._image("after")
-        return needed_by(self.graph, image[:1] if isinstance(image, list) else [])
+    def _result_subgraph(self) -> Json:
+        """Returns the part of the graph that makes the final image."""
+        image = self._image_link("after")
+        return upstream_graph(self.graph, image[:1] if isinstance(image, list) else [])
 
     @property
-    def collected(self) -> list[str]:
-        """The stages whose pictures are fetched."""
+    def collected_stages(self) -> list[str]:
+        """Returns the stages whose pictures are fetched."""
         return list(self.stages)
 
     @property
     def loaders(self) -> list[str]:
-        return _of_kind(self._making_the_result(), "LoadImage", "LoadImageOutput")
+        """Returns the ids of the Load Image nodes that feed the result."""
+        return _nodes_of_class(self._result_subgraph(), "LoadImage", "LoadImageOutput")
 
     @property
     def has_score_node(self) -> bool:
-        return bool(_of_kind(self.graph, _JUDGE))
+        return bool(_nodes_of_class(self.graph, _SCORE_NODE))
 
     @property
     def has_fixed_checklist(self) -> bool:
-        """Whether a Score Image would ask the same questions whatever the prompt."""
-        links = (self.graph[own]["inputs"].get("checklist") for own in _of_kind(self.graph, _JUDGE))
+        """Returns whether a Score Image would ask the same questions whatever the prompt."""
+        links = (
+            self.graph[node_id]["inputs"].get("checklist")
+            for node_id in _nodes_of_class(self.graph, _SCORE_NODE)
+        )
         return any(
-            self.prompt_node not in needed_by(self.graph, link[:1])
+            self.prompt_node not in upstream_graph(self.graph, link[:1])
             for link in links
             if isinstance(link, list)
         )
 
     @property
     def has_judge(self) -> bool:
-        return self.has_score_node or bool(_of_kind(self.graph, _FIX, _AUTO))
+        """Returns whether there is a judge to score the images with."""
+        return self.has_score_node or bool(
+            _nodes_of_class(self.graph, _FIX_NODE, _AUTO_SAMPLER_NODE)
+        )
 
     @property
     def has_seed(self) -> bool:
-        return bool(_seed_places(self.graph))
+        return bool(_seed_inputs(self.graph))
 
-    def _text_input(self) -> str:
+    def _text_input_name(self) -> str:
+        """Returns the name of the prompt node's typed text input, or an empty string."""
         inputs = self.graph[self.prompt_node]["inputs"]
         return next((name for name in _TEXT_INPUTS if isinstance(inputs.get(name), str)), "")
 
-    def _image(self, stage: str) -> Any:
-        """What a preview or save node shows, or any other node's first output."""
+    def _image_link(self, stage: str) -> Any:
+        """Returns the link to a stage's image.
+
+        That is the input of a preview or save node, or the first output of any other node.
+        """
         node_id = self.stages[stage]
         return self.graph[node_id]["inputs"].get("images", [node_id, 0])
 
-    def _judge(self, graph: Json, prompt: Prompt) -> Json:
-        """One judge's inputs serve every image. The file's questions go to it alone."""
-        judges = [graph[node_id]["inputs"] for node_id in _of_kind(graph, _JUDGE)]
-        of_result = [own for own in judges if own.get("image") == self._image("after")]
-        chosen = dict((of_result or judges or [_borrowed_judge(graph)])[0])
+    def _judge_inputs(self, graph: Json, prompt: Prompt) -> Json:
+        """Returns the Score Image inputs that serve every image.
+
+        The prompt file's questions go to this judge alone, and not to the rest of the workflow.
+        """
+        judges = [graph[node_id]["inputs"] for node_id in _nodes_of_class(graph, _SCORE_NODE)]
+        result_judges = [
+            inputs for inputs in judges if inputs.get("image") == self._image_link("after")
+        ]
+        chosen = dict((result_judges or judges or [_fallback_judge_inputs(graph)])[0])
         if prompt.questions:
             typed = json.dumps([{"question": q.text, "needs": q.needs} for q in prompt.questions])
-            checklist = _add(graph, "questions", "GraPEChecklist", text=typed, source="typed")
+            checklist = _add_node(graph, "questions", "GraPEChecklist", text=typed, source="typed")
             chosen |= {"checklist": [checklist, 0], "prompt": prompt.text}
         return chosen
 
     def _tap_scores(self, graph: Json, prompt: Prompt) -> None:
-        judge, own = self._judge(graph, prompt), _of_kind(graph, _JUDGE)
-        images = {f"score {stage}": self._image(stage) for stage in self.stages}
-        for end in _of_kind(graph, _END)[:1] if self.scores_steps and not self.bare else []:
+        """Scores each stage's image and each loop step, and taps the scores."""
+        judge_inputs = self._judge_inputs(graph, prompt)
+        score_nodes = _nodes_of_class(graph, _SCORE_NODE)
+        images = {f"score {stage}": self._image_link(stage) for stage in self.stages}
+        for end in (
+            _nodes_of_class(graph, _LOOP_END_NODE)[:1]
+            if self.scores_steps and not self.bare
+            else []
+        ):
             branches = {"image", "regenerated"} & set(graph[end]["inputs"])
             images |= {f"step {name}": graph[end]["inputs"][name] for name in sorted(branches)}
         for name, image in images.items():
-            wired = [node_id for node_id in own if graph[node_id]["inputs"].get("image") == image]
-            node_id = wired[0] if wired else _add(graph, f"judge of {name}", _JUDGE)
-            graph[node_id]["inputs"] = {**judge, "image": image}
+            wired = [
+                node_id for node_id in score_nodes if graph[node_id]["inputs"].get("image") == image
+            ]
+            node_id = wired[0] if wired else _add_node(graph, f"judge of {name}", _SCORE_NODE)
+            graph[node_id]["inputs"] = {**judge_inputs, "image": image}
             _tap_report(graph, name, node_id)
 
     def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+        """Returns a copy of the graph with the prompt put in, the seeds offset and taps added."""
         graph = copy.deepcopy(self.graph)
-        graph[self.prompt_node]["inputs"][self._text_input()] = prompt.text
-        for node_id, name in _seed_places(graph):
+        graph[self.prompt_node]["inputs"][self._text_input_name()] = prompt.text
+        for node_id, name in _seed_inputs(graph):
             graph[node_id]["inputs"][name] = shifted(graph[node_id]["inputs"][name], seed_offset)
-        for stage in self.collected:
-            _add(graph, f"images {stage}", "PreviewImage", images=self._image(stage))
+        for stage in self.collected_stages:
+            _add_node(graph, f"images {stage}", "PreviewImage", images=self._image_link(stage))
         if self.has_judge:
             self._tap_scores(graph, prompt)
-        for name, kinds in () if self.bare else _REPORTING.items():
-            for number, node_id in enumerate(_of_kind(graph, *kinds)):
+        for name, class_types in () if self.bare else _REPORTING_NODES.items():
+            for number, node_id in enumerate(_nodes_of_class(graph, *class_types)):
                 _tap_report(graph, f"{name} {number}", node_id)
-        _keep_from_cache(graph)
-        return only_tapped(graph) if self.bare else graph
+        _defeat_cache(graph)
+        return prune_to_taps(graph) if self.bare else graph
 
-    def load(self, graph: Json, picture: str, has_alpha: bool) -> None:
-        """Puts an uploaded picture into a fitted graph."""
+    def set_input_picture(self, graph: Json, picture: str, has_alpha: bool) -> None:
+        """Puts an uploaded picture into the Load Image node of a prepared graph."""
         (loader,) = self.loaders
         graph[loader] = {"class_type": "LoadImage", "inputs": {"image": picture}}
-        if has_alpha:  # Load Image gives it apart.
+        if has_alpha:  # Load Image outputs alpha separately, as a mask.
             image, mask = ([loader, output_index("LoadImage", name)] for name in ("IMAGE", "MASK"))
-            readers = [node["inputs"] for node in graph.values()]
-            joined = [_add(graph, "alpha", "JoinImageWithAlpha", image=image, alpha=mask), 0]
-            for inputs in readers:
+            all_inputs = [node["inputs"] for node in graph.values()]
+            joined = [_add_node(graph, "alpha", "JoinImageWithAlpha", image=image, alpha=mask), 0]
+            for inputs in all_inputs:
                 inputs |= {name: joined for name, value in inputs.items() if value == image}
 
 
-def tapped(entry: Json, name: str) -> Iterator[Any]:
-    """What the taps called `name` showed, from a history entry. A loop's come in step order."""
-    for node_id in sorted(entry["outputs"], key=lambda i: [*map(int, re.findall(r"\d+", i))]):
-        if entry["meta"][node_id]["display_node"].startswith(f"{_TAP} {name}"):
-            shown = entry["outputs"][node_id]
-            yield from shown.get("images", ())
-            yield from map(json.loads, shown.get("text", ()))
+def tap_outputs(entry: Json, name: str) -> Iterator[Any]:
+    """Yields what the taps called `name` showed in a history entry. A loop's come in step order."""
+    for node_id in sorted(
+        entry["outputs"], key=lambda node_id: [*map(int, re.findall(r"\d+", node_id))]
+    ):
+        if entry["meta"][node_id]["display_node"].startswith(f"{_TAP_PREFIX} {name}"):
+            output = entry["outputs"][node_id]
+            yield from output.get("images", ())
+            yield from map(json.loads, output.get("text", ()))
