@@ -33,18 +33,18 @@ from .quiz import quiz
 from .transport import Connection, Json, exchange
 
 # Services have many words for a reply that ended early, so only these count as whole.
-_FINISHED = set(
+_FINISHED_REASONS = set(
     "stop stop_sequence end end_turn eos eos_token complete completed finished normal".split()
 )
-_RAN_OUT = set(
+_CUT_OFF_REASONS = set(
     "length model_length max_tokens max_output_tokens model_context_window_exceeded".split()
 )
-# Seconds.
-_MOMENT = 2.0
-_MAX_MODEL_NAME = 500
+_MODEL_LIST_DEADLINE_SECONDS = 2.0
+_MAX_MODEL_NAME_CHARS = 500
 
 
-def _message(message: Message) -> Json:
+def _message_json(message: Message) -> Json:
+    """Returns the message in the chat API's form, with any image as a JPEG data URL."""
     if not message.image:
         return {"role": message.role, "content": message.text}
     message.image.save(jpeg := io.BytesIO(), "JPEG", quality=92)
@@ -53,13 +53,17 @@ def _message(message: Message) -> Json:
     return {"role": message.role, "content": [picture, {"type": "text", "text": message.text}]}
 
 
-def _held_to(form: Any) -> Json:
+def _response_format(form: Any) -> Json:
+    """Returns the parameter that holds a reply to a JSON schema, or {} if there is no schema."""
     schema = {"name": "reply", "strict": True, "schema": form}
     return {"response_format": {"type": "json_schema", "json_schema": schema}} if form else {}
 
 
-def _at(data: Any, *path: str | int) -> Any:
-    """Replies are not validated, and any part may be missing or of another type."""
+def _get_path(data: Any, *path: str | int) -> Any:
+    """Returns the value at a path of keys and indices, or None if it is not there.
+
+    Replies are not validated, and any part may be missing or of another type.
+    """
     try:
         for step in path:
             data = data[step]
@@ -68,72 +72,82 @@ def _at(data: Any, *path: str | int) -> Any:
     return data
 
 
-def _text(completion: Json, limit: int) -> str:
-    choice = _at(completion, "choices", 0)
-    finish = str(_at(choice, "finish_reason") or "stop").lower()
-    content = _at(choice, "message", "content")
-    if {finish, str(_at(choice, "native_finish_reason")).lower()} & _RAN_OUT:
+def _reply_text(completion: Json, limit: int) -> str:
+    """Returns the completion's text, and raises if it was cut off, refused or blocked."""
+    choice = _get_path(completion, "choices", 0)
+    finish = str(_get_path(choice, "finish_reason") or "stop").lower()
+    content = _get_path(choice, "message", "content")
+    if {finish, str(_get_path(choice, "native_finish_reason")).lower()} & _CUT_OFF_REASONS:
         raise cut_off(limit)
-    if refusal := _at(choice, "message", "refusal"):
+    if refusal := _get_path(choice, "message", "refusal"):
         raise PlannerError(f"The model refused: {str(refusal)[:200]}")
-    if finish not in _FINISHED or not _at(choice, "message"):
+    if finish not in _FINISHED_REASONS or not _get_path(choice, "message"):
         raise PlannerError(f"The service blocked or lost the reply (finish reason: {finish[:60]}).")
     if isinstance(content, list):
-        return "".join(str(_at(part, "text") or "") for part in content)
+        return "".join(str(_get_path(part, "text") or "") for part in content)
     return str(content or "")
 
 
-def _spoken(token: Any) -> str:
-    """A token as an answer: yes, no, or a number in digits."""
-    word = str(_at(token, "token")).strip(' "').lower()
+def _token_answer(token: Any) -> str:
+    """Returns the answer that a token spells: "yes", "no", a number word as digits, or else ""."""
+    word = str(_get_path(token, "token")).strip(' "').lower()
     if word in NUMBER_WORDS:
         return str(NUMBER_WORDS.index(word))
     return word if word in ("yes", "no") else ""
 
 
-def _with_chances(
+def _with_probabilities(
     answers: Sequence[str], questions: Sequence[Question], completion: Json
 ) -> list[Answer]:
-    """Probabilities are a bonus, taken only when their tokens line up with the text."""
-    tokens = [t for t in _at(completion, "choices", 0, "logprobs", "content") or [] if _spoken(t)]
-    closed = [index for index, question in enumerate(questions) if question.form != "words"]
-    found: list[Answer] = [{answer: 1.0} for answer in answers]
-    if list(map(_spoken, tokens)) == [answers[index] for index in closed]:
-        for index, token in zip(closed, tokens, strict=True):
+    """Returns the answers with probabilities from the completion's logprobs, or else with 1.
+
+    Probabilities are a bonus, taken only when their tokens line up with the text.
+    """
+    all_tokens = _get_path(completion, "choices", 0, "logprobs", "content") or []
+    tokens = [token for token in all_tokens if _token_answer(token)]
+    closed_indices = [index for index, question in enumerate(questions) if question.form != "words"]
+    weighted_answers: list[Answer] = [{answer: 1.0} for answer in answers]
+    if list(map(_token_answer, tokens)) == [answers[index] for index in closed_indices]:
+        for index, token in zip(closed_indices, tokens, strict=True):
             mass: dict[str, float] = defaultdict(float)
-            for option in _at(token, "top_logprobs") or []:
-                if _spoken(option) and isinstance(logprob := _at(option, "logprob"), int | float):
-                    mass[_spoken(option)] += math.exp(min(logprob, 0))
+            for option in _get_path(token, "top_logprobs") or []:
+                logprob = _get_path(option, "logprob")
+                if _token_answer(option) and isinstance(logprob, int | float):
+                    mass[_token_answer(option)] += math.exp(min(logprob, 0))
             if mass and max(mass, key=mass.__getitem__) == answers[index]:
-                found[index] = dict(mass)
-    return found
+                weighted_answers[index] = dict(mass)
+    return weighted_answers
 
 
-def _loops_at(temperature: float, model: str) -> bool:
-    """From its third version on, Gemini's makers advise leaving its temperature alone."""
+def _omits_temperature(temperature: float, model: str) -> bool:
+    """Returns whether to leave out a temperature of 0, at which the model may loop.
+
+    From its third version on, Gemini's makers advise leaving its temperature alone.
+    """
     return not temperature and bool(re.search(r"gemini-(?![12]\.)", model.lower()))
 
 
 def check_model_name(model: str) -> None:
+    """Raises if the name is too long, or is a key that was typed into the wrong box."""
     if model == HIDDEN or looks_like_key(model):
         raise ValueError(
             "The model box holds a key. Clear it, since a workflow is saved in every picture, "
             "and put the key in the profiles file."
         )
-    if len(model) > _MAX_MODEL_NAME:
-        raise ValueError(f"The model's name is over {_MAX_MODEL_NAME} characters.")
+    if len(model) > _MAX_MODEL_NAME_CHARS:
+        raise ValueError(f"The model's name is over {_MAX_MODEL_NAME_CHARS} characters.")
 
 
 @dataclass(frozen=True)
 class ApiMLLM:
-    """Plain data. The profile is looked up and the key read inside each call."""
+    """An MLLM behind a service, as plain data: each call looks up the profile and reads the key."""
 
     profiles_file: Path
     profile_name: str
     model: str = ""
     sampling: Sampling = Sampling()
     frees_vram: bool = False
-    # The profile's, so that answers kept from before it was changed are not used.
+    # The profile's revision, so that answers cached before the profile changed are not used.
     revision: str = ""
     is_metered = True
 
@@ -166,21 +180,27 @@ class ApiMLLM:
             completions.append(completion)
             return text
 
-        return _with_chances(quiz(reply, image, questions, job), questions, completions[-1])
+        return _with_probabilities(quiz(reply, image, questions, job), questions, completions[-1])
 
     def served_model(self, job: Job) -> str:
-        """A local server that is asked for no model by name answers with whichever it has loaded."""
+        """Returns the model that a local server has loaded if none is named here, or else "".
+
+        A local server that is asked for no model by name answers with whichever it has loaded.
+        """
         profile = self._profile()
-        if profile.key_env or self._model(profile):
+        if profile.key_env or self._model_name(profile):
             return ""
-        hasty = replace(profile, deadline=min(profile.deadline, _MOMENT))
-        with suppress(PlannerError):  # Told when it is asked something.
+        hasty = replace(profile, deadline=min(profile.deadline, _MODEL_LIST_DEADLINE_SECONDS))
+        with suppress(PlannerError):  # The first real request will report it.
             credentials = read_credentials(profile, self.profiles_file)
-            models = exchange(hasty, credentials, job, lambda own: own.beside("/v1/models"))
-            return str(_at(models, "data", 0, "id") or "")
+            models = exchange(
+                hasty, credentials, job, lambda connection: connection.try_request("/v1/models")
+            )
+            return str(_get_path(models, "data", 0, "id") or "")
         return ""
 
-    def _model(self, profile: Profile) -> str:
+    def _model_name(self, profile: Profile) -> str:
+        """Returns the model to ask for, and raises if the profile does not allow it."""
         model = self.model.strip() or profile.model
         check_model_name(model)
         if not model and profile.key_env:
@@ -193,37 +213,43 @@ class ApiMLLM:
     def _complete(
         self, conversation: Sequence[Message], job: Job, **extra: Any
     ) -> tuple[str, Json]:
+        """Returns the reply's text and the whole completion. `extra` adds request parameters."""
         check_size(conversation)
         profile = self._profile()
-        model, limit = self._model(profile), min(self.sampling.max_tokens, profile.max_tokens)
+        model = self._model_name(profile)
+        limit = min(self.sampling.max_tokens, profile.max_tokens)
+        temperature = self.sampling.temperature
         optional = {
-            **(
-                {}
-                if _loops_at(self.sampling.temperature, model)
-                else {"temperature": self.sampling.temperature}
-            ),
+            **({} if _omits_temperature(temperature, model) else {"temperature": temperature}),
             "seed": self.sampling.seed % 2**31,
             **({"reasoning_effort": profile.reasoning_effort} if profile.reasoning_effort else {}),
             **extra,
-            **_held_to(conversation[-1].form),
+            **_response_format(conversation[-1].form),
         }
-        body = {k: v for k, v in optional.items() if k.removeprefix("top_") not in profile.omit}
+        body = {
+            name: value
+            for name, value in optional.items()
+            if name.removeprefix("top_") not in profile.omit
+        }
         body |= {"model": model, profile.token_parameter: limit}
-        body["messages"] = [_message(message) for message in conversation]
+        body["messages"] = [_message_json(message) for message in conversation]
 
         async def talk(connection: Connection) -> Json:
             completion = await connection.complete(body)
             counts = (
-                _at(completion, "usage", f"{kind}_tokens") for kind in ("prompt", "completion")
+                _get_path(completion, "usage", key)
+                for key in ("prompt_tokens", "completion_tokens")
             )
-            read, written = (count if isinstance(count, int) else 0 for count in counts)
-            job.calls.append((read, written))
+            prompt_tokens, completion_tokens = (
+                count if isinstance(count, int) else 0 for count in counts
+            )
+            job.calls.append((prompt_tokens, completion_tokens))
             if profile.is_ollama:
                 context = await ollama.context_length(connection, model)
                 if self.frees_vram:
-                    await connection.beside("/api/generate", {"model": model, "keep_alive": 0})
-                ollama.refuse_truncation(conversation, context, read)
+                    await connection.try_request("/api/generate", {"model": model, "keep_alive": 0})
+                ollama.refuse_truncation(conversation, context, prompt_tokens)
             return completion
 
         completion = exchange(profile, read_credentials(profile, self.profiles_file), job, talk)
-        return _text(completion, limit), completion
+        return _reply_text(completion, limit), completion

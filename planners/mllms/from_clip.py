@@ -15,14 +15,14 @@ from ...common.job import Job
 from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
 from ...common.pixels.pictures import to_tensor
 from ...common.prompt_syntax import without_embeddings
-from .host_logits import QUESTION_MARK, ChangedHostError, HostLogits, token_rows
+from .host_logits import QUESTION_PLACEHOLDER, ChangedHostError, HostLogits, token_rows
 from .quiz import quiz
 
 # Generate Text's defaults, with sampling off and on.
 _GREEDY = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "repetition_penalty": 1.0}
 _SAMPLED = {"top_k": 64, "top_p": 0.95, "min_p": 0.05, "repetition_penalty": 1.05}
-# Its makers' advice for Qwen3-VL Instruct, which goes round in circles when it is greedy for long.
-_QWEN3_VL = {
+# The makers' settings for Qwen3-VL Instruct, which repeats itself in a long greedy reply.
+_QWEN3_VL_SAMPLED = {
     "temperature": 0.7,
     "top_k": 20,
     "top_p": 0.8,
@@ -30,8 +30,8 @@ _QWEN3_VL = {
     "repetition_penalty": 1.0,
     "presence_penalty": 1.5,
 }
-# No chat template ends in this many tokens alike.
-_PADDING = 4
+# No chat template ends in this many identical tokens, so they must be padding.
+_MIN_PADDING_TOKENS = 4
 
 
 def _holds_image(tokens: Any) -> bool:
@@ -41,18 +41,20 @@ def _holds_image(tokens: Any) -> bool:
 
 
 def _is_padded(tokens: Any) -> bool:
-    ending = [token for token, *_ in token_rows(tokens)[0][-_PADDING:]]
+    ending = [token for token, *_ in token_rows(tokens)[0][-_MIN_PADDING_TOKENS:]]
     return all(isinstance(token, int) for token in ending) and len(set(ending)) == 1
 
 
 @dataclass(frozen=True)
 class ClipMLLM:
+    """An MLLM over a CLIP from Load CLIP. Creating it raises if the model can't chat or see."""
+
     clip: Any
     sampling: Sampling
     # The same for the same weights, so that their answers are remembered.
     identity: str = field(default_factory=lambda: uuid.uuid4().hex)
     # Why the probabilities were given up, if they were.
-    _mishaps: list[str] = field(default_factory=list, compare=False)
+    _logits_errors: list[str] = field(default_factory=list, compare=False)
     concurrency = 1
 
     def __post_init__(self) -> None:
@@ -84,17 +86,17 @@ class ClipMLLM:
 
     @cached_property
     def _logits(self) -> HostLogits | None:
+        """Returns the reader of next-token logits, or None if this host or model allows none."""
         return HostLogits.of(self.clip)
 
     @property
     def shortfall(self) -> str:
+        """Returns a warning for the user if the model gives no probabilities, or else ""."""
+        if self._logits:
+            return ""
         return (
-            ""
-            if self._logits
-            else (
-                "This ComfyUI gives no probabilities for this model. It answers in words, which is "
-                "slower and less sure. Qwen3-VL gives them."
-            )
+            "This ComfyUI gives no probabilities for this model. It answers in words, which is "
+            "slower and less sure. Qwen3-VL gives them."
         )
 
     def _tokenize(self, text: str, image: torch.Tensor | None) -> Any:
@@ -103,56 +105,61 @@ class ClipMLLM:
             image=image,
             skip_template=False,
             min_length=1,
-            # Instruct has no think block in its template, and the host adds an empty one unless told to think.
+            # Instruct's template has no think block, but the host adds an empty one unless it
+            # is told to think.
             thinking=self._is_qwen3_vl,
             video=None,
             audio=None,
         )
 
-    def _decoding(self, is_short: bool) -> dict[str, Any]:
+    def _decoding_options(self, is_short: bool) -> dict[str, Any]:
+        """Returns the sampling arguments for the host's `generate`."""
         temperature = self.sampling.temperature
         if temperature:
-            chances = {**_SAMPLED, "temperature": temperature, "presence_penalty": 0.0}
+            options = {**_SAMPLED, "temperature": temperature, "presence_penalty": 0.0}
         elif self._is_qwen3_vl and not is_short:
-            chances = _QWEN3_VL
+            options = _QWEN3_VL_SAMPLED
         else:
             return {**_GREEDY, "do_sample": False, "presence_penalty": 0.0, "seed": None}
-        return {**chances, "do_sample": True, "seed": self.sampling.seed}
+        return {**options, "do_sample": True, "seed": self.sampling.seed}
 
     def reply(self, conversation: Sequence[Message], job: Job, is_short: bool = False) -> str:
-        """The host takes one turn and one image, so earlier turns become text."""
+        """Returns the next message. The host takes one turn and one image, so turns are joined."""
         job.stop_if_cancelled()
-        turns = [f"Reply:\n{m.text}" if m.role == "assistant" else m.text for m in conversation]
+        turns = [
+            f"Reply:\n{message.text}" if message.role == "assistant" else message.text
+            for message in conversation
+        ]
         images = [message.image for message in conversation if message.image]
         tokens = self._tokenize("\n\n".join(turns), to_tensor(images[-1]) if images else None)
         limit = self.sampling.max_tokens
         try:
-            written = self.clip.generate(tokens, max_length=limit, **self._decoding(is_short))
+            generated = self.clip.generate(
+                tokens, max_length=limit, **self._decoding_options(is_short)
+            )
         finally:
             # The host does this only between nodes, and a stale CUDA graph aborts the process.
             if clean_up := compat.PREFETCH_CLEANUP.find():
                 clean_up()
-        job.calls.append((sum(map(len, token_rows(tokens))), len(written)))
-        if len(written) >= limit:
+        job.calls.append((sum(map(len, token_rows(tokens))), len(generated)))
+        if len(generated) >= limit:
             raise cut_off(limit)
-        return str(self.clip.decode(written))
+        return str(self.clip.decode(generated))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
         return yes_or_no(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
-        if self._logits and not self._mishaps:
+        """Returns each answer from the logits, or from a written reply if those can't be used."""
+        if self._logits and not self._logits_errors:
             try:
                 return self._logits.answer(
-                    self._tokenize(QUESTION_MARK, to_tensor(image)), questions, job
+                    self._tokenize(QUESTION_PLACEHOLDER, to_tensor(image)), questions, job
                 )
             except ChangedHostError as error:
-                self._mishaps.append(str(error))
-                logging.warning(
-                    told
-                    := f"This ComfyUI's probabilities can't be used ({error}). The judge answers in words."
-                )
-                job.say(told)
-        return [
-            {said: 1.0} for said in quiz(partial(self.reply, is_short=True), image, questions, job)
-        ]
+                self._logits_errors.append(str(error))
+                warning = f"This ComfyUI's probabilities can't be used ({error}). The judge answers in words."
+                logging.warning(warning)
+                job.say(warning)
+        answers = quiz(partial(self.reply, is_short=True), image, questions, job)
+        return [{answer: 1.0} for answer in answers]

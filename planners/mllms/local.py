@@ -24,14 +24,13 @@ HUB_MODELS = (
 )
 # Architectures for which a test shows that one pass over the image answers as full passes do.
 SHARES_IMAGE_PASS = ("idefics3", "qwen3_vl")
-# Parameters. Below this, a model can't compare, count to order or tell left from right.
-_SMALL = 1e9
-# These overflow in float16.
-_NEED_RANGE = ("gemma", "paligemma")
+# A smaller model can't compare, verify a count or tell left from right.
+_SMALL_MODEL_PARAMETERS = 1e9
+_OVERFLOW_IN_FLOAT16 = ("gemma", "paligemma")
 
 
 def _load(source: str, device: torch.device) -> tuple[Any, Any, torch.dtype]:
-    """The model, its processor, and the precision to compute in."""
+    """Returns the model, its processor, and the precision to compute in."""
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -48,30 +47,31 @@ def _load(source: str, device: torch.device) -> tuple[Any, Any, torch.dtype]:
         processor.image_processor.do_image_splitting = False
     if getattr(config, "quantization_config", None):
         require("accelerate", "A quantised model")
-    needs_range = config.model_type.startswith(_NEED_RANGE)
+    needs_range = config.model_type.startswith(_OVERFLOW_IN_FLOAT16)
     dtype = residency.preferred_dtype(device) if needs_range else residency.judges_dtype(device)
     if needs_range and dtype == torch.float16:
         dtype = torch.float32
     # In float32 a large model's weights would double, so they stay as the file has them.
-    stored = "auto" if dtype == torch.float32 else dtype
+    storage_dtype = "auto" if dtype == torch.float32 else dtype
     loader = transformers.AutoModelForImageTextToText
-    model = loader.from_pretrained(source, torch_dtype=stored, trust_remote_code=False)
+    model = loader.from_pretrained(source, torch_dtype=storage_dtype, trust_remote_code=False)
     residency.let_stream(model)
     if dtype == torch.float32:
-        is_small = model.num_parameters() < _SMALL
+        is_small = model.num_parameters() < _SMALL_MODEL_PARAMETERS
         residency.convert(
             list(model.modules()) if is_small else residency.fixed_layers(model), dtype
         )
     return model, processor, dtype
 
 
-def _version(source: str) -> str:
+def _source_identity(source: str) -> str:
+    """Returns a string that names the model, and changes when its local files do."""
     files = sorted(Path(source).glob("*")) if Path(source).is_dir() else []
     return repr((source, [(file.name, file.stat().st_mtime_ns) for file in files]))
 
 
 class Network:
-    """One copy serves every node that names the model, whatever its seed."""
+    """A loaded model. One copy serves every node that names the model, whatever its seed."""
 
     def __init__(self, source: str) -> None:
         device, offload = residency.auxiliary_devices()
@@ -84,51 +84,62 @@ _networks: WeakValueDictionary[str, Network] = WeakValueDictionary()
 
 
 def loaded_network(source: str) -> Network | None:
-    return _networks.get(_version(source))
+    """Returns the model's network if it is still in memory, without loading it."""
+    return _networks.get(_source_identity(source))
 
 
 class LocalMLLM:
+    """An MLLM over a shared Network, with one node's sampling settings."""
+
     concurrency = 1
 
     def __init__(self, source: str, sampling: Sampling) -> None:
-        self.source, self.sampling, self.identity = source, sampling, _version(source)
+        self.source, self.sampling = source, sampling
+        self.identity = _source_identity(source)
         self.network = _networks[self.identity] = loaded_network(source) or Network(source)
         self.model, self.processor = self.network.model, self.network.processor
         self.resident, self.tokenizer = self.network.resident, self.processor.tokenizer
         self.shares_image_pass = self.model.config.model_type in SHARES_IMAGE_PASS
-        self.grade = "small" if self.model.num_parameters() < _SMALL else "mllm"
+        self.grade = "small" if self.model.num_parameters() < _SMALL_MODEL_PARAMETERS else "mllm"
 
     def __repr__(self) -> str:
         return f"LocalMLLM({self.source!r}, {self.sampling})"
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
         temperature, limit = self.sampling.temperature, self.sampling.max_tokens
-        plain = [
-            Message(m.role, self.network.answering.plain(m.text), m.image) for m in conversation
+        messages = [
+            Message(
+                message.role,
+                self.network.answering.without_control_tokens(message.text),
+                message.image,
+            )
+            for message in conversation
         ]
-        inputs = self._encode(self._render(plain), [m.image for m in plain if m.image])
-        start = inputs["input_ids"].shape[1]
+        inputs = self._encode(
+            self._render(messages), [message.image for message in messages if message.image]
+        )
+        prompt_length = inputs["input_ids"].shape[1]
 
-        def report(tokens: Tensor, scores: Tensor) -> Tensor:
+        def report_progress(tokens: Tensor, scores: Tensor) -> Tensor:
             job.stop_if_cancelled()
-            job.progress(tokens.shape[1] - start, limit)
+            job.progress(tokens.shape[1] - prompt_length, limit)
             return scores
 
         torch.manual_seed(self.sampling.seed)
-        chance = {"temperature": temperature} if temperature else {}
-        # Greedy, it goes round in circles. Its own files hold its makers' settings.
-        loops = self.model.config.model_type.startswith("qwen3_vl")
-        written = self.model.generate(
+        sampling_options = {"temperature": temperature} if temperature else {}
+        # Qwen3-VL repeats itself if it is greedy. Its own files hold its makers' sampling settings.
+        loops_if_greedy = self.model.config.model_type.startswith("qwen3_vl")
+        generated = self.model.generate(
             **inputs,
-            **chance,
-            do_sample=bool(chance) or loops,
+            **sampling_options,
+            do_sample=bool(sampling_options) or loops_if_greedy,
             max_new_tokens=limit,
-            logits_processor=[report],
-        )[0, start:]
-        job.calls.append((start, len(written)))
-        if len(written) >= limit:
+            logits_processor=[report_progress],
+        )[0, prompt_length:]
+        job.calls.append((prompt_length, len(generated)))
+        if len(generated) >= limit:
             raise cut_off(limit)
-        return str(self.tokenizer.decode(written, skip_special_tokens=True))
+        return str(self.tokenizer.decode(generated, skip_special_tokens=True))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
         return yes_or_no(self.answer, image, questions, job)
@@ -136,10 +147,12 @@ class LocalMLLM:
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()
         head, tail = self._render([Message("user", PLACEHOLDER, image)]).split(PLACEHOLDER)
-        prepare = self._after_image if self.shares_image_pass else self._from_scratch
+        prepare = self._cached_next_logits if self.shares_image_pass else self._uncached_next_logits
         return self.network.answering.answers(prepare(head, image, job), questions, tail, job)
 
-    def _from_scratch(self, head: str, image: Image.Image, job: Job) -> NextLogits:
+    def _uncached_next_logits(self, head: str, image: Image.Image, job: Job) -> NextLogits:
+        """Returns a NextLogits that runs the image again with each text."""
+
         def next_logits(text: str) -> Tensor:
             inputs = self._encode(head + text, [image])
             job.calls.append((inputs["input_ids"].shape[1], 1))
@@ -147,22 +160,24 @@ class LocalMLLM:
 
         return next_logits
 
-    def _after_image(self, head: str, image: Image.Image, job: Job) -> NextLogits:
-        """Runs the image once, and each question on top of its key-value cache."""
+    def _cached_next_logits(self, head: str, image: Image.Image, job: Job) -> NextLogits:
+        """Returns a NextLogits that runs each text on the cache of one pass over the image."""
         inputs = self._encode(head, [image])
-        start = inputs["input_ids"].shape[1]
+        head_length = inputs["input_ids"].shape[1]
         # transformers has renamed the cache, and once needed to be told its length.
         accepted = inspect.signature(self.model.forward).parameters
-        name = "cache" if "cache" in accepted else "past_key_values"
-        cache = self.model(**inputs, use_cache=True, logits_to_keep=1)[name]
-        job.calls.append((start, 0))
+        cache_argument = "cache" if "cache" in accepted else "past_key_values"
+        cache = self.model(**inputs, use_cache=True, logits_to_keep=1)[cache_argument]
+        job.calls.append((head_length, 0))
 
         def next_logits(text: str) -> Tensor:
             encoded = self.tokenizer(text, add_special_tokens=False, return_tensors="pt")
             ids = encoded["input_ids"].to(self.resident.device)
-            extra = {name: cache}
+            extra = {cache_argument: cache}
             if "cache_position" in accepted:
-                extra["cache_position"] = start + torch.arange(ids.shape[1], device=ids.device)
+                extra["cache_position"] = head_length + torch.arange(
+                    ids.shape[1], device=ids.device
+                )
             logits: Tensor = self.model(ids, use_cache=True, logits_to_keep=1, **extra).logits
             cache.crop(-ids.shape[1])
             return logits[0, -1]
@@ -170,27 +185,31 @@ class LocalMLLM:
         return next_logits
 
     def _render(self, conversation: Sequence[Message]) -> str:
+        """Returns the conversation in the model's chat template, with thinking turned off."""
         messages = [
             {
-                "role": m.role,
+                "role": message.role,
                 "content": [
-                    *([{"type": "image"}] if m.image else []),
-                    {"type": "text", "text": m.text},
+                    *([{"type": "image"}] if message.image else []),
+                    {"type": "text", "text": message.text},
                 ],
             }
-            for m in conversation
+            for message in conversation
         ]
-        thinks = "enable_thinking" in str(self.processor.chat_template)
-        options = {"add_generation_prompt": True} | ({"enable_thinking": False} if thinks else {})
+        can_think = "enable_thinking" in str(self.processor.chat_template)
+        options = {"add_generation_prompt": True} | (
+            {"enable_thinking": False} if can_think else {}
+        )
         return str(self.processor.apply_chat_template(messages, **options))
 
     def _encode(self, text: str, images: list[Image.Image]) -> Any:
+        """Returns the model's inputs on its device, after loading the model there."""
         self.resident.load(2 * residency.GIB)
-        has_start = text.startswith(self.tokenizer.bos_token or PLACEHOLDER)
+        has_bos = text.startswith(self.tokenizer.bos_token or PLACEHOLDER)
         inputs = self.processor(
             text=[text],
             images=[images] if images else None,
-            add_special_tokens=not has_start,
+            add_special_tokens=not has_bos,
             return_tensors="pt",
         )
         return inputs.to(self.resident.device, self.network.dtype)

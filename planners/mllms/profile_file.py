@@ -1,4 +1,7 @@
-"""Reads profiles.yaml as it was typed. An error names a place and never quotes it: it may be a key."""
+"""Reads profiles.yaml as it was typed.
+
+An error names a place in the file and never quotes it, since it may hold a key.
+"""
 
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,15 +15,19 @@ _MAX_BYTES = 1_000_000
 
 
 class _AsTyped(yaml.SafeLoader):
-    """YAML would take the model 3.10 for 3.1, and the key 012345670 for an octal number."""
+    """A YAML loader that leaves numbers and booleans as strings.
+
+    YAML would take the model 3.10 for 3.1, and the key 012345670 for an octal number.
+    """
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
-        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
 
 def _parse(file: Path) -> Any:
+    """Returns the file's YAML content, or raises a ValueError that says how to mend it."""
     if file.stat().st_size > _MAX_BYTES:
         raise ValueError(f"{file} is over {_MAX_BYTES:,} bytes, which no list of profiles is.")
     try:
@@ -37,7 +44,7 @@ def _parse(file: Path) -> Any:
 
 
 def read_entries(file: Path) -> dict[str, Any]:
-    """What stands under each profile's name."""
+    """Returns each profile's raw settings by its name in lower case, or {} with no file."""
     content = (_parse(file) if file.exists() else None) or {}
     if not isinstance(content, dict):
         raise ValueError(

@@ -16,7 +16,7 @@ from .profile_file import read_entries
 
 @dataclass(frozen=True)
 class Profile:
-    """Holds no secret, only where to find one."""
+    """A service's address, limits and quirks. It holds no secret, only where to find one."""
 
     name: str
     base_url: str
@@ -36,13 +36,15 @@ class Profile:
 
     @property
     def revision(self) -> str:
-        """Changes with each setting that can change an answer, and with no other."""
-        asked = self.base_url, self.model, self.models, self.max_tokens, self.omit
-        return hashlib.sha256(repr((asked, self.reasoning_effort)).encode()).hexdigest()[:16]
+        """Returns a hash of those settings, and only those, that can change an answer."""
+        settings = self.base_url, self.model, self.models, self.max_tokens, self.omit
+        return hashlib.sha256(repr((settings, self.reasoning_effort)).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Credentials:
+    """A profile's key and extra headers, and the profiles file in which they belong."""
+
     key: Secret
     headers: Mapping[str, Secret]
     file: Path
@@ -52,7 +54,8 @@ class Credentials:
         return [self.key, *self.headers.values()]
 
 
-def _local(name: str, port: int, **quirks: Any) -> Profile:
+def _local_profile(name: str, port: int, **quirks: Any) -> Profile:
+    """Returns the profile of a server on this machine."""
     limits: dict[str, Any] = {"max_calls": 2000, "concurrency": 1, "deadline": 300.0}
     return Profile(name, f"http://localhost:{port}/v1", **limits | quirks)
 
@@ -68,10 +71,10 @@ BUILT_IN = {
             token_parameter="max_completion_tokens",
             reasoning_effort="none",
         ),
-        _local("ollama", 11434, model="qwen3-vl:4b-instruct", is_ollama=True),
-        _local("llama.cpp", 9931),
-        _local("vllm", 8000, concurrency=4),
-        _local("lmstudio", 1234, omit=("logprobs",)),
+        _local_profile("ollama", 11434, model="qwen3-vl:4b-instruct", is_ollama=True),
+        _local_profile("llama.cpp", 9931),
+        _local_profile("vllm", 8000, concurrency=4),
+        _local_profile("lmstudio", 1234, omit=("logprobs",)),
         Profile("openrouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
         Profile(
             "gemini",
@@ -88,39 +91,48 @@ BUILT_IN = {
         ),
     )
 }
-_SETTINGS = {f.name.replace("_", " "): f for f in fields(Profile) if f.name != "name"}
+_SETTINGS = {
+    field.name.replace("_", " "): field for field in fields(Profile) if field.name != "name"
+}
 _SECRET_SETTINGS = ("key", "headers")
-_YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
+_TRUE_WORDS = ("true", "yes", "on")
+_FALSE_WORDS = ("false", "no", "off")
 _FIXED_HEADERS = ("host", "content-length", "content-type", "transfer-encoding")
 
 
-def _number(text: str, where: str) -> float:
+def _parse_number(text: str, where: str) -> float:
     digits = text.replace("_", "").removeprefix("+")
     if not re.fullmatch(r"\d{1,15}(\.\d+)?", digits) or float(digits) < 1:
         raise ValueError(f"{where} must be a number, 1 or more.")
     return float(digits)
 
 
-def _setting(name: str, value: Any, where: str) -> tuple[str, Any]:
+def _parse_setting(name: str, value: Any, where: str) -> tuple[str, Any]:
+    """Returns the name of the Profile field that a setting fills, and its parsed value."""
     if name not in _SETTINGS:
-        which = f", {name.replace(' ', '_')}" if is_quotable(name) else ""
-        known = ", ".join(["like", *_SECRET_SETTINGS, *(f.name for f in _SETTINGS.values())])
-        raise ValueError(f"{where} has an unknown setting{which}. The settings are: {known}.")
+        quoted_name = f", {name.replace(' ', '_')}" if is_quotable(name) else ""
+        valid_names = ", ".join(
+            ["like", *_SECRET_SETTINGS, *(field.name for field in _SETTINGS.values())]
+        )
+        raise ValueError(
+            f"{where} has an unknown setting{quoted_name}. The settings are: {valid_names}."
+        )
     field = _SETTINGS[name]
     items = value if isinstance(value, list) else [value]
     text = ",".join(str(item) for item in items if item is not None).strip()
     if isinstance(field.default, bool):
-        return field.name, text.lower() in _YES
+        return field.name, text.lower() in _TRUE_WORDS
     if isinstance(field.default, int | float):
-        return field.name, type(field.default)(_number(text, f"{where}: {field.name}"))
+        return field.name, type(field.default)(_parse_number(text, f"{where}: {field.name}"))
     if field.name != "base_url" and looks_like_key(text):
         raise ValueError(f"{where} has a key in {field.name}. Put the key after `key:`.")
     if isinstance(field.default, tuple):
         return field.name, tuple(item.strip() for item in text.split(",") if item.strip())
-    return field.name, "" if text.lower() in _NO else text
+    return field.name, "" if text.lower() in _FALSE_WORDS else text
 
 
-def _headers(entry: dict[str, Any], where: str) -> dict[str, Secret]:
+def _parse_headers(entry: dict[str, Any], where: str) -> dict[str, Secret]:
+    """Returns the entry's extra HTTP headers, with each value held as a secret."""
     headers = entry.get("headers") or {}
     if not isinstance(headers, dict) or not all(
         re.fullmatch(r"[A-Za-z0-9_-]+", str(name)) and re.fullmatch(r"[ -~]+", str(value or ""))
@@ -132,11 +144,12 @@ def _headers(entry: dict[str, Any], where: str) -> dict[str, Secret]:
     return {name: Secret(str(value).strip()) for name, value in headers.items()}
 
 
-def _where(name: str, file: Path) -> str:
+def _error_prefix(name: str, file: Path) -> str:
     return f"The profile '{name}' in {file}"
 
 
-def _spelt_alike(entry: Any, file: Path) -> dict[str, Any]:
+def _normalised_settings(entry: Any, file: Path) -> dict[str, Any]:
+    """Returns an entry's settings with their names in one spelling ("Base_URL" is "base url")."""
     if not isinstance(entry or {}, dict):
         raise ValueError(
             f"{file} must list profile names, each with `setting: value` indented below."
@@ -146,28 +159,34 @@ def _spelt_alike(entry: Any, file: Path) -> dict[str, Any]:
     return markup.fields({str(setting): value for setting, value in (entry or {}).items()})
 
 
-def _profile(name: str, typed: Any, file: Path) -> Profile:
-    where, entry = _where(name, file), _spelt_alike(typed, file)
+def _parse_profile(name: str, raw_entry: Any, file: Path) -> Profile:
+    """Returns the profile that an entry describes, on top of the built-in one that it is like."""
+    where = _error_prefix(name, file)
+    entry = _normalised_settings(raw_entry, file)
     like = str(entry.get("like", name)).lower()
     if "like" in entry and like not in BUILT_IN:
         raise ValueError(f"{where}: like must be one of {', '.join(BUILT_IN)}.")
     if name in BUILT_IN and {"base url", "like"} & set(entry):
         raise ValueError(f"{where} has a fixed address. Make another with `like: {name}`.")
     base = BUILT_IN.get(like, Profile(name, ""))
-    # A service's key never follows its quirks to another address.
+    # A profile with its own address inherits a built-in service's quirks, but never its key.
     base = replace(base, name=name, key_env="" if "base url" in entry else base.key_env)
-    plain = {k: v for k, v in entry.items() if k not in ("like", *_SECRET_SETTINGS)}
-    profile = replace(base, **dict(_setting(k, v, where) for k, v in plain.items()))
+    overrides = dict(
+        _parse_setting(setting, value, where)
+        for setting, value in entry.items()
+        if setting not in ("like", *_SECRET_SETTINGS)
+    )
+    profile = replace(base, **overrides)
     if not re.fullmatch(r"https?://[^\s@?#]+", profile.base_url):
         raise ValueError(
             f"{where} needs a base_url like http://localhost:8080/v1, with no key in it."
         )
-    _headers(entry, where)
+    _parse_headers(entry, where)  # Only to raise for a mistake in them.
     return profile
 
 
 def load_profiles(file: Path) -> dict[str, Profile]:
-    """Raises for the first mistake in the file. `find_profile` minds only its own profile's."""
+    """Returns every profile by name, and raises for the first mistake in any of them."""
     return {name: find_profile(name, file) for name in profile_names(file)}
 
 
@@ -176,30 +195,34 @@ def profile_names(file: Path) -> list[str]:
 
 
 def find_profile(name: str, file: Path) -> Profile:
-    entries, wanted = read_entries(file), name.lower()
-    if wanted in entries:
-        return _profile(wanted, entries[wanted], file)
-    if wanted in BUILT_IN:
-        return BUILT_IN[wanted]
-    which = f"'{name}'" if is_quotable(name) else "of that name"
+    """Returns the named profile, from the file or built in, ignoring mistakes in others."""
+    entries, lower_name = read_entries(file), name.lower()
+    if lower_name in entries:
+        return _parse_profile(lower_name, entries[lower_name], file)
+    if lower_name in BUILT_IN:
+        return BUILT_IN[lower_name]
+    quoted_name = f"'{name}'" if is_quotable(name) else "of that name"
     raise ValueError(
-        f"There is no profile {which}. Choose one of {', '.join(BUILT_IN | entries)}, "
+        f"There is no profile {quoted_name}. Choose one of {', '.join(BUILT_IN | entries)}, "
         f"or add it to {file}."
     )
 
 
 def holds_secrets(file: Path) -> bool:
+    """Returns whether any profile in the file has a key or headers."""
     entries = [entry for entry in read_entries(file).values() if isinstance(entry, dict)]
     return any(str(setting).lower() in _SECRET_SETTINGS for entry in entries for setting in entry)
 
 
 def where_to_put_key(profile: Profile, file: Path) -> str:
+    """Returns the end of a sentence that tells the user how to add the profile's key."""
     return f"put these two lines in {file}:\n{profile.name}:\n  key: YOUR-KEY"
 
 
 def read_key(profile: Profile, file: Path) -> str:
-    stored = _spelt_alike(read_entries(file).get(profile.name), file).get("key")
-    key = str(stored or os.environ.get(profile.key_env, "")).strip()
+    """Returns the profile's key from the file or else the environment, or "" if it needs none."""
+    stored_key = _normalised_settings(read_entries(file).get(profile.name), file).get("key")
+    key = str(stored_key or os.environ.get(profile.key_env, "")).strip()
     if profile.key_env and not key:
         variable = profile.key_env
         if not is_quotable(variable):
@@ -214,6 +237,6 @@ def read_key(profile: Profile, file: Path) -> str:
 
 
 def read_credentials(profile: Profile, file: Path) -> Credentials:
-    entry = _spelt_alike(read_entries(file).get(profile.name), file)
-    headers = _headers(entry, _where(profile.name, file))
+    entry = _normalised_settings(read_entries(file).get(profile.name), file)
+    headers = _parse_headers(entry, _error_prefix(profile.name, file))
     return Credentials(Secret(read_key(profile, file)), headers, file)

@@ -1,4 +1,4 @@
-"""Many questions in one request, for models that can only be asked in text."""
+"""Asks many questions in one request, for models that can only answer in text."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -11,18 +11,18 @@ from ...common.job import Job
 from ...common.mllm import NUMBER_WORDS, Message, Question, UnreadableError, ask, record_of
 from ..prompts import QUIZ, QUIZ_HINTS
 
-_YES = "yes true yeah yep correct 是 是的 有 对 はい 네 예 да oui ja sí si sim".split()
-_NO = "no false nope 否 不 不是 没有 いいえ 아니요 нет non nein não".split()
+_YES_WORDS = "yes true yeah yep correct 是 是的 有 对 はい 네 예 да oui ja sí si sim".split()
+_NO_WORDS = "no false nope 否 不 不是 没有 いいえ 아니요 нет non nein não".split()
 # A word is an answer only if the sentence stops or turns there: not in "No image was provided".
-_WORD = re.compile(
+_ANSWER_WORD = re.compile(
     r"\W{0,8}(\w+)[\"'*_]{0,3}(?:$|\s*[.,;:!(。，！]|\s+[-–—]\s| (?:it|there|the|they|i)\b)", re.I
 )
-_BLIND = re.compile(
+_NO_IMAGE_COMPLAINT = re.compile(
     r"\b(?:no|any|the) (?:image|picture) (?:was|is|has been) (?:provided|attached)"
     r"|\bi can(?:no|')t (?:see|view) (?:\w+ )?(?:image|picture)",
     re.I,
 )
-# It saw them and gave no number. That is no evidence of a count, and the other answers stand.
+# The model saw some and gave no number. That is no evidence of a count, and other answers stand.
 _UNCOUNTED = "some"
 _SCHEMAS: dict[str, dict[str, Any]] = {
     "yes/no": {"type": "string", "enum": ["yes", "no"]},
@@ -31,42 +31,46 @@ _SCHEMAS: dict[str, dict[str, Any]] = {
 }
 
 
-def _yes_or_no(text: str) -> str | None:
+def _read_yes_or_no(text: str) -> str | None:
+    """Returns "yes" or "no", or None if the text says neither."""
     for part in re.split(r"[:|]| [-–—] ", text)[:8]:
-        word = found[1].lower() if (found := _WORD.match(part.strip())) else ""
-        if word in _YES or word in _NO:
-            return "yes" if word in _YES else "no"
+        word = match[1].lower() if (match := _ANSWER_WORD.match(part.strip())) else ""
+        if word in _YES_WORDS or word in _NO_WORDS:
+            return "yes" if word in _YES_WORDS else "no"
     return None
 
 
-def _number(text: str) -> str | None:
-    named = {word: str(n) for n, word in enumerate(NUMBER_WORDS)}
-    named |= {"none": "0", "no": "0", "many": str(len(NUMBER_WORDS))}
+def _read_number(text: str) -> str | None:
+    """Returns the text's one number in digits, "some" for a vague amount, or else None."""
+    digits_by_word = {word: str(n) for n, word in enumerate(NUMBER_WORDS)}
+    digits_by_word |= {"none": "0", "no": "0", "many": str(len(NUMBER_WORDS))}
     words = re.findall(r"[a-z]+|[0-9]{1,4}", text.lower())
-    numbers = {str(int(word)) if word.isdigit() else named.get(word) for word in words} - {None}
+    numbers = {str(int(word)) if word.isdigit() else digits_by_word.get(word) for word in words} - {
+        None
+    }
     if not numbers and {"yes", "several", "some", "few", "multiple"} & set(words):
         return _UNCOUNTED
     return numbers.pop() if len(numbers) == 1 else None
 
 
 def _read_one(text: str, question: Question) -> str | None:
-    if _BLIND.search(text):
+    """Returns the answer to one question in its standard form, or None if it is unreadable."""
+    if _NO_IMAGE_COMPLAINT.search(text):
         raise UnreadableError("It says that it got no image.")
     if question.form == "words":
         return text.removeprefix(question.text).strip(' "“”')
     # A model may repeat the question before it answers.
-    asked, _, rest = text.rpartition("?")
-    read = _yes_or_no if question.form == "yes/no" else _number
-    return read(rest.strip() or asked.strip()) or None
+    before_mark, _, after_mark = text.rpartition("?")
+    read = _read_yes_or_no if question.form == "yes/no" else _read_number
+    return read(after_mark.strip() or before_mark.strip()) or None
 
 
 def _json_entries(data: Any) -> list[tuple[int | None, str]]:
-    if (
-        isinstance(data, dict)
-        and len(data) == 1
-        and isinstance(inner := next(iter(data.values())), list | dict)
-    ):
-        data = inner
+    """Returns (question number or None, answer text) for each entry of a JSON reply."""
+    if isinstance(data, dict) and len(data) == 1:
+        (inner,) = data.values()
+        if isinstance(inner, list | dict):
+            data = inner
     entries = []
     for name, item in data.items() if isinstance(data, dict) else ((None, item) for item in data):
         record = markup.fields(item) if isinstance(item, dict) else {"answer": item}
@@ -78,30 +82,36 @@ def _json_entries(data: Any) -> list[tuple[int | None, str]]:
 
 
 def _prose_entries(text: str) -> list[tuple[int | None, str]]:
+    """Returns (question number or None, answer text) for each line of a reply in prose."""
     lines = markup.lines(re.sub(r"(?<=[a-z.,;]) (?=\d{1,2}[.:)] \w)", "\n", text))
     entries = []
     for line in [line for line in lines if line.listed] or lines:
-        bare = re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.listed else None
-        entries.append((int(bare[1]), bare[2]) if bare else (line.number, line.text))
+        bare_numbered = re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.listed else None
+        entries.append(
+            (int(bare_numbered[1]), bare_numbered[2]) if bare_numbered else (line.number, line.text)
+        )
     return entries
 
 
 def read_replies(reply: str, questions: Sequence[Question]) -> list[str]:
-    """Each answer goes to the question of its number, and by place only if none has a number."""
+    """Returns the reply's answer to each question, or raises UnreadableError.
+
+    Each answer goes to the question of its number, and by position only if none has a number.
+    """
     text = markup.visible(reply)
     data = markup.find_json(text)
     entries = _prose_entries(text) if data is None else _json_entries(data)
     if len(questions) == 1 and not entries:
         entries = [(None, text)]  # "3." is an answer, though it looks like an empty list item.
-    numbered = [(number, said) for number, said in entries if number is not None]
+    numbered = [(number, answer_text) for number, answer_text in entries if number is not None]
     if numbered:
         if sorted(number for number, _ in numbered) != list(range(1, len(questions) + 1)):
             raise UnreadableError(f"Its answers are not numbered 1 to {len(questions)}, once each.")
-        texts = [said for _, said in sorted(numbered)]
+        texts = [answer_text for _, answer_text in sorted(numbered)]
     else:
-        texts = [said for _, said in entries]
+        texts = [answer_text for _, answer_text in entries]
         if len(texts) > len(questions) and {question.form for question in questions} == {"yes/no"}:
-            texts = [said for said in texts if _read_one(said, questions[0])]
+            texts = [answer_text for answer_text in texts if _read_one(answer_text, questions[0])]
     if len(texts) != len(questions):
         raise UnreadableError(f"It has {len(texts)} answers for {len(questions)} questions.")
     answers = list(map(_read_one, texts, questions))
@@ -113,6 +123,7 @@ def read_replies(reply: str, questions: Sequence[Question]) -> list[str]:
 
 
 def read_answers(reply: str, count: int) -> list[bool]:
+    """Returns True for each yes in a reply to `count` yes/no questions, and False for each no."""
     return [answer == "yes" for answer in read_replies(reply, [Question("")] * count)]
 
 
@@ -122,12 +133,14 @@ def quiz(
     questions: Sequence[Question],
     job: Job,
 ) -> list[str]:
-    """Each answer: "yes" or "no", a number in digits, or words."""
+    """Returns the model's answer to each question: "yes" or "no", a number in digits, or words."""
     numbered = dict(enumerate(questions, 1))
-    listed = "\n".join(f"{n}. {question.text}" for n, question in numbered.items())
+    question_list = "\n".join(f"{n}. {question.text}" for n, question in numbered.items())
     hints = "".join(
-        hint for form, hint in QUIZ_HINTS.items() if any(q.form == form for q in questions)
+        hint
+        for form, hint in QUIZ_HINTS.items()
+        if any(question.form == form for question in questions)
     )
-    form = record_of(**{str(n): _SCHEMAS[question.form] for n, question in numbered.items()})
-    request = Message("user", QUIZ.format(hints=hints, questions=listed), image, form)
+    schema = record_of(**{str(n): _SCHEMAS[question.form] for n, question in numbered.items()})
+    request = Message("user", QUIZ.format(hints=hints, questions=question_list), image, schema)
     return ask(reply, [request], lambda text: read_replies(text, questions), job)

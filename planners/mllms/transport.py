@@ -20,41 +20,45 @@ from .profiles import Credentials, Profile
 T = TypeVar("T")
 Json = dict[str, Any]
 MAX_RETRIES = 3
-_FIRST_PAUSE = 0.5
+_FIRST_PAUSE_SECONDS = 0.5
 # The SDK adds headers from the environment, which are meant for OpenAI alone.
-_SENT_HEADERS = ("host", "accept", "content-type", "content-length", "user-agent")
+_ALLOWED_HEADERS = ("host", "accept", "content-type", "content-length", "user-agent")
 _OPENAI_HEADERS = ("openai-organization", "openai-project")
-_OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_OTHER_LIMIT_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
 
 # The parameters that each model of each service has refused since ComfyUI started.
 _refusals: dict[tuple[str, str, str], frozenset[str]] = {}
-_spent: Counter[tuple[str, str]] = Counter()
-_spending = Lock()
+# The calls made so far, by run and profile name.
+_call_counts: Counter[tuple[str, str]] = Counter()
+_call_counts_lock = Lock()
 
 
-def _spend(profile: Profile, run: str) -> None:
-    with _spending:
-        for finished in [entry for entry in _spent if entry[0] != run]:
-            del _spent[finished]
-        if _spent[run, profile.name] >= profile.max_calls:
+def _count_call(profile: Profile, run: str) -> None:
+    """Counts one call against the run's budget, and raises if the budget is already spent."""
+    with _call_counts_lock:
+        for stale_key in [key for key in _call_counts if key[0] != run]:
+            del _call_counts[stale_key]
+        if _call_counts[run, profile.name] >= profile.max_calls:
             raise PlannerError(
                 f"This run has made the {profile.max_calls} calls that the profile "
                 f"'{profile.name}' allows. Raise its max_calls in the profiles file to allow more."
             )
-        _spent[run, profile.name] += 1
+        _call_counts[run, profile.name] += 1
 
 
-def _adapted(body: Json, refused: frozenset[str]) -> Json:
-    """The request without the refused options, and with a refused limit under its other name."""
-    dropped = refused - set(_OTHER_NAME)
+def _without_refused(body: Json, refused: frozenset[str]) -> Json:
+    """Returns the request without the refused options, and with a refused token limit renamed."""
+    dropped = refused - set(_OTHER_LIMIT_NAME)
     return {
-        _OTHER_NAME[name] if name in refused else name: value
+        _OTHER_LIMIT_NAME[name] if name in refused else name: value
         for name, value in body.items()
         if name not in dropped
     }
 
 
 class Connection:
+    """A client for one exchange. The profile's deadline runs from when it is made."""
+
     def __init__(self, profile: Profile, credentials: Credentials, job: Job) -> None:
         self.profile, self.credentials, self.job = profile, credentials, job
         self._scrub = scrubber(credentials.secrets)
@@ -66,10 +70,11 @@ class Connection:
             base_url=profile.base_url, api_key="-", max_retries=0, timeout=None, http_client=http
         )
         # Last, since the SDK's first import takes seconds that are not the service's.
-        self.ends = time.monotonic() + profile.deadline
+        self.ends_at = time.monotonic() + profile.deadline
 
     async def _sign(self, request: Any) -> None:
-        allowed = _SENT_HEADERS + (_OPENAI_HEADERS if self.profile.name == "openai" else ())
+        """Strips the headers that are not allowed, then adds the key and the profile's headers."""
+        allowed = _ALLOWED_HEADERS + (_OPENAI_HEADERS if self.profile.name == "openai" else ())
         for name in [name for name in request.headers if name.lower() not in allowed]:
             del request.headers[name]
         if key := self.credentials.key:
@@ -77,8 +82,11 @@ class Connection:
         for name, value in self.credentials.headers.items():
             request.headers[name] = value.reveal()
 
-    def _admit(self, text: str) -> Any:
-        """Everything that the service says comes in here, as JSON if it is, and without secrets."""
+    def _parse_scrubbed(self, text: str) -> Any:
+        """Returns the text without secrets, parsed if it is JSON.
+
+        Everything that the service says comes in through here.
+        """
 
         def scrubbed(value: Any) -> Any:
             if isinstance(value, dict):
@@ -93,51 +101,58 @@ class Connection:
             return scrubbed(text)
 
     async def _send(self, body: Json) -> Json | Failure:
-        _spend(self.profile, self.job.run)
+        """Returns the completion from one request, or its failure."""
+        _count_call(self.profile, self.job.run)
         try:
             text = await self.client.post("/chat/completions", cast_to=str, body=body)
         except self.sdk.APIStatusError as error:
             response = error.response
-            return Failure.of(error.status_code, self._admit(response.text), response.headers)
+            return Failure.of(
+                error.status_code, self._parse_scrubbed(response.text), response.headers
+            )
         except self.sdk.APIError:
             return Failure(UNREACHABLE, "")
-        answer = self._admit(text)
+        answer = self._parse_scrubbed(text)
         return hidden_failure(answer) or answer
 
-    async def _wait(self, failure: Failure, retries: int, model: str) -> None:
-        """Sits out a failure that may pass, and raises any other."""
-        told = failure.explain(self.profile, self.credentials, model)
-        if retries == MAX_RETRIES or not failure.is_passing:
-            raise PlannerError(told)
-        pause = _FIRST_PAUSE * 2**retries if failure.wait is None else failure.wait
-        if time.monotonic() + pause > self.ends:
+    async def _wait_or_raise(self, failure: Failure, retries: int, model: str) -> None:
+        """Sleeps before the retry of a transient failure, and raises any other."""
+        explanation = failure.explain(self.profile, self.credentials, model)
+        if retries == MAX_RETRIES or not failure.is_transient:
+            raise PlannerError(explanation)
+        pause = _FIRST_PAUSE_SECONDS * 2**retries if failure.wait is None else failure.wait
+        if time.monotonic() + pause > self.ends_at:
             raise PlannerError(
-                f"{told} It asks for a wait of {pause:.0f} s, which is past the profile's deadline."
+                f"{explanation} It asks for a wait of {pause:.0f} s, which is past the profile's deadline."
             )
         await asyncio.sleep(pause)
 
     async def complete(self, body: Json) -> Json:
-        model = (self.profile.name, self.profile.base_url, body["model"])
-        refused, retries = _refusals.get(model, frozenset()), 0
+        """Returns the completion, retrying transient failures and dropping refused parameters."""
+        model_key = (self.profile.name, self.profile.base_url, body["model"])
+        refused, retries = _refusals.get(model_key, frozenset()), 0
         while True:
-            sent = _adapted(body, refused)
+            sent = _without_refused(body, refused)
             outcome = await self._send(sent)
             if not isinstance(outcome, Failure):
                 break
             refused |= outcome.refused_parameters(sent)
-            if _adapted(body, refused) == sent:
-                await self._wait(outcome, retries, body["model"])
+            if _without_refused(body, refused) == sent:
+                await self._wait_or_raise(outcome, retries, body["model"])
                 retries += 1
         if refused:  # Only a success shows that these were the cause.
-            _refusals[model] = refused
+            _refusals[model_key] = refused
         return outcome
 
-    async def beside(self, path: str, body: Json | None = None) -> Json:
-        """A request to the same server outside /v1. It is an extra, so a failure is just {}."""
+    async def try_request(self, path: str, body: Json | None = None) -> Json:
+        """Returns the JSON from a GET of a path from the server's root, or {} after a POST.
+
+        With a `body` it is a POST. These requests are extras, so a failure also returns just {}.
+        """
         url = self.profile.base_url.rstrip("/").removesuffix("/v1") + path
         with suppress(self.sdk.APIError, ValueError):
             if body is None:
-                answer = self._admit(await self.client.get(url, cast_to=str))
+                answer = self._parse_scrubbed(await self.client.get(url, cast_to=str))
                 return answer if isinstance(answer, dict) else {}
             await self.client.post(url, cast_to=object, body=body)
         return {}
@@ -146,7 +161,7 @@ class Connection:
 def exchange(
     profile: Profile, credentials: Credentials, job: Job, talk: Callable[[Connection], Awaitable[T]]
 ) -> T:
-    """Runs `talk` under one deadline, and drops it within a moment of Cancel."""
+    """Returns the result of `talk`, run under one deadline and dropped promptly on Cancel."""
 
     async def supervise() -> T:
         connection = Connection(profile, credentials, job)
@@ -155,7 +170,7 @@ def exchange(
             try:
                 while not (await asyncio.wait([task], timeout=0.1))[0]:
                     job.stop_if_cancelled()
-                    if time.monotonic() > connection.ends:
+                    if time.monotonic() > connection.ends_at:
                         raise PlannerError(
                             f"The service '{profile.name}' did not finish answering within "
                             f"{profile.deadline:g} s. Raise the profile's deadline if it is just slow."

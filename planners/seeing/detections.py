@@ -1,4 +1,4 @@
-"""One picture with the things that were found in it. Nothing is loaded or outlined until it is needed."""
+"""One picture with the things found in it. Nothing is loaded or outlined until it is needed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,19 +17,22 @@ from .locator import Locator, Outliner
 from .outlines import Outline, outlines
 
 # Boxes that overlap this much hold one thing, under two names.
-_SAME_THING = 0.75
-# A box that holds this much of a thing, and is this many times as large, is what it stands on or in.
-_HOLDS, _LARGER = 0.7, 2.5
+_SAME_THING_IOU = 0.75
+_MIN_SHARE_ON_SURFACE = 0.7
+_MIN_SURFACE_AREA_RATIO = 2.5
 
 
 def is_under(surface: Box, thing: Box) -> bool:
-    """As a table is under a cup, or a lake under a duck."""
-    return thing.share_in(surface) > _HOLDS and surface.area > _LARGER * thing.area
+    """Returns whether the thing is on or in the surface: a cup on a table, a duck in a lake."""
+    return (
+        thing.share_in(surface) > _MIN_SHARE_ON_SURFACE
+        and surface.area > _MIN_SURFACE_AREA_RATIO * thing.area
+    )
 
 
 @dataclass
 class Detections:
-    # Gives it as RGB.
+    # Returns the picture as RGB.
     load: Callable[[], Tensor]
     located: Mapping[str, Boxes]
     locator: Locator | None
@@ -54,24 +57,34 @@ class Detections:
     def boxes(self, noun: Noun | None) -> Boxes:
         return self.located.get(noun.key, ()) if noun else ()
 
-    def beside(self, own: Sequence[Box]) -> list[Box]:
-        """The boxes of all other things, but for those that these stand on."""
-        groups = [boxes for boxes in self.located.values() if not set(boxes).isdisjoint(own)]
-        alike = {box for boxes in groups for box in boxes}
+    def beside(self, boxes: Sequence[Box]) -> list[Box]:
+        """Returns the boxes of all other things, except the surfaces that `boxes` stand on."""
+        groups = [group for group in self.located.values() if not set(group).isdisjoint(boxes)]
+        same_kind = {box for group in groups for box in group}
 
         def is_apart(box: Box) -> bool:
-            return not any(box.iou(o) > _SAME_THING or is_under(box, o) for o in own)
+            return not any(
+                box.iou(chosen) > _SAME_THING_IOU or is_under(box, chosen) for chosen in boxes
+            )
 
-        every = dict.fromkeys(box for boxes in self.located.values() for box in boxes)
-        return [box for box in every if box not in own and (box in alike or is_apart(box))]
+        all_boxes = dict.fromkeys(box for group in self.located.values() for box in group)
+        return [
+            box for box in all_boxes if box not in boxes and (box in same_kind or is_apart(box))
+        ]
 
     def outlines(self, boxes: Sequence[Box]) -> list[Outline]:
-        found = outlines(self.locator, self.image, boxes, self.job) if boxes else []
-        self.notes += [f"An outline {o.flaw}, so its box was used." for o in found if o.flaw]
-        return found
+        """Returns an outline for each box, and adds a note for each that fell back to its box."""
+        box_outlines = outlines(self.locator, self.image, boxes, self.job) if boxes else []
+        self.notes += [
+            f"An outline {outline.flaw}, so its box was used."
+            for outline in box_outlines
+            if outline.flaw
+        ]
+        return box_outlines
 
     @cached_property
     def protected(self) -> Shape | None:
+        """Returns the area in which nothing may change, if there is one."""
         if self.protect is None:
             return None
         return Shape.of_mask(np.asarray(self.protect[0].cpu() > 0), FRAME)

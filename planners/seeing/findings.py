@@ -1,7 +1,7 @@
-"""What was seen of one check in one image, and how much it weighs.
+"""The evidence about one check in one image, and how much it weighs.
 
 A check is in one of a few states: unmet or met, or for a count, each number. A reading is the
-likelihood of what one witness said, in each state.
+likelihood of one witness's answer in each state.
 """
 
 from collections.abc import Sequence
@@ -18,93 +18,117 @@ from ..checks.check import Check
 from ..checks.claims import MAX_COUNT, Claim
 from .reliability import Rates
 
+# One value for each state of a check.
 States = NDArray[np.float64]
 Verdict = Literal["met", "failed", "unsure", "not asked"]
+# The states of a count. The last stands for any number over MAX_COUNT.
 COUNTS = np.arange(MAX_COUNT + 2)
 # Each further step from the true count is this much less likely to be a witness's mistake.
 _MISCOUNT_FALLOFF = 0.3
-_SLIPS = _MISCOUNT_FALLOFF ** np.abs(COUNTS[:, None] - COUNTS) * (1 - np.eye(len(COUNTS)))
-_SLIPS /= _SLIPS.sum(1, keepdims=True)
-# The same for a generator's, which is right about half of the time.
+# Indexed [true count, reported count]: the probability of that report, if it is a wrong one.
+_MISCOUNT_PROBABILITIES = _MISCOUNT_FALLOFF ** np.abs(COUNTS[:, None] - COUNTS) * (
+    1 - np.eye(len(COUNTS))
+)
+_MISCOUNT_PROBABILITIES /= _MISCOUNT_PROBABILITIES.sum(1, keepdims=True)
+# The same falloff for the mistakes of an image generator, which is right about half of the time.
 _MISDRAW_FALLOFF = 0.45
-# Witnesses are comparable while neither's evidence is more than this many times the other's.
-_COMPARABLE = 3.0
-# In log odds. A yes to "exactly three?" is less, since a model agrees with any likely number.
-_AN_OPINION = 0.5
-# Beyond these, the rest of the evidence has settled a disagreement.
-_SETTLED = 0.15, 0.9
-_CLEAR_COUNT = 0.65
+# Witnesses are not in dispute if one's evidence is this many times the other's.
+_MAX_DISPUTE_RATIO = 3.0
+# Weaker evidence disputes nothing. A yes to "exactly three?" is weaker, since a model agrees with
+# any likely number.
+_MIN_DISPUTE_LOG_ODDS = 0.5
+# Outside this range, the rest of the evidence has settled a disagreement.
+_DISPUTE_PROBABILITY_RANGE = 0.15, 0.9
+_CLEAR_COUNT_PROBABILITY = 0.65
 # A guess at how often a picture that misleads one witness misleads the next in the same way.
-_TOGETHER = 1 / 3
-# Acting needs a margin. From here up to an even chance, a check is only in doubt.
+_SHARED_ERROR_PROBABILITY = 1 / 3
+# Acting needs a margin. From this probability up to one half, a check is only in doubt.
 FAILS_BELOW = 0.4
 
 
-def verdict_at(chance: float) -> Verdict:
-    if chance < FAILS_BELOW:
+def verdict_at(probability: float) -> Verdict:
+    """Returns the verdict for a check that is met with this probability."""
+    if probability < FAILS_BELOW:
         return "failed"
-    return "met" if chance > 0.5 else "unsure"
+    return "met" if probability > 0.5 else "unsure"
 
 
 @lru_cache(1024)
 def met_states(claim: Claim) -> NDArray[np.bool_]:
+    """Returns a mask of the states in which the claim is met."""
     return np.isin(COUNTS, claim.counts) if claim.kind == "count" else np.array([False, True])
 
 
 @lru_cache(1024)
 def distances(claim: Claim) -> States:
-    """How many single changes each state is from being met."""
+    """Returns how many single changes each state is from being met."""
     states = np.arange(len(met := met_states(claim)))
     return np.asarray(np.abs(states[:, None] - states[met]).min(1), float)
 
 
 @lru_cache(1024)
-def prior(claim: Claim, chance: float = 0.5) -> States:
-    met, wrong = met_states(claim), _MISDRAW_FALLOFF ** distances(claim)
-    return np.asarray(np.where(met, chance / met.sum(), (1 - chance) * wrong / wrong[~met].sum()))
+def prior(claim: Claim, probability: float = 0.5) -> States:
+    """Returns a prior over the states, in which the claim is met with this probability."""
+    met = met_states(claim)
+    falloff = _MISDRAW_FALLOFF ** distances(claim)
+    return np.asarray(
+        np.where(met, probability / met.sum(), (1 - probability) * falloff / falloff[~met].sum())
+    )
 
 
 @dataclass(frozen=True)
 class Reading:
-    # Who said it, and how they were asked: "mllm", "locator", "crop".
+    """One witness's answer, with its likelihood in each state of the check."""
+
+    # Who answered, and how they were asked: "mllm", "locator", "crop".
     witness: str
-    said: str
+    # "yes", "no", or a number in digits.
+    answer: str
     likelihood: tuple[float, ...]
 
     @classmethod
-    def of_yes(cls, witness: str, claim: Claim, yes: float, rates: Rates) -> "Reading":
-        heard_yes = np.where(met_states(claim), 1 - rates.false_no, rates.false_yes)
-        likelihood = yes * heard_yes + (1 - yes) * (1 - heard_yes)
-        return cls(witness, "yes" if yes > 0.5 else "no", tuple(likelihood.tolist()))
+    def of_yes(cls, witness: str, claim: Claim, yes_probability: float, rates: Rates) -> "Reading":
+        """Returns the reading of a yes/no answer, where yes means that the claim is met."""
+        yes_likelihood = np.where(met_states(claim), 1 - rates.false_no, rates.false_yes)
+        likelihood = yes_probability * yes_likelihood + (1 - yes_probability) * (1 - yes_likelihood)
+        return cls(witness, "yes" if yes_probability > 0.5 else "no", tuple(likelihood.tolist()))
 
     @classmethod
     def of_count(
         cls, witness: str, count: int, accuracy: float, up_to: int = MAX_COUNT + 1
     ) -> "Reading":
-        said = min(count, MAX_COUNT + 1)
-        likelihood = np.where(said == COUNTS, accuracy, (1 - accuracy) * _SLIPS[:, said])
-        guess = np.where(said <= COUNTS + 1, 1 / (COUNTS + 1), likelihood)
+        """Returns the reading of a count, from a witness that only guesses above `up_to`."""
+        reported = min(count, MAX_COUNT + 1)
+        likelihood = np.where(
+            reported == COUNTS, accuracy, (1 - accuracy) * _MISCOUNT_PROBABILITIES[:, reported]
+        )
+        guess = np.where(reported <= COUNTS + 1, 1 / (COUNTS + 1), likelihood)
         likelihood = np.where(up_to < COUNTS, guess, likelihood)
-        return cls(witness, str(said), tuple(likelihood.tolist()))
+        return cls(witness, str(reported), tuple(likelihood.tolist()))
 
     def weight(self, claim: Claim) -> float:
-        """Its evidence that the check is met, in log odds."""
+        """Returns this reading's evidence that the claim is met, in log odds."""
         posterior, met = prior(claim) * self.likelihood, met_states(claim)
         return log(posterior[met].sum() / posterior[~met].sum())
 
 
-def _product(claim: Claim, readings: Sequence[Reading]) -> States:
-    states = np.ones(len(met_states(claim)))
-    return np.asarray(np.prod([states, *(np.array(own.likelihood) for own in readings)], axis=0))
+def _joint_likelihood(claim: Claim, readings: Sequence[Reading]) -> States:
+    """Returns the likelihood of all the readings in each state, if they are independent."""
+    ones = np.ones(len(met_states(claim)))
+    return np.asarray(
+        np.prod([ones, *(np.array(reading.likelihood) for reading in readings)], axis=0)
+    )
 
 
 @dataclass(frozen=True)
 class Finding:
+    """All the readings of one check in one image, and the verdict that follows from them."""
+
     check: Check
     readings: tuple[Reading, ...] = ()
-    # Of the subject. None where no locator could say.
+    # The subject's boxes, or None if no locator could say.
     boxes: Boxes | None = None
-    # What the text was read as.
+    # For a text check, what the judge read.
     text: str | None = None
     # The probability of yes to the question just as it is written.
     as_written: float | None = None
@@ -113,26 +137,34 @@ class Finding:
     # The verdict, once other pictures of the run have been weighed too.
     settled: Verdict | None = None
 
-    def also(self, reading: Reading) -> "Finding":
+    def with_reading(self, reading: Reading) -> "Finding":
         return replace(self, readings=(*self.readings, reading))
 
     @property
     def said(self) -> dict[str, str]:
-        """By witness."""
-        return {reading.witness: reading.said for reading in self.readings}
+        """Returns each witness's answer, by the witness's name."""
+        return {reading.witness: reading.answer for reading in self.readings}
 
     @cached_property
     def likelihood(self) -> States:
-        """Witnesses that agree may have made one mistake between them."""
+        """Returns the likelihood of the readings in each state.
+
+        Witnesses that agree are discounted, since they may have made one mistake between them.
+        """
         claim = self.check.claim
-        counts = [own for own in self.readings if own.said.isdigit()]
-        comparable = counts if claim.kind == "count" else list(self.readings)
-        others = _product(claim, [own for own in self.readings if own not in comparable])
-        if len({own.said for own in comparable}) != 1 or len(comparable) == 1:
-            return others * _product(claim, comparable)
-        surest = max(comparable, key=lambda own: abs(own.weight(claim)))
-        apart, together = _product(claim, comparable), _product(claim, [surest])
-        return others * ((1 - _TOGETHER) * apart + _TOGETHER * together)
+        count_readings = [reading for reading in self.readings if reading.answer.isdigit()]
+        comparable = count_readings if claim.kind == "count" else list(self.readings)
+        others_likelihood = _joint_likelihood(
+            claim, [reading for reading in self.readings if reading not in comparable]
+        )
+        if len({reading.answer for reading in comparable}) != 1 or len(comparable) == 1:
+            return others_likelihood * _joint_likelihood(claim, comparable)
+        surest = max(comparable, key=lambda reading: abs(reading.weight(claim)))
+        independent = _joint_likelihood(claim, comparable)
+        correlated = _joint_likelihood(claim, [surest])
+        return others_likelihood * (
+            (1 - _SHARED_ERROR_PROBABILITY) * independent + _SHARED_ERROR_PROBABILITY * correlated
+        )
 
     @cached_property
     def posterior(self) -> States:
@@ -141,42 +173,44 @@ class Finding:
 
     @property
     def chance(self) -> float:
+        """Returns the probability that the check is met, or 0 if it was not asked."""
         return float(self.posterior[met_states(self.check.claim)].sum()) if self.is_asked else 0.0
 
     @property
     def count(self) -> int | None:
-        """The likeliest count, if anyone counted."""
-        is_counted = self.check.claim.kind == "count" and any(
-            r.said.isdigit() for r in self.readings
-        )
-        if not is_counted:
+        """Returns the likeliest count that agrees with the verdict, or None if nobody counted."""
+        if self.check.claim.kind != "count" or not self.counts:
             return None
         agreeing = met_states(self.check.claim) == (self.chance > 0.5)
         return int(np.where(agreeing, self.posterior, 0).argmax())
 
     @property
     def counts(self) -> list[int]:
-        """By each witness that counted."""
-        return [int(reading.said) for reading in self.readings if reading.said.isdigit()]
+        """Returns the count from each witness that counted."""
+        return [int(reading.answer) for reading in self.readings if reading.answer.isdigit()]
 
     @property
     def is_straddled(self) -> bool:
-        """One witness counts too many and another too few, so there is no way to go."""
+        """Returns whether one witness counts too many and another too few.
+
+        Unless one count is clearly the likeliest, a repair then has no direction to take.
+        """
         counts, wanted = self.counts, self.check.claim.counts
         is_either_side = bool(counts) and min(counts) < wanted[0] and max(counts) > wanted[-1]
-        return is_either_side and self.posterior.max() < _CLEAR_COUNT
+        return is_either_side and self.posterior.max() < _CLEAR_COUNT_PROBABILITY
 
     @cached_property
     def is_disputed(self) -> bool:
+        """Returns whether witnesses of similar weight disagree, and nothing else settles it."""
         if self.is_straddled:
             return True
         weights = [reading.weight(self.check.claim) for reading in self.readings]
-        for_it, against = max(weights, default=0.0), -min(weights, default=0.0)
-        weaker, stronger = sorted([for_it, against])
+        evidence_for, evidence_against = max(weights, default=0.0), -min(weights, default=0.0)
+        weaker, stronger = sorted([evidence_for, evidence_against])
         return (
-            weaker > _AN_OPINION
-            and stronger < _COMPARABLE * weaker
-            and _SETTLED[0] < self.chance < _SETTLED[1]
+            weaker > _MIN_DISPUTE_LOG_ODDS
+            and stronger < _MAX_DISPUTE_RATIO * weaker
+            and _DISPUTE_PROBABILITY_RANGE[0] < self.chance < _DISPUTE_PROBABILITY_RANGE[1]
         )
 
     @property
@@ -189,14 +223,14 @@ class Finding:
 
     @property
     def seen(self) -> str:
-        """A few words on what the image shows, where there is more to say than yes or no."""
+        """Returns a few words on what the image shows, or "" if yes or no says it all."""
         claim = self.check.claim
         if not self.is_asked:
             return ""
         if not self.readings:
             return "this MLLM can't judge that. Connect a locator, or a larger MLLM"
         if self.is_disputed:
-            return ", ".join(f"{reading.witness}: {reading.said}" for reading in self.readings)
+            return ", ".join(f"{reading.witness}: {reading.answer}" for reading in self.readings)
         if self.count is not None and claim.subject:
             count = f"over {MAX_COUNT}" if self.count > MAX_COUNT else self.count
             bound = claim.amount.rpartition(" ")[0].replace("exactly", "")

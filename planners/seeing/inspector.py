@@ -21,14 +21,18 @@ from .marks import Mark, with_marks
 from .reliability import Reliability
 from .second_look import SecondLook
 
-# Each box that is in dispute costs a look. Of more than this, a judge's count is no challenge.
-_MOST_CONFIRMED = 8
+# Each disputed box costs a look, and a judge's count of more things is too poor to dispute them.
+_MAX_BOXES_TO_CONFIRM = 8
 # Crops are small and odd, so it takes a firm no to strike a box out.
-_STRUCK_OUT = 0.25
+_MIN_CONFIRM_PROBABILITY = 0.25
+# The kinds of check that are about how a thing looks.
+_APPEARANCE_KINDS = ("attribute", "text")
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """The findings for one image, in the order of the checks, and the boxes behind them."""
+
     findings: tuple[Finding, ...]
     # All that the locator saw, by name in the singular, and each particular thing by its key.
     located: Mapping[str, Boxes] = field(default_factory=dict)
@@ -39,6 +43,8 @@ class Inspection:
 
 @dataclass(frozen=True)
 class Inspector:
+    """Checks images with a judge, an optional locator and the user's marks."""
+
     mllm: MLLM
     locator: Locator | None = None
     looks_twice: bool = True
@@ -49,27 +55,33 @@ class Inspector:
         return as_judge(self.mllm)
 
     @property
-    def asked(self) -> Reliability:
+    def judge_reliability(self) -> Reliability:
         return reliability.BY_GRADE[self.judge.grade]
 
     @property
-    def boxed(self) -> Reliability:
+    def locator_reliability(self) -> Reliability:
         return reliability.of_locator(self.locator)
 
     @property
-    def is_one_witness(self) -> bool:
+    def locator_is_judge(self) -> bool:
+        """Returns whether both are one model, whose answers must not be counted twice."""
         return isinstance(self.locator, AskingLocator) and self.locator.is_judge(self.mllm)
 
     def locate(self, image: Image.Image, nouns: Sequence[Noun], job: Job) -> dict[str, Boxes]:
+        """Returns the boxes of the plain nouns and their owners, by name, if there is a locator."""
         subjects = [noun.name for noun in identities.with_owners(nouns) if noun.is_plain]
         return witnesses.locate(self.locator, image, subjects, job) if self.locator else {}
 
     def inspect(
         self, image: Image.Image, checks: Sequence[Check], job: Job, changed: Box | None = None
     ) -> Inspection:
-        """`changed` is where an edit has just acted, which is the first place to look again."""
-        viewing = witnesses.Viewing(self.judge, image, job, not any(map(_holder, checks)))
-        visit = _Visit(self, viewing, checks, SecondLook(viewing, self.asked, checks, changed))
+        """Returns a finding for each check, leaving unasked those whose prerequisites failed.
+
+        `changed` is where an edit has just acted, which is the first place to look again.
+        """
+        viewing = witnesses.Viewing(self.judge, image, job, not any(map(_crop_key, checks)))
+        second_look = SecondLook(viewing, self.judge_reliability, checks, changed)
+        visit = _Visit(self, viewing, checks, second_look)
         findings: list[Finding] = []
         for check in checks:
             is_moot = any(findings[need].verdict in ("failed", "not asked") for need in check.needs)
@@ -79,7 +91,7 @@ class Inspector:
 
 @dataclass
 class _Visit:
-    """One inspection."""
+    """The state of one inspection. Creating it runs the locator and asks the first questions."""
 
     inspector: Inspector
     viewing: witnesses.Viewing
@@ -87,104 +99,146 @@ class _Visit:
     second_look: SecondLook
 
     def __post_init__(self) -> None:
-        self.is_open = self.viewing.judge.answers_openly
-        self.looks_twice = self.inspector.looks_twice and self.is_open
+        self.answers_openly = self.viewing.judge.answers_openly
+        self.looks_twice = self.inspector.looks_twice and self.answers_openly
         nouns = [noun for check in self.checks for noun in check.claim.nouns]
         found = self.inspector.locate(self.viewing.image, nouns, self.viewing.job)
         found = identities.without_the_wanted(found, [check.claim for check in self.checks])
         self.answer = self.viewing.ask(self._questions(self.checks))
         confirmed = {
-            noun.name: self._confirmed(noun, found[noun.name]) for noun in self._disputed(found)
+            noun.name: self._confirmed_boxes(noun, found[noun.name])
+            for noun in self._disputed_subjects(found)
         }
         # A locator whose every box is denied has only been overruled. It has not said no.
-        self.overruled = {name for name, boxes in confirmed.items() if not boxes}
+        self.overruled_names = {name for name, boxes in confirmed.items() if not boxes}
         self.located = identities.identify(
             nouns, with_marks(found | confirmed, self.inspector.marks), self._fit
         )
 
     def _questions(self, checks: Sequence[Check]) -> list[Question]:
-        ways = (questions.as_written, questions.openly) if self.is_open else (questions.as_written,)
-        return [question for check in checks for way in ways if (question := way(check))]
+        """Returns each check's question as written, and its open form if the judge takes one."""
+        phrasings = (
+            (questions.as_written, questions.open_ended)
+            if self.answers_openly
+            else (questions.as_written,)
+        )
+        return [question for check in checks for phrase in phrasings if (question := phrase(check))]
 
-    def _by_asking(self, check: Check, answer: readings.Answers) -> Finding:
-        return readings.by_asking(check, answer, self.inspector.asked, self.is_open)
+    def _finding_from_answers(self, check: Check, answer: readings.Answers) -> Finding:
+        return readings.finding_from_answers(
+            check, answer, self.inspector.judge_reliability, self.answers_openly
+        )
 
-    def _denies(self, check: Check, boxes: Boxes) -> bool:
-        """Whether the judge sees fewer of its subject than that."""
-        said = self.answer(questions.openly(check) or questions.as_written(check))
+    def _judge_sees_fewer(self, check: Check, boxes: Boxes) -> bool:
+        """Returns whether the judge sees fewer of the check's subject than there are boxes."""
+        answer = self.answer(questions.open_ended(check) or questions.as_written(check))
         if check.claim.kind != "count":
-            return check.claim.kind in ("present", "absent") and chance_of_yes(said) < 0.5
-        count = count_of(said)
+            return check.claim.kind in ("present", "absent") and chance_of_yes(answer) < 0.5
+        count = count_of(answer)
         return count is not None and count < len(boxes)
 
-    def _disputed(self, found: Mapping[str, Boxes]) -> set[Noun]:
-        """Where the judge agrees with the locator, it has confirmed the boxes already."""
+    def _disputed_subjects(self, found: Mapping[str, Boxes]) -> set[Noun]:
+        """Returns the subjects of which the judge sees fewer than the locator does.
+
+        Where the judge agrees with the locator, it has confirmed the boxes already.
+        """
         return {
             subject
             for check in (self.checks if self.looks_twice else ())
             if (subject := check.claim.subject) and not subject.is_particular
-            if 0 < len(found.get(subject.name, ())) <= _MOST_CONFIRMED
-            if self._denies(check, found[subject.name])
+            if 0 < len(found.get(subject.name, ())) <= _MAX_BOXES_TO_CONFIRM
+            if self._judge_sees_fewer(check, found[subject.name])
         }
 
-    def _confirmed(self, noun: Noun, boxes: Boxes) -> Boxes:
+    def _confirmed_boxes(self, noun: Noun, boxes: Boxes) -> Boxes:
+        """Returns the boxes on whose crops the judge does not firmly deny seeing the noun."""
         question = questions.is_there(replace(noun, text=noun.one, is_plural=False))
         answers = (self.viewing.ask([question], questions.crop_around(box)) for box in boxes)
         pairs = zip(boxes, answers, strict=True)
-        return tuple(box for box, answer in pairs if chance_of_yes(answer(question)) > _STRUCK_OUT)
+        return tuple(
+            box
+            for box, answer in pairs
+            if chance_of_yes(answer(question)) > _MIN_CONFIRM_PROBABILITY
+        )
 
-    def _on_crop(self, check: Check, where: Box) -> Finding:
-        """All that is asked of that thing and its belongings comes along."""
-        own = questions.on_its_crop(check)
-        alike = [questions.on_its_crop(c) for c in self.checks if _holder(c) == _holder(check)]
-        answer = self.viewing.ask(self._questions(alike), questions.crop_around(where))
-        return replace(self._by_asking(own, answer), check=check)
+    def _finding_on_crop(self, check: Check, box: Box) -> Finding:
+        """Returns the check's finding on a crop around the box.
+
+        All the other questions about that thing and its belongings are asked in the same call.
+        """
+        crop_check = questions.on_its_crop(check)
+        crop_checks = [
+            questions.on_its_crop(other)
+            for other in self.checks
+            if _crop_key(other) == _crop_key(check)
+        ]
+        answer = self.viewing.ask(self._questions(crop_checks), questions.crop_around(box))
+        return replace(self._finding_from_answers(crop_check, answer), check=check)
 
     def _fit(self, twin: Noun, box: Box) -> float:
-        own = (check for check in self.checks if _holder(check) == twin.key)
-        return sum(self._on_crop(check, box).chance for check in own)
+        """Returns how many of the twin's checks the thing in the box is expected to meet."""
+        twin_checks = (check for check in self.checks if _crop_key(check) == twin.key)
+        return sum(self._finding_on_crop(check, box).chance for check in twin_checks)
 
     def _crop_for(self, check: Check) -> Box | None:
-        """Whether an owner has a thing is seen on the owner, and how it looks on the thing."""
+        """Returns the box on which to ask the check, or None for the whole image.
+
+        Whether an owner has a thing is seen on the owner, and how it looks is seen on the thing.
+        """
         subject, kind = check.claim.subject, check.claim.kind
-        if not (subject and _holder(check)):
+        if not (subject and _crop_key(check)):
             return None
-        boxes = identities.place_of(subject if kind in _LOOKS else subject.owner, self.located)
+        boxes = identities.place_of(
+            subject if kind in _APPEARANCE_KINDS else subject.owner, self.located
+        )
         return around(boxes) if boxes else None
 
-    def _by_marks(self, claim: Claim) -> Reading | None:
+    def _reading_from_marks(self, claim: Claim) -> Reading | None:
+        """Returns a reading from the boxes, if the user has marked any of the claim's things."""
         names = {noun.name for noun in claim.nouns}
         marks = [mark for mark in self.inspector.marks if mark.name in names]
-        rates = reliability.EXACT if any(mark.is_own for mark in marks) else self.inspector.boxed
-        reading = readings.by_boxes(claim, self.located, rates) if marks else None
+        rates = (
+            reliability.EXACT
+            if any(mark.is_first_hand for mark in marks)
+            else self.inspector.locator_reliability
+        )
+        reading = readings.reading_from_boxes(claim, self.located, rates) if marks else None
         return reading and replace(reading, witness="you")
 
     def finding(self, check: Check) -> Finding:
+        """Returns the check's finding from all witnesses, or from the user's marks alone."""
         claim, crop = check.claim, self._crop_for(check)
-        finding = self._on_crop(check, crop) if crop else self._by_asking(check, self.answer)
+        if crop:
+            finding = self._finding_on_crop(check, crop)
+        else:
+            finding = self._finding_from_answers(check, self.answer)
         finding = replace(
             finding, boxes=self.located.get(claim.subject.key) if claim.subject else None
         )
-        if by_user := self._by_marks(claim):
-            return replace(finding, readings=(by_user,))
-        has_a_vote = self.overruled.isdisjoint(noun.key for noun in claim.nouns)
-        if has_a_vote and (reading := readings.by_boxes(claim, self.located, self.inspector.boxed)):
-            earlier = () if self.inspector.is_one_witness else finding.readings
+        if user_reading := self._reading_from_marks(claim):
+            return replace(finding, readings=(user_reading,))
+        locator_votes = self.overruled_names.isdisjoint(noun.key for noun in claim.nouns)
+        if locator_votes and (
+            reading := readings.reading_from_boxes(
+                claim, self.located, self.inspector.locator_reliability
+            )
+        ):
+            earlier = () if self.inspector.locator_is_judge else finding.readings
             finding = replace(finding, readings=(*earlier, reading))
         can_err = self.inspector.judge.grade != "exact"
-        return (
-            self.second_look.at(finding) if self.looks_twice and can_err and not crop else finding
-        )
+        if self.looks_twice and can_err and not crop:
+            return self.second_look.recheck(finding)
+        return finding
 
 
-_LOOKS = ("attribute", "text")
+def _crop_key(check: Check) -> str:
+    """Returns the key of the noun on whose crop the check is asked, or "" for the whole image.
 
-
-def _holder(check: Check) -> str:
-    """The key of the one on whose crop it is asked, if on any. Lettering is read from close by."""
+    Text on a thing always gets a crop, since lettering is read from close by.
+    """
     subject, kind = check.claim.subject, check.claim.kind
-    if subject is None or kind not in (*_LOOKS, "present", "count"):
+    if subject is None or kind not in (*_APPEARANCE_KINDS, "present", "count"):
         return ""
     if subject.owner:
         return subject.owner.key
-    return subject.key if kind == "text" or (subject.which and kind in _LOOKS) else ""
+    return subject.key if kind == "text" or (subject.which and kind in _APPEARANCE_KINDS) else ""

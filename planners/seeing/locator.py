@@ -1,4 +1,4 @@
-"""What a locator is, and one that can outline what it finds."""
+"""The protocols for a locator, and for one that can also outline what it finds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol, runtime_checkable
@@ -14,9 +14,10 @@ class Locator(Protocol):
     def locate(
         self, image: Image.Image, subjects: Sequence[str], job: Job
     ) -> Mapping[str, Sequence[Sequence[float]]]:
-        """A box for each of every subject, which is named in the singular. The surest come first.
+        """Returns a box for each instance of each subject, the most confident first.
 
-        A subject beyond its vocabulary is left out. It may add other things that it saw.
+        Subjects are named in the singular. One that is beyond the locator's vocabulary is left out,
+        and other things that it saw may be added.
         """
 
 
@@ -25,15 +26,15 @@ class Outliner(Protocol):
     def outline(
         self, image: Image.Image, boxes: Sequence[Sequence[float]], job: Job
     ) -> Sequence[Tensor]:
-        """For each box, a mask of the whole image at any size, which is 1 on the thing in it."""
+        """Returns for each box a mask of the whole image, at any size, that is 1 on its thing."""
 
 
 def identity_of(locator: Locator) -> str:
-    """One that has an `identity` is not asked the same thing twice."""
+    """Returns the locator's cache key, or "" if it has none and its results are not cached."""
     return getattr(locator, "identity", "")
 
 
 @runtime_checkable
 class PointOutliner(Protocol):
     def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
-        """As `outline` gives one, for the thing at a point in shares of the width and height."""
+        """Returns a mask like `outline`'s for the thing at a point, in shares of the image."""

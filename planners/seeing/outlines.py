@@ -1,4 +1,4 @@
-"""Each thing's outline, asked for once, and its box where no good one is to be had."""
+"""Cached outlines of things, which fall back to the box where no good outline is to be had."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,32 +14,39 @@ from ...common.pixels.filling import touching
 from ...common.pixels.shapes import Mask, Shape
 from .locator import Locator, Outliner, PointOutliner, identity_of
 
-# A box hugs its thing, and may miss its hair.
-_OVERHANG = 0.08
-# Of its box: the least that an outline fills, and the least that it reaches across.
-_LEAST_FILL, _LEAST_REACH = 0.05, 0.55
-_MOST_OF_THE_FRAME = 0.95
-# Of the frame: a click that outlines more is on the background, and how far off a click may be.
-_MOST_OF_A_CLICK, _CLICK = 0.6, 0.015
-# Of a thing's side. With more than this against the frame's edge, it goes on beyond it.
-_CUT_OFF = 0.15
+# An outline may overhang its box, since a box hugs its thing and may miss its hair.
+_MAX_OVERHANG_SHARE = 0.08
+_MIN_BOX_FILL_SHARE = 0.05
+# The share of a box that must lie within its outline's bounds.
+_MIN_BOX_REACH_SHARE = 0.55
+_MAX_FRAME_SHARE = 0.95
+# A click that outlines more of the frame than this was on the background.
+_MAX_CLICKED_FRAME_SHARE = 0.6
+# How far a click may miss its thing, as a share of the frame.
+_CLICK_TOLERANCE_SHARE = 0.015
+# A thing with more of one side than this against the frame's edge goes on beyond the frame.
+_MAX_EDGE_CONTACT_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
+    """The shape of the thing in a box."""
+
     box: Box
     shape: Shape
-    # False where the box stands in, which holds some ground too.
+    # False if the shape is only the box, which holds some background too.
     is_traced: bool = True
     # Why an outliner's work was not used.
     flaw: str = ""
 
     @classmethod
     def of_box(cls, box: Box, flaw: str = "") -> "Outline":
+        """Returns an untraced outline, whose shape is the box itself."""
         return cls(box, Shape.of_box(box), is_traced=False, flaw=flaw)
 
     @property
     def is_cut_off(self) -> bool:
+        """Returns whether the thing goes on beyond the edge of the frame."""
         bounds, solid = self.shape.bounds, np.asarray(self.shape.weights) > 127
         # Outlines stop a little short of the edge.
         rows, columns = (max(1, side // 50) for side in solid.shape)
@@ -49,21 +56,24 @@ class Outline:
             (bounds.top, solid[:rows].any(0)),
             (1 - bounds.bottom, solid[-rows:].any(0)),
         )
-        return any(gap < 0.003 and contact.mean() > _CUT_OFF for gap, contact in sides)
+        return any(
+            gap < 0.003 and contact.mean() > _MAX_EDGE_CONTACT_SHARE for gap, contact in sides
+        )
 
 
-_traced: LRUCache[Outline] = LRUCache(2048)
+_outline_cache: LRUCache[Outline] = LRUCache(2048)
 
 
-def _checked(box: Box, found: Tensor) -> Outline:
-    mask = found.float().nan_to_num().cpu().numpy()
-    if mask.mean() > _MOST_OF_THE_FRAME:
+def _outline_or_box(box: Box, raw_mask: Tensor) -> Outline:
+    """Returns the mask as an outline, or the box with a `flaw` if the mask is implausible."""
+    mask = raw_mask.float().nan_to_num().cpu().numpy()
+    if mask.mean() > _MAX_FRAME_SHARE:
         return Outline.of_box(box, "filled the frame")
-    near = Shape.of_box(box.grown(_OVERHANG)).over(FRAME, (mask.shape[1], mask.shape[0]))
+    near = Shape.of_box(box.grown(_MAX_OVERHANG_SHARE)).over(FRAME, (mask.shape[1], mask.shape[0]))
     shape = Shape.of_mask(mask * near)
-    if not shape or shape.area < _LEAST_FILL * box.area:
+    if not shape or shape.area < _MIN_BOX_FILL_SHARE * box.area:
         return Outline.of_box(box, "was empty")
-    if box.share_in(shape.bounds) < _LEAST_REACH:
+    if box.share_in(shape.bounds) < _MIN_BOX_REACH_SHARE:
         return Outline.of_box(box, "missed part of its thing")
     return Outline(box, shape)
 
@@ -71,38 +81,45 @@ def _checked(box: Box, found: Tensor) -> Outline:
 def outlines(
     locator: Locator | None, image: Image.Image, boxes: Sequence[Box], job: Job
 ) -> list[Outline]:
+    """Returns an outline for each box, which is the box itself if the locator can't outline."""
     if not isinstance(locator, Outliner):
         return list(map(Outline.of_box, boxes))
     identity = identity_of(locator)
-    picture = identity, fingerprint(image)
-    known = {box: own for box in boxes if (own := _traced.get((picture, box)))}
-    if missing := [box for box in dict.fromkeys(boxes) if box not in known]:
+    image_key = identity, fingerprint(image)
+    outlines_by_box = {
+        box: cached for box in boxes if (cached := _outline_cache.get((image_key, box)))
+    }
+    if missing := [box for box in dict.fromkeys(boxes) if box not in outlines_by_box]:
         for box, mask in zip(missing, locator.outline(image, missing, job), strict=True):
-            known[box] = _checked(box, mask)
+            outlines_by_box[box] = _outline_or_box(box, mask)
             if identity:
-                _traced.put((picture, box), known[box])
-    return [known[box] for box in boxes]
+                _outline_cache.put((image_key, box), outlines_by_box[box])
+    return [outlines_by_box[box] for box in boxes]
 
 
 def outline_at(
     locator: Locator | None, image: Image.Image, point: tuple[float, float], job: Job
 ) -> Outline | None:
-    """None where there is no thing, or nothing to outline one with."""
+    """Returns the outline of the thing at a point, or None with no thing there or no outliner."""
     if not isinstance(locator, PointOutliner):
         return None
     key = identity_of(locator), fingerprint(image), point
-    if known := _traced.get(key):
-        return known
+    if cached := _outline_cache.get(key):
+        return cached
     mask = locator.outline_at(image, point, job).float().nan_to_num().cpu().numpy()
-    if mask.mean() > _MOST_OF_A_CLICK or not (shape := Shape.of_mask(_part_at(mask, point))):
+    if mask.mean() > _MAX_CLICKED_FRAME_SHARE or not (
+        shape := Shape.of_mask(_part_at(mask, point))
+    ):
         return None
     outline = Outline(shape.bounds, shape)
     if identity_of(locator):
-        _traced.put(key, outline)
+        _outline_cache.put(key, outline)
     return outline
 
 
 def _part_at(mask: Mask, point: tuple[float, float]) -> Mask:
-    """Without the specks that an outliner leaves elsewhere."""
-    near = Shape.of_box(Box(*point, *point).grown(0, _CLICK)).over(FRAME, mask.shape[::-1])
+    """Returns the mask's connected part at the point, without an outliner's specks elsewhere."""
+    near = Shape.of_box(Box(*point, *point).grown(0, _CLICK_TOLERANCE_SHARE)).over(
+        FRAME, mask.shape[::-1]
+    )
     return touching(mask > 0.5, near > 0)

@@ -13,16 +13,19 @@ _COLOURS = {"met": sheets.GOOD, "unsure": sheets.DOUBTFUL, "failed": sheets.BAD}
 
 
 def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image:
-    """Each box has the colour of its subject's worst check."""
+    """Returns a thumbnail with each box drawn in the colour of its subject's worst verdict."""
     marked = sheets.contained(picture)
     draw = ImageDraw.Draw(marked)
     for verdict, colour in _COLOURS.items():
-        for box in (box for f in findings if f.verdict == verdict for box in f.boxes or ()):
+        for box in (
+            box for finding in findings if finding.verdict == verdict for box in finding.boxes or ()
+        ):
             draw.rectangle(box.pixels(*marked.size), outline=colour, width=2)
     return marked
 
 
 def with_regions(picture: Image.Image, regions: Sequence[Shape]) -> Image.Image:
+    """Returns a thumbnail with the edges of the regions drawn on it."""
     marked = sheets.contained(picture)
     inside = Image.fromarray(union(regions, FRAME, marked.size) > 0).convert("L")
     marked.paste(

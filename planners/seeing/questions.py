@@ -5,7 +5,7 @@ from ...common.pixels.boxes import Box
 from ..checks.check import Check
 from ..checks.nouns import Noun, indefinite
 
-_CROP_MARGIN = 0.15
+_CROP_MARGIN_SHARE = 0.15
 _OPPOSITES = {
     "to the left of": "to the right of",
     "to the right of": "to the left of",
@@ -21,28 +21,33 @@ _OPPOSITES = {
 
 
 def crop_around(box: Box) -> Box:
-    return box.grown(_CROP_MARGIN)
+    """Returns the box with the margin that a judge is shown around it."""
+    return box.grown(_CROP_MARGIN_SHARE)
 
 
 def on_its_crop(check: Check) -> Check:
-    """There, "the second sign" is only "the sign"."""
+    """Returns the check as it is asked on a crop, where "the second sign" is only "the sign"."""
     return Check.of(check.claim.on_its_crop)
 
 
 def how_many(noun: Noun) -> Question:
-    """In GenEval2's words, so that its score needs no question of its own."""
+    """Returns the counting question in GenEval2's words, so that its score needs no other."""
     where = f"on {noun.owner.the}" if noun.owner else "in the image"
     return Question(f"How many {noun.many} are {where}?", "number")
 
 
 def is_there(noun: Noun) -> Question:
+    """Returns the yes/no question of whether the noun is in the picture."""
     return Question(
         f"Are there any {noun.text}?" if noun.is_plural else f"Is there {indefinite(noun.text)}?"
     )
 
 
 def as_written(check: Check) -> Question:
-    """Unless it is no question: a list of things, or "How many" with its answer."""
+    """Returns the check's own question, reworded only if it is not really a question.
+
+    That is so of a list of things, and of a "How many" that is followed by its answer.
+    """
     claim = check.claim
     if claim.subject and not check.question.endswith(("?", "？", "؟")):
         if check.question.lower().startswith("how many"):
@@ -52,8 +57,8 @@ def as_written(check: Check) -> Question:
     return Question(check.question)
 
 
-def openly(check: Check) -> Question | None:
-    """With nothing in it for a model to agree with."""
+def open_ended(check: Check) -> Question | None:
+    """Returns a question that offers the model no answer to agree with, if the check has one."""
     claim = check.claim
     if claim.kind == "text":
         bearer = claim.subject.the if claim.subject else "the image"
@@ -63,15 +68,14 @@ def openly(check: Check) -> Question | None:
     return is_there(claim.subject) if claim.subject and claim.kind == "absent" else None
 
 
-def otherwise(check: Check) -> Question | None:
-    """A second way of asking, for when there is nothing closer to look at."""
+def rephrased(check: Check) -> Question | None:
+    """Returns a second way of asking, if any, for when there is nothing closer to look at."""
     claim = check.claim
     if claim.subject and claim.kind in ("present", "absent"):
         return how_many(claim.subject)
     if claim.subject and claim.kind == "attribute" and not claim.subject.is_particular:
-        return Question(
-            f"Does the image show {claim.subject.text} that {'are' if claim.subject.is_plural else 'is'} {claim.value}?"
-        )
+        verb = "are" if claim.subject.is_plural else "is"
+        return Question(f"Does the image show {claim.subject.text} that {verb} {claim.value}?")
     if claim.subject and claim.other and claim.value in _OPPOSITES:
         verb = "Are" if claim.other.is_plural else "Is"
         return Question(f"{verb} {claim.other.the} {_OPPOSITES[claim.value]} {claim.subject.the}?")

@@ -8,19 +8,25 @@ from ..checks.kinds import KINDS
 
 
 class Rates(NamedTuple):
+    """How often a witness says yes when the truth is no, and no when it is yes."""
+
     false_yes: float
     false_no: float
 
     @property
-    def is_telling(self) -> bool:
+    def is_informative(self) -> bool:
+        """Returns whether the answers are clearly better than a coin toss."""
         return self.false_yes + self.false_no < 0.8
 
 
 @dataclass(frozen=True)
 class Reliability:
-    """The defaults are rough, on purpose: nobody tells us how good a user's models are."""
+    """One witness's error rates.
 
-    # Yes or no, by the kind of check.
+    The defaults are rough on purpose: nobody tells us how good a user's models are.
+    """
+
+    # Asked a yes/no question, by the kind of check.
     present: Rates = Rates(0.12, 0.12)
     absent: Rates = Rates(0.15, 0.15)
     # Models agree with any plausible number, so a yes can't stand against their own open count.
@@ -37,32 +43,36 @@ class Reliability:
     comparison: Rates = Rates(0.2, 0.2)
     # The share of open counts that are exactly right.
     counting: float = 0.75
-    # Of more things than this, its count is a guess that is seldom too high.
+    # With more things than this, the witness's count is a guess that is seldom too high.
     counts_up_to: int = MAX_COUNT + 1
 
     def of_kind(self, kind: str) -> Rates:
+        """Returns the error rates of a yes/no question about this kind of check."""
         rates: Rates = getattr(self, KINDS[kind].rates)
         return rates
 
 
-_CHANCE, _NEVER = Rates(0.5, 0.5), Rates(0.01, 0.01)
+_COIN_TOSS = Rates(0.5, 0.5)
+_NEAR_PERFECT = Rates(0.01, 0.01)
 MLLM = Reliability()
-# As SmolVLM is on generated images: good for what is there, at chance on a yes or no about
+# Like SmolVLM on generated images: good for what is there, at chance on a yes or no about
 # how many, and little better on where.
 SMALL_MLLM = Reliability(
-    absent=_CHANCE,
-    count=_CHANCE,
+    absent=_COIN_TOSS,
+    count=_COIN_TOSS,
     position=Rates(0.4, 0.38),
-    text=_CHANCE,
-    comparison=_CHANCE,
+    text=_COIN_TOSS,
+    comparison=_COIN_TOSS,
     counts_up_to=4,
 )
 DETECTOR = Reliability(present=Rates(0.06, 0.15), position=Rates(0.1, 0.1), counting=0.85)
-_EVERY_WAY: dict[str, Any] = {own.name: _NEVER for own in fields(Reliability) if own.type is Rates}
-EXACT = Reliability(**_EVERY_WAY, counting=0.99)
+_ALL_NEAR_PERFECT: dict[str, Any] = {
+    field.name: _NEAR_PERFECT for field in fields(Reliability) if field.type is Rates
+}
+EXACT = Reliability(**_ALL_NEAR_PERFECT, counting=0.99)
 BY_GRADE = {"small": SMALL_MLLM, "exact": EXACT, "mllm": MLLM}
 
 
 def of_locator(locator: object) -> Reliability:
-    """One that is no detector may name its `grade`, as a judge does."""
+    """Returns a detector's error rates, unless the locator names its `grade` as a judge does."""
     return BY_GRADE.get(getattr(locator, "grade", ""), DETECTOR)

@@ -1,4 +1,4 @@
-"""An MLLM and a locator as the inspector sees them: nothing is asked of them twice."""
+"""Cached calls to the two witnesses, the judge and the locator, so that nothing is asked twice."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,73 +13,82 @@ from ...common.mllm import MLLM, Answer, Question
 from ...common.pixels.boxes import Box, Boxes, without_groups
 from .locator import Locator, identity_of
 
-# Images, at a few kilobytes of answers each.
-_remembered: LRUCache[dict[Any, Any]] = LRUCache(16_384)
+# One entry for each witness and image, at a few kilobytes each.
+_answer_cache: LRUCache[dict[Any, Any]] = LRUCache(16_384)
 
 
-def _once(
+def _cached(
     identity: str,
     image: Image.Image,
-    wanted: Sequence[Any],
+    queries: Sequence[Any],
     find: Callable[[list[Any]], Mapping[Any, Any]],
 ) -> dict[Any, Any]:
-    """A witness's `identity` changes with anything that could change its answers."""
+    """Returns the witness's results for the image, calling `find` only for uncached queries.
+
+    A query that `find` leaves out is cached as None. The witness's `identity` changes with anything
+    that could change its answers, and without one nothing is cached.
+    """
     if not identity:
-        return dict(find(list(wanted)))
-    picture = identity, fingerprint(image)
-    known = dict(_remembered.get(picture) or {})
-    if missing := [item for item in wanted if item not in known]:
-        known |= dict.fromkeys(missing) | dict(find(missing))
-    _remembered.put(picture, known)
-    return known
+        return dict(find(list(queries)))
+    key = identity, fingerprint(image)
+    results = dict(_answer_cache.get(key) or {})
+    if missing := [query for query in queries if query not in results]:
+        results |= dict.fromkeys(missing) | dict(find(missing))
+    _answer_cache.put(key, results)
+    return results
 
 
 def ask(
     mllm: MLLM | Judge, image: Image.Image, questions: Sequence[Question], job: Job
 ) -> Callable[[Question], Answer]:
-    """All in one visit. An MLLM that knows only yes and no is asked when the answer is needed."""
-    judge, distinct = as_judge(mllm), list(dict.fromkeys(questions))
+    """Returns a function from each of the questions to the judge's answer.
+
+    They are all asked in one call, except that an MLLM that knows only yes and no is asked each
+    when its answer is needed.
+    """
+    judge, unique_questions = as_judge(mllm), list(dict.fromkeys(questions))
     if not judge.answers_openly:
-        on_demand = judge.answer(image, distinct, job)
-        return lambda question: on_demand[distinct.index(question)]
+        on_demand = judge.answer(image, unique_questions, job)
+        return lambda question: on_demand[unique_questions.index(question)]
 
     def find(missing: list[Question]) -> dict[Question, Answer]:
         return dict(zip(missing, judge.answer(image, missing, job), strict=True))
 
-    return (_once(judge.identity, image, distinct, find) if distinct else {}).__getitem__
+    return (
+        _cached(judge.identity, image, unique_questions, find) if unique_questions else {}
+    ).__getitem__
 
 
 @dataclass(frozen=True)
 class Viewing:
-    """A judge before one image, any part of which it can be shown."""
+    """A judge and one image, any part of which it can be shown."""
 
     judge: Judge
     image: Image.Image
     job: Job
-    # No crop will be shown.
+    # True if the judge will be shown no crop.
     is_only_view: bool = False
-    _said: dict[Box | None, dict[Question, Answer]] = field(default_factory=dict)
+    _answers_by_crop: dict[Box | None, dict[Question, Answer]] = field(default_factory=dict)
 
     def ask(
-        self, questions: Sequence[Question], where: Box | None = None
+        self, questions: Sequence[Question], crop: Box | None = None
     ) -> Callable[[Question], Answer]:
-        view, said = (
-            where.crop(self.image) if where else self.image,
-            self._said.setdefault(where, {}),
-        )
-        new = [question for question in questions if question not in said]
-        answer = ask(self.judge, view, new, self.job)
+        """Returns a function from each question to its answer, on the crop or the whole image."""
+        view = crop.crop(self.image) if crop else self.image
+        answers = self._answers_by_crop.setdefault(crop, {})
+        new_questions = [question for question in questions if question not in answers]
+        answer = ask(self.judge, view, new_questions, self.job)
         # A yes/no judge's answers hold only until it is shown something else.
         if self.is_only_view and not self.judge.answers_openly:
             return answer
-        said |= {question: answer(question) for question in new}
-        return said.__getitem__
+        answers |= {question: answer(question) for question in new_questions}
+        return answers.__getitem__
 
 
 def locate(
     locator: Locator, image: Image.Image, subjects: Sequence[str], job: Job
 ) -> dict[str, Boxes]:
-    """Without the subjects that are beyond it."""
+    """Returns the boxes by name, without the subjects that are beyond the locator's vocabulary."""
 
     def find(missing: list[str]) -> dict[str, Boxes]:
         found = locator.locate(image, missing, job)
@@ -87,5 +96,5 @@ def locate(
             name: without_groups([Box(*box).clipped() for box in found[name]]) for name in found
         }
 
-    found = _once(identity_of(locator), image, list(dict.fromkeys(subjects)), find)
-    return {name: boxes for name, boxes in found.items() if boxes is not None}
+    boxes_by_name = _cached(identity_of(locator), image, list(dict.fromkeys(subjects)), find)
+    return {name: boxes for name, boxes in boxes_by_name.items() if boxes is not None}

@@ -1,4 +1,4 @@
-"""An MLLM that was trained to give boxes, such as Qwen3-VL or Gemini."""
+"""A locator that asks an MLLM that was trained to give boxes, such as Qwen3-VL or Gemini."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,15 @@ from ....common.pixels.boxes import Box, nms
 from ... import prompts
 from ...english.grammar import noun
 
-_SCALE, _MOST_BOXES = 1000, 100
+_COORDINATE_SCALE = 1000
+_MAX_BOXES = 100
 # A model boxes best in the form that it was trained on.
 _X_FIRST = "bbox_2d", "[left, top, right, bottom]"
 _Y_FIRST = "box_2d", "[ymin, xmin, ymax, xmax]"
 
 
-def _box(record: dict[str, Any]) -> Box:
+def _read_box(record: dict[str, Any]) -> Box:
+    """Returns the box in one object of a reply, in shares of the image."""
     try:
         if "box 2d" in record:  # Gemini's own form, which has y first.
             top, left, bottom, right = map(float, record["box 2d"])
@@ -31,29 +33,44 @@ def _box(record: dict[str, Any]) -> Box:
     except (KeyError, TypeError, ValueError):
         raise UnreadableError("An object has no box of four numbers.") from None
     is_in_shares = 0 < max(right, bottom) <= 1
-    if is_in_shares or not (0 <= left <= right <= _SCALE and 0 <= top <= bottom <= _SCALE):
-        raise UnreadableError(f"A box is not left, top, right, bottom from 0 to {_SCALE}.")
-    return Box(left / _SCALE, top / _SCALE, right / _SCALE, bottom / _SCALE)
+    if is_in_shares or not (
+        0 <= left <= right <= _COORDINATE_SCALE and 0 <= top <= bottom <= _COORDINATE_SCALE
+    ):
+        raise UnreadableError(
+            f"A box is not left, top, right, bottom from 0 to {_COORDINATE_SCALE}."
+        )
+    return Box(
+        left / _COORDINATE_SCALE,
+        top / _COORDINATE_SCALE,
+        right / _COORDINATE_SCALE,
+        bottom / _COORDINATE_SCALE,
+    )
 
 
-def _records(reply: str) -> Iterator[dict[str, Any]]:
+def _read_records(reply: str) -> Iterator[dict[str, Any]]:
+    """Yields each JSON object in a reply, with its keys in one spelling ("box_2d" is "box 2d")."""
     values = markup.every_json(markup.visible(reply))
     for value in values or [None]:
-        items = value.get("objects", [value]) if isinstance(value, dict) else value
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        records = value.get("objects", [value]) if isinstance(value, dict) else value
+        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
             raise UnreadableError("It has no JSON list of objects.")
-        yield from map(markup.fields, items)
+        yield from map(markup.fields, records)
 
 
 def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
-    """A box with no area is a model's way of saying none, and a stray label is some other thing."""
-    found: dict[str, list[Box]] = defaultdict(list)
-    for record in _records(reply):
+    """Returns the boxes in a model's reply, by subject.
+
+    A box with no area is a model's way of saying none, and a stray label is some other thing.
+    """
+    boxes_by_label: dict[str, list[Box]] = defaultdict(list)
+    for record in _read_records(reply):
         label = str(record.get("label") or "").strip().lower() or "nothing"
-        found[label if label in subjects else noun(label).name].append(_box(record))
-    if found and found.keys().isdisjoint(subjects):
-        raise UnreadableError(f"It has the label {min(found)[:40]!r}, which was not asked for.")
-    return {subject: nms(found[subject][:_MOST_BOXES]) for subject in subjects}
+        boxes_by_label[label if label in subjects else noun(label).name].append(_read_box(record))
+    if boxes_by_label and boxes_by_label.keys().isdisjoint(subjects):
+        raise UnreadableError(
+            f"It has the label {min(boxes_by_label)[:40]!r}, which was not asked for."
+        )
+    return {subject: nms(boxes_by_label[subject][:_MAX_BOXES]) for subject in subjects}
 
 
 @dataclass(frozen=True)
@@ -64,19 +81,23 @@ class AskingLocator:
 
     @property
     def identity(self) -> str:
-        own = as_judge(self.mllm).identity
-        return own and f"boxes from {own}"
+        judge_identity = as_judge(self.mllm).identity
+        return judge_identity and f"boxes from {judge_identity}"
 
     def is_judge(self, mllm: MLLM) -> bool:
-        return mllm is self.mllm or "" != as_judge(mllm).identity == as_judge(self.mllm).identity
+        """Returns whether `mllm` is the same model that this locator asks."""
+        if mllm is self.mllm:
+            return True
+        identity = as_judge(mllm).identity
+        return identity != "" and identity == as_judge(self.mllm).identity
 
     def locate(self, image: Image.Image, subjects: Sequence[str], job: Job) -> dict[str, list[Box]]:
         if not subjects:
             return {}
-        name, edges = _Y_FIRST if as_judge(self.mllm).boxes_y_first else _X_FIRST
-        box = {name: {"type": "array", "items": {"type": "integer"}}}
-        thing = record_of(label={"type": "string", "enum": list(subjects)}, **box)
-        form = record_of(objects={"type": "array", "items": thing})
-        text = prompts.LOCATE.format(subjects=", ".join(subjects), box=f'"{name}": {edges}')
-        request = Message("user", text, image, form)
+        box_key, edges = _Y_FIRST if as_judge(self.mllm).boxes_y_first else _X_FIRST
+        box_schema = {box_key: {"type": "array", "items": {"type": "integer"}}}
+        object_schema = record_of(label={"type": "string", "enum": list(subjects)}, **box_schema)
+        reply_schema = record_of(objects={"type": "array", "items": object_schema})
+        text = prompts.LOCATE.format(subjects=", ".join(subjects), box=f'"{box_key}": {edges}')
+        request = Message("user", text, image, reply_schema)
         return ask(self.mllm.reply, [request], partial(read_boxes, subjects=subjects), job)

@@ -20,11 +20,12 @@ HUB_DETECTORS = (
     "google/owlv2-base-patch16-ensemble",
     "facebook/detr-resnet-50",
 )
-# The least score of a box, by architecture, from each one's own examples and from GenEval.
+# The minimum score of a box, by architecture, from each one's own examples and from GenEval.
 _THRESHOLDS = {"detr": 0.9, "yolos": 0.9, "owlv2": 0.25, "owlvit": 0.12}
-_OPEN_THRESHOLD, _CLOSED_THRESHOLD = 0.35, 0.5
+_OPEN_VOCABULARY_THRESHOLD = 0.35
+_CLOSED_VOCABULARY_THRESHOLD = 0.5
 # Other words for the very same thing. A man is a person, but not every person is a man.
-_COCO_NAMES = {
+_COCO_SYNONYMS = {
     "sofa": "couch",
     "television": "tv",
     "bike": "bicycle",
@@ -38,14 +39,16 @@ _COCO_NAMES = {
     "hydrant": "fire hydrant",
     "mug": "cup",
 }
-# COCO lists these among its labels and never marked one, so its detectors never find them.
-_COCO_LABELS = 91
-_NEVER_MARKED = "street sign,hat,shoe,eye glasses,plate,mirror,window,desk,door,blender".split(",")
-_MOST_BOXES = 100
+_COCO_LABEL_COUNT = 91
+# COCO lists these among its labels but never annotated one, so its detectors never find them.
+_NEVER_ANNOTATED = "street sign,hat,shoe,eye glasses,plate,mirror,window,desk,door,blender".split(
+    ","
+)
+_MAX_BOXES = 100
 
 
 def _load(source: str) -> tuple[Any, Any, bool]:
-    """The model, its processor, and whether its vocabulary is open."""
+    """Returns the model, its processor, and whether its vocabulary is open."""
     import transformers
 
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -65,27 +68,33 @@ def _load(source: str) -> tuple[Any, Any, bool]:
     return model, processor, is_open
 
 
-def _boxes(scores: Tensor, corners: Tensor, threshold: float) -> list[Box]:
-    order = scores.argsort(descending=True)[:_MOST_BOXES]
+def _best_boxes(scores: Tensor, corners: Tensor, threshold: float) -> list[Box]:
+    """Returns the boxes that score over the threshold, best first, after NMS."""
+    order = scores.argsort(descending=True)[:_MAX_BOXES]
     return nms(
         Box(*corners[index].tolist()).clipped() for index in order if scores[index] > threshold
     )
 
 
 class Detector:
-    """In float32, whatever the card: these are small, and several overflow in half precision."""
+    """A locator that runs a transformers detector.
+
+    It runs in float32 on any GPU: these models are small, and several overflow in half precision.
+    """
 
     def __init__(self, source: str) -> None:
         try:
             self.model, self.processor, self.is_open = _load(source)
         except ImportError as error:
-            named = re.search(r"requires the (\w+) library", str(error))
-            package = named[1].lower() if named else error.name or "timm"
+            match = re.search(r"requires the (\w+) library", str(error))
+            package = match[1].lower() if match else error.name or "timm"
             raise missing_package(package, "This detector") from None
         self.source, self.identity = source, uuid.uuid4().hex
         self.resident = Resident([self.model.float()], *auxiliary_devices())
-        usual = _OPEN_THRESHOLD if self.is_open else _CLOSED_THRESHOLD
-        self.threshold = _THRESHOLDS.get(self.model.config.model_type, usual)
+        default_threshold = (
+            _OPEN_VOCABULARY_THRESHOLD if self.is_open else _CLOSED_VOCABULARY_THRESHOLD
+        )
+        self.threshold = _THRESHOLDS.get(self.model.config.model_type, default_threshold)
 
     def __repr__(self) -> str:
         return f"Detector({self.source!r})"
@@ -100,52 +109,62 @@ class Detector:
         return {subject: self._by_phrase(image, subject, job) for subject in subjects}
 
     def _run(self, image: Image.Image, **text: Any) -> Any:
+        """Returns the model's raw outputs for the image, and for any text."""
         inputs = self.processor(images=image, return_tensors="pt", **text)
         return self.model(**inputs.to(self.resident.device))
 
     def _corners(self, outputs: Any) -> Tensor:
+        """Returns the predicted boxes as rows of left, top, right, bottom."""
         middles, sizes = outputs.pred_boxes[0].float().cpu().split(2, -1)
         return torch.cat([middles - sizes / 2, middles + sizes / 2], -1)
 
     def _by_class(self, image: Image.Image, subjects: Sequence[str]) -> dict[str, list[Box]]:
-        """Every class that it sees, whether or not it was asked for."""
-        (seen,) = self.processor.post_process_object_detection(
+        """Returns a closed-vocabulary model's boxes: the subjects', and any other class it sees."""
+        (detections,) = self.processor.post_process_object_detection(
             self._run(image), threshold=self.threshold
         )
         classes = {name.lower(): label for label, name in self.model.config.id2label.items()}
-        if len(self.model.config.id2label) == _COCO_LABELS:
-            classes = {name: classes[name] for name in classes if name not in _NEVER_MARKED}
-        scores, labels, corners = (seen[part].cpu() for part in ("scores", "labels", "boxes"))
-        found = {
-            name: _boxes(scores * (labels == label), corners, 0) for name, label in classes.items()
+        if len(self.model.config.id2label) == _COCO_LABEL_COUNT:
+            classes = {name: classes[name] for name in classes if name not in _NEVER_ANNOTATED}
+        scores, labels, corners = (detections[part].cpu() for part in ("scores", "labels", "boxes"))
+        boxes_by_class = {
+            name: _best_boxes(scores * (labels == label), corners, 0)
+            for name, label in classes.items()
         }
-        names = {
-            subject: subject if subject in found else _COCO_NAMES.get(subject)
+        class_of_subject = {
+            subject: subject if subject in boxes_by_class else _COCO_SYNONYMS.get(subject)
             for subject in subjects
         }
         others = {
-            name: boxes for name, boxes in found.items() if boxes and name not in names.values()
+            name: boxes
+            for name, boxes in boxes_by_class.items()
+            if boxes and name not in class_of_subject.values()
         }
-        return others | {subject: found[name] for subject, name in names.items() if name in found}
+        return others | {
+            subject: boxes_by_class[name]
+            for subject, name in class_of_subject.items()
+            if name in boxes_by_class
+        }
 
     def _by_queries(self, image: Image.Image, subjects: Sequence[str]) -> dict[str, list[Box]]:
+        """Returns an OWL model's boxes for all the subjects, from one pass."""
         # OWLv2 would pad it to a square itself, and give boxes in that square.
         side = max(image.size)
         square = ImageOps.pad(image, (side, side), color="grey", centering=(0, 0))
         queries = [f"a photo of a {subject}" for subject in subjects]
         outputs = self._run(square, text=[queries], truncation=True)
         corners = self._corners(outputs) * side / torch.tensor([*image.size, *image.size])
-        scores, best = outputs.logits[0].float().sigmoid().cpu().max(-1)
+        scores, best_query = outputs.logits[0].float().sigmoid().cpu().max(-1)
         return {
-            subject: _boxes(scores.where(best == n, 0), corners, self.threshold)
-            for n, subject in enumerate(subjects)
+            subject: _best_boxes(scores.where(best_query == index, 0), corners, self.threshold)
+            for index, subject in enumerate(subjects)
         }
 
     def _by_phrase(self, image: Image.Image, subject: str, job: Job) -> list[Box]:
-        """One subject a pass: given several, Grounding DINO runs their labels together."""
+        """Returns one subject's boxes: given several, Grounding DINO runs their labels together."""
         job.stop_if_cancelled()
         outputs = self._run(image, text=f"{subject}.")
-        return _boxes(
+        return _best_boxes(
             outputs.logits[0].float().sigmoid().amax(-1).cpu(),
             self._corners(outputs),
             self.threshold,

@@ -19,12 +19,15 @@ HUB_OUTLINERS = (
     "facebook/sam2.1-hiera-tiny",
     "facebook/sam2.1-hiera-large",
 )
-# Pictures, at 16 MB each.
-_MOST_ENCODED = 16
-_NEARLY_AS_SURE, _MOST_OF_A_THING = 0.15, 0.4
+# Each picture's encoding takes 16 MB.
+_MAX_CACHED_ENCODINGS = 16
+# A mask that scores within this of the best is as good a reading of a click.
+_SCORE_MARGIN = 0.15
+_MAX_THING_FRAME_SHARE = 0.4
 
 
 def _load(source: str) -> tuple[Any, Any]:
+    """Returns the model and its image processor."""
     import transformers
 
     if not hasattr(transformers, "Sam2Model"):
@@ -32,10 +35,10 @@ def _load(source: str) -> tuple[Any, Any]:
             f"SAM 2 needs transformers 4.56 or newer, and this is {transformers.__version__}. "
             "Update it, or set outlines to none."
         )
-    kind = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
-    if not kind.startswith("sam2"):
+    model_type = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
+    if not model_type.startswith("sam2"):
         raise ValueError(
-            f"This is a '{kind}' model, which can't outline things. Choose a SAM 2 model for "
+            f"This is a '{model_type}' model, which can't outline things. Choose a SAM 2 model for "
             f"outlines, such as {HUB_OUTLINERS[0]}."
         )
     processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
@@ -47,12 +50,13 @@ class Sam2:
         self.source = source
         self.model, self.processor = _load(source)
         self.resident = Resident([self.model], *auxiliary_devices())
-        self._encodings: LRUCache[list[Tensor]] = LRUCache(_MOST_ENCODED)
+        self._encodings: LRUCache[list[Tensor]] = LRUCache(_MAX_CACHED_ENCODINGS)
 
     def __repr__(self) -> str:
         return f"Sam2({self.source!r})"
 
-    def _encoded(self, image: Image.Image) -> list[Tensor]:
+    def _embeddings(self, image: Image.Image) -> list[Tensor]:
+        """Returns the image's feature maps on the model's device, encoding it only once."""
         if (levels := self._encodings.get(key := fingerprint(image))) is None:
             pixels = self.processor(images=image, return_tensors="pt")["pixel_values"]
             levels = self.model.get_image_embeddings(pixels.to(self.resident.device))
@@ -64,12 +68,12 @@ class Sam2:
     ) -> list[Tensor]:
         job.stop_if_cancelled()
         self.resident.load()
-        encoded, masks = self._encoded(image), []
+        embeddings, masks = self._embeddings(image), []
         for box in boxes:  # One at a time, since each takes a copy of the encoding.
             job.stop_if_cancelled()
             corners = torch.tensor([[box]]) * self.model.config.prompt_encoder_config.image_size
             logits = self.model(
-                image_embeddings=encoded,
+                image_embeddings=embeddings,
                 input_boxes=corners.float().to(self.resident.device),
                 multimask_output=False,
             ).pred_masks[0]
@@ -78,28 +82,28 @@ class Sam2:
         return masks
 
     def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
-        """A click may mean a part or the whole. Of the readings that it is sure of, the whole."""
+        """Returns the largest confident mask, since a click may mean a part or the whole."""
         job.stop_if_cancelled()
         self.resident.load()
         size, device = self.model.config.prompt_encoder_config.image_size, self.resident.device
-        found = self.model(
-            image_embeddings=self._encoded(image),
+        outputs = self.model(
+            image_embeddings=self._embeddings(image),
             input_points=(torch.tensor([[[point]]]) * size).float().to(device),
             input_labels=torch.ones(1, 1, 1, dtype=torch.long, device=device),
             multimask_output=True,
         )
-        masks = (
-            functional.interpolate(found.pred_masks[0].cpu(), image.size[::-1], mode="bilinear")[0]
-            > 0
-        )
-        scores = found.iou_scores.flatten().cpu()
+        logits = outputs.pred_masks[0].cpu()
+        masks = functional.interpolate(logits, image.size[::-1], mode="bilinear")[0] > 0
+        scores = outputs.iou_scores.flatten().cpu()
         areas = masks.float().mean((1, 2))
-        is_likely = (scores > scores.max() - _NEARLY_AS_SURE) & (areas < _MOST_OF_A_THING)
+        is_likely = (scores > scores.max() - _SCORE_MARGIN) & (areas < _MAX_THING_FRAME_SHARE)
         return masks[(areas.where(is_likely, 0) if is_likely.any() else scores).argmax()]
 
 
 @dataclass(frozen=True)
 class OutliningDetector:
+    """A locator that finds things with a detector and outlines them with SAM 2."""
+
     detector: Detector
     outliner: Sam2
 
