@@ -1,1 +1,1 @@
-"""What planners, editors and MoCE all stand on."""
+"""Code shared by the planners, the editors and MoCE."""

@@ -14,13 +14,16 @@ from .job import Job
 from .mllm import MLLM
 
 T = TypeVar("T")
-_MAX_SALVAGED = 1024
+_MAX_SALVAGED_RESULTS = 1024
 # Results from batches that failed part-way, held until the batch is run again.
 _salvaged: OrderedDict[Hashable, Any] = OrderedDict()
 
 
 def _run_all(attempt: Callable[[int], None], count: int, workers: int) -> None:
-    """After a failure nothing new starts, but what is under way is paid for and so finishes."""
+    """Calls `attempt` with each index below `count`, on that many threads.
+
+    After a failure nothing new starts, but calls that are under way are paid for, so they finish.
+    """
     if workers == 1:  # Local models belong on the host's own thread.
         for index in range(count):
             attempt(index)
@@ -46,24 +49,27 @@ def for_each_image(
     work: Callable[[Image.Image, Job], T],
     job: Job,
 ) -> list[T]:
-    """`purpose` must spell out everything but the model and the image that `work` depends on."""
+    """Returns the result of `work` for each image, reusing any saved from a batch that failed.
+
+    `purpose` must spell out everything that `work` depends on, other than the model and the image.
+    """
     request = f"{mllm!r} {purpose}".encode(errors="replace")
     keys = [
         (i, hashlib.sha256(request + image.tobytes()).digest()) for i, image in enumerate(images)
     ]
     results = {key: _salvaged.pop(key) for key in keys if key in _salvaged}
-    item_job = job if len(images) == 1 else replace(job, progress=lambda done, total: None)
+    image_job = job if len(images) == 1 else replace(job, progress=lambda done, total: None)
 
     def attempt(index: int) -> None:
         if keys[index] not in results:
-            results[keys[index]] = work(images[index], item_job)
+            results[keys[index]] = work(images[index], image_job)
         job.progress(len(results), len(images))
 
     try:
         _run_all(attempt, len(images), mllm.concurrency)
     except BaseException:
         _salvaged.update(results)
-        while len(_salvaged) > _MAX_SALVAGED:
+        while len(_salvaged) > _MAX_SALVAGED_RESULTS:
             _salvaged.popitem(last=False)
         raise
     return [results[key] for key in keys]

@@ -1,4 +1,4 @@
-"""Small things that were costly to get, kept while there is room."""
+"""In-memory caches for small results that were costly to get."""
 
 import hashlib
 from collections import OrderedDict
@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class LRUCache(Generic[T]):
-    """Forgets what was used longest ago. Any thread may use it."""
+    """A thread-safe cache that evicts the least recently used entry."""
 
     def __init__(self, size: int) -> None:
         self._size, self._lock = size, Lock()
@@ -36,30 +36,35 @@ class LRUCache(Generic[T]):
 
 
 def fingerprint(image: Image.Image) -> Hashable:
+    """Returns a cache key for the image's size and pixels."""
     return image.size, hashlib.sha256(image.tobytes()).digest()
 
 
 # Checklists and instructions that models wrote, at a few kilobytes each.
-_writings: LRUCache[Any] = LRUCache(4096)
+_written_texts: LRUCache[Any] = LRUCache(4096)
 
 
 def written_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
+    """Returns the result of `write()`, cached by judge and request if the judge has an identity."""
     if not (judge := as_judge(mllm)).identity:
         return write()
     key = judge.identity, judge.sampling, request
-    written: T | None = _writings.get(key)
+    written: T | None = _written_texts.get(key)
     if written is None:
         written = write()
-        _writings.put(key, written)
+        _written_texts.put(key, written)
     return written
 
 
 class _Unreadable(str):
-    """Why a reply was no use. The error itself would keep its frames, and their models, alive."""
+    """An UnreadableError's message. The error itself would keep its frames and models alive."""
 
 
 def tried_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
-    """For writing that a rule can stand in for: a reply that was no use is not paid for again."""
+    """Returns the cached result of `write()`. An UnreadableError is cached too, and raised again.
+
+    It is for text that a rule can write instead, so that a useless reply is not paid for twice.
+    """
 
     def attempt() -> T | _Unreadable:
         try:

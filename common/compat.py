@@ -1,6 +1,6 @@
-"""Each private name of the host that the pack leans on, and what happens without it.
+"""ComfyUI's private names that the pack uses, and what happens without each.
 
-A host that has changed may cost speed or comfort. It must never cost a right picture.
+A host that has changed may cost speed or comfort. It must never make a picture wrong.
 """
 
 from dataclasses import dataclass
@@ -10,13 +10,16 @@ from typing import Any
 
 @dataclass(frozen=True)
 class PrivateName:
+    """A name inside ComfyUI that is no part of its public API."""
+
     path: str
+    # What happens if the host lacks it, worded to end a sentence.
     without: str
     # False for one that only some hosts have ever had, or need.
     is_missed: bool = True
 
     def find(self) -> Any:
-        """None where this host lacks it."""
+        """Returns the named object, or None if this host lacks it."""
         try:
             return resolve_name(self.path)
         except (ImportError, AttributeError):
@@ -51,7 +54,8 @@ EVERY = (PROGRESS, CONTEXT, RUNNING, STATUS_TEXT, OVERRIDES, STREAMING_LAYER, PR
 
 
 def shortfalls() -> list[str]:
-    missed = (own for own in EVERY if own.is_missed and own.find() is None)
+    """Returns a warning for each needed name that this host lacks."""
+    missing = (name for name in EVERY if name.is_missed and name.find() is None)
     return [
-        f"This ComfyUI has no {own.path.partition(':')[2]}, so {own.without}." for own in missed
+        f"This ComfyUI has no {name.path.partition(':')[2]}, so {name.without}." for name in missing
     ]

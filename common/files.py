@@ -12,43 +12,48 @@ from PIL import Image, PngImagePlugin
 # Tells from a file's content whether we wrote it.
 Signature = Callable[[Path], bool]
 # Our mark in a PNG comes after its colour profile.
-_HEAD = 4_000_000
+_HEAD_BYTES = 4_000_000
 _PNG_AUTHOR = "Software", "grape-moce"
 
 
 def _head(file: Path) -> bytes:
     with file.open("rb") as stream:
-        return stream.read(_HEAD)
+        return stream.read(_HEAD_BYTES)
 
 
 def starts_with(mark: bytes) -> Signature:
+    """Returns a test of whether a file starts with the mark."""
     return lambda file: _head(file).startswith(mark)
 
 
 def mentions_early(mark: bytes) -> Signature:
+    """Returns a test of whether the mark is near the start of a file."""
     return lambda file: mark in _head(file)
 
 
 def never_ours(file: Path) -> bool:
+    """Returns False, so that no file with content is overwritten."""
     return False
 
 
 def named_by_us(file: Path) -> bool:
-    """For a name that nobody else would choose, in a folder of our own."""
+    """Returns True. Use it for a name that nobody else would choose, in a folder of our own."""
     return True
 
 
 def stamp_of(file: Path) -> str:
-    """Changes whenever the file is written to, even by a tool that puts its date back."""
+    """Returns a string that changes at each write, even by a tool that resets the file's date."""
     status = file.stat()
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _may_write(file: Path, is_ours: Signature) -> bool:
+    """Returns whether the file is missing, empty or ours."""
     return not file.exists() or (file.is_file() and (not file.stat().st_size or is_ours(file)))
 
 
 def claim(file: Path, is_ours: Signature) -> None:
+    """Raises ValueError if writing the file would overwrite somebody else's."""
     if not _may_write(file, is_ours):
         raise ValueError(
             f"{file} is there already, and is not as grape-moce wrote it, so it was left alone. "
@@ -57,27 +62,29 @@ def claim(file: Path, is_ours: Signature) -> None:
 
 
 def write_file(file: Path, content: bytes | Iterable[bytes], is_ours: Signature) -> None:
+    """Writes the file atomically, or raises ValueError if somebody else's is there."""
     claim(file, is_ours)
     file = file.resolve()  # A link stays a link.
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    temporary = file.with_name(f".{uuid.uuid4().hex[:12]}.part")
     try:
-        with draft.open("xb") as stream:
+        with temporary.open("xb") as stream:
             stream.writelines([content] if isinstance(content, bytes) else content)
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(file)
+        temporary.replace(file)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write_picture(file: Path, picture: Image.Image, texts: Mapping[str, str] | None = None) -> Path:
-    """As a PNG. If the name is somebody else's, it takes the next free number."""
-    notes, is_ours = PngImagePlugin.PngInfo(), mentions_early("\0".join(_PNG_AUTHOR).encode())
+    """Writes a PNG and returns its path, which is numbered if the name is somebody else's."""
+    metadata = PngImagePlugin.PngInfo()
+    is_ours = mentions_early("\0".join(_PNG_AUTHOR).encode())
     for name, text in [_PNG_AUTHOR, *(texts or {}).items()]:
-        notes.add_text(name, text)
-    picture.save(png := io.BytesIO(), "PNG", pnginfo=notes)
-    names = (file if n == 1 else file.with_stem(f"{file.stem}-{n}") for n in count(1))
-    free = next(name for name in names if _may_write(name, is_ours))
-    write_file(free, png.getvalue(), is_ours)
-    return free
+        metadata.add_text(name, text)
+    picture.save(png := io.BytesIO(), "PNG", pnginfo=metadata)
+    paths = (file if n == 1 else file.with_stem(f"{file.stem}-{n}") for n in count(1))
+    free_path = next(path for path in paths if _may_write(path, is_ours))
+    write_file(free_path, png.getvalue(), is_ours)
+    return free_path

@@ -1,4 +1,4 @@
-"""The forms that models and people wrap text in: thinking, fences, JSON, headings and lists."""
+"""Strips what models and people wrap text in: thinking, fences, JSON, headings and lists."""
 
 import json
 import re
@@ -10,12 +10,13 @@ from .mllm import UnreadableError
 
 MAX_TEXT = 100_000
 
-_THOUGHT = "think|thinking|thought|reasoning"
+_THINKING_TAGS = "think|thinking|thought|reasoning"
 # The last forms are Gemma 4's, Kimi's and gpt-oss's.
 _THINKING_ENDS = re.compile(
-    rf"</(?:{_THOUGHT})>|\[/think\]|<channel\|>|◁/think▷|<\|channel\|>final<\|message\|>", re.I
+    rf"</(?:{_THINKING_TAGS})>|\[/think\]|<channel\|>|◁/think▷|<\|channel\|>final<\|message\|>",
+    re.I,
 )
-_THINKING_STARTS = re.compile(rf"<(?:{_THOUGHT})>|\[think\]|<\|channel\|?>|◁think▷", re.I)
+_THINKING_STARTS = re.compile(rf"<(?:{_THINKING_TAGS})>|\[think\]|<\|channel\|?>|◁think▷", re.I)
 # Such as GLM's <|begin_of_box|>, which servers leave in.
 _CONTROL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</?answer>|<end_of_(?:turn|utterance)>|<turn\|>|</s>")
 QUOTATION = re.compile(
@@ -25,7 +26,7 @@ QUOTATION = re.compile(
 )
 _JSON_STARTS = re.compile(r'\{\s{0,80}"|\[\s{0,80}["{]|^\[\]', re.M)
 _DECORATION = re.compile(r"(?:```|~~~)[\w-]*|[\W_]+")
-_MARKER = re.compile(
+_LIST_MARKER = re.compile(
     r"""(?: [-*+–—]\s | [•◦▪‣·・●○■①-⑳]
         | step\s?\d{1,3}\s?[.):–—-]
         | (?:[qa]\s?)?[(（\[]?\d{1,3}\s?(?:[.．:](?!\d)|[)）\]、]|[-–]\s)
@@ -37,18 +38,21 @@ _MARKER = re.compile(
 
 @dataclass(frozen=True)
 class Line:
+    """One line of text without its markup, and what that markup said about it."""
+
     text: str
     indent: int = 0
+    # Whether it began with a bullet, a number or a tick box.
     listed: bool = False
     # Marked as a heading by hashes, or by being bold from end to end.
     prominent: bool = False
     follows_gap: bool = False
-    # The one that it was listed under.
+    # The number in its list marker.
     number: int | None = None
 
 
 def visible(reply: str) -> str:
-    """A reply without the model's thinking."""
+    """Returns the reply without the model's thinking and control tokens."""
     if len(reply) > MAX_TEXT:
         raise UnreadableError(f"It has {len(reply):,} characters; the limit is {MAX_TEXT:,}.")
     answer = _THINKING_ENDS.split(reply)[-1]
@@ -58,27 +62,32 @@ def visible(reply: str) -> str:
 
 
 def _outside_quotes(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    """Returns the pattern's matches in a copy of the text whose quotations are blanked out."""
     return list(pattern.finditer(QUOTATION.sub(lambda quoted: "_" * len(quoted[0]), text)))
 
 
 def _between(matches: list[re.Match[str]], text: str) -> list[str]:
-    cuts = [0, *(edge for found in matches for edge in found.span()), len(text)]
+    """Returns the pieces of the text before, between and after the matches."""
+    cuts = [0, *(edge for match in matches for edge in match.span()), len(text)]
     return [text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)]
 
 
 def split_outside_quotes(separator: re.Pattern[str], text: str) -> list[str]:
+    """Returns the text split at each separator that is not inside a quotation."""
     return _between(_outside_quotes(separator, text), text)
 
 
 def sub_outside_quotes(
     pattern: re.Pattern[str], reword: Callable[[re.Match[str]], str], text: str
 ) -> str:
+    """Returns the text with each match that is not inside a quotation reworded."""
     matches = _outside_quotes(pattern, text)
     pairs = zip(_between(matches, text), [*map(reword, matches), ""], strict=True)
-    return "".join(kept + new for kept, new in pairs)
+    return "".join(unchanged + reworded for unchanged, reworded in pairs)
 
 
 def _json_at(text: str, start: int) -> tuple[Any, int]:
+    """Returns the JSON value that begins at `start`, and the index at which it ends."""
     try:
         return json.JSONDecoder(strict=False).raw_decode(text, start)
     except (ValueError, RecursionError):
@@ -86,7 +95,7 @@ def _json_at(text: str, start: int) -> tuple[Any, int]:
 
 
 def find_json(text: str) -> Any:
-    """The first JSON that a text holds, inside any fence or chatter, or None if it is prose."""
+    """Returns the first JSON value in the text, inside any fence or chatter, or None for prose."""
     start = _JSON_STARTS.search(text)
     lead = text[: start.start()].rpartition("\n")[2].strip() if start else ""
     if not start or (lead and not lead.endswith((":", "```", "```json"))):
@@ -95,52 +104,54 @@ def find_json(text: str) -> Any:
 
 
 def every_json(text: str) -> list[Any]:
-    """Whatever looks like JSON is read, or the text is refused."""
-    values, done = [], 0
-    while start := _JSON_STARTS.search(text, done):
-        value, done = _json_at(text, start.start())
+    """Returns all JSON values in the text. Raises UnreadableError if any of them is broken."""
+    values, position = [], 0
+    while start := _JSON_STARTS.search(text, position):
+        value, position = _json_at(text, start.start())
         values.append(value)
-    if text[done:].lstrip().startswith((",", "}", "]")) or text.rstrip().endswith(("{", "[")):
+    if text[position:].lstrip().startswith((",", "}", "]")) or text.rstrip().endswith(("{", "[")):
         raise UnreadableError("Its JSON is broken or cut off.")
     return values
 
 
 def fields(record: dict[str, Any]) -> dict[str, Any]:
-    """A JSON object with its keys in one spelling."""
+    """Returns the JSON object with its keys in lower case, and their words separated by spaces."""
     return {re.sub(r"[\s_-]+", " ", key).strip().lower(): value for key, value in record.items()}
 
 
-def _line(raw: str, follows_gap: bool) -> Line:
+def _parse_line(raw: str, follows_gap: bool) -> Line:
     text = raw.strip()
-    hashed = bool(re.match(r"#{1,6}\s", text))
-    text = text.lstrip("#> ") if hashed or text.startswith("> ") else text
-    bold = text.startswith(("**", "__")) and text.rstrip(":").endswith(("**", "__"))
-    bold = bold and text.count("**") <= 2
+    has_hashes = bool(re.match(r"#{1,6}\s", text))
+    text = text.lstrip("#> ") if has_hashes or text.startswith("> ") else text
+    is_bold = text.startswith(("**", "__")) and text.rstrip(":").endswith(("**", "__"))
+    is_bold = is_bold and text.count("**") <= 2
     text = re.sub(r"\*\*|`|\\(?=[<>*_#.\[\]])|(?<!\w)__|__(?!\w)", "", text).strip()
     listed, number = False, None
     for _ in range(2):  # A bullet may come before a number or a tick box.
-        if marker := _MARKER.match(text):
+        if marker := _LIST_MARKER.match(text):
             text, listed = text[marker.end() :], True
             if number is None and (digits := re.search(r"[0-9]+", marker[0])):
                 number = int(digits[0])
     if len(text) > 2 and text[0] == text[-1] and text[0] in "*_":
         text = text[1:-1]
-    return Line(text, len(raw) - len(raw.lstrip()), listed, hashed or bold, follows_gap, number)
+    return Line(
+        text, len(raw) - len(raw.lstrip()), listed, has_hashes or is_bold, follows_gap, number
+    )
 
 
 def lines(text: str) -> list[Line]:
-    """The lines that say something, without their markup."""
-    found, gap = [], False
+    """Returns the lines that say something, without their markup."""
+    parsed, is_gap = [], False
     for raw in text.splitlines():
-        line = _line(raw, gap)
-        gap = not line.text or bool(_DECORATION.fullmatch(raw.strip()))
-        if not gap:
-            found.append(line)
-    return found
+        line = _parse_line(raw, is_gap)
+        is_gap = not line.text or bool(_DECORATION.fullmatch(raw.strip()))
+        if not is_gap:
+            parsed.append(line)
+    return parsed
 
 
 def entries(text: str) -> list[Line]:
-    """The lines of a typed list, without titles."""
+    """Returns the lines of a typed list, without its headings."""
     return [
         line
         for line in lines(text)

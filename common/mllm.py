@@ -11,7 +11,7 @@ from .job import Job
 T = TypeVar("T")
 MAX_PROMPT = 20_000
 # Instructions, worked examples and the prompt together: about 50,000 tokens.
-MAX_REQUEST = 200_000
+_MAX_REQUEST_CHARS = 200_000
 NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
     fourteen fifteen sixteen seventeen eighteen nineteen twenty""".split()
 
@@ -29,7 +29,7 @@ class Message:
     role: Literal["system", "user", "assistant"]
     text: str
     image: Image.Image | None = None
-    # A JSON schema for the reply. Back ends that can be held to one are.
+    # A JSON schema for the reply. Back ends that can enforce a schema do so.
     form: Mapping[str, Any] | None = None
 
 
@@ -52,17 +52,17 @@ class Sampling:
 
 @runtime_checkable
 class MLLM(Protocol):
-    """The least that a judge can be. It may have any more of what `judge.Judge` has."""
+    """The minimum that a judge must offer. It may also have any member of `judge.Judge`."""
 
     @property
     def concurrency(self) -> int:
         """How many requests it takes at once."""
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
-        """The next message, whole. One that was cut off is an error."""
+        """Returns the whole next message. A reply that was cut off is an error."""
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> "Answerer":
-        """Readies yes/no answers about one image; they hold until the next call."""
+        """Returns a function that answers these yes/no questions, valid until the next call."""
 
 
 # From a question to the probability of yes.
@@ -70,7 +70,7 @@ Answerer = Callable[[str], float]
 
 
 def record_of(**fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The JSON schema of an object with just these fields, as strict services want it."""
+    """Returns the JSON schema of an object with just these fields, as strict services want it."""
     return {
         "type": "object",
         "properties": fields,
@@ -82,23 +82,28 @@ def record_of(**fields: Mapping[str, Any]) -> dict[str, Any]:
 def yes_or_no(
     answer: Callable[..., list[Answer]], image: Image.Image, questions: Sequence[str], job: Job
 ) -> Answerer:
-    """`look`, for an MLLM that has `answer`."""
+    """Returns the result of `look`, for an MLLM that implements it through its `answer`."""
     answers = answer(image, [Question(text) for text in questions], job)
     return dict(zip(questions, map(chance_of_yes, answers), strict=True)).__getitem__
 
 
 def chance_of_yes(answer: Answer) -> float:
+    """Returns the probability of yes, normalised over yes and no alone."""
     yes, no = answer.get("yes", 0.0), answer.get("no", 0.0)
     return yes / (yes + no) if yes else 0.0
 
 
 def count_of(answer: Answer) -> int | None:
-    """The likeliest number. How sure a model is of it says little about whether it is right."""
-    numbers = [said for said in answer if said.isdigit() and answer[said]]
+    """Returns the likeliest number in the answer, or None if it has none.
+
+    How sure a model is of a count says little about whether it is right.
+    """
+    numbers = [text for text in answer if text.isdigit() and answer[text]]
     return int(max(numbers, key=answer.__getitem__)) if numbers else None
 
 
 def checked_prompt(prompt: str) -> str:
+    """Returns the stripped prompt. Raises ValueError if it is empty or too long."""
     if not prompt.strip():
         raise ValueError("The prompt is empty. Type what the image should show.")
     if len(prompt) > MAX_PROMPT:
@@ -107,14 +112,16 @@ def checked_prompt(prompt: str) -> str:
 
 
 def check_size(conversation: Sequence[Message]) -> None:
-    if (size := sum(len(message.text) for message in conversation)) > MAX_REQUEST:
+    """Raises ValueError if the conversation is too long to send."""
+    if (size := sum(len(message.text) for message in conversation)) > _MAX_REQUEST_CHARS:
         raise ValueError(
-            f"The request to the model has {size:,} characters; the limit is {MAX_REQUEST:,}. "
+            f"The request to the model has {size:,} characters; the limit is {_MAX_REQUEST_CHARS:,}. "
             "Shorten the system prompt, the examples or the questions."
         )
 
 
 def cut_off(max_tokens: int) -> UnreadableError:
+    """Returns the error for a reply that ran into the token limit."""
     return UnreadableError(
         f"The reply was cut off at {max_tokens} tokens. Raise max_tokens on the MLLM node, or "
         "choose a model that thinks or rambles less."
@@ -127,18 +134,18 @@ def ask(
     read: Callable[[str], T],
     job: Job,
 ) -> T:
-    """Reads a model's reply, giving it one chance to repair an unreadable one."""
+    """Returns the model's reply as parsed by `read`, asking once more if it is unreadable."""
     check_size(conversation)
     text = reply(conversation, job)
     try:
         return read(text)
     except UnreadableError as error:
         complaint = f"I could not use that reply. {error} Answer again, in the form I described."
-    repair = [
+    retry = [
         Message("assistant", text[:8000].strip() or "(blank)"),
         Message("user", complaint, form=conversation[-1].form),
     ]
-    text = reply([*conversation, *repair], job)
+    text = reply([*conversation, *retry], job)
     try:
         return read(text)
     except UnreadableError as error:

@@ -1,9 +1,9 @@
-"""The names of nodes' outputs, for programs that write graphs. A test holds them to the schemas."""
+"""The names of nodes' outputs, for code that writes graphs. A test checks them against schemas."""
 
-_LOOP_RESULT = "image history report attempts scores"
+_LOOP_OUTPUTS = "image history report attempts scores"
 _NAMES = {
-    "GraPEFixImage": _LOOP_RESULT,
-    "GraPEPlanIteratorEnd": _LOOP_RESULT,
+    "GraPEFixImage": _LOOP_OUTPUTS,
+    "GraPEPlanIteratorEnd": _LOOP_OUTPUTS,
     "GraPEPlanIterator": "loop image instruction seed step prompt region draft description strength",
     "GraPEPlan": "plan steps verdict analysis step_list",
     "GraPEScoreImage": "dsg dsg_independent fraction full_mark grade scores sheet report soft_tifa",
@@ -17,8 +17,8 @@ _NAMES = {
     "GetImageSize": "width height",
     "LoadImage": "IMAGE MASK",
 }
-OUTPUTS = {kind: names.split() for kind, names in _NAMES.items()}
+OUTPUTS = {node_id: names.split() for node_id, names in _NAMES.items()}
 
 
-def output_index(kind: str, name: str) -> int:
-    return OUTPUTS[kind].index(name)
+def output_index(node_id: str, name: str) -> int:
+    return OUTPUTS[node_id].index(name)

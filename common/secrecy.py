@@ -1,4 +1,9 @@
-"""Keys and passwords: a type that can't be printed, and the one door for text that may echo one."""
+"""Keeps API keys and passwords out of logs, error messages and saved workflows.
+
+A known key is held in a `Secret`, and `scrubber` hides it in text that may echo it. A key that the
+user typed into the wrong box is not known, so the functions from `looks_like_key` on recognise it
+by its form.
+"""
 
 import html
 import json
@@ -9,14 +14,15 @@ from urllib.parse import unquote
 
 HIDDEN = "[key]"
 # Anything shorter is a placeholder such as "none", or too little of a key to be of use.
-_TELLING = 8
+_MIN_SECRET_CHARACTERS = 8
 # A run of letters may be an ordinary word, as in "sk-no-key-required", until it is this long.
-_TELLING_LETTERS = 14
+_MIN_SECRET_LETTERS = 14
 
 _WORD = re.compile(r"""[^\s"'`,<>()\[\]{}]{8,}""")
 _BACKSLASH_ESCAPE = re.compile(r"\\+(?:u([0-9a-f]{4})|x([0-9a-f]{2}))?", re.I)
-_PREFIX = r"(?<![\w/.-])(?:sk[-_]|gsk_|hf_|xai-|nvapi-|pplx-|csk-|fw_|r8_|gh[pou]_|AIza)"
-_PREFIXED = re.compile(_PREFIX + r"[\w-]{0,24}[A-Za-z0-9]{12}|^sk-(?=\S*\d)\S{13}")
+
+_KEY_PREFIX = r"(?<![\w/.-])(?:sk[-_]|gsk_|hf_|xai-|nvapi-|pplx-|csk-|fw_|r8_|gh[pou]_|AIza)"
+_PREFIXED_KEY = re.compile(_KEY_PREFIX + r"[\w-]{0,24}[A-Za-z0-9]{12}|^sk-(?=\S*\d)\S{13}")
 _RANDOM_RUN = re.compile(r"[A-Za-z0-9]{24,}")
 _NAME_PART = re.compile(r"(?:[A-Z]{1,15}|[a-z]{0,15}(?:[A-Z][a-z]{2,14}){0,3})\d{0,2}")
 
@@ -36,16 +42,20 @@ class Secret:
         return HIDDEN
 
 
-def _pieces(text: str, length: int) -> set[str]:
+def _substrings(text: str, length: int) -> set[str]:
+    """Returns every substring of that length."""
     return {text[start : start + length] for start in range(len(text) - length + 1)}
 
 
-def _telling_pieces(secret: str) -> set[str]:
-    mixed = {piece for piece in _pieces(secret, _TELLING) if not piece.isalpha()}
-    return {secret} | mixed | _pieces(secret, _TELLING_LETTERS)
+def _revealing_pieces(secret: str) -> set[str]:
+    """Returns the secret, and each substring that is long enough to give part of it away."""
+    mixed = {piece for piece in _substrings(secret, _MIN_SECRET_CHARACTERS) if not piece.isalpha()}
+    return {secret} | mixed | _substrings(secret, _MIN_SECRET_LETTERS)
 
 
 def _unescaped(word: str) -> str:
+    """Returns the word with its backslash, URL and HTML escapes decoded."""
+
     def character(escape: re.Match[str]) -> str:
         code = escape[1] or escape[2]
         return chr(int(code, 16)) if code else ""
@@ -54,57 +64,70 @@ def _unescaped(word: str) -> str:
 
 
 def scrubber(secrets: Iterable[Secret]) -> Callable[[str], str]:
-    """Hides each word that holds a telling part of a secret, however it was escaped or cut."""
-    values = [secret.reveal() for secret in secrets if len(secret.reveal()) >= _TELLING]
-    pieces = {piece.lower() for value in values for piece in _telling_pieces(value)}
+    """Returns a function that hides each word holding part of a secret, however escaped or cut."""
+    values = [
+        secret.reveal() for secret in secrets if len(secret.reveal()) >= _MIN_SECRET_CHARACTERS
+    ]
+    pieces = {piece.lower() for value in values for piece in _revealing_pieces(value)}
 
-    def shown(word: re.Match[str]) -> str:
+    def scrub_word(word: re.Match[str]) -> str:
         spellings = word[0].lower(), _unescaped(word[0]).lower()
-        is_telling = any(piece in spelling for spelling in spellings for piece in pieces)
-        return HIDDEN if is_telling else word[0]
+        reveals_secret = any(piece in spelling for spelling in spellings for piece in pieces)
+        return HIDDEN if reveals_secret else word[0]
 
     def scrub(text: str) -> str:
-        for value in values:  # A password may hold the characters that part words.
+        for value in values:  # A password may hold the characters that separate words.
             text = text.replace(value, HIDDEN)
-        return _WORD.sub(shown, text)
+        return _WORD.sub(scrub_word, text)
 
     return scrub
 
 
-def without_logins(text: str) -> str:
-    """For text that repeats what a user typed, when no secret is known yet."""
-    anonymous = re.sub(r"[^\s:/=]+:(?!//)\S+@", f"{HIDDEN}@", text)
-    return _WORD.sub(lambda word: HIDDEN if looks_like_key(word[0]) else word[0], anonymous)
-
-
 def looks_like_key(text: str) -> bool:
-    """For boxes that take a name. Plain hexadecimal passes, since models are named by hashes."""
+    """Returns whether text typed into a box that takes a name seems to be an API key.
+
+    Plain hexadecimal doesn't count, since models are named by hashes.
+    """
     is_random = any(
         re.search("[a-z]", run) and re.search("[A-Z]", run) and len(re.findall(r"\d+", run)) > 2
         for run in _RANDOM_RUN.findall(text)
     )
-    return is_random or bool(_PREFIXED.search(text))
+    return is_random or bool(_PREFIXED_KEY.search(text))
+
+
+def without_logins(text: str) -> str:
+    """Returns the text with each user:password@ and each likely key hidden.
+
+    It is for text that repeats what a user typed, when no secret is known yet.
+    """
+    anonymous = re.sub(r"[^\s:/=]+:(?!//)\S+@", f"{HIDDEN}@", text)
+    return _WORD.sub(lambda word: HIDDEN if looks_like_key(word[0]) else word[0], anonymous)
 
 
 def is_quotable(name: str) -> bool:
-    """Whether a name is so plainly made of words that an error may repeat it."""
+    """Returns whether a name is so plainly made of words that an error may repeat it."""
     parts = re.split(r"[ _.-]", name)
     is_wordy = len(parts) <= 6 and all(_NAME_PART.fullmatch(part) for part in parts)
-    return is_wordy and not re.match(_PREFIX, name)
+    return is_wordy and not re.match(_KEY_PREFIX, name)
 
 
 def typed_keys(graph: dict[str, Any]) -> set[str]:
-    typed = []
+    """Returns the likely keys typed into the graph's API nodes, or into nodes that feed them."""
+    input_values = []
     for node in graph.values():
         if node.get("class_type") == "GraPEApiMLLM":
             for value in node.get("inputs", {}).values():
                 source = graph.get(str(value[0]), {}) if value and isinstance(value, list) else {}
-                typed += [value, *source.get("inputs", {}).values()]
-    return {text for text in typed if isinstance(text, str) and looks_like_key(text)}
+                input_values += [value, *source.get("inputs", {}).values()]
+    return {text for text in input_values if isinstance(text, str) and looks_like_key(text)}
 
 
 def without_typed_keys(request: dict[str, Any]) -> dict[str, Any]:
-    """The node then refuses to run, but other outputs may, and each PNG holds the whole graph."""
+    """Returns the queue request with every typed key hidden.
+
+    The API node refuses to run with such a key, but other outputs may run, and each saved PNG holds
+    the whole graph.
+    """
     for key in typed_keys(request.get("prompt", {})):
         request = json.loads(json.dumps(request).replace(json.dumps(key), json.dumps(HIDDEN)))
     return request

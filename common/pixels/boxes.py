@@ -1,4 +1,4 @@
-"""Where things are."""
+"""Bounding boxes and their geometry."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil, floor
@@ -8,13 +8,16 @@ import torch
 from PIL import Image
 from torchvision import ops
 
-_ROUNDING = 1e-6
+_ROUNDING_PX = 1e-6
 _DUPLICATE_IOU = 0.6
-_WITHIN, _HUGS = 0.85, 0.7
+# A box with more than this share of its area inside another may be a member of that group.
+_MIN_MEMBER_SHARE = 0.85
+# Between a group's box and the box around its members.
+_MIN_GROUP_IOU = 0.7
 
 
 class Box(NamedTuple):
-    """In shares of the image's width and height."""
+    """A rectangle, in shares of the image's width and height. `x` and `y` are its centre."""
 
     left: float
     top: float
@@ -42,11 +45,15 @@ class Box(NamedTuple):
         return max(0.0, self.width) * max(0.0, self.height)
 
     def clipped(self) -> "Box":
+        """Returns the box cut to the frame."""
         return Box(*(min(max(edge, 0.0), 1.0) for edge in self))
 
-    def grown(self, share: float, least: float = 0.0) -> "Box":
-        """By a share of its own size on each side, or by `least` of the image if that is more."""
-        across, down = max(share * self.width, least), max(share * self.height, least)
+    def grown(self, share: float, min_margin: float = 0.0) -> "Box":
+        """Returns the box padded on each side by a share of its size, and cut to the frame.
+
+        The padding is at least `min_margin`, which is a share of the image.
+        """
+        across, down = max(share * self.width, min_margin), max(share * self.height, min_margin)
         return Box(
             self.left - across, self.top - down, self.right + across, self.bottom + down
         ).clipped()
@@ -55,31 +62,33 @@ class Box(NamedTuple):
         return Box(self.left + across, self.top + down, self.right + across, self.bottom + down)
 
     def transformed(self, start: "Box", end: "Box") -> "Box":
-        """Where it ends up if it is moved and scaled as `start` is to become `end`."""
-        wider, taller = end.width / start.width, end.height / start.height
-        left = end.left + (self.left - start.left) * wider
-        top = end.top + (self.top - start.top) * taller
-        return Box(left, top, left + self.width * wider, top + self.height * taller)
+        """Returns the box under the move and scaling that turn `start` into `end`."""
+        scale_x, scale_y = end.width / start.width, end.height / start.height
+        left = end.left + (self.left - start.left) * scale_x
+        top = end.top + (self.top - start.top) * scale_y
+        return Box(left, top, left + self.width * scale_x, top + self.height * scale_y)
 
     def share_in(self, other: "Box") -> float:
-        """How much of it lies in the other."""
+        """Returns the share of this box's area that lies inside the other."""
         return self.intersection_area(other) / self.area if self.area else 0.0
 
     def iou(self, other: "Box") -> float:
-        """Intersection over union."""
+        """Returns the intersection over union."""
         shared = self.intersection_area(other)
         return shared / (self.area + other.area - shared) if shared else 0.0
 
     def intersection_area(self, other: "Box") -> float:
-        """The area of their overlap."""
-        near = max(self.left, other.left), max(self.top, other.top)
-        return Box(*near, min(self.right, other.right), min(self.bottom, other.bottom)).area
+        top_left = max(self.left, other.left), max(self.top, other.top)
+        return Box(*top_left, min(self.right, other.right), min(self.bottom, other.bottom)).area
 
     def pixels(self, width: int, height: int) -> tuple[int, int, int, int]:
-        """Those that it touches, and at least one."""
-        left = min(floor(self.left * width + _ROUNDING), width - 1)
-        top = min(floor(self.top * height + _ROUNDING), height - 1)
-        right, bottom = ceil(self.right * width - _ROUNDING), ceil(self.bottom * height - _ROUNDING)
+        """Returns the left, top, right and bottom of the pixels that it touches: at least one."""
+        left = min(floor(self.left * width + _ROUNDING_PX), width - 1)
+        top = min(floor(self.top * height + _ROUNDING_PX), height - 1)
+        right, bottom = (
+            ceil(self.right * width - _ROUNDING_PX),
+            ceil(self.bottom * height - _ROUNDING_PX),
+        )
         return left, top, max(right, left + 1), max(bottom, top + 1)
 
     def crop(self, image: Image.Image) -> Image.Image:
@@ -91,6 +100,7 @@ FRAME = Box(0, 0, 1, 1)
 
 
 def around(boxes: Iterable[Box]) -> Box:
+    """Returns the smallest box that holds all the boxes."""
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
@@ -99,15 +109,20 @@ def nms(best_first: Iterable[Box]) -> list[Box]:
     """Returns the boxes without those that are only another guess at a better one."""
     boxes = [box for box in best_first if box.area > 0]
     corners = torch.tensor(boxes, dtype=torch.float64).view(-1, 4)
-    kept = ops.nms(corners, -torch.arange(len(boxes), dtype=torch.float64), _DUPLICATE_IOU)
-    return [boxes[index] for index in kept.tolist()]
+    survivors = ops.nms(corners, -torch.arange(len(boxes), dtype=torch.float64), _DUPLICATE_IOU)
+    return [boxes[index] for index in survivors.tolist()]
 
 
 def without_groups(boxes: Sequence[Box]) -> Boxes:
-    """A box that hugs several others is their group. One inside another is a dog before a dog."""
+    """Returns the boxes without those that only enclose a group of the others.
+
+    A box that holds just one other stays, since it may be a dog behind a dog.
+    """
 
     def is_group(box: Box) -> bool:
-        within = [other for other in boxes if other != box and other.share_in(box) > _WITHIN]
-        return len(within) > 1 and around(within).iou(box) > _HUGS
+        members = [
+            other for other in boxes if other != box and other.share_in(box) > _MIN_MEMBER_SHARE
+        ]
+        return len(members) > 1 and around(members).iou(box) > _MIN_GROUP_IOU
 
     return tuple(box for box in boxes if not is_group(box))

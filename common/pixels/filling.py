@@ -1,4 +1,4 @@
-"""Growing masks, and carrying what is known of a small picture into its gaps.
+"""Grows masks, and fills the gaps of a small picture from its known pixels.
 
 scipy is slow to import, so each function imports it when it is first needed.
 """
@@ -9,6 +9,7 @@ from .shapes import Mask
 
 
 def distance_from(mask: Mask) -> Mask:
+    """Returns each pixel's distance from the mask, which is infinite if the mask is empty."""
     from scipy import ndimage
 
     if not mask.any():
@@ -17,12 +18,12 @@ def distance_from(mask: Mask) -> Mask:
 
 
 def feathered(mask: Mask, feather: float, margin: float = 0.0) -> Mask:
-    """1 as far as `margin` pixels from the mask, and falling to 0 over `feather` more."""
+    """Returns 1 up to `margin` pixels from the mask, falling to 0 over `feather` more."""
     return np.clip(1 - (distance_from(mask) - margin) / (1 + feather), 0, 1).astype(np.float32)
 
 
 def touching(mask: Mask, seeds: Mask) -> Mask:
-    """The connected parts of a mask that hold a seed."""
+    """Returns the connected parts of the mask that hold a seed."""
     from scipy import ndimage
 
     return np.asarray(ndimage.binary_propagation(seeds & mask, mask=mask))
@@ -35,25 +36,27 @@ def without_holes(mask: Mask) -> Mask:
 
 
 def averaged(values: Mask, down: float, across: float) -> Mask:
-    """Over a box of that many pixels."""
+    """Returns the values under a box filter that is that many pixels tall and wide."""
     from scipy import ndimage
 
     size = max(1, round(down)) | 1, max(1, round(across)) | 1, 1
     return np.asarray(ndimage.uniform_filter(values, size[: values.ndim], mode="nearest"))
 
 
-def spread(values: Mask, known: Mask, finest: float = 2.0, sideways: float = 1.0) -> Mask:
-    """Each pixel as the mean of the known ones nearest to it, or 0 if none is known.
+def spread(values: Mask, is_known: Mask, finest: float = 2.0, sideways: float = 1.0) -> Mask:
+    """Returns each pixel as the mean of the known pixels nearest to it, or 0 if none is known.
 
-    Walls, floors and horizons run across a picture, so a ground reaches further `sideways`.
+    The filter starts `finest` pixels tall, and is `sideways` times as wide, since walls, floors and
+    horizons run across a picture.
     """
-    weighted = np.dstack([values * known[..., None], known]).astype(np.float32)
-    result, wanting = np.zeros(values.shape, np.float32), np.ones((*known.shape, 1), np.float32)
+    weighted = np.dstack([values * is_known[..., None], is_known]).astype(np.float32)
+    result = np.zeros(values.shape, np.float32)
+    unfilled = np.ones((*is_known.shape, 1), np.float32)
     reach = finest
-    while reach < 2 * max(known.shape) and wanting.max() > 1e-3:
-        near = averaged(averaged(weighted, reach, reach * sideways), reach, reach * sideways)
-        sums, support = near[..., :-1], near[..., -1:]
-        share = wanting * np.clip(4 * support - 0.01, 0, 1)
+    while reach < 2 * max(is_known.shape) and unfilled.max() > 1e-3:
+        blurred = averaged(averaged(weighted, reach, reach * sideways), reach, reach * sideways)
+        sums, support = blurred[..., :-1], blurred[..., -1:]
+        share = unfilled * np.clip(4 * support - 0.01, 0, 1)
         result += share * sums / np.maximum(support, 1e-4)
-        wanting, reach = wanting - share, 2 * reach
-    return np.asarray(result + wanting * (values[known].mean(0) if known.any() else 0))
+        unfilled, reach = unfilled - share, 2 * reach
+    return np.asarray(result + unfilled * (values[is_known].mean(0) if is_known.any() else 0))

@@ -15,6 +15,7 @@ MAX_SIDE = 8192
 
 
 def check_images(images: Tensor) -> None:
+    """Raises ValueError unless the input is a batch of finite images within the size limits."""
     if not isinstance(images, Tensor) or images.ndim != 4 or not images.numel():
         raise ValueError("The image input holds no image. Connect an IMAGE output to it.")
     batch, height, width, _ = images.shape
@@ -30,6 +31,7 @@ def check_images(images: Tensor) -> None:
 
 
 def rgb(images: Tensor) -> Tensor:
+    """Returns a three-channel view of the images: alpha is dropped, and grey is repeated."""
     return images[..., :3] if images.shape[-1] >= 3 else images[..., :1].expand(-1, -1, -1, 3)
 
 
@@ -38,7 +40,7 @@ def is_finite(images: Tensor) -> bool:
 
 
 def masks_for(count: int, mask: Tensor | None, name: str) -> list[Tensor | None]:
-    """One (1, height, width) mask for each image of a batch, or None for each."""
+    """Returns one (1, height, width) mask for each image of a batch, or None for each."""
     masks = [None] if mask is None else list(mask.reshape(-1, 1, *mask.shape[-2:]))
     if len(masks) not in (1, count):
         raise ValueError(
@@ -48,12 +50,12 @@ def masks_for(count: int, mask: Tensor | None, name: str) -> list[Tensor | None]
 
 
 def joined(batches: Sequence[Tensor]) -> Tensor:
-    """torch.cat would copy even a single one."""
+    """Returns the batches as one. A single batch is not copied, as torch.cat would copy it."""
     return batches[0] if len(batches) == 1 else torch.cat(list(batches))
 
 
 def resize(images: Tensor, height: int, width: int) -> Tensor:
-    """Stretches the whole frame: nothing is cropped or shifted."""
+    """Returns the images stretched to that size. Nothing is cropped or shifted."""
     if images.shape[1:3] == (height, width):
         return images
     planes = images.movedim(-1, 1).float()
@@ -62,6 +64,7 @@ def resize(images: Tensor, height: int, width: int) -> Tensor:
 
 
 def shrink(images: Tensor, longest: int) -> Tensor:
+    """Returns the images scaled down, if need be, to at most `longest` pixels a side."""
     height, width = images.shape[1:3]
     scale = min(1.0, longest / max(height, width))
     if (block := int(0.6 / scale)) > 1 and height % block == width % block == 0:
@@ -71,10 +74,12 @@ def shrink(images: Tensor, longest: int) -> Tensor:
 
 
 def to_pil(images: Tensor, longest: int = 1024) -> list[Image.Image]:
-    """RGB copies, at a size that suits a vision model or a sheet."""
+    """Returns RGB copies, at a size that suits a vision model or a sheet."""
     small = (shrink(rgb(on_plain_ground(image[None])).float(), longest)[0] for image in images)
-    return [Image.fromarray((i.clamp(0, 1) * 255).round().byte().cpu().numpy()) for i in small]
+    arrays = ((image.clamp(0, 1) * 255).round().byte().cpu().numpy() for image in small)
+    return [Image.fromarray(array) for array in arrays]
 
 
 def to_tensor(picture: Image.Image, mode: str = "RGB") -> Tensor:
+    """Returns the picture as a batch of one."""
     return torch.from_numpy(np.array(picture.convert(mode)))[None] / 255

@@ -18,11 +18,13 @@ Mask = NDArray[Any]
 # Width and height.
 Size = tuple[int, int]
 # Shapes are compared on this many pixels each way.
-_COARSE = 128, 128
+_COMPARISON_SIZE = 128, 128
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
+    """A soft mask, stored as its bounding box and the weights inside that box."""
+
     bounds: Box
     # Greyscale, stretched over the bounds.
     weights: Image.Image
@@ -33,12 +35,12 @@ class Shape:
 
     @classmethod
     def of_mask(cls, mask: Mask, covering: Box = FRAME) -> "Shape | None":
-        """None for an empty one."""
+        """Returns the shape of a mask that spans the box `covering`, or None if it is empty."""
         weights = Image.fromarray((np.clip(mask, 0, 1) * 255).round().astype(np.uint8))
-        if not (used := weights.getbbox()):
+        if not (nonzero_box := weights.getbbox()):
             return None
-        bounds = Box(*used).transformed(Box(0, 0, *weights.size), covering)
-        return cls(bounds, weights.crop(used))
+        bounds = Box(*nonzero_box).transformed(Box(0, 0, *weights.size), covering)
+        return cls(bounds, weights.crop(nonzero_box))
 
     @property
     def area(self) -> float:
@@ -46,17 +48,20 @@ class Shape:
 
     @property
     def key(self) -> tuple[Box, bytes]:
+        """A cache key for its bounds and weights."""
         return self.bounds, hashlib.sha256(self.weights.tobytes()).digest()
 
     @property
     def core(self) -> "Shape":
-        """Without its soft edge."""
+        """The shape without its soft edge."""
         return Shape(self.bounds, self.weights.point(lambda weight: 255 if weight == 255 else 0))
 
     def transformed(self, start: Box, end: Box) -> "Shape":
+        """Returns the shape under the move and scaling that turn `start` into `end`."""
         return Shape(self.bounds.transformed(start, end), self.weights)
 
     def over(self, window: Box, size: Size) -> Mask:
+        """Returns the shape drawn as a mask of that size, which spans the window."""
         extent = window.transformed(self.bounds, Box(0, 0, *self.weights.size))
         drawn = self.weights.transform(
             size, Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR
@@ -64,15 +69,20 @@ class Shape:
         return np.asarray(drawn, np.float32) / 255
 
     def without(self, others: Iterable["Shape"]) -> "Shape | None":
-        rest = self.over(self.bounds, _COARSE) * (1 - union(others, self.bounds, _COARSE))
+        """Returns what is left when the others are cut out of it, or None if nothing is."""
+        rest = self.over(self.bounds, _COMPARISON_SIZE) * (
+            1 - union(others, self.bounds, _COMPARISON_SIZE)
+        )
         return Shape.of_mask(rest, self.bounds)
 
     def meets(self, other: "Shape") -> bool:
-        own, others = (shape.over(self.bounds, _COARSE) for shape in (self, other))
-        return bool(np.minimum(own, others).any())
+        """Returns whether the two shapes overlap."""
+        mask, other_mask = (shape.over(self.bounds, _COMPARISON_SIZE) for shape in (self, other))
+        return bool(np.minimum(mask, other_mask).any())
 
 
 def union(shapes: Iterable[Shape], window: Box, size: Size) -> Mask:
+    """Returns the shapes drawn as one mask of that size, which spans the window."""
     mask = np.zeros(size[::-1], np.float32)
     for shape in shapes:
         if shape.bounds.intersection_area(window):
@@ -81,5 +91,5 @@ def union(shapes: Iterable[Shape], window: Box, size: Size) -> Mask:
 
 
 def frame_mask(shapes: Iterable[Shape], height: int, width: int) -> Tensor:
-    """As ComfyUI has masks."""
+    """Returns the union of the shapes as a ComfyUI MASK, (1, height, width)."""
     return torch.from_numpy(union(shapes, FRAME, (width, height)))[None]

@@ -6,22 +6,28 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-TILE, MARGIN, LINE = 256, 12, 18
-MAX_TILES = 288
+TILE = 256
+_MARGIN_PX = 12
+_BANNER_HEIGHT_PX = 18
+_MAX_TILES = 288
 # Room for 64 checks. Past it, a caption says what it left out.
-_MOST_LINES, _LONGEST_PARAGRAPH = 200, 600
+_MAX_CAPTION_LINES = 200
+_MAX_PARAGRAPH_CHARACTERS = 600
 INK, PAPER, FAINT = "#1f2328", "#f3f4f6", "#c9ced6"
 GOOD, DOUBTFUL, BAD = "#1a7f37", "#9a5b00", "#c62828"
 NEUTRAL = "#0969da"
 # Pillow's own font is Latin only. These come with Windows, macOS and Linux desktops.
-_WIDE_FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "DejaVuSans.ttf")
+_UNICODE_FONTS = ("msyh.ttc", "Arial Unicode.ttf", "NotoSansCJK-Regular.ttc", "DejaVuSans.ttf")
 
 
 @dataclass(frozen=True)
 class Tile:
+    """One picture of a sheet, with its title and caption."""
+
     picture: Image.Image
     title: str
     caption: str = ""
+    # The colour of its border and its title.
     frame: str = FAINT
 
 
@@ -31,18 +37,20 @@ class Style:
     font_size: int
 
     @property
-    def line(self) -> int:
+    def line_height(self) -> int:
+        """The height of a line of text, in pixels."""
         return round(1.4 * self.font_size)
 
 
-USUAL = Style(columns=6, font_size=13)
+_DEFAULT_STYLE = Style(columns=6, font_size=13)
 # Still legible in a preview node some 500 px wide.
 LARGE = Style(columns=3, font_size=22)
 
 
 @cache
-def font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    for name in _WIDE_FONTS:
+def font(size: int = _DEFAULT_STYLE.font_size) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Returns the first installed font that covers many scripts, or else Pillow's own."""
+    for name in _UNICODE_FONTS:
         try:
             return ImageFont.truetype(name, size)
         except OSError:
@@ -51,29 +59,33 @@ def font(size: int = USUAL.font_size) -> ImageFont.FreeTypeFont | ImageFont.Imag
 
 
 @cache
-def _advance(character: str, size: int) -> float:
+def _character_width(character: str, size: int) -> float:
+    """Returns the width of the character, in pixels."""
     return font(size).getlength(character)
 
 
 def _wrap(text: str, width: int, size: int) -> list[str]:
+    """Returns the text as rows of at most `width` pixels, cut short if it is very long."""
     rows = []
     for paragraph in text.splitlines():
         row = ""
-        is_long = len(paragraph) > _LONGEST_PARAGRAPH
-        for character in f"{paragraph[:_LONGEST_PARAGRAPH]} (cut here)" if is_long else paragraph:
-            if sum(_advance(own, size) for own in row + character) > width:
+        is_long = len(paragraph) > _MAX_PARAGRAPH_CHARACTERS
+        shortened = f"{paragraph[:_MAX_PARAGRAPH_CHARACTERS]} (cut here)" if is_long else paragraph
+        for character in shortened:
+            if sum(_character_width(glyph, size) for glyph in row + character) > width:
                 full, _, rest = row.rpartition(" ") if " " in row else (row, "", "")
                 rows.append(full)
                 row = rest
             row += character
         rows.append(row)
-    if len(rows) > _MOST_LINES:
-        return [*rows[:_MOST_LINES], f"and {len(rows) - _MOST_LINES} more lines, in the report"]
+    if len(rows) > _MAX_CAPTION_LINES:
+        omitted = len(rows) - _MAX_CAPTION_LINES
+        return [*rows[:_MAX_CAPTION_LINES], f"and {omitted} more lines, in the report"]
     return rows
 
 
 def contained(picture: Image.Image, side: int = TILE) -> Image.Image:
-    """A copy whose longer side is that long. Pillow's own would leave a thin one no pixels."""
+    """Returns a copy whose longer side is `side`. Pillow's would leave a thin picture no pixels."""
     scale = side / max(picture.size)
     return picture.resize(
         (max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))
@@ -81,61 +93,71 @@ def contained(picture: Image.Image, side: int = TILE) -> Image.Image:
 
 
 def _card(tile: Tile, style: Style) -> Image.Image:
-    picture, letters = contained(tile.picture), font(style.font_size)
-    caption, top = _wrap(tile.caption, TILE, style.font_size), style.line + 2
-    card = Image.new("RGB", (TILE, picture.height + style.line * (1 + len(caption)) + 8), PAPER)
+    """Returns the tile drawn as a framed picture, with its title above and its caption below."""
+    picture, card_font = contained(tile.picture), font(style.font_size)
+    caption, top = _wrap(tile.caption, TILE, style.font_size), style.line_height + 2
+    card = Image.new(
+        "RGB", (TILE, picture.height + style.line_height * (1 + len(caption)) + 8), PAPER
+    )
     card.paste(picture, (0, top))
     draw = ImageDraw.Draw(card)
     frame = 0, top, picture.width - 1, top + picture.height - 1
     draw.rectangle(frame, None, tile.frame, style.font_size // 5)
-    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, letters)
+    draw.text((0, 0), tile.title, INK if tile.frame == FAINT else tile.frame, card_font)
     for index, row in enumerate(caption, 1):
-        draw.text((0, picture.height + 6 + style.line * index), row, INK, letters)
+        draw.text((0, picture.height + 6 + style.line_height * index), row, INK, card_font)
     return card
 
 
 def headline(text: str, colour: str) -> Image.Image:
-    """A sentence across the top of a large sheet."""
-    style, width = Style(LARGE.columns, 28), LARGE.columns * (TILE + MARGIN)
-    rows = _wrap(text, width - MARGIN, style.font_size)
-    strip = Image.new("RGB", (width, style.line * len(rows)), PAPER)
+    """Returns a strip with a sentence, to go across the top of a large sheet."""
+    style, width = Style(LARGE.columns, 28), LARGE.columns * (TILE + _MARGIN_PX)
+    rows = _wrap(text, width - _MARGIN_PX, style.font_size)
+    strip = Image.new("RGB", (width, style.line_height * len(rows)), PAPER)
     for index, row in enumerate(rows):
-        ImageDraw.Draw(strip).text((MARGIN, style.line * index), row, colour, font(style.font_size))
+        ImageDraw.Draw(strip).text(
+            (_MARGIN_PX, style.line_height * index), row, colour, font(style.font_size)
+        )
     return strip
 
 
 def banner(text: str, width: int) -> Image.Image:
-    strip = Image.new("RGB", (width, LINE), PAPER)
-    ImageDraw.Draw(strip).text((MARGIN, 0), " ".join(text.split()), INK, font())
+    """Returns a strip with one line of small text."""
+    strip = Image.new("RGB", (width, _BANNER_HEIGHT_PX), PAPER)
+    ImageDraw.Draw(strip).text((_MARGIN_PX, 0), " ".join(text.split()), INK, font())
     return strip
 
 
 def stack(rows: Sequence[Sequence[Image.Image]]) -> Image.Image:
-    width = max(sum(part.width + MARGIN for part in row) for row in rows)
-    heights = [max(part.height for part in row) + MARGIN for row in rows]
-    page = Image.new("RGB", (width + MARGIN, sum(heights) + MARGIN), PAPER)
-    top = MARGIN
+    """Returns a page with the images laid out in those rows."""
+    width = max(sum(part.width + _MARGIN_PX for part in row) for row in rows)
+    heights = [max(part.height for part in row) + _MARGIN_PX for row in rows]
+    page = Image.new("RGB", (width + _MARGIN_PX, sum(heights) + _MARGIN_PX), PAPER)
+    top = _MARGIN_PX
     for row, height in zip(rows, heights, strict=True):
-        left = MARGIN
+        left = _MARGIN_PX
         for part in row:
             page.paste(part, (left, top))
-            left += part.width + MARGIN
+            left += part.width + _MARGIN_PX
         top += height
     return page
 
 
-def sheet(groups: Sequence[Sequence[Tile]], style: Style = USUAL) -> Image.Image:
-    """Each group starts a row. Past MAX_TILES in all, a group keeps its two ends, and says so."""
-    share = max(2, MAX_TILES // len(groups))
+def sheet(groups: Sequence[Sequence[Tile]], style: Style = _DEFAULT_STYLE) -> Image.Image:
+    """Returns a contact sheet on which each group starts a new row.
+
+    A group with more than its share of `_MAX_TILES` shows its first tiles and its last, and says
+    so.
+    """
+    max_per_group = max(2, _MAX_TILES // len(groups))
     rows = []
     for group in groups:
-        shown = group if len(group) <= share else [*group[: share - 1], group[-1]]
-        cards = [_card(tile, style) for tile in shown]
+        tiles = group if len(group) <= max_per_group else [*group[: max_per_group - 1], group[-1]]
+        cards = [_card(tile, style) for tile in tiles]
         rows += [
             cards[start : start + style.columns] for start in range(0, len(cards), style.columns)
         ]
-        if len(shown) < len(group):
-            rows.append(
-                [banner(f"{len(group) - len(shown)} more are in the report only.", 2 * TILE)]
-            )
+        if len(tiles) < len(group):
+            omitted = len(group) - len(tiles)
+            rows.append([banner(f"{omitted} more are in the report only.", 2 * TILE)])
     return stack(rows)

@@ -1,4 +1,4 @@
-"""A part of a picture: its own pixels to change, and a small copy to think about."""
+"""A rectangle of a picture, as full-size pixels to change and a small copy to analyse."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,6 +14,8 @@ from .shapes import Mask, Shape, Size, union
 
 
 class Window:
+    """A view of one box of a picture, with a small copy at most `longest` pixels a side."""
+
     def __init__(self, picture: Tensor, box: Box, longest: int = 256) -> None:
         _, height, width, _ = picture.shape
         left, top, right, bottom = box.clipped().pixels(width, height)
@@ -29,29 +31,32 @@ class Window:
 
     @cached_property
     def small(self) -> Mask:
-        """(height, width, 3)."""
+        """The small copy, (height, width, 3)."""
         return self.shrunk(self.pixels)
 
     def shrunk(self, pixels: Tensor) -> Mask:
+        """Returns the pixels as an array of the small copy's size."""
         return np.array(resize(pixels, *self.size[::-1])[0].float().cpu().numpy())
 
     def enlarged(self, small: Mask) -> Tensor:
-        """A small mask or picture, to combine with `pixels`."""
+        """Returns a small mask or picture at full size, to combine with `pixels`."""
         planes = torch.from_numpy(np.atleast_3d(small).astype(np.float32)).movedim(-1, 0)[None]
         full = functional.interpolate(planes, self.full_size[::-1], mode="bilinear")
         return full.movedim(1, -1).to(self.pixels)
 
     def mask(self, shapes: Iterable[Shape]) -> Mask:
+        """Returns the union of the shapes, at the small copy's size."""
         return union(shapes, self.box, self.size)
 
     def full_mask(self, shapes: Iterable[Shape]) -> Tensor:
-        return torch.from_numpy(union(shapes, self.box, self.full_size))[None, ..., None].to(
-            self.pixels
-        )
+        """Returns the union of the shapes at full size, (1, height, width, 1)."""
+        mask = union(shapes, self.box, self.full_size)
+        return torch.from_numpy(mask)[None, ..., None].to(self.pixels)
 
     def shape(self, mask: Mask) -> Shape | None:
+        """Returns a mask of this window as a shape in the picture, or None if it is empty."""
         return Shape.of_mask(mask, self.box)
 
     def span(self, box: Box) -> float:
-        """The side, in small pixels, of a square as large as the box."""
+        """Returns the side, in the small copy's pixels, of a square as large as the box."""
         return float(np.sqrt(box.area / self.box.area * self.size[0] * self.size[1]))

@@ -9,6 +9,6 @@ from .proposal import Repair
 
 @cache
 def every_repair() -> tuple[Repair, ...]:
-    """The `propose` of each module here that has one."""
-    modules = (import_module(f"{__name__}.{own.name}") for own in pkgutil.iter_modules(__path__))
+    """Returns the `propose` function of each module in this package that has one."""
+    modules = (import_module(f"{__name__}.{info.name}") for info in pkgutil.iter_modules(__path__))
     return tuple(module.propose for module in modules if hasattr(module, "propose"))

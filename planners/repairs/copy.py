@@ -1,4 +1,4 @@
-"""Too few, with room: copy the most complete one to free ground, and paint it into another."""
+"""Mends a count that is too low by copying the most complete one to free ground, and repainting."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,64 +11,83 @@ from .drafting.placing import Floor, completeness
 from .proposal import Fault, Proposal, Situation, Work
 from .words import described, several
 
-_WAYS = 2
-# Enough that it is no twin.
+_MAX_WAYS = 2
+# High enough that the copy is not an exact twin.
 _STRENGTH = 0.55
 # The share of its edge that must be free for a thing to be taken for whole.
-_WHOLE = 0.6
+_MIN_COMPLETENESS = 0.6
 
 
-def models(sight: Detections, boxes: Sequence[Box]) -> list[Outline]:
-    """Those that are fit to copy, the best first. A small one is far off, or partly hidden."""
-    own = sight.outlines(boxes)
-    things, largest = [*own, *sight.outlines(sight.beside(boxes))], max(b.area for b in boxes)
-    wholeness = {thing.box: completeness(sight, thing, things) for thing in own}
-    whole = [thing for thing in own if wholeness[thing.box] > _WHOLE]
-    return sorted(whole, key=lambda own: -wholeness[own.box] - 0.15 * own.box.area / largest)
+def best_to_copy(detections: Detections, boxes: Sequence[Box]) -> list[Outline]:
+    """Returns the outlines that are fit to copy, best first.
+
+    A small one ranks lower, since it is far off or partly hidden.
+    """
+    candidates = detections.outlines(boxes)
+    things = [*candidates, *detections.outlines(detections.beside(boxes))]
+    largest_area = max(box.area for box in boxes)
+    wholeness = {thing.box: completeness(detections, thing, things) for thing in candidates}
+    whole = [thing for thing in candidates if wholeness[thing.box] > _MIN_COMPLETENESS]
+    return sorted(
+        whole, key=lambda thing: -wholeness[thing.box] - 0.15 * thing.box.area / largest_area
+    )
 
 
-def short_of(situation: Situation) -> Iterator[Fault]:
-    """The counts that are too low, by the locator too, of things that can be lifted."""
+def low_counts(situation: Situation) -> Iterator[Fault]:
+    """Yields the count faults that the locator also finds too low, if things can be cut out."""
     for fault in situation.aimable("count"):
-        found = len(situation.sight.boxes(fault.claim.subject))
+        located_count = len(situation.sight.boxes(fault.claim.subject))
         can_lift = situation.tools.takes_drafts and situation.sight.can_outline
-        if can_lift and fault.change > 0 and 0 < found < fault.claim.counts[0]:
+        if can_lift and fault.change > 0 and 0 < located_count < fault.claim.counts[0]:
             yield fault
 
 
-def copies(
-    sight: Detections, group: Sequence[Box], of: Sequence[Outline], count: int
+def collage_of_copies(
+    detections: Detections, group: Sequence[Box], originals: Sequence[Outline], count: int
 ) -> Collage | None:
-    """Each is of the next model in turn that has a place."""
-    floor, waiting = Floor(sight, (), sight.outlines([*group, *sight.beside(group)])), list(of)
+    """Returns a collage with `count` copies, or None if they don't fit or a protected part changes.
+
+    The originals take turns, and one that finds no place drops out.
+    """
+    floor = Floor(detections, (), detections.outlines([*group, *detections.beside(group)]))
+    waiting = list(originals)
     pasted: list[Paste] = []
     while waiting and len(pasted) < count:
-        if paste := floor.best_place(model := waiting.pop(0), group):
-            floor.take(paste)
+        if paste := floor.best_place(original := waiting.pop(0), group):
+            floor.occupy(paste)
             pasted.append(paste)
-            waiting.append(model)
-    collage = Collage(sight, pasted=pasted)
+            waiting.append(original)
+    collage = Collage(detections, pasted=pasted)
     return collage if len(pasted) == count and collage.is_allowed else None
 
 
-def copying(situation: Situation, collage: Collage | None, words: str, name: str) -> Work | None:
+def copy_work(
+    situation: Situation, collage: Collage | None, words: str, description: str
+) -> Work | None:
+    """Returns the work that pastes the collage's copies and repaints them, or None without one."""
     if not collage:
         return None
-    patches = collage.patches(collage.footprints, situation.styled(name), _STRENGTH)
+    patches = collage.patches(collage.footprints, situation.styled(description), _STRENGTH)
     return Work(words, patches, collage.draw)
 
 
 def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
+    """Returns the work that copies in the missing things, or None if they can't be placed."""
     assert fault.claim.subject
-    sight, subject = situation.sight, described(fault.claim.subject, situation.checks)
-    group = sight.boxes(fault.claim.subject)
-    collage = copies(sight, group, models(sight, group)[way:], fault.change)
-    return copying(situation, collage, f"Add {several(fault.change, subject)}", several(1, subject))
+    detections, subject = situation.sight, described(fault.claim.subject, situation.checks)
+    group = detections.boxes(fault.claim.subject)
+    collage = collage_of_copies(
+        detections, group, best_to_copy(detections, group)[way:], fault.change
+    )
+    return copy_work(
+        situation, collage, f"Add {several(fault.change, subject)}", several(1, subject)
+    )
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
-    for fault in short_of(situation):
-        for way in range(_WAYS):
+    """Yields ways to make up each low count. Each later way passes over one more original."""
+    for fault in low_counts(situation):
+        for way in range(_MAX_WAYS):
             yield Proposal(
                 "copy",
                 fault,

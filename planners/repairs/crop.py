@@ -1,4 +1,4 @@
-"""A wrong colour, material or lettering: edit or paint that one thing's crop."""
+"""Mends a wrong colour, material or lettering by editing or painting that one thing's crop."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,65 +17,81 @@ from .drafting.colours import colour_named, recolour
 from .proposal import Fault, Proposal, Situation, Work
 from .words import about, described, several
 
-# With nothing drafted, a painter has to forget the thing. A recoloured one needs only finishing.
-_STRENGTH, _RECOLOURED = 0.9, 0.55
-# Of the frame. The crop of a larger thing is the whole picture.
-_LARGEST = 0.7
+# With nothing drafted, a painter has to forget the thing.
+_STRENGTH = 0.9
+# A recoloured thing needs only finishing.
+_RECOLOURED_STRENGTH = 0.55
+# The crop of a thing that fills more of the frame is the whole picture.
+_MAX_AREA_SHARE = 0.7
 
 
-def regions(sight: Detections, boxes: Sequence[Box], related: Sequence[Box] = ()) -> list[Shape]:
-    """Each box whole, since a thing may change its shape, but for the other things in it."""
-    spared = sight.outlines([box for box in sight.beside(boxes) if box not in related])
+def _regions(
+    detections: Detections, boxes: Sequence[Box], related: Sequence[Box] = ()
+) -> list[Shape]:
+    """Returns a region for each box, without the other things in it, apart from `related` ones.
+
+    The whole box is used, since a thing may change its shape.
+    """
+    spared = detections.outlines([box for box in detections.beside(boxes) if box not in related])
     others = [thing.shape for thing in spared if thing.is_traced]
     cores = (Shape.of_box(box).without(others) or Shape.of_box(box) for box in boxes)
-    return [region_around(sight, core, spared) for core in cores]
+    return [region_around(detections, core, spared) for core in cores]
 
 
 def _description(situation: Situation, claim: Claim) -> str:
+    """Returns the painter's prompt for the subject, along with its owner if it is missing."""
     assert claim.subject
-    named = several(1, described(claim.subject, situation.checks))
-    named += f' that says "{claim.value}"' if claim.kind == "text" else ""
+    phrase = several(1, described(claim.subject, situation.checks))
+    phrase += f' that says "{claim.value}"' if claim.kind == "text" else ""
     if (owner := claim.subject.owner) and not situation.sight.boxes(claim.subject):
-        named = f"{several(1, described(owner, situation.checks))} with {named}"
-    return situation.styled(named)
+        phrase = f"{several(1, described(owner, situation.checks))} with {phrase}"
+    return situation.styled(phrase)
 
 
-def _new_colour(sight: Detections, claim: Claim) -> tuple[float, ...] | None:
-    """If it can be given to the thing in pixels."""
-    can_recolour = claim.kind == "attribute" and sight.can_outline and sight.boxes(claim.subject)
+def _new_colour(detections: Detections, claim: Claim) -> tuple[float, ...] | None:
+    """Returns the colour that the claim wants, or None if it can't be drafted in pixels."""
+    can_recolour = (
+        claim.kind == "attribute" and detections.can_outline and detections.boxes(claim.subject)
+    )
     return colour_named(claim.value) if can_recolour else None
 
 
 def _prepare(
     situation: Situation, fault: Fault, model: Literal["painter", "editor"]
 ) -> Work | None:
-    sight, claim = situation.sight, fault.claim
+    """Returns the work on the subject's crops, or None if all of them are protected."""
+    detections, claim = situation.sight, fault.claim
     assert claim.subject
-    places = place_of(claim.subject, sight.located)
-    if not (boxes := [box for box in places if not sight.is_protected(Shape.of_box(box))]):
+    places = place_of(claim.subject, detections.located)
+    if not (boxes := [box for box in places if not detections.is_protected(Shape.of_box(box))]):
         return None
-    told = fault.given or about(fault.finding, fault.finding.check.fix)
+    instruction = fault.given or about(fault.finding, fault.finding.check.fix)
     # On its crop there is no "second sign".
-    on_crop = fault.given or about(fault.finding, Check.of(claim.on_its_crop).fix)
-    words = _description(situation, claim) if model == "painter" else on_crop
-    own = regions(sight, boxes, sight.boxes(claim.subject.owner))
-    patches = tuple(Patch(region, model, words, _STRENGTH) for region in own)
-    if model == "editor" or (colour := _new_colour(sight, claim)) is None:
-        return Work(told, patches)
-    draft = partial(recolour, things=[own.shape for own in sight.outlines(boxes)], colour=colour)
-    return Work(told, tuple(replace(own, strength=_RECOLOURED) for own in patches), draft)
+    crop_instruction = fault.given or about(fault.finding, Check.of(claim.on_its_crop).fix)
+    words = _description(situation, claim) if model == "painter" else crop_instruction
+    regions = _regions(detections, boxes, detections.boxes(claim.subject.owner))
+    patches = tuple(Patch(region, model, words, _STRENGTH) for region in regions)
+    if model == "editor" or (colour := _new_colour(detections, claim)) is None:
+        return Work(instruction, patches)
+    shapes = [thing.shape for thing in detections.outlines(boxes)]
+    patches = tuple(replace(patch, strength=_RECOLOURED_STRENGTH) for patch in patches)
+    return Work(instruction, patches, partial(recolour, things=shapes, colour=colour))
 
 
-def _is_on_a_crop(situation: Situation, claim: Claim) -> bool:
-    """A missing hat is added on its wearer's."""
-    is_loose = claim.kind == "present" and not any(noun.owner for noun in claim.nouns)
-    boxes = () if is_loose else place_of(claim.subject, situation.sight.located)
-    return bool(boxes) and max(box.area for box in boxes) < _LARGEST
+def _fits_a_crop(situation: Situation, claim: Claim) -> bool:
+    """Returns whether the claim has a place small enough to crop.
+
+    The place of a missing hat is its wearer's box.
+    """
+    has_no_place = claim.kind == "present" and not any(noun.owner for noun in claim.nouns)
+    boxes = () if has_no_place else place_of(claim.subject, situation.sight.located)
+    return bool(boxes) and max(box.area for box in boxes) < _MAX_AREA_SHARE
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
+    """Yields an edit and a painting of the crop for each fault, as far as the tools allow."""
     for fault in situation.aimable("attribute", "text", "present"):
-        if _is_on_a_crop(situation, fault.claim):
+        if _fits_a_crop(situation, fault.claim):
             prepare = partial(_prepare, situation, fault)
             if situation.tools.edits:
                 yield Proposal(

@@ -1,4 +1,4 @@
-"""Too few, with no room: lay the group out again, smaller, where it stood."""
+"""Mends a count that is too low, with no room to spare, by laying the group out again, smaller."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from statistics import median
 
 from ...common.pixels.boxes import Box, around
 from ..seeing.outlines import Outline
-from .copy import models, short_of
+from .copy import best_to_copy, low_counts
 from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor
 from .proposal import Fault, Proposal, Situation, Work
@@ -16,70 +16,87 @@ from .words import described, several
 
 _STRENGTH = 0.4
 # Smaller than this, they are toys of what they were.
-_LEAST_SCALE = 0.5
+_MIN_SCALE = 0.5
 # How far the group may spread to each side, in widths of one of its things.
 _SPREADS = (0.0, 0.25, 0.5)
-# Of a cell, so that neighbours don't touch.
-_FILL = 0.95
+# The share of a cell's width that a thing may fill, so that neighbours don't touch.
+_CELL_FILL_SHARE = 0.95
 
 
 def _grid(things: Sequence[Outline], area: Box, rows: int) -> list[Paste]:
-    """Each stands at the foot of its cell, and a short last row is centred."""
+    """Returns pastes that arrange the things over the area in that many rows.
+
+    Each stands at the foot of its cell, and a short last row is centred.
+    """
     columns = ceil(len(things) / rows)
-    wide, tall = area.width / columns, area.height / rows
+    cell_width, cell_height = area.width / columns, area.height / rows
     pastes = []
-    for place, thing in enumerate(things):
-        row, column = divmod(place, columns)
+    for index, thing in enumerate(things):
+        row, column = divmod(index, columns)
         indent = (columns - min(columns, len(things) - row * columns)) / 2
-        own = thing.shape.bounds
-        scale = min(1.0, _FILL * wide / own.width, tall / own.height)
-        x, foot = area.left + (indent + column + 0.5) * wide, area.top + (row + 1) * tall
-        half = scale * own.width / 2
-        bounds = Box(x - half, foot - scale * own.height, x + half, foot)
-        pastes.append(Paste(thing, thing.box.transformed(own, bounds)))
+        old_bounds = thing.shape.bounds
+        scale = min(
+            1.0, _CELL_FILL_SHARE * cell_width / old_bounds.width, cell_height / old_bounds.height
+        )
+        x, foot = (
+            area.left + (indent + column + 0.5) * cell_width,
+            area.top + (row + 1) * cell_height,
+        )
+        half_width = scale * old_bounds.width / 2
+        new_bounds = Box(x - half_width, foot - scale * old_bounds.height, x + half_width, foot)
+        pastes.append(Paste(thing, thing.box.transformed(old_bounds, new_bounds)))
     return pastes
 
 
-def _scale(pastes: Sequence[Paste]) -> float:
+def _smallest_scale(pastes: Sequence[Paste]) -> float:
+    """Returns the scale of the paste that shrinks most."""
     return min(paste.to.height / paste.thing.box.height for paste in pastes)
 
 
 def _layouts(things: Sequence[Outline], group: Sequence[Box], floor: Floor) -> list[list[Paste]]:
-    """The largest first. Things that stand before a wall can't be stacked up it."""
-    stood, width = around(group), median(box.width for box in group)
-    is_stacked = stood.height > 1.8 * median(box.height for box in group)
-    most_rows = len(things) if is_stacked or floor.lies_flat(stood) else 1
+    """Returns the candidate grids, those that keep the things largest first.
+
+    Things that stand before a wall get one row, since they can't be stacked up it.
+    """
+    bounds, width = around(group), median(box.width for box in group)
+    is_stacked = bounds.height > 1.8 * median(box.height for box in group)
+    max_rows = len(things) if is_stacked or floor.lies_flat(bounds) else 1
     areas = [
         Box(
-            stood.left - left * width, stood.top, stood.right + right * width, stood.bottom
+            bounds.left - left * width, bounds.top, bounds.right + right * width, bounds.bottom
         ).clipped()
         for left in _SPREADS
         for right in _SPREADS
     ]
-    grids = [_grid(things, area, rows) for area in areas for rows in range(1, most_rows + 1)]
-    return sorted(grids, key=lambda grid: -round(_scale(grid), 1))
+    grids = [_grid(things, area, rows) for area in areas for rows in range(1, max_rows + 1)]
+    return sorted(grids, key=lambda grid: -round(_smallest_scale(grid), 1))
 
 
 def _prepare(situation: Situation, fault: Fault) -> Work | None:
+    """Returns the work for the best grid on free ground, or None if there is none."""
     assert fault.claim.subject
-    sight, group = situation.sight, situation.sight.boxes(fault.claim.subject)
-    whole = sorted(models(sight, group), key=lambda thing: group.index(thing.box))
-    if not whole:
+    detections, group = situation.sight, situation.sight.boxes(fault.claim.subject)
+    originals = sorted(best_to_copy(detections, group), key=lambda thing: group.index(thing.box))
+    if not originals:
         return None
-    things, lifted = list(islice(cycle(whole), len(group) + fault.change)), sight.outlines(group)
-    floor = Floor(sight, lifted, sight.outlines(sight.beside(group)))
-    layouts = (grid for grid in _layouts(things, group, floor) if _scale(grid) >= _LEAST_SCALE)
-    pasted = next((grid for grid in layouts if all(map(floor.is_free, grid))), None)
-    if not pasted or not (collage := Collage(sight, lifted, pasted)).is_allowed:
+    things = list(islice(cycle(originals), len(group) + fault.change))
+    lifted = detections.outlines(group)
+    floor = Floor(detections, lifted, detections.outlines(detections.beside(group)))
+    layouts = (
+        grid for grid in _layouts(things, group, floor) if _smallest_scale(grid) >= _MIN_SCALE
+    )
+    pastes = next((grid for grid in layouts if all(map(floor.is_free, grid))), None)
+    if not pastes or not (collage := Collage(detections, lifted, pastes)).is_allowed:
         return None
-    named = several(len(things), described(fault.claim.subject, situation.checks))
+    phrase = several(len(things), described(fault.claim.subject, situation.checks))
     cores = [*collage.holes, *collage.footprints]
-    patches = collage.patches(cores, situation.styled(named), _STRENGTH)
-    return Work(f"Lay out {named}", patches, collage.draw)
+    patches = collage.patches(cores, situation.styled(phrase), _STRENGTH)
+    return Work(f"Lay out {phrase}", patches, collage.draw)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
-    for fault in short_of(situation):
+    """Yields a new layout for each count that is too low."""
+    for fault in low_counts(situation):
         yield Proposal(
             "lay out",
             fault,

@@ -1,4 +1,4 @@
-"""Left and right the wrong way round: mirror the whole picture, which needs no model."""
+"""Mends left and right being swapped by mirroring the whole picture, which needs no model."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -10,33 +10,37 @@ from ..checks.claims import Claim
 from ..seeing import geometry, witnesses
 from .proposal import Proposal, Situation, Work
 
-_LETTERING = Question("Is there any text or lettering in the image?")
+_HAS_LETTERING = Question("Is there any text or lettering in the image?")
 
 
 def _is_sideways(claim: Claim) -> bool:
+    """Returns whether the claim is about left and right."""
     axis, _ = geometry.direction(claim) or ("", 0)
     return claim.kind == "position" and axis == "x"
 
 
 def _flip(canvas: Tensor) -> None:
+    """Mirrors the canvas in place, a few rows at a time."""
     for rows in canvas.split(64, 1):
         rows.copy_(rows.flip(2))
 
 
 def _prepare(situation: Situation) -> Work | None:
-    sight = situation.sight
-    answer = witnesses.ask(situation.mllm, sight.image, [_LETTERING], sight.job)(_LETTERING)
-    return (
-        None
-        if chance_of_yes(answer) > 0.5
-        else Work("Mirror the picture", draft=_flip, moves_alpha=True)
+    """Returns the mirroring, or None if the judge sees lettering, which it would reverse."""
+    detections = situation.sight
+    answer = witnesses.ask(situation.mllm, detections.image, [_HAS_LETTERING], detections.job)(
+        _HAS_LETTERING
     )
+    if chance_of_yes(answer) > 0.5:
+        return None
+    return Work("Mirror the picture", draft=_flip, moves_alpha=True)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
+    """Yields a mirroring for each left-right fault, unless that would break something else."""
     if not situation.tools.may_mirror or situation.sight.protect is not None:
         return
-    sideways = [own for own in situation.findings if _is_sideways(own.check.claim)]
+    sideways = [finding for finding in situation.findings if _is_sideways(finding.check.claim)]
     has_text = any(check.claim.kind == "text" for check in situation.checks)
     if has_text or any(finding.verdict == "met" for finding in sideways):
         return

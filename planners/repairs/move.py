@@ -1,4 +1,4 @@
-"""A wrong position: move one of the two things, or swap them, and paint both places."""
+"""Mends a wrong position by moving one of the two things, or swapping them, and repainting."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,93 +13,128 @@ from .erase import GROUND_STRENGTH
 from .proposal import Fault, Proposal, Situation, Work
 from .words import BARE_GROUND, described, several
 
-# Little, so that it stays itself.
+# Low, so that the moved thing keeps its identity.
 _STRENGTH = 0.35
-# The share of its edge that must be free. The rest would show as a bite out of it.
-_WHOLE = 0.7
-# Middles are to pass each other by this share of the thing's size, so that any judge can see it.
-_CLEARLY = 0.6
+# The share of a thing's edge that must be free. The rest would show as a bite out of it.
+_MIN_COMPLETENESS = 0.7
+# Centres must pass each other by this share of the thing's size, so that any judge can see it.
+_CLEARANCE_SHARE = 0.6
 
 
-def _clearly(claim: Claim, own: Boxes, others: Boxes) -> bool:
-    """Whether the claim would hold even if the subject were some way back towards where it was."""
+def _holds_clearly(claim: Claim, subject_boxes: Boxes, other_boxes: Boxes) -> bool:
+    """Returns whether the claim would still hold with the subject nudged the wrong way."""
     axis, sign = geometry.direction(claim) or ("x", 0)
-    size = around(own)
-    back = -sign * _CLEARLY * min(size.width if axis == "x" else size.height, 0.25)
-    nudged = tuple(box.shifted(back, 0) if axis == "x" else box.shifted(0, back) for box in own)
-    return bool(geometry.holds(claim, nudged, others))
+    bounds = around(subject_boxes)
+    back = -sign * _CLEARANCE_SHARE * min(bounds.width if axis == "x" else bounds.height, 0.25)
+    nudged = tuple(
+        box.shifted(back, 0) if axis == "x" else box.shifted(0, back) for box in subject_boxes
+    )
+    return bool(geometry.holds(claim, nudged, other_boxes))
 
 
-def _floor(sight: Detections, moved: Boxes) -> Floor | None:
-    """None unless all that is to move is whole."""
-    lifted, standing = sight.outlines(moved), sight.outlines(sight.beside(moved))
-    is_whole = all(completeness(sight, thing, [*lifted, *standing]) > _WHOLE for thing in lifted)
-    return Floor(sight, lifted, standing) if is_whole else None
+def _floor_without(detections: Detections, moved: Boxes) -> Floor | None:
+    """Returns the floor with those things lifted off, or None unless all of them are whole."""
+    lifted = detections.outlines(moved)
+    standing = detections.outlines(detections.beside(moved))
+    is_whole = all(
+        completeness(detections, thing, [*lifted, *standing]) > _MIN_COMPLETENESS
+        for thing in lifted
+    )
+    return Floor(detections, lifted, standing) if is_whole else None
 
 
-def _moved(sight: Detections, boxes: Boxes, suits: Callable[[Box], bool]) -> list[Paste] | None:
-    misplaced, pasted = tuple(box for box in boxes if not suits(box)), []
-    if not (floor := _floor(sight, misplaced)):
+def _relocate(
+    detections: Detections, boxes: Boxes, suits: Callable[[Box], bool]
+) -> list[Paste] | None:
+    """Returns a paste to a suitable place for each box that needs one, or None if one has none."""
+    misplaced = tuple(box for box in boxes if not suits(box))
+    pastes = []
+    if not (floor := _floor_without(detections, misplaced)):
         return None
-    for thing in sight.outlines(misplaced):
+    for thing in detections.outlines(misplaced):
         if not (paste := floor.best_place(thing, boxes, suits)):
             return None
-        floor.take(paste)
-        pasted.append(paste)
-    return pasted
+        floor.occupy(paste)
+        pastes.append(paste)
+    return pastes
 
 
-def _move_subject(sight: Detections, claim: Claim) -> list[Paste] | None:
-    others = sight.boxes(claim.other)
-    return _moved(sight, sight.boxes(claim.subject), lambda box: _clearly(claim, (box,), others))
+def _move_subject(detections: Detections, claim: Claim) -> list[Paste] | None:
+    """Returns pastes that move the claim's subject so that the claim holds, or None."""
+    other_boxes = detections.boxes(claim.other)
+    return _relocate(
+        detections,
+        detections.boxes(claim.subject),
+        lambda box: _holds_clearly(claim, (box,), other_boxes),
+    )
 
 
-def _move_other(sight: Detections, claim: Claim) -> list[Paste] | None:
-    own = sight.boxes(claim.subject)
-    return _moved(sight, sight.boxes(claim.other), lambda box: _clearly(claim, own, (box,)))
+def _move_other(detections: Detections, claim: Claim) -> list[Paste] | None:
+    """Returns pastes that move the claim's other thing so that the claim holds, or None."""
+    subject_boxes = detections.boxes(claim.subject)
+    return _relocate(
+        detections,
+        detections.boxes(claim.other),
+        lambda box: _holds_clearly(claim, subject_boxes, (box,)),
+    )
 
 
-def _swap(sight: Detections, claim: Claim) -> list[Paste] | None:
-    """Each goes to its mirror place in the stretch that they take up together, and is not turned."""
-    both = (*sight.boxes(claim.subject), *sight.boxes(claim.other))
-    (axis, _), whole = geometry.direction(claim) or ("x", 0), around(both)
-    if not (floor := _floor(sight, both)) or (axis == "y" and not floor.lies_flat(whole)):
+def _swap(detections: Detections, claim: Claim) -> list[Paste] | None:
+    """Returns pastes that swap the two things, or None if they can't be swapped.
+
+    Each goes to its mirror position in the box around them both, and is not flipped.
+    """
+    both = (*detections.boxes(claim.subject), *detections.boxes(claim.other))
+    axis, _ = geometry.direction(claim) or ("x", 0)
+    bounds = around(both)
+    floor = _floor_without(detections, both)
+    if not floor or (axis == "y" and not floor.lies_flat(bounds)):
         return None
 
     def opposite(box: Box) -> Box:
-        across, down = 2 * (whole.x - box.x), 2 * (whole.y - box.y)
+        across, down = 2 * (bounds.x - box.x), 2 * (bounds.y - box.y)
         return box.shifted(across, 0) if axis == "x" else box.shifted(0, down)
 
-    pasted = [Paste(thing, opposite(thing.box)) for thing in sight.outlines(both)]
-    return pasted if all(map(floor.is_free, pasted)) else None
+    pastes = [Paste(thing, opposite(thing.box)) for thing in detections.outlines(both)]
+    return pastes if all(map(floor.is_free, pastes)) else None
 
 
-def moving(situation: Situation, pasted: Sequence[Paste], words: str, name: str) -> Work | None:
-    collage = Collage(situation.sight, [paste.thing for paste in pasted], pasted)
-    if not collage.is_allowed or any(paste.to.share_in(FRAME) < 0.99 for paste in pasted):
+def move_work(
+    situation: Situation, pastes: Sequence[Paste], words: str, description: str
+) -> Work | None:
+    """Returns the work that moves the things and repaints both places.
+
+    It is None if a thing would leave the frame, or a protected part would change.
+    """
+    collage = Collage(situation.sight, [paste.thing for paste in pastes], pastes)
+    if not collage.is_allowed or any(paste.to.share_in(FRAME) < 0.99 for paste in pastes):
         return None
-    ground = collage.patches(collage.holes, situation.styled(BARE_GROUND), GROUND_STRENGTH)
-    things = collage.patches(collage.footprints, situation.styled(name), _STRENGTH)
-    return Work(words, (*ground, *things), collage.draw)
+    ground_patches = collage.patches(collage.holes, situation.styled(BARE_GROUND), GROUND_STRENGTH)
+    thing_patches = collage.patches(collage.footprints, situation.styled(description), _STRENGTH)
+    return Work(words, (*ground_patches, *thing_patches), collage.draw)
 
 
 def _prepare(
     situation: Situation, fault: Fault, way: Callable[[Detections, Claim], list[Paste] | None]
 ) -> Work | None:
-    if not (pasted := way(situation.sight, fault.claim)):
+    """Returns the work for that way of moving things, or None if it finds no good place."""
+    if not (pastes := way(situation.sight, fault.claim)):
         return None
-    moved = {paste.thing.box for paste in pasted}
+    moved = {paste.thing.box for paste in pastes}
     nouns = [noun for noun in fault.claim.nouns if moved.intersection(situation.sight.boxes(noun))]
-    name = " and ".join(several(1, described(noun, situation.checks)) for noun in nouns)
-    return moving(situation, pasted, fault.finding.check.usual_fix, name)
+    description = " and ".join(several(1, described(noun, situation.checks)) for noun in nouns)
+    return move_work(situation, pastes, fault.finding.check.usual_fix, description)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
-    sight = situation.sight
+    """Yields each way to move things, for each position that the locator also finds wrong."""
+    detections = situation.sight
     for fault in situation.aimable("position") if situation.tools.takes_drafts else ():
         claim = fault.claim
-        holds = geometry.holds(claim, sight.boxes(claim.subject), sight.boxes(claim.other))
-        if sight.can_outline and holds is False:
+        holds = geometry.holds(
+            claim, detections.boxes(claim.subject), detections.boxes(claim.other)
+        )
+        if detections.can_outline and holds is False:
             ways = (_move_subject, _move_other, _swap) if claim.other else (_move_subject,)
             for number, way in enumerate(ways):
                 prepare = partial(_prepare, situation, fault, way)

@@ -1,4 +1,8 @@
-"""Several faults at once: a new picture, from a prompt that spells out the layout."""
+"""Mends several faults at once with a new picture, from a prompt that spells out the layout.
+
+Rules turn the checks into layout phrases. These are either appended to the prompt, or handed to the
+judge, which rewrites the prompt around them.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,61 +21,11 @@ from ..checks.writing import verbatim
 from .proposal import Fault, Proposal, Situation, Work
 from .words import described, several
 
-_TEXT = {"type": "string"}
+_STRING_SCHEMA = {"type": "string"}
 _AFTERWORD = re.compile(
     r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
     re.I,
 )
-
-
-def _new_prompt(reply: str) -> str:
-    text = markup.visible(reply)
-    data = markup.find_json(text) if text.startswith(("{", "```")) else None
-    if isinstance(data, dict):
-        return str(markup.fields(data).get("prompt") or "").strip()
-    found = re.search(r"prompt\W{0,3}:[*_\s]*(.+)", text, re.I | re.S)
-    paragraphs = re.split(r"\n\s*\n", found[1].replace("```", "")) if found else []
-    return "\n".join(
-        p.strip() for p in paragraphs if p.strip() and not _AFTERWORD.match(p.strip(" (*_"))
-    )
-
-
-def read_rewrite(reply: str, original: str) -> str:
-    rewritten = _new_prompt(reply)
-    if not rewritten or len(rewritten) > MAX_PROMPT:
-        raise UnreadableError('It has no line that starts with "Prompt:".')
-    if lost := [text for text in verbatim(original) if text not in rewritten]:
-        raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
-    return rewritten
-
-
-def rewrite(mllm: MLLM, prompt: str, wanted: Iterable[str], job: Job) -> str:
-    text = prompts.REWRITE.format(prompt=prompt, layout="\n".join(f"- {own}" for own in wanted))
-    request, read = (
-        Message("user", text, form=record_of(prompt=_TEXT)),
-        partial(read_rewrite, original=prompt),
-    )
-    return tried_once(mllm, text, lambda: ask(mllm.reply, [request], read, job))
-
-
-def to_spell_out(faults: Iterable[Fault]) -> list[Check]:
-    return [fault.finding.check for fault in faults if not is_step(fault.finding.check)]
-
-
-def _prepare(situation: Situation) -> Work:
-    """Only the first is the judge's. Words that can't be foreseen bring the text encoder back to the card."""
-    prompt, checks, wording = situation.prompt, situation.checks, len(situation.drawn)
-    if not (failed := to_spell_out(situation.faults)):
-        return Work(prompt)
-    by_rule, wanted = laid_out(prompt, checks, failed, wording), layout(checks, failed, wording)
-    by_judge = partial(rewrite, situation.mllm, prompt, wanted, situation.sight.job)
-    return Work(by_rule if wording else situation.worded(by_judge, by_rule))
-
-
-def propose(situation: Situation) -> Iterator[Proposal]:
-    if situation.may_redraw:
-        yield Proposal("new picture", None, 0.4, partial(_prepare, situation))
-
 
 # For a position: the part of the picture for its subject, and that for the other thing.
 _HALVES = {
@@ -82,42 +36,120 @@ _HALVES = {
     "in front of": ("in the foreground", "in the background"),
     "behind": ("in the background", "in the foreground"),
 }
-_SPATIAL = ("count", "position")
+_SPATIAL_KINDS = ("count", "position")
 _OPENINGS = ("Layout", "Composition", "The picture clearly shows")
 # A longer row is where counting goes wrong.
-_LONGEST_ROW = 4
+_MAX_PER_ROW = 4
+
+
+def to_spell_out(faults: Iterable[Fault]) -> list[Check]:
+    """Returns the faults' checks, without those that stand for an edit step."""
+    return [fault.finding.check for fault in faults if not is_step(fault.finding.check)]
 
 
 def _arrangements(count: int) -> list[str]:
+    """Returns phrases for ways to arrange that many things, the easiest to count first."""
     back, front = spelt(count // 2), spelt(count - count // 2)
     one_row, two_rows = "side by side in one row", f"{front} in front and {back} behind"
     two_groups = f"{front} on the left and {back} on the right"
-    rows = [one_row, two_rows] if count <= _LONGEST_ROW else [two_rows, one_row]
+    rows = [one_row, two_rows] if count <= _MAX_PER_ROW else [two_rows, one_row]
     return [*rows, two_groups, "evenly spaced, with room around each"]
 
 
-def _spelt_out(claim: Claim, checks: Sequence[Check], wording: int) -> str:
+def _layout_phrase(claim: Claim, checks: Sequence[Check], wording: int) -> str:
+    """Returns a phrase that spells out the claim, or "" if there is no rule for it."""
     if claim.kind == "count" and claim.subject and claim.count > 1 and not claim.subject.owner:
-        ways, things = _arrangements(claim.count), described(claim.subject, checks).many
-        return f"{claim.amount} {things}, {ways[wording % len(ways)]}, each whole and apart"
+        arrangements = _arrangements(claim.count)
+        arrangement = arrangements[wording % len(arrangements)]
+        things = described(claim.subject, checks).many
+        return f"{claim.amount} {things}, {arrangement}, each whole and apart"
     if claim.kind == "position" and claim.subject and claim.other and claim.value in _HALVES:
-        own, other = _HALVES[claim.value]
-        return f"{claim.subject.the} {own} and {claim.other.the} {other}"
+        subject_half, other_half = _HALVES[claim.value]
+        return f"{claim.subject.the} {subject_half} and {claim.other.the} {other_half}"
     if claim.kind in ("present", "attribute") and claim.subject and not claim.subject.is_particular:
-        look = described(claim.subject, checks)
-        return look.text if look.is_plural or look.one == look.many else several(1, look)
+        noun = described(claim.subject, checks)
+        return noun.text if noun.is_plural or noun.one == noun.many else several(1, noun)
     return ""
 
 
-def layout(checks: Sequence[Check], failed: Sequence[Check], wording: int) -> Iterator[str]:
-    """What went wrong comes first."""
+def _layout_phrases(
+    checks: Sequence[Check], failed: Sequence[Check], wording: int
+) -> Iterator[str]:
+    """Yields a phrase for each failed check, and then for the other counts and positions."""
     for check in failed:
-        yield _spelt_out(check.claim, checks, wording) or check.requirement
-    others = (own.claim for own in checks if own not in failed and own.claim.kind in _SPATIAL)
-    yield from filter(None, (_spelt_out(claim, checks, wording) for claim in others))
+        yield _layout_phrase(check.claim, checks, wording) or check.requirement
+    others = (
+        check.claim
+        for check in checks
+        if check not in failed and check.claim.kind in _SPATIAL_KINDS
+    )
+    yield from filter(None, (_layout_phrase(claim, checks, wording) for claim in others))
 
 
 def laid_out(prompt: str, checks: Sequence[Check], failed: Sequence[Check], wording: int) -> str:
-    """The prompt stays whole, with its style and trigger words. Each `wording` is another."""
+    """Returns the prompt followed by a layout sentence, which differs for each `wording` number.
+
+    The prompt stays whole, with its style and trigger words.
+    """
     opening = _OPENINGS[wording % len(_OPENINGS)]
-    return f"{prompt}\n{opening}: {'; '.join(dict.fromkeys(layout(checks, failed, wording)))}."
+    phrases = dict.fromkeys(_layout_phrases(checks, failed, wording))
+    return f"{prompt}\n{opening}: {'; '.join(phrases)}."
+
+
+def _extract_prompt(reply: str) -> str:
+    """Returns the prompt in a JSON or prose reply, without closing remarks, or else ""."""
+    text = markup.visible(reply)
+    data = markup.find_json(text) if text.startswith(("{", "```")) else None
+    if isinstance(data, dict):
+        return str(markup.fields(data).get("prompt") or "").strip()
+    match = re.search(r"prompt\W{0,3}:[*_\s]*(.+)", text, re.I | re.S)
+    paragraphs = re.split(r"\n\s*\n", match[1].replace("```", "")) if match else []
+    return "\n".join(
+        paragraph.strip()
+        for paragraph in paragraphs
+        if paragraph.strip() and not _AFTERWORD.match(paragraph.strip(" (*_"))
+    )
+
+
+def read_rewrite(reply: str, original: str) -> str:
+    """Returns the rewritten prompt in a reply. Raises UnreadableError if it is missing or unfit.
+
+    It is unfit if it is too long, or loses text that must stay letter for letter.
+    """
+    rewritten = _extract_prompt(reply)
+    if not rewritten or len(rewritten) > MAX_PROMPT:
+        raise UnreadableError('It has no line that starts with "Prompt:".')
+    if lost := [text for text in verbatim(original) if text not in rewritten]:
+        raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
+    return rewritten
+
+
+def _rewrite_by_judge(mllm: MLLM, prompt: str, phrases: Iterable[str], job: Job) -> str:
+    """Returns the prompt as the judge rewrites it to include the layout phrases."""
+    text = prompts.REWRITE.format(
+        prompt=prompt, layout="\n".join(f"- {phrase}" for phrase in phrases)
+    )
+    request = Message("user", text, form=record_of(prompt=_STRING_SCHEMA))
+    read = partial(read_rewrite, original=prompt)
+    return tried_once(mllm, text, lambda: ask(mllm.reply, [request], read, job))
+
+
+def _prepare(situation: Situation) -> Work:
+    """Returns the work of drawing a new picture, from a prompt that spells out the failed checks.
+
+    Only the first wording is the judge's, since words that can't be prefetched bring the text
+    encoder back onto the GPU.
+    """
+    prompt, checks, wording = situation.prompt, situation.checks, len(situation.drawn)
+    if not (failed := to_spell_out(situation.faults)):
+        return Work(prompt)
+    by_rule = laid_out(prompt, checks, failed, wording)
+    phrases = _layout_phrases(checks, failed, wording)
+    by_judge = partial(_rewrite_by_judge, situation.mllm, prompt, phrases, situation.sight.job)
+    return Work(by_rule if wording else situation.worded(by_judge, by_rule))
+
+
+def propose(situation: Situation) -> Iterator[Proposal]:
+    """Yields one new picture, if redrawing is allowed."""
+    if situation.may_redraw:
+        yield Proposal("new picture", None, 0.4, partial(_prepare, situation))

@@ -23,17 +23,20 @@ TRIES_PER_WORDING = 2
 
 @dataclass(frozen=True)
 class Tools:
-    """What there is to mend with. The default is an editor, and sentences alone."""
+    """What the connected models and the user's settings allow. The default is an editor alone."""
 
+    # An editor is connected, which follows instructions.
     edits: bool = True
-    # Something takes a draft, and whether that is a model, which can also paint what no draft has.
+    # Something is connected that takes a draft.
     takes_drafts: bool = False
+    # What takes the draft is a model, so it can also paint what no draft has.
     paints: bool = False
+    # Repairs may be aimed at one part of the picture.
     aims: bool = False
     may_mirror: bool = False
     # All of a step's patches get one description, as in the open loop.
     paints_once: bool = False
-    # A new picture can begin from other words than it ends with.
+    # A new picture can start with one prompt and finish with another.
     stages: bool = False
 
 
@@ -41,21 +44,24 @@ class Tools:
 class Stage:
     """The first steps of a new picture, which draw one thing alone."""
 
-    # The place of the check that it is for.
+    # The index of the check that it is for.
     check: int
     thing: str
     prompt: str
-    # Of the steps.
+    # The share of the sampling steps that it takes.
     share: float
 
 
 @dataclass(frozen=True)
 class Fault:
-    # Its check's place in the checklist.
+    """A check that the picture fails, and what has been tried for it."""
+
+    # Its check's index in the checklist.
     index: int
     finding: Finding
-    # For a count, how many there are believed to be, and how many to add, or below zero to remove.
+    # For a count, how many there are believed to be.
     count: int | None = None
+    # For a count, how many to add. It is negative if some are to be removed.
     change: int = 0
     # The user's or a planner's own words for mending it.
     given: str = ""
@@ -68,6 +74,7 @@ class Fault:
 
     @property
     def has_words_left(self) -> bool:
+        """Whether someone supplied an instruction for it, and that still has tries left."""
         return bool(self.given) and len(self.tried) < TRIES_PER_WORDING
 
 
@@ -89,7 +96,7 @@ class Situation:
     notes: list[str] = field(default_factory=list)
     # The prompts of the new pictures so far.
     drawn: tuple[str, ...] = ()
-    # For each picture that was drawn, the original too: its stage, and what was seen in it.
+    # For each picture that was drawn, the original too: its stage, and its findings.
     drawings: Sequence[tuple[Stage | None, Sequence[Finding]]] = ()
 
     @property
@@ -97,15 +104,19 @@ class Situation:
         return [finding.check for finding in self.findings]
 
     def aimable(self, *kinds: str) -> list[Fault]:
-        """The faults of those kinds that name a thing, unless repairs are not to be aimed."""
+        """Returns the faults of those kinds that name a subject, if aimed repairs are on."""
         return [
-            f for f in self.faults if self.tools.aims and f.claim.kind in kinds and f.claim.subject
+            fault
+            for fault in self.faults
+            if self.tools.aims and fault.claim.kind in kinds and fault.claim.subject
         ]
 
     def styled(self, subject: str) -> str:
+        """Returns the subject wrapped in the prompt's style words."""
         return styled(self.style, subject)
 
     def worded(self, by_judge: Callable[[], str], by_rule: str) -> str:
+        """Returns the judge's wording, or the rule's if the judge doesn't write or fails to."""
         if not self.judge_writes:
             return by_rule
         try:
@@ -118,7 +129,7 @@ class Situation:
 
 @dataclass(frozen=True)
 class Work:
-    """What a proposal comes to. With neither patches nor a draft, its words go with the whole frame."""
+    """A prepared repair. With neither patches nor a draft, its words apply to the whole frame."""
 
     # An instruction, or the prompt of a new picture. For aimed work, what it does, in short.
     words: str
@@ -132,22 +143,24 @@ class Work:
 
 @dataclass(frozen=True)
 class Proposal:
+    """One way to mend a fault, with its odds and cost. Its work is prepared only on demand."""
+
     repair: str
     # None for a new picture, which is aimed at no one fault.
     fault: Fault | None
-    # How often it usually works.
+    # The prior probability that it works.
     chance: float
-    # Called only for the proposal that is taken. None if it finds no good way after all.
+    # Called only for the proposal that is taken. It returns None if it finds no good way.
     prepare: Callable[[], Work | None]
-    # In pictures.
+    # Counted in generated pictures.
     cost: float = 1.0
     # Tells a repair's several ways of mending one fault apart.
     way: int = 0
-    # Whether its draft should mend the fault already, and so can be checked before a picture is spent.
+    # Whether its draft alone should mend the fault, and so can be checked before a model runs.
     is_checkable: bool = False
     # What does the work. One that fails at one repair is trusted less with the others.
     by: Literal["editor", "editor on a crop", "painter", "pixels"] = "editor"
-    # For a new picture: the checks that it meets with that chance, where any other has its usual one.
+    # For a new picture, the checks that `chance` applies to. The others keep their usual odds.
     favours: tuple[int, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""Anything at all: a sentence, handed to the editor with the whole frame."""
+"""Mends any fault with a sentence, which goes to the editor with the whole frame."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,20 +14,23 @@ from ..replies import read_reply
 from .proposal import TRIES_PER_WORDING, Fault, Proposal, Situation, Work
 from .words import about, instruction_for
 
-# In a public log of 2,700 edits by Qwen-Image-Edit.
-_CHANCES = {"count": 0.2, "position": 0.2, "attribute": 0.48}
-_USUAL_CHANCE = 1 / 3
+# Success rates in a public log of 2,700 edits by Qwen-Image-Edit.
+_SUCCESS_PROBABILITIES = {"count": 0.2, "position": 0.2, "attribute": 0.48}
+_DEFAULT_SUCCESS_PROBABILITY = 1 / 3
 # Someone who gives their own words has agreed to spend the picture.
-_GIVEN_COST = 0.05
+_SUPPLIED_WORDS_COST = 0.05
 
 
 def insist(instruction: str) -> str:
+    """Returns a more emphatic form of the instruction."""
     return f"{instruction.rstrip('.')}, so that it is plain to see"
 
 
-def reword(
+def _reword_by_judge(
     mllm: MLLM, image: Image.Image, prompt: str, check: Check, tried: Sequence[str], job: Job
 ) -> str:
+    """Returns a new instruction for the check, from a judge that is shown those that failed."""
+
     def read(reply: str) -> str:
         if steps := read_reply(reply).steps:
             return steps[0]
@@ -41,31 +44,36 @@ def reword(
     )
 
 
-def _words(situation: Situation, fault: Fault) -> str:
-    wordings, tries_of_last = divmod(len(fault.tried), TRIES_PER_WORDING)
+def _next_instruction(situation: Situation, fault: Fault) -> str:
+    """Returns the next instruction to try: the rule's at first, and a rewording once that fails.
+
+    A count is never reworded. Its tries remove things from the right and the left in turn.
+    """
+    spent_wordings, tries_of_last = divmod(len(fault.tried), TRIES_PER_WORDING)
     side = "left" if tries_of_last else "right"
-    ours = instruction_for(fault.finding, situation.checks, fault.count, side)
-    if fault.change or not wordings:
-        return ours
+    by_rule = instruction_for(fault.finding, situation.checks, fault.count, side)
+    if fault.change or not spent_wordings:
+        return by_rule
     if tries_of_last:
         return fault.tried[-1]
-    sight, check = situation.sight, fault.finding.check
+    detections, check = situation.sight, fault.finding.check
     return situation.worded(
-        lambda: reword(
-            situation.mllm, sight.image, situation.prompt, check, fault.tried, sight.job
+        lambda: _reword_by_judge(
+            situation.mllm, detections.image, situation.prompt, check, fault.tried, detections.job
         ),
-        insist(ours),
+        insist(by_rule),
     )
 
 
 def _prepare(situation: Situation, fault: Fault) -> Work:
-    return Work(
-        fault.given if fault.has_words_left else about(fault.finding, _words(situation, fault))
-    )
+    if fault.has_words_left:
+        return Work(fault.given)
+    return Work(about(fault.finding, _next_instruction(situation, fault)))
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
+    """Yields one whole-frame edit for each fault, if there is an editor."""
     for fault in situation.faults if situation.tools.edits else ():
-        usual = _CHANCES.get(fault.claim.kind, _USUAL_CHANCE)
-        cost = _GIVEN_COST if fault.has_words_left else 1.0
-        yield Proposal("sentence", fault, usual, partial(_prepare, situation, fault), cost)
+        probability = _SUCCESS_PROBABILITIES.get(fault.claim.kind, _DEFAULT_SUCCESS_PROBABILITY)
+        cost = _SUPPLIED_WORDS_COST if fault.has_words_left else 1.0
+        yield Proposal("sentence", fault, probability, partial(_prepare, situation, fault), cost)

@@ -1,4 +1,4 @@
-"""A thing that no picture has had: a new picture that draws it first (MoCE, section 4)."""
+"""Mends a thing that no picture has had by drawing it first in a new one (MoCE, section 4)."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,36 +8,50 @@ from .proposal import Fault, Proposal, Situation, Stage, Work
 from .words import described, several
 
 # The latest switch to try, as a share of the steps.
-_LATEST = 0.65
+_MAX_SWITCH_SHARE = 0.65
 # A guess.
-_USUAL_CHANCE = 0.6
+_SUCCESS_PROBABILITY = 0.6
 
 
 def _lacks(finding: Finding) -> bool:
+    """Returns whether the finding says that the thing is absent."""
     return finding.verdict in ("failed", "not asked")
 
 
-def _tries(situation: Situation, fault: Fault) -> list[tuple[Stage, Finding]]:
+def _earlier_tries(situation: Situation, fault: Fault) -> list[tuple[Stage, Finding]]:
+    """Returns each earlier stage for this fault, with its picture's finding for that check."""
     drawings = situation.drawings
-    return [(own, seen[own.check]) for own, seen in drawings if own and own.check == fault.index]
+    return [
+        (stage, findings[stage.check])
+        for stage, findings in drawings
+        if stage and stage.check == fault.index
+    ]
 
 
 def _prepare(situation: Situation, fault: Fault) -> Work:
-    """Bisects: later while the thing is still lost, and earlier once it crowds out the rest."""
+    """Returns the work for a staged picture, with the switch found by bisection.
+
+    It moves later while the thing is still lost, and earlier once the thing crowds out the rest.
+    """
     assert fault.claim.subject
-    tries = _tries(situation, fault)
-    low = max((own.share for own, seen in tries if _lacks(seen)), default=0)
-    high = min((own.share for own, seen in tries if not _lacks(seen)), default=_LATEST)
+    tries = _earlier_tries(situation, fault)
+    low = max((stage.share for stage, finding in tries if _lacks(finding)), default=0)
+    high = min(
+        (stage.share for stage, finding in tries if not _lacks(finding)), default=_MAX_SWITCH_SHARE
+    )
     thing = several(1, described(fault.claim.subject, situation.checks))
-    stage = Stage(fault.index, thing, situation.styled(thing), (low + high) / 2)
-    return Work(situation.prompt, stage=stage)
+    next_stage = Stage(fault.index, thing, situation.styled(thing), (low + high) / 2)
+    return Work(situation.prompt, stage=next_stage)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
+    """Yields a staged picture for each thing that every unstaged picture has lacked."""
     if not (situation.may_redraw and situation.tools.stages):
         return
     for fault in situation.aimable("present"):
-        if all(_lacks(seen[fault.index]) for stage, seen in situation.drawings if not stage):
-            chance = _USUAL_CHANCE / (1 + _USUAL_CHANCE * len(_tries(situation, fault)))
+        unstaged = (findings for stage, findings in situation.drawings if not stage)
+        if all(_lacks(findings[fault.index]) for findings in unstaged):
+            try_count = len(_earlier_tries(situation, fault))
+            probability = _SUCCESS_PROBABILITY / (1 + _SUCCESS_PROBABILITY * try_count)
             prepare = partial(_prepare, situation, fault)
-            yield Proposal("draw it first", None, chance, prepare, favours=(fault.index,))
+            yield Proposal("draw it first", None, probability, prepare, favours=(fault.index,))

@@ -1,4 +1,4 @@
-"""A draft as things erased and things pasted: what it changes, and the pixels."""
+"""A draft made by erasing and pasting things: the regions that it changes, and its pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,86 +18,103 @@ from ...seeing.outlines import Outline
 from . import ground
 from .shadows import reflection_of, shadow_of
 
-_SIZE = 320
-# As shares of a thing's size: what its outline may have missed, and the margin and seam of a region.
-_FRINGE, _MARGIN, _SEAM = 0.035, 0.05, 0.1
+_WORKING_SIDE_PX = 320
+# How far a thing may reach past its outline, as a share of its size.
+_FRINGE_SHARE = 0.035
+# A region's solid margin, as a share of its core's size.
+_MARGIN_SHARE = 0.05
+# The soft seam outside that margin, likewise.
+_SEAM_SHARE = 0.1
 # A thing is behind one whose foot is lower by this share of its height.
-_NEARER = 0.02
+_MIN_NEARER_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class Paste:
+    """A cut-out thing, and where it is to be put down."""
+
     thing: Outline
     # Where its box goes.
     to: Box
 
     def transformed(self, shape: Shape) -> Shape:
+        """Returns the shape moved and scaled as the thing is."""
         return shape.transformed(self.thing.box, self.to)
 
     @property
     def shape(self) -> Shape:
+        """The thing's shape at its destination."""
         return self.transformed(self.thing.shape)
 
 
-def _around(sight: Detections, bounds: Box) -> Window:
-    return Window(sight.picture, bounds.grown(0.5, 0.01), _SIZE)
+def _window_around(detections: Detections, bounds: Box) -> Window:
+    """Returns a window on the bounds and their surroundings."""
+    return Window(detections.picture, bounds.grown(0.5, 0.01), _WORKING_SIDE_PX)
 
 
-def _solid(window: Window, things: Sequence[Outline]) -> Mask:
-    """With the soft edges of their pixels."""
+def _solid_mask(window: Window, things: Sequence[Outline]) -> Mask:
+    """Returns a boolean mask of the things, their soft edges included."""
     return np.asarray(window.mask(thing.shape for thing in things) > 0.05)
 
 
-def region_around(sight: Detections, core: Shape, spared: Sequence[Outline] = ()) -> Shape:
-    """The core, with a margin and a seam that keep off other things and what is protected."""
-    window = _around(sight, core.bounds)
+def region_around(detections: Detections, core: Shape, spared: Sequence[Outline] = ()) -> Shape:
+    """Returns the core with a margin and a soft seam, which avoid spared and protected things."""
+    window = _window_around(detections, core.bounds)
     inside, span = window.mask([core]) > 0, window.span(core.bounds)
-    weights = feathered(inside, max(2, _SEAM * span), max(1, _MARGIN * span))
-    weights[_solid(window, spared) & ~inside] = 0
-    if sight.protected:
-        weights[window.mask([sight.protected]) > 0] = 0
+    weights = feathered(inside, max(2, _SEAM_SHARE * span), max(1, _MARGIN_SHARE * span))
+    weights[_solid_mask(window, spared) & ~inside] = 0
+    if detections.protected:
+        weights[window.mask([detections.protected]) > 0] = 0
     return window.shape(weights) or core
 
 
 @dataclass(frozen=True)
 class Collage:
-    sight: Detections
+    """The things to erase from one picture, and the things to paste into it."""
+
+    detections: Detections
     erased: Sequence[Outline] = ()
     pasted: Sequence[Paste] = ()
 
     @cached_property
     def _lifted(self) -> list[Outline]:
-        every = [*self.erased, *(paste.thing for paste in self.pasted)]
-        return list({thing.box: thing for thing in every}.values())
+        """The things that are erased or pasted, once each."""
+        things = [*self.erased, *(paste.thing for paste in self.pasted)]
+        return list({thing.box: thing for thing in things}.values())
 
     @cached_property
     def _things(self) -> list[Outline]:
-        beside = self.sight.beside([thing.box for thing in self._lifted])
-        return [*self._lifted, *self.sight.outlines(beside)]
+        """The lifted things, and all others beside them."""
+        beside = self.detections.beside([thing.box for thing in self._lifted])
+        return [*self._lifted, *self.detections.outlines(beside)]
 
     @cached_property
     def standing(self) -> list[Outline]:
-        gone = {thing.box for thing in self.erased}
-        return [thing for thing in self._things if thing.box not in gone]
+        """The things that stay where they are."""
+        erased_boxes = {thing.box for thing in self.erased}
+        return [thing for thing in self._things if thing.box not in erased_boxes]
 
     @cached_property
     def _shadows(self) -> dict[Box, Shape | None]:
+        """The shadow of each lifted thing, by its box."""
+
         def shadow(thing: Outline) -> Shape | None:
             others = [other for other in self._things if other is not thing]
-            return shadow_of(self.sight.picture, thing, others)
+            return shadow_of(self.detections.picture, thing, others)
 
         return {thing.box: shadow(thing) for thing in self._lifted}
 
     def _hole(self, thing: Outline) -> Shape | None:
-        reflection = reflection_of(self.sight.picture, thing) if thing.is_traced else None
-        window = _around(self.sight, thing.box.grown(0.5) if reflection else thing.box)
-        own = window.mask(filter(None, [thing.shape, reflection])) > 0.1
+        """Returns what to fill when the thing is erased: itself, its shadow and its reflection."""
+        reflection = reflection_of(self.detections.picture, thing) if thing.is_traced else None
+        window = _window_around(self.detections, thing.box.grown(0.5) if reflection else thing.box)
+        body = window.mask(filter(None, [thing.shape, reflection])) > 0.1
         shade = window.mask(filter(None, [self._shadows[thing.box]])) > 0.03
-        fringe = max(1.5, _FRINGE * window.span(thing.box)) if thing.is_traced else 0
-        weights = feathered(without_holes(own | shade), max(1, fringe / 2), fringe)
+        fringe = max(1.5, _FRINGE_SHARE * window.span(thing.box)) if thing.is_traced else 0
+        weights = feathered(without_holes(body | shade), max(1, fringe / 2), fringe)
         # Where two boxes overlap, there is no telling whose the pixels are.
-        is_own = window.mask([thing.shape]) > 0.5 if thing.is_traced else own
-        weights[_solid(window, self.standing) & ~is_own] = 0
+        belongs_to_thing = window.mask([thing.shape]) > 0.5 if thing.is_traced else body
+        weights[_solid_mask(window, self.standing) & ~belongs_to_thing] = 0
         return window.shape(weights)
 
     @cached_property
@@ -105,9 +122,10 @@ class Collage:
         return list(filter(None, map(self._hole, self.erased)))
 
     def _footprint(self, paste: Paste) -> Shape:
+        """Returns what the paste covers at its destination, with its shadow."""
         shadow = self._shadows[paste.thing.box]
         shapes = [paste.shape, *([paste.transformed(shadow)] if shadow else [])]
-        window = _around(self.sight, paste.to)
+        window = _window_around(self.detections, paste.to)
         return window.shape(distance_from(window.mask(shapes) > 0) < 2) or paste.shape
 
     @cached_property
@@ -116,20 +134,23 @@ class Collage:
 
     @property
     def is_allowed(self) -> bool:
-        return not any(map(self.sight.is_protected, [*self.holes, *self.footprints]))
+        """Whether it leaves everything that is protected alone."""
+        return not any(map(self.detections.is_protected, [*self.holes, *self.footprints]))
 
     def patches(self, cores: Sequence[Shape], words: str, strength: float) -> tuple[Patch, ...]:
+        """Returns a painter's patch around each core."""
         is_ground = all(core in self.holes for core in cores)
-        regions = (region_around(self.sight, core, self.standing) for core in cores)
+        regions = (region_around(self.detections, core, self.standing) for core in cores)
         return tuple(Patch(region, "painter", words, strength, is_ground) for region in regions)
 
     def draw(self, canvas: Tensor) -> None:
-        for place, hole in enumerate(self.holes):
-            unfilled = self.holes[place + 1 :]
+        """Draws the draft in place: fills holes, casts shadows, and pastes back to front."""
+        for index, hole in enumerate(self.holes):
+            unfilled = self.holes[index + 1 :]
             ground.fill(canvas, hole, [*unfilled, *(thing.shape for thing in self.standing)])
         for paste in self.pasted:
             self._cast_shadow(canvas, paste)
-        for paste in sorted(self.pasted, key=lambda own: own.to.bottom):
+        for paste in sorted(self.pasted, key=lambda paste: paste.to.bottom):
             self._put_down(canvas, paste)
 
     def _cast_shadow(self, canvas: Tensor, paste: Paste) -> None:
@@ -139,9 +160,14 @@ class Collage:
             window.pixels.mul_(1 - window.full_mask([paste.transformed(shadow)]) * (1 - things))
 
     def _put_down(self, canvas: Tensor, paste: Paste) -> None:
-        there = Window(self.sight.picture, paste.thing.shape.bounds)
-        here = Window(canvas, there.box.transformed(paste.thing.box, paste.to))
-        foot = paste.to.bottom + _NEARER * paste.to.height
-        in_front = here.full_mask(own.shape for own in self.standing if own.box.bottom > foot)
-        cover = resize(there.full_mask([paste.thing.shape]), *here.full_size[::-1]) * (1 - in_front)
-        here.pixels.lerp_(resize(there.pixels, *here.full_size[::-1]), cover)
+        """Pastes the thing onto the canvas, behind any standing thing that is nearer."""
+        origin = Window(self.detections.picture, paste.thing.shape.bounds)
+        destination = Window(canvas, origin.box.transformed(paste.thing.box, paste.to))
+        foot = paste.to.bottom + _MIN_NEARER_SHARE * paste.to.height
+        in_front = destination.full_mask(
+            thing.shape for thing in self.standing if thing.box.bottom > foot
+        )
+        cover = resize(origin.full_mask([paste.thing.shape]), *destination.full_size[::-1]) * (
+            1 - in_front
+        )
+        destination.pixels.lerp_(resize(origin.pixels, *destination.full_size[::-1]), cover)

@@ -12,112 +12,123 @@ from ....common.pixels.filling import averaged, distance_from, spread
 from ....common.pixels.shapes import Mask, Shape
 from ....common.pixels.windows import Window
 
-_SIZE = 160
-# In small pixels: a tile, the step from one to the next, and the step between those to borrow.
-_TILE, _STEP, _LATTICE = 12, 8, 2
+_WORKING_SIDE_PX = 160
+# Lengths in pixels are those of the window's small copy.
+_TILE_PX = 12
+# The step between the tiles that cover the hole.
+_STRIDE_PX = 8
+# The step between the tiles of ground that may be copied.
+_SOURCE_STRIDE_PX = 2
 # The weight of the smooth guess in the hole, beside 1 for ground that is really there.
-_GUESS = 0.25
-# What it costs to borrow from one tile higher or lower, as a mean squared error.
-_PER_RISE = 0.0006
+_GUESS_WEIGHT = 0.25
+# What it costs to copy from one tile higher or lower, as a mean squared error.
+_COST_PER_ROW = 0.0006
 # A tile whose colour is this far from the guess is worse than the guess.
-_UNLIKE = 0.15
+_MAX_COLOUR_MISMATCH = 0.15
 # The weight of the guess under the tiles, where it shows only if there is none.
-_FAINT = 0.003
-# Colours are alike within one of this many levels, and common above this share.
-_LEVELS, _COMMON = 12, 0.025
+_UNDERLAY_WEIGHT = 0.003
+# Colours are alike if they are within one bin of each other.
+_COLOUR_BINS = 12
+_MIN_COMMON_SHARE = 0.025
 # A tile's top and left.
 Corner = tuple[int, int]
 
 
-def looks_like(picture: Mask, sample: Mask) -> Mask:
-    """Where its colour is a common one in the sample. What no locator named is not ground either."""
+def matches_sample(picture: Mask, sample: Mask) -> Mask:
+    """Returns a mask of the pixels whose colour is common within the `sample` mask.
+
+    This keeps things that no locator named from being taken for ground.
+    """
     from scipy import ndimage
 
     if not sample.any():
         return np.ones_like(sample)
-    bins = np.clip(averaged(picture, 3, 3) * _LEVELS, 0, _LEVELS - 1).astype(int)
-    counts, _ = np.histogramdd(bins[sample], _LEVELS, [(0, _LEVELS)] * 3)
+    bins = np.clip(averaged(picture, 3, 3) * _COLOUR_BINS, 0, _COLOUR_BINS - 1).astype(int)
+    counts, _ = np.histogramdd(bins[sample], _COLOUR_BINS, [(0, _COLOUR_BINS)] * 3)
     shares = ndimage.convolve(counts, np.ones((3, 3, 3)), mode="constant") / sample.sum()
-    return np.asarray(shares[tuple(np.moveaxis(bins, -1, 0))] > _COMMON)
+    return np.asarray(shares[tuple(np.moveaxis(bins, -1, 0))] > _MIN_COMMON_SHARE)
 
 
 def _tiles(array: Mask) -> Mask:
-    return sliding_window_view(array, (_TILE, _TILE), (0, 1))
+    """Returns a view of every tile of the array, indexed by its top and left."""
+    return sliding_window_view(array, (_TILE_PX, _TILE_PX), (0, 1))
 
 
 def _corners(hole: Mask) -> list[Corner]:
-    """Of the tiles that cover the hole, from its rim inwards."""
-    rows, columns = ({*range(0, side - _TILE, _STEP), side - _TILE} for side in hole.shape)
+    """Returns the corners of the tiles that cover the hole, from its rim inwards."""
+    rows, columns = (
+        {*range(0, side - _TILE_PX, _STRIDE_PX), side - _TILE_PX} for side in hole.shape
+    )
     depths = _tiles(distance_from(~hole))
-    every = sorted((float(depths[y, x].mean()), y, x) for y in rows for x in columns)
-    return [(y, x) for depth, y, x in every if depth]
+    by_depth = sorted((float(depths[y, x].mean()), y, x) for y in rows for x in columns)
+    return [(y, x) for depth, y, x in by_depth if depth]
 
 
-def _borrowings(guess: Mask, hole: Mask, is_ground: Mask) -> Iterator[tuple[Corner, Corner]]:
-    """Each tile of the hole, with the tile of ground that best continues what is around it."""
-    sources = np.argwhere(_tiles(is_ground)[::_LATTICE, ::_LATTICE].all((2, 3))) * _LATTICE
+def _tile_matches(guess: Mask, hole: Mask, is_ground: Mask) -> Iterator[tuple[Corner, Corner]]:
+    """Yields each tile of the hole, with the ground tile that best continues its surroundings."""
+    sources = (
+        np.argwhere(_tiles(is_ground)[::_SOURCE_STRIDE_PX, ::_SOURCE_STRIDE_PX].all((2, 3)))
+        * _SOURCE_STRIDE_PX
+    )
     if not len(sources):
         return
-    offered = _tiles(guess)[tuple(sources.T)].reshape(len(sources), -1)
-    squares, filled = offered**2, guess.copy()
-    trust = np.where(hole, _GUESS, np.where(is_ground, 1, _GUESS)).astype(np.float32)
+    candidates = _tiles(guess)[tuple(sources.T)].reshape(len(sources), -1)
+    squares, filled = candidates**2, guess.copy()
+    trust = np.where(hole, _GUESS_WEIGHT, np.where(is_ground, 1, _GUESS_WEIGHT)).astype(np.float32)
     for y, x in _corners(hole):
-        here = np.s_[y : y + _TILE, x : x + _TILE]
-        weights, wanted = np.tile(trust[here].ravel(), 3), _tiles(filled)[y, x].ravel()
-        error = (squares @ weights - 2 * offered @ (weights * wanted)) / weights.sum()
-        top, left = sources[np.argmin(error + _PER_RISE * np.abs(sources[:, 0] - y) / _TILE)]
-        if (
-            np.abs(_tiles(guess)[top, left].mean((1, 2)) - filled[here].mean((0, 1))).max()
-            > _UNLIKE
-        ):
+        target = np.s_[y : y + _TILE_PX, x : x + _TILE_PX]
+        weights = np.tile(trust[target].ravel(), 3)
+        wanted = _tiles(filled)[y, x].ravel()
+        error = (squares @ weights - 2 * candidates @ (weights * wanted)) / weights.sum()
+        top, left = sources[np.argmin(error + _COST_PER_ROW * np.abs(sources[:, 0] - y) / _TILE_PX)]
+        mismatch = np.abs(_tiles(guess)[top, left].mean((1, 2)) - filled[target].mean((0, 1))).max()
+        if mismatch > _MAX_COLOUR_MISMATCH:
             continue
-        is_open = trust[here] < 1
-        filled[here][is_open] = guess[top : top + _TILE, left : left + _TILE][is_open]
-        trust[here] = 1
+        is_open = trust[target] < 1
+        filled[target][is_open] = guess[top : top + _TILE_PX, left : left + _TILE_PX][is_open]
+        trust[target] = 1
         yield (y, x), (int(top), int(left))
 
 
 def _ramp(length: int) -> Tensor:
-    """Tiles fade into one another where they overlap."""
+    """Returns weights along one side of a tile, which fade it into the tiles that it overlaps."""
     distance = torch.minimum(torch.arange(length) + 0.5, length - torch.arange(length) - 0.5)
-    return (distance / (length * (1 - _STEP / _TILE))).clamp(max=1) ** 2
+    return (distance / (length * (1 - _STRIDE_PX / _TILE_PX))).clamp(max=1) ** 2
 
 
 def _quilted(window: Window, guess: Mask, hole: Mask, is_ground: Mask) -> Tensor:
-    """At the window's full size, so that the ground keeps its grain."""
+    """Returns the window with ground tiles over the hole, at full size to keep their grain."""
     (width, height), (columns, rows) = window.full_size, window.size
-    tall, wide = round(_TILE * height / rows), round(_TILE * width / columns)
-    fade = (_ramp(tall)[:, None] * _ramp(wide))[..., None]
+    tile_height, tile_width = round(_TILE_PX * height / rows), round(_TILE_PX * width / columns)
+    fade = (_ramp(tile_height)[:, None] * _ramp(tile_width))[..., None]
 
-    def full(corner: Corner) -> tuple[int, slice, slice]:
-        top = min(round(corner[0] * height / rows), height - tall)
-        left = min(round(corner[1] * width / columns), width - wide)
-        return 0, slice(top, top + tall), slice(left, left + wide)
+    def full_size_slices(corner: Corner) -> tuple[int, slice, slice]:
+        top = min(round(corner[0] * height / rows), height - tile_height)
+        left = min(round(corner[1] * width / columns), width - tile_width)
+        return 0, slice(top, top + tile_height), slice(left, left + tile_width)
 
-    total, weight = (
-        window.enlarged(guess).float().mul_(_FAINT),
-        torch.full((1, height, width, 1), _FAINT),
-    )
-    if min(hole.shape) >= _TILE:
-        for here, there in _borrowings(guess, hole, is_ground):
-            total[full(here)] += window.pixels[full(there)] * fade
-            weight[full(here)] += fade
+    total = window.enlarged(guess).float().mul_(_UNDERLAY_WEIGHT)
+    weight = torch.full((1, height, width, 1), _UNDERLAY_WEIGHT)
+    if min(hole.shape) >= _TILE_PX:
+        for target, source in _tile_matches(guess, hole, is_ground):
+            total[full_size_slices(target)] += window.pixels[full_size_slices(source)] * fade
+            weight[full_size_slices(target)] += fade
     return total.div_(weight)
 
 
 def fill(picture: Tensor, hole: Shape, not_ground: Sequence[Shape]) -> None:
-    """In place. `not_ground` is whatever else must not be borrowed."""
+    """Fills the hole in place. `not_ground` is whatever else must not be copied into it."""
     bounds = hole.bounds
     wide, tall = bounds.grown(1.0, 0.04), bounds.grown(0.35, 0.04)
-    window = Window(picture, Box(wide.left, tall.top, wide.right, tall.bottom), _SIZE)
+    window = Window(picture, Box(wide.left, tall.top, wide.right, tall.bottom), _WORKING_SIDE_PX)
     inside = window.mask([hole]) > 0
     is_ground = ~inside & (distance_from(window.mask(not_ground) > 0.1) > 1.5)
     distance = distance_from(inside)
-    is_ground &= looks_like(window.small, is_ground & (distance < _TILE / 2))
+    is_ground &= matches_sample(window.small, is_ground & (distance < _TILE_PX / 2))
     guess = np.where(
         is_ground[..., None], window.small, spread(window.small, is_ground, sideways=12)
     )
     quilt = _quilted(window, guess, distance < 3, is_ground & (distance >= 1))
-    step = averaged(guess - window.shrunk(quilt), 3, 3)
-    quilt += window.enlarged(spread(step, is_ground & (distance < 3), finest=5))
+    difference = averaged(guess - window.shrunk(quilt), 3, 3)
+    quilt += window.enlarged(spread(difference, is_ground & (distance < 3), finest=5))
     window.pixels.lerp_(quilt.clamp_(0, 1).to(picture), window.full_mask([hole]))
