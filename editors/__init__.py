@@ -1,1 +1,1 @@
-"""Carrying out one edit instruction."""
+"""Editors and painters: the models that carry out one edit, and the pixel work around them."""

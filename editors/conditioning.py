@@ -1,4 +1,4 @@
-"""The ways in which editors are told the instruction and shown the pictures, through stock nodes."""
+"""The ways in which editors are conditioned on an instruction and pictures, using stock nodes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,19 +11,21 @@ Conditioning = list[list[Any]]
 
 class Stock(Protocol):
     def __call__(self, node: str, /, **inputs: Any) -> Sequence[Any]:
-        """Runs one of the host's nodes, and gives its outputs."""
+        """Runs one of the host's nodes and returns its outputs."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """The texts and pictures of one edit, and the models that encode them."""
+
     stock: Stock
     clip: Any
     vae: Any
     clip_vision: Any
-    # Remembers what it has encoded.
+    # Encodes a text, through a cache.
     encode: Callable[[str], Conditioning]
-    # The instruction, and then the negative if there is guidance.
-    words: Sequence[str]
+    # The instruction, and then the negative prompt if there is guidance.
+    prompts: Sequence[str]
     # The picture to edit, and then the references.
     pictures: Sequence[Tensor]
 
@@ -33,93 +35,131 @@ class Request:
         return {"width": width, "height": height}
 
     @property
-    def both(self) -> dict[str, Conditioning]:
-        return {"positive": self.encode(self.words[0]), "negative": self.encode(self.words[-1])}
+    def encoded_prompts(self) -> dict[str, Conditioning]:
+        """Returns the encoded prompts, as a node's `positive` and `negative` inputs."""
+        return {"positive": self.encode(self.prompts[0]), "negative": self.encode(self.prompts[-1])}
 
-    def numbered(self, name: str, first: int) -> dict[str, Tensor]:
-        return {f"{name}{number}": own for number, own in enumerate(self.pictures, first)}
+    def numbered_pictures(self, prefix: str, first: int) -> dict[str, Tensor]:
+        """Returns the pictures as numbered node inputs, such as `image_1` and `image_2`."""
+        return {f"{prefix}{number}": picture for number, picture in enumerate(self.pictures, first)}
 
 
 class Conditioned(NamedTuple):
+    """What the sampler needs for one edit."""
+
     # The positive, and then the negative if there is guidance.
     texts: Sequence[Conditioning]
-    # None for an empty one of the picture's size.
+    # The latent to start from. None means an empty one of the picture's size.
     latent: Tensor | None = None
-    # For guidance on two scales: what it is told with no picture.
-    unseeing: Conditioning | None = None
+    # For guidance on two scales: the conditioning that goes without the picture.
+    text_only: Conditioning | None = None
 
 
+# How one family of editors turns a request into conditioning.
 Way = Callable[[Request], Conditioned]
 
 
-def with_latents(stock: Stock, text: Conditioning, latents: Sequence[Tensor]) -> Conditioning:
+def with_reference_latents(
+    stock: Stock, text: Conditioning, latents: Sequence[Tensor]
+) -> Conditioning:
+    """Returns the conditioning with each latent attached as a reference."""
     for latent in latents:
         (text,) = stock("ReferenceLatent", conditioning=text, latent={"samples": latent})
     return text
 
 
-def by_reference(given: Request) -> Conditioned:
-    texts = list(map(given.encode, given.words))
-    latents = list(map(given.vae.encode, given.pictures))
-    seeing = [with_latents(given.stock, text, latents) for text in texts]
-    return Conditioned(seeing, latents[0].new_zeros(latents[0].shape))
+def by_reference(request: Request) -> Conditioned:
+    """Returns the texts with every picture attached as a reference latent, and a zero latent."""
+    texts = list(map(request.encode, request.prompts))
+    latents = list(map(request.vae.encode, request.pictures))
+    with_pictures = [with_reference_latents(request.stock, text, latents) for text in texts]
+    return Conditioned(with_pictures, latents[0].new_zeros(latents[0].shape))
 
 
-def omnigen(given: Request) -> Conditioned:
-    return by_reference(given)._replace(unseeing=given.encode(given.words[-1]))
+def omnigen(request: Request) -> Conditioned:
+    """Returns what `by_reference` does, plus the negative without pictures, for dual guidance."""
+    return by_reference(request)._replace(text_only=request.encode(request.prompts[-1]))
 
 
-def text_by_text(node: str, pictures: Callable[[Request], dict[str, Any]], **fixed: Any) -> Way:
-    """The text encoder looks at the pictures, once for each text."""
+def text_by_text(
+    node: str, picture_inputs: Callable[[Request], dict[str, Any]], **fixed_inputs: Any
+) -> Way:
+    """Returns a `Way` that runs `node` once per text, so the text encoder sees the pictures."""
 
-    def way(given: Request) -> Conditioned:
-        inputs = {"clip": given.clip, "vae": given.vae, **pictures(given), **fixed}
-        encoded = (given.stock(node, prompt=text, **inputs) for text in given.words)
+    def way(request: Request) -> Conditioned:
+        inputs = {
+            "clip": request.clip,
+            "vae": request.vae,
+            **picture_inputs(request),
+            **fixed_inputs,
+        }
+        encoded = (request.stock(node, prompt=text, **inputs) for text in request.prompts)
         return Conditioned([text for (text,) in encoded])
 
     return way
 
 
-def in_one_node(node: str, more: Callable[[Request], dict[str, Any]] = lambda given: {}) -> Way:
-    """One node gives both texts, and perhaps the latent."""
+def in_one_node(
+    node: str, extra_inputs: Callable[[Request], dict[str, Any]] = lambda request: {}
+) -> Way:
+    """Returns a `Way` in which one `node` makes both texts, and perhaps the latent."""
 
-    def way(given: Request) -> Conditioned:
-        instruction, *negative = given.words
-        texts = {"prompt": instruction, "negative_prompt": "".join(negative)}
-        seeing = {"clip": given.clip, "vae": given.vae, "images": given.numbered("image_", 1)}
-        positive, against, *latents = given.stock(node, **texts, **seeing, **more(given))
-        return Conditioned([positive, against], next((own["samples"] for own in latents), None))
-
-    return way
-
-
-def hidream_e1(unseeing: str) -> Way:
-    """`unseeing` names the text that also goes without the picture. Its two templates differ."""
-
-    def way(given: Request) -> Conditioned:
-        inputs = {**given.both, "vae": given.vae, "pixels": given.pictures[0]}
-        positive, negative, latent = given.stock("InstructPixToPixConditioning", **inputs)
-        return Conditioned([positive, negative], latent["samples"], given.both[unseeing])
-
-    return way
-
-
-def hidream_o1(given: Request) -> Conditioned:
-    images = given.numbered("image_", 1)
-    return Conditioned(given.stock("HiDreamO1ReferenceImages", **given.both, images=images))
-
-
-def as_a_video(node: str, frames: int) -> Way:
-    """The picture is the first frame, and the edit the last."""
-
-    def way(given: Request) -> Conditioned:
-        (picture,) = given.pictures
-        (seen,) = given.stock(
-            "CLIPVisionEncode", clip_vision=given.clip_vision, image=picture, crop="none"
+    def way(request: Request) -> Conditioned:
+        instruction, *negative_prompts = request.prompts
+        texts = {"prompt": instruction, "negative_prompt": "".join(negative_prompts)}
+        picture_inputs = {
+            "clip": request.clip,
+            "vae": request.vae,
+            "images": request.numbered_pictures("image_", 1),
+        }
+        positive, negative, *latents = request.stock(
+            node, **texts, **picture_inputs, **extra_inputs(request)
         )
-        start = {"vae": given.vae, "start_image": picture, "clip_vision_output": seen}
-        length = {"length": frames, "batch_size": 1, **given.size}
-        positive, negative, latent = given.stock(node, **given.both, **start, **length)
+        return Conditioned(
+            [positive, negative], next((latent["samples"] for latent in latents), None)
+        )
+
+    return way
+
+
+def hidream_e1(text_only: str) -> Way:
+    """Returns HiDream-E1's `Way`, which is InstructPix2Pix conditioning.
+
+    `text_only` names the text, "positive" or "negative", that is also passed without the picture.
+    The templates of E1 and E1.1 differ in this.
+    """
+
+    def way(request: Request) -> Conditioned:
+        inputs = {**request.encoded_prompts, "vae": request.vae, "pixels": request.pictures[0]}
+        positive, negative, latent = request.stock("InstructPixToPixConditioning", **inputs)
+        return Conditioned(
+            [positive, negative], latent["samples"], request.encoded_prompts[text_only]
+        )
+
+    return way
+
+
+def hidream_o1(request: Request) -> Conditioned:
+    """Returns both texts with the pictures attached as HiDream-O1's reference images."""
+    images = request.numbered_pictures("image_", 1)
+    return Conditioned(
+        request.stock("HiDreamO1ReferenceImages", **request.encoded_prompts, images=images)
+    )
+
+
+def as_video(node: str, frames: int) -> Way:
+    """Returns a `Way` for video models: the picture is the first frame, and the edit the last."""
+
+    def way(request: Request) -> Conditioned:
+        (picture,) = request.pictures
+        (vision_output,) = request.stock(
+            "CLIPVisionEncode", clip_vision=request.clip_vision, image=picture, crop="none"
+        )
+        start = {"vae": request.vae, "start_image": picture, "clip_vision_output": vision_output}
+        length = {"length": frames, "batch_size": 1, **request.size}
+        positive, negative, latent = request.stock(
+            node, **request.encoded_prompts, **start, **length
+        )
         return Conditioned([positive, negative], latent["samples"])
 
     return way

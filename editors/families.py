@@ -4,26 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from . import conditioning as ways
-from .editor import PUBLISHED, Settings
+from . import conditioning
+from .editor import PUBLISHED_SETTINGS, Settings
 
 AUTO = "auto"
-# Never guessed: many a model accepts a reference latent that it was not trained to follow.
+# This family is never guessed: many models accept a reference latent that they can't follow.
 OTHER = "another, by reference latent"
 # The scheduler that FLUX.2 has a node for.
 FLUX2_SCHEDULE = "flux2"
-# The sizes that Kontext was trained on, as rows and columns, upright. Qwen's templates use them too.
-_UPRIGHT = (
+# The portrait sizes (rows, columns) that Kontext was trained on. Qwen's templates use them too.
+_PORTRAIT_SIZES = (
     *((1568, 672), (1504, 688), (1456, 720), (1392, 752), (1328, 800)),
     *((1248, 832), (1184, 880), (1104, 944), (1024, 1024)),
 )
-_KONTEXT_SIZES = (*_UPRIGHT, *((columns, rows) for rows, columns in _UPRIGHT))
-# For those whose templates guide away from a list of flaws.
-_FLAWS = "blurry, deformed, poor quality"
+_KONTEXT_SIZES = (*_PORTRAIT_SIZES, *((columns, rows) for rows, columns in _PORTRAIT_SIZES))
+# The negative prompt for families whose templates guide away from a list of flaws.
+_FLAWS_NEGATIVE = "blurry, deformed, poor quality"
 
 
-class Call(NamedTuple):
-    """A stock node, with the inputs that its template types into it."""
+class NodeCall(NamedTuple):
+    """A call of a stock node, with the inputs that the family's template types into it."""
 
     node: str
     inputs: Mapping[str, Any] = {}
@@ -32,77 +32,88 @@ class Call(NamedTuple):
 class SpeedUp(NamedTuple):
     """A LoRA that lets a model run in few steps, with no guidance."""
 
+    # A regular expression for the LoRA's file name.
     file_name: str
-    # With none, the name says.
+    # 0 means that the pattern's first group captures the number of steps.
     steps: int = 0
 
 
 @dataclass(frozen=True)
 class Family:
-    # The host's class for the network. Empty for any.
+    """One family of editing models: how to recognise it, condition it and sample from it."""
+
+    # The name of the host's class for the network. Empty matches any.
     architecture: str
     settings: Settings
-    # Where several share an architecture, what this one's file name matches.
+    # A regular expression for the file name, which tells apart families of one architecture.
     file_name: str = ""
     # A distilled model takes its guidance as an input.
     embedded_guidance: float | None = None
-    # Its text encoder looks at the pictures, as Qwen's does.
+    # True if its text encoder looks at the pictures, as Qwen's does.
     encodes_picture: bool = False
     reference_method: str | None = None
-    # Of the schedule, as for Qwen, with its guidance normalised.
+    # The schedule's shift. Setting it also normalises the guidance, as Qwen's templates do.
     shift: float | None = None
     can_draw: bool = False
-    # For any other way of being told the instruction and shown the pictures.
-    own_way: ways.Way | None = None
-    # What the host must have found in its weights.
+    # How it is conditioned, if neither by reference latents nor as `encodes_picture` implies.
+    own_way: conditioning.Way | None = None
+    # Values that the host must have detected in its weights, as keys of `unet_config`.
     traits: Mapping[str, Any] = field(default_factory=dict)
-    # A trait that some of its files have, and that settles it whatever their names.
+    # Traits that only some of its files have, and that identify it whatever their names.
     giveaway: Mapping[str, Any] = field(default_factory=dict)
     negative: str = ""
-    patches: tuple[Call, ...] = ()
-    # For the schedule alone.
-    schedule_patch: Call | None = None
-    # In place of the settings' own.
-    sampler: Call | None = None
+    # The nodes that its template applies to the model.
+    patches: tuple[NodeCall, ...] = ()
+    # A model patch that is used only to compute the schedule.
+    schedule_patch: NodeCall | None = None
+    # A sampler node, used unless the user chooses another sampler than that of `settings`.
+    sampler: NodeCall | None = None
+    # A fixed schedule, used unless the user changes the steps or the scheduler.
     sigmas: tuple[float, ...] = ()
     speed_up: SpeedUp = SpeedUp(r"lightning.*?(\d{1,2})[ _-]?step")
-    # Beside the picture to edit.
+    # How many reference pictures it takes beside the picture to edit.
     most_references: int = 0
     needs_clip_vision: bool = False
 
     @property
-    def way(self) -> ways.Way:
-        return self.own_way or (_SEES_ALL if self.encodes_picture else ways.by_reference)
+    def way(self) -> conditioning.Way:
+        """Returns the function that builds this family's conditioning."""
+        return self.own_way or (
+            _QWEN_ALL_PICTURES if self.encodes_picture else conditioning.by_reference
+        )
 
     @property
     def values(self) -> dict[str, Any]:
-        """To set on both texts."""
-        marks = {
+        """Returns the conditioning values to set on both the positive and the negative."""
+        values = {
             "guidance": self.embedded_guidance,
             "reference_latents_method": self.reference_method,
         }
-        return {name: value for name, value in marks.items() if value is not None}
+        return {name: value for name, value in values.items() if value is not None}
 
     @property
-    def all_patches(self) -> tuple[Call, ...]:
-        return (
-            self.patches if self.shift is None else (_shift(self.shift), _NORMALISED, *self.patches)
-        )
+    def all_patches(self) -> tuple[NodeCall, ...]:
+        """Returns the model patches to apply, including those that `shift` implies."""
+        if self.shift is None:
+            return self.patches
+        return (_shift_patch(self.shift), _CFG_NORM, *self.patches)
 
 
-def _settings(steps: int, cfg: float, scheduler: str = "simple", **more: Any) -> Settings:
-    return replace(Settings(steps, cfg, 1.0, "euler", scheduler, 1024, multiple=16), **more)
+def _settings(steps: int, cfg: float, scheduler: str = "simple", **overrides: Any) -> Settings:
+    """Returns settings with the defaults of recent editors: Euler, at about a megapixel."""
+    return replace(Settings(steps, cfg, 1.0, "euler", scheduler, 1024, multiple=16), **overrides)
 
 
-def _shift(shift: float, node: str = "ModelSamplingAuraFlow") -> Call:
-    return Call(node, {"shift": shift})
+def _shift_patch(shift: float, node: str = "ModelSamplingAuraFlow") -> NodeCall:
+    return NodeCall(node, {"shift": shift})
 
 
-def _images(name: str, first: int) -> Any:
-    return lambda given: {"images": given.numbered(name, first)}
+def _images_input(prefix: str, first: int) -> Any:
+    """Returns a function that gives a request's pictures as a node's `images` input."""
+    return lambda request: {"images": request.numbered_pictures(prefix, first)}
 
 
-_NORMALISED = Call("CFGNorm", {"strength": 1.0})
+_CFG_NORM = NodeCall("CFGNorm", {"strength": 1.0})
 _KLEIN = Family(
     "Flux2",
     _settings(4, 1.0, FLUX2_SCHEDULE),
@@ -112,9 +123,11 @@ _KLEIN = Family(
     can_draw=True,
 )
 _FLUX3 = Family("Flux3", _settings(16, 1.0), file_name="klein", most_references=4, can_draw=True)
-_SEES_ONE = ways.text_by_text("TextEncodeQwenImageEdit", lambda given: {"image": given.pictures[0]})
-_SEES_ALL = ways.text_by_text(
-    "TextEncodeQwenImageEditPlus", lambda given: given.numbered("image", 1)
+_QWEN_ONE_PICTURE = conditioning.text_by_text(
+    "TextEncodeQwenImageEdit", lambda request: {"image": request.pictures[0]}
+)
+_QWEN_ALL_PICTURES = conditioning.text_by_text(
+    "TextEncodeQwenImageEditPlus", lambda request: request.numbered_pictures("image", 1)
 )
 _QWEN = Family(
     "QwenImage",
@@ -127,33 +140,33 @@ _QWEN = Family(
 _QWEN_21 = Family(
     "QwenImage21",
     _settings(25, 1.0, multiple=32),
-    own_way=ways.in_one_node("TextEncodeQwenImage21", lambda given: {"resolution": 0}),
+    own_way=conditioning.in_one_node("TextEncodeQwenImage21", lambda request: {"resolution": 0}),
     file_name="qwen.image",
-    patches=(Call("QwenImage21Cache", {"device": "auto", "dtype": "default"}),),
+    patches=(NodeCall("QwenImage21Cache", {"device": "auto", "dtype": "default"}),),
     most_references=9,
 )
 _MAGE = Family(
     "MageFlow",
     _settings(30, 5.0),
-    own_way=ways.in_one_node("TextEncodeMageFlowEdit", lambda given: given.size),
+    own_way=conditioning.in_one_node("TextEncodeMageFlowEdit", lambda request: request.size),
     file_name="edit",
     most_references=2,
 )
 _FIBO = Family(
     "Fibo2",
     _settings(50, 5.0),
-    own_way=ways.in_one_node("TextEncodeFibo2", lambda given: given.size),
+    own_way=conditioning.in_one_node("TextEncodeFibo2", lambda request: request.size),
     file_name="dev",
     most_references=4,
 )
 _O1 = Family(
     "HiDreamO1",
     _settings(40, 5.0, "normal", sampler="dpmpp_2m_sde_gpu", resolution=2048, multiple=32),
-    own_way=ways.hidream_o1,
+    own_way=conditioning.hidream_o1,
     file_name="o1",
     patches=(
-        Call("ModelNoiseScale", {"noise_scale": 8.0}),
-        Call(
+        NodeCall("ModelNoiseScale", {"noise_scale": 8.0}),
+        NodeCall(
             "HiDreamO1PatchSeamSmoothing",
             {"start_percent": 0.8, "end_percent": 1.0, "pattern": "single_shift"}
             | {"passes": "ramp_2_4", "blend": "median", "strength": 1.0},
@@ -162,7 +175,7 @@ _O1 = Family(
     most_references=9,
 )
 
-# The first that fits is the one that `auto` takes.
+# The order matters: `auto` takes the first family that fits.
 FAMILIES = {
     "FLUX.2 dev": replace(
         _KLEIN,
@@ -175,7 +188,7 @@ FAMILIES = {
     "FLUX.2 Klein base": replace(
         _KLEIN, settings=_settings(20, 5.0, FLUX2_SCHEDULE), file_name="base"
     ),
-    "FLUX.2 Klein KV": replace(_KLEIN, file_name="klein.*kv", patches=(Call("FluxKVCache"),)),
+    "FLUX.2 Klein KV": replace(_KLEIN, file_name="klein.*kv", patches=(NodeCall("FluxKVCache"),)),
     "FLUX.2 Klein": _KLEIN,
     "FLUX.3 Klein base": replace(_FLUX3, settings=_settings(50, 1.0), file_name="base"),
     "FLUX.3 Klein": _FLUX3,
@@ -194,7 +207,7 @@ FAMILIES = {
     "Qwen-Image-Edit": replace(
         _QWEN,
         settings=_settings(20, 2.5),
-        own_way=_SEES_ONE,
+        own_way=_QWEN_ONE_PICTURE,
         file_name="qwen.image.edit",
         most_references=0,
     ),
@@ -214,7 +227,7 @@ FAMILIES = {
     "LongCat-Image-Edit": Family(
         "LongCatImage",
         _settings(50, 4.5),
-        own_way=_SEES_ONE,
+        own_way=_QWEN_ONE_PICTURE,
         file_name="edit",
         embedded_guidance=4.5,
         reference_method="index",
@@ -222,16 +235,16 @@ FAMILIES = {
     "Boogu-Image-Edit": Family(
         "Boogu",
         _settings(25, 3.5, sampler="dpmpp_2m"),
-        own_way=ways.in_one_node("TextEncodeBooguEdit"),
+        own_way=conditioning.in_one_node("TextEncodeBooguEdit"),
         file_name="edit",
-        schedule_patch=_shift(3.16),
+        schedule_patch=_shift_patch(3.16),
         most_references=2,
     ),
     "JoyImage-Edit": Family(
         "JoyImage",
         _settings(40, 4.0, "normal"),
-        own_way=ways.text_by_text("TextEncodeJoyImageEdit", _images("image", 0)),
-        patches=(Call("CFGNorm", {"strength": 1.0, "pre_cfg": True}),),
+        own_way=conditioning.text_by_text("TextEncodeJoyImageEdit", _images_input("image", 0)),
+        patches=(NodeCall("CFGNorm", {"strength": 1.0, "pre_cfg": True}),),
         most_references=5,
     ),
     "Mage-Flow-Edit Turbo": replace(_MAGE, settings=_settings(4, 1.0), file_name="edit.*turbo"),
@@ -239,8 +252,8 @@ FAMILIES = {
     "OmniGen2": Family(
         "Omnigen2",
         _settings(20, 5.0, image_guidance=2.0),
-        own_way=ways.omnigen,
-        negative=_FLAWS,
+        own_way=conditioning.omnigen,
+        negative=_FLAWS_NEGATIVE,
         most_references=2,
     ),
     "Fibo 2 Edit Turbo": replace(_FIBO, settings=_settings(4, 1.0), file_name="turbo"),
@@ -248,26 +261,28 @@ FAMILIES = {
     "Ming-Image Design": Family(
         "MingImage",
         _settings(12, 1.0, sampler="lcm"),
-        own_way=ways.text_by_text("TextEncodeMingImageEdit", _images("image_", 1)),
+        own_way=conditioning.text_by_text("TextEncodeMingImageEdit", _images_input("image_", 1)),
         patches=(
-            Call(
+            NodeCall(
                 "ModelSamplingFlux",
                 {"max_shift": 1.15, "base_shift": 0.5, "width": 1024, "height": 1024},
             ),
         ),
-        sampler=Call("SamplerLCM", {"s_noise": 1.02, "s_noise_end": 1.0, "noise_clip_std": 0.0}),
+        sampler=NodeCall(
+            "SamplerLCM", {"s_noise": 1.02, "s_noise_end": 1.0, "noise_clip_std": 0.0}
+        ),
         most_references=7,
     ),
     "MOSS-Image, with its edit LoRA": Family(
         "MOSSImage",
         _settings(30, 4.0, "normal"),
-        own_way=ways.text_by_text(
-            "TextEncodeMOSSImageEdit", _images("image_", 0), edit_format="Moss-Image-Edit"
+        own_way=conditioning.text_by_text(
+            "TextEncodeMOSSImageEdit", _images_input("image_", 0), edit_format="Moss-Image-Edit"
         ),
         file_name="edit",
-        negative=_FLAWS,
+        negative=_FLAWS_NEGATIVE,
         patches=(
-            Call(
+            NodeCall(
                 "SkipLayerGuidanceDiTSimple",
                 {
                     "double_layers": "",
@@ -282,35 +297,35 @@ FAMILIES = {
     "HiDream-E1.1": Family(
         "HiDream",
         _settings(20, 3.0, image_guidance=1.5),
-        own_way=ways.hidream_e1(unseeing="positive"),
+        own_way=conditioning.hidream_e1(text_only="positive"),
         file_name="e1.1",
-        negative=_FLAWS,
-        patches=(_NORMALISED,),
+        negative=_FLAWS_NEGATIVE,
+        patches=(_CFG_NORM,),
     ),
     "HiDream-E1": Family(
         "HiDream",
         _settings(28, 5.0, "normal", image_guidance=2.0, resolution=768, square=True),
-        own_way=ways.hidream_e1(unseeing="negative"),
+        own_way=conditioning.hidream_e1(text_only="negative"),
         file_name="e1",
-        negative=_FLAWS,
+        negative=_FLAWS_NEGATIVE,
     ),
     "HiDream-O1 dev": replace(
         _O1,
         settings=replace(_O1.settings, steps=28, text_guidance=1.0, sampler="lcm"),
         file_name="dev",
-        patches=(Call("ModelNoiseScale", {"noise_scale": 7.6}),),
-        sampler=Call("SamplerLCM", {"s_noise": 1.0, "s_noise_end": 1.0, "noise_clip_std": 2.5}),
+        patches=(NodeCall("ModelNoiseScale", {"noise_scale": 7.6}),),
+        sampler=NodeCall("SamplerLCM", {"s_noise": 1.0, "s_noise_end": 1.0, "noise_clip_std": 2.5}),
     ),
     "HiDream-O1": _O1,
     "ChronoEdit": Family(
         "WAN21",
         _settings(20, 4.0, sampler="uni_pc", resolution=720),
-        own_way=ways.as_a_video("WanImageToVideo", frames=5),
+        own_way=conditioning.as_video("WanImageToVideo", frames=5),
         file_name="chrono",
-        negative=_FLAWS,
+        negative=_FLAWS_NEGATIVE,
         patches=(
-            _shift(5.0, "ModelSamplingSD3"),
-            Call(
+            _shift_patch(5.0, "ModelSamplingSD3"),
+            NodeCall(
                 "ScaleROPE",
                 {
                     "scale_x": 1.0,
@@ -328,12 +343,12 @@ FAMILIES = {
     "Capybara": Family(
         "HunyuanVideo15",
         _settings(20, 6.0),
-        own_way=ways.as_a_video("HunyuanVideo15ImageToVideo", frames=1),
+        own_way=conditioning.as_video("HunyuanVideo15ImageToVideo", frames=1),
         file_name="capybara",
-        negative=_FLAWS,
-        patches=(_shift(7.0, "ModelSamplingSD3"),),
+        negative=_FLAWS_NEGATIVE,
+        patches=(_shift_patch(7.0, "ModelSamplingSD3"),),
         needs_clip_vision=True,
     ),
-    "InstructPix2Pix": Family("IP2P", PUBLISHED["AURORA"]),
+    "InstructPix2Pix": Family("IP2P", PUBLISHED_SETTINGS["AURORA"]),
     OTHER: Family("", _settings(20, 1.0), most_references=4, can_draw=True),
 }

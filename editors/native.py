@@ -20,16 +20,20 @@ from .editor import EVEN_TIMESTEPS, Settings
 
 
 def schedule(model: Any, settings: Settings) -> Tensor:
+    """Returns the sigmas for these settings."""
     if settings.scheduler == EVEN_TIMESTEPS:
         timesteps = torch.linspace(999, 0, settings.steps + 1)[:-1]
         sigmas = torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))
         # Only a last step to zero is first-order. Second order there overshoots and over-sharpens.
         return torch.cat([sigmas, sigmas.new_zeros(1)])
-    choice = settings.steps, model.load_device, settings.sampler, settings.scheduler
-    return torch.as_tensor(samplers.KSampler(model, *choice).sigmas)
+    sampler = samplers.KSampler(
+        model, settings.steps, model.load_device, settings.sampler, settings.scheduler
+    )
+    return torch.as_tensor(sampler.sigmas)
 
 
 def check_vae(model: Any, vae: Any) -> None:
+    """Raises a ValueError if the VAE's latents have the wrong number of channels for the model."""
     needed = model.get_model_object("latent_format").latent_channels
     if vae.latent_channels != needed:
         raise ValueError(
@@ -40,11 +44,13 @@ def check_vae(model: Any, vae: Any) -> None:
 
 @dataclass
 class NativeEditor:
+    """An editor of the InstructPix2Pix family, whose network takes the source as more channels."""
+
     model: Any
     clip: Any
     vae: Any
     settings: Settings
-    # The user's own.
+    # The user's schedule, which replaces the one from `settings`.
     sigmas: Tensor | None = None
 
     def __post_init__(self) -> None:
@@ -57,14 +63,14 @@ class NativeEditor:
             )
         check_vae(self.model, self.vae)
         needed = network.model_config.unet_config.get("context_dim")
-        if needed and (found := self.no_text[0][0].shape[-1]) != needed:
+        if needed and (found := self.empty_conditioning[0][0].shape[-1]) != needed:
             raise ValueError(
                 f"The text encoder's output is {found} wide, but the editor needs {needed}. "
                 "Connect the CLIP of the editor's own model family."
             )
 
     @cached_property
-    def no_text(self) -> Conditioning:
+    def empty_conditioning(self) -> Conditioning:
         return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize("")))
 
     @cached_property
@@ -75,9 +81,9 @@ class NativeEditor:
         self.texts.upcoming = instructions
 
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
-        """The instruction, and the empty text that it is guided away from."""
+        """Returns the conditioning of the instruction, and of the empty text to guide away from."""
         tokens = self.clip.tokenize(as_plain_text(instruction))
-        return self.clip.encode_from_tokens_scheduled(tokens), self.no_text
+        return self.clip.encode_from_tokens_scheduled(tokens), self.empty_conditioning
 
     def denoise(
         self,
@@ -87,10 +93,16 @@ class NativeEditor:
         seed: int,
         settings: Settings,
     ) -> Any:
-        """Brooks et al. (2023), equation 3. With no source named, the model is given zeros."""
-        seeing = [[[t, {**rest, "concat_latent_image": source}] for t, rest in c] for c in texts]
+        """Returns the edited latent, guided as in Brooks et al. (2023), equation 3.
+
+        For a conditioning that names no source, the model is given zeros.
+        """
+        with_source = [
+            [[embedding, {**options, "concat_latent_image": source}] for embedding, options in text]
+            for text in texts
+        ]
         guider = Guider_DualCFG(self.model)
-        guider.set_conds(*seeing, texts[1])
+        guider.set_conds(*with_source, texts[1])
         guider.set_cfg(settings.text_guidance, settings.image_guidance)
         sampler = samplers.sampler_object(settings.sampler)
         sigmas = schedule(self.model, settings) if self.sigmas is None else self.sigmas

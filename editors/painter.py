@@ -1,4 +1,4 @@
-"""Any checkpoint as a painter, run as the stock masked graph runs it."""
+"""A painter made of any checkpoint, which samples as ComfyUI's stock inpainting graph does."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,24 +18,28 @@ from .conditioning_cache import ConditioningCache, encode
 from .editor import FirstStage, Settings
 from .native import check_vae
 
-# By the host's name for a model's family. Every later one was trained at about a megapixel.
-_RESOLUTIONS = {"SD15": 512, "SD20": 768}
+# The keys are the host's names for model families. All later ones were trained at a megapixel.
+_TRAINED_RESOLUTIONS_PX = {"SD15": 512, "SD20": 768}
 
 
-def usual_resolution(model: Any) -> int:
-    families = (kind.__name__ for kind in type(model.model.model_config).__mro__)
-    known = next((_RESOLUTIONS[name] for name in families if name in _RESOLUTIONS), 1024)
-    return int(model.model_options.get("resolution", known))
+def trained_resolution(model: Any) -> int:
+    """Returns the side, in pixels, of the square pictures that the model was trained on."""
+    families = (config_class.__name__ for config_class in type(model.model.model_config).__mro__)
+    resolution = next(
+        (_TRAINED_RESOLUTIONS_PX[name] for name in families if name in _TRAINED_RESOLUTIONS_PX),
+        1024,
+    )
+    return int(model.model_options.get("resolution", resolution))
 
 
 def is_inpainting_model(model: Any) -> bool:
-    """It takes the mask, and the picture without it, as more channels."""
+    """Returns whether the model takes the mask and the masked picture as extra channels."""
     network = model.model
     return "mask" in network.concat_keys or "Inpaint" in type(network.model_config).__name__
 
 
 def guided(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any:
-    """`texts` is the positive, and then the negative if there is one."""
+    """Returns a CFG guider. `texts` is the positive, and then the negative if there is one."""
     guider = samplers.CFGGuider(model)
     guider.set_conds(texts[0], texts[-1])
     guider.set_cfg(settings.text_guidance)
@@ -45,6 +49,7 @@ def guided(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any
 def run_guider(
     guider: Any, sampler: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
 ) -> Tensor:
+    """Returns the latent that the guider samples. With a mask, only that area is denoised."""
     sampled = guider.sample(
         sample.prepare_noise(latent, seed),
         latent,
@@ -59,8 +64,9 @@ def run_guider(
 
 
 def decoded(vae: Any, latent: Tensor) -> Tensor:
+    """Returns the latent decoded to a batch of images."""
     pictures = torch.as_tensor(vae.decode(latent))
-    # A video model's VAE gives a video of one frame.
+    # A video model's VAE returns a video of one frame.
     return pictures.reshape(-1, *pictures.shape[-3:])
 
 
@@ -72,6 +78,8 @@ def empty_latent(model: Any, vae: Any, height: int, width: int) -> Tensor:
 
 @dataclass
 class CheckpointPainter:
+    """A text-to-image model that repaints masks and draws new pictures."""
+
     model: Any
     clip: Any
     vae: Any
@@ -86,11 +94,12 @@ class CheckpointPainter:
     def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]
 
-    def _conditioned(self, text: str) -> list[Conditioning]:
+    def _encode_prompts(self, text: str) -> list[Conditioning]:
+        """Returns the positive conditioning for `text`, and then the negative."""
         return [self.texts.encoded(text), self.texts.encoded(self.negative)]
 
     def _sigmas(self, strength: float) -> Tensor:
-        """As KSampler's denoise has them: all the steps, over the part of the schedule that is run."""
+        """Returns the sigmas as KSampler's denoise does: all the steps, over part of the range."""
         settings, device = self.settings, self.model.load_device
         sampler = samplers.KSampler(
             self.model, settings.steps, device, settings.sampler, settings.scheduler, strength
@@ -100,6 +109,7 @@ class CheckpointPainter:
     def _sample(
         self, guider: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
     ) -> Tensor:
+        """Returns the sampled picture, decoded."""
         sampler = samplers.sampler_object(self.settings.sampler)
         return decoded(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
 
@@ -107,11 +117,14 @@ class CheckpointPainter:
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
     ) -> Tensor:
         job.stop_if_cancelled()
-        texts = self._conditioned(description)
+        texts = self._encode_prompts(description)
         if is_inpainting_model(self.model):
-            emptied = (image - 0.5) * (1 - mask[..., None].to(image)) + 0.5
-            known = {"concat_latent_image": self.vae.encode(emptied), "concat_mask": mask[:, None]}
-            texts = [node_helpers.conditioning_set_values(text, known) for text in texts]
+            masked_image = (image - 0.5) * (1 - mask[..., None].to(image)) + 0.5
+            inpaint_values = {
+                "concat_latent_image": self.vae.encode(masked_image),
+                "concat_mask": mask[:, None],
+            }
+            texts = [node_helpers.conditioning_set_values(text, inpaint_values) for text in texts]
         latent, sigmas = self.vae.encode(image), self._sigmas(strength)
         return self._sample(guided(self.model, texts, self.settings), latent, sigmas, seed, mask)
 
@@ -125,9 +138,13 @@ class CheckpointPainter:
         opening: FirstStage | None = None,
     ) -> Tensor:
         job.stop_if_cancelled()
-        texts, latent = self._conditioned(prompt), empty_latent(self.model, self.vae, height, width)
-        guider, sigmas = guided(self.model, texts, self.settings), self._sigmas(1)
+        texts = self._encode_prompts(prompt)
+        latent = empty_latent(self.model, self.vae, height, width)
+        guider = guided(self.model, texts, self.settings)
+        sigmas = self._sigmas(1)
         if opening:
-            first, cfg = self.texts.encoded(opening.prompt), self.settings.text_guidance
-            guider = opening.guider(self.model, first, texts[0], texts[-1], cfg, len(sigmas) - 1)
+            first_stage, cfg = self.texts.encoded(opening.prompt), self.settings.text_guidance
+            guider = opening.guider(
+                self.model, first_stage, texts[0], texts[-1], cfg, len(sigmas) - 1
+            )
         return self._sample(guider, latent, sigmas, seed)

@@ -1,4 +1,4 @@
-"""An editor of one of the families, run as its template runs it."""
+"""An editor of any family in `FAMILIES`, run as ComfyUI's template for that family runs it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -15,19 +15,26 @@ from torch import Tensor
 from ..common.job import Job
 from ..common.pixels.pictures import resize
 from ..common.prompt_syntax import as_plain_text
-from .conditioning import Conditioned, Conditioning, Request, Stock, by_reference, with_latents
+from .conditioning import (
+    Conditioned,
+    Conditioning,
+    Request,
+    Stock,
+    by_reference,
+    with_reference_latents,
+)
 from .conditioning_cache import ConditioningCache, encode
 from .editor import FirstStage, Settings
-from .families import FLUX2_SCHEDULE, Call, Family
+from .families import FLUX2_SCHEDULE, Family, NodeCall
 from .native import check_vae, schedule
 from .painter import decoded, empty_latent, guided, run_guider
 
-# As Z-Image, SD 3 and FLUX.1 have it, by which people know a denoise.
+# The shift of Z-Image, SD 3 and FLUX.1, from which people know what a denoise value does.
 _USUAL_SHIFT = 3.0
 
 
-def _has_its_like(model: Any, patch: Call) -> bool:
-    """The user's own patch stands in place of the template's."""
+def _has_similar_patch(model: Any, patch: NodeCall) -> bool:
+    """Returns whether the user has applied such a patch, which then replaces the template's."""
     options = model.model_options
     if patch.node.startswith(("ModelSampling", "ModelNoiseScale")):
         return "model_sampling" in model.object_patches
@@ -39,25 +46,31 @@ def _has_its_like(model: Any, patch: Call) -> bool:
 
 @dataclass
 class ReferenceEditor:
+    """Edits as its `family` prescribes. Families that can draw also draw and repaint."""
+
     model: Any
     clip: Any
     vae: Any
     family: Family
     settings: Settings
     stock: Stock
-    # RGB batches of one, of what is to stay itself.
+    # Pictures of characters or things that must keep their looks, each an RGB batch of one.
     references: Sequence[Tensor] = ()
     clip_vision: Any = None
-    # The user's own.
+    # The user's schedule, which replaces the one from `settings`.
     sigmas: Tensor | None = None
 
     def __post_init__(self) -> None:
-        self._check()
-        for patch in [own for own in self.family.all_patches if not _has_its_like(self.model, own)]:
+        self._check_inputs()
+        patches = [
+            patch for patch in self.family.all_patches if not _has_similar_patch(self.model, patch)
+        ]
+        for patch in patches:
             self.model = self._patched(patch)
         self.texts = ConditioningCache(self.clip, partial(encode, self.clip))
 
-    def _check(self) -> None:
+    def _check_inputs(self) -> None:
+        """Raises a ValueError if the model, the VAE or the other inputs don't suit the family."""
         network, family = self.model.model, self.family
         probe = {"reference_latents": [torch.zeros(1, self.vae.latent_channels, 16, 16)]}
         if not family.architecture and not network.extra_conds_shapes(**probe):
@@ -72,7 +85,8 @@ class ReferenceEditor:
             raise ValueError("This family needs clip_vision, from Load CLIP Vision.")
         check_vae(self.model, self.vae)
 
-    def _patched(self, patch: Call) -> Any:
+    def _patched(self, patch: NodeCall) -> Any:
+        """Returns the model with the patch applied."""
         (model,) = self.stock(patch.node, model=self.model, **patch.inputs)
         return model
 
@@ -93,6 +107,7 @@ class ReferenceEditor:
             self.texts.upcoming = [*map(as_plain_text, instructions), *prompts]
 
     def _schedule(self, settings: Settings, height: int, width: int) -> Tensor:
+        """Returns the sigmas that the settings' scheduler gives for this size."""
         if settings.scheduler == FLUX2_SCHEDULE:
             (sigmas,) = self.stock(
                 "Flux2Scheduler", steps=settings.steps, width=width, height=height
@@ -102,18 +117,17 @@ class ReferenceEditor:
         return schedule(self._patched(patch) if patch else self.model, settings)
 
     def _sigmas(self, settings: Settings, height: int, width: int) -> Tensor:
-        usual = self.family.settings
+        """Returns the user's sigmas, or else the family's fixed ones, or else the scheduler's."""
         if self.sigmas is not None:
             return self.sigmas
-        if self.family.sigmas and (settings.steps, settings.scheduler) == (
-            usual.steps,
-            usual.scheduler,
-        ):
+        defaults = self.family.settings
+        is_default = settings.steps == defaults.steps and settings.scheduler == defaults.scheduler
+        if self.family.sigmas and is_default:
             return torch.tensor(self.family.sigmas)
         return self._schedule(settings, height, width)
 
-    def _last_sigmas(self, strength: float, height: int, width: int) -> Tensor:
-        """All the steps, from the noise that a usual flow model has at that strength.
+    def _partial_sigmas(self, strength: float, height: int, width: int) -> Tensor:
+        """Returns sigmas for all the steps, from a usual flow model's noise at that strength.
 
         FLUX.2's schedule is shifted so far that its second half would still forget a draft.
         """
@@ -121,75 +135,89 @@ class ReferenceEditor:
         if settings.scheduler != FLUX2_SCHEDULE:
             longer = replace(settings, steps=int(steps / strength))
             return self._schedule(longer, height, width)[-steps - 1 :]
-        most = _USUAL_SHIFT * strength / (1 + (_USUAL_SHIFT - 1) * strength)
+        max_sigma = _USUAL_SHIFT * strength / (1 + (_USUAL_SHIFT - 1) * strength)
         schedules = (
-            self._schedule(replace(settings, steps=n), height, width) for n in count(steps)
+            self._schedule(replace(settings, steps=total), height, width) for total in count(steps)
         )
-        return next(own[-steps - 1 :] for own in schedules if own[-steps - 1] <= most)
+        return next(sigmas[-steps - 1 :] for sigmas in schedules if sigmas[-steps - 1] <= max_sigma)
 
-    def _marked(self, texts: Sequence[Conditioning]) -> list[Conditioning]:
-        return [node_helpers.conditioning_set_values(own, self.family.values) for own in texts]
+    def _with_family_values(self, texts: Sequence[Conditioning]) -> list[Conditioning]:
+        """Returns the texts with the family's conditioning values set on them."""
+        return [node_helpers.conditioning_set_values(text, self.family.values) for text in texts]
 
-    def _guider(self, given: Conditioned, settings: Settings) -> Any:
-        texts = self._marked(given.texts)
-        if given.unseeing is None:
+    def _guider(self, conditioned: Conditioned, settings: Settings) -> Any:
+        """Returns a CFG guider, or a dual one if there is a conditioning without the picture."""
+        texts = self._with_family_values(conditioned.texts)
+        if conditioned.text_only is None:
             return guided(self.model, texts, settings)
-        three = {"cond1": texts[0], "cond2": texts[-1], "negative": given.unseeing}
+        conds = {"cond1": texts[0], "cond2": texts[-1], "negative": conditioned.text_only}
         scales = {
             "cfg_conds": settings.text_guidance,
             "cfg_cond2_negative": settings.image_guidance,
         }
         (guider,) = self.stock(
-            "DualCFGGuider", model=self.model, **three, **scales, style="regular"
+            "DualCFGGuider", model=self.model, **conds, **scales, style="regular"
         )
         return guider
 
     def _sampler(self, settings: Settings) -> Any:
-        own = self.family.sampler
-        if not own or settings.sampler != self.family.settings.sampler:
+        """Returns the family's own sampler, unless it has none or the user chose another."""
+        call = self.family.sampler
+        if not call or settings.sampler != self.family.settings.sampler:
             return samplers.sampler_object(settings.sampler)
-        (sampler,) = self.stock(own.node, **own.inputs)
+        (sampler,) = self.stock(call.node, **call.inputs)
         return sampler
 
     def _sample(
         self,
-        given: Conditioned,
+        conditioned: Conditioned,
         sigmas: Tensor,
         seed: int,
         settings: Settings,
         mask: Tensor | None = None,
     ) -> Tensor:
-        assert given.latent is not None
-        guider, sampler = self._guider(given, settings), self._sampler(settings)
-        return decoded(self.vae, run_guider(guider, sampler, given.latent, sigmas, seed, mask))[-1:]
+        """Returns the sampled picture, which for a video model is the last frame."""
+        assert conditioned.latent is not None
+        guider, sampler = self._guider(conditioned, settings), self._sampler(settings)
+        return decoded(
+            self.vae, run_guider(guider, sampler, conditioned.latent, sigmas, seed, mask)
+        )[-1:]
 
-    def _words(self, text: str, settings: Settings) -> list[str]:
+    def _prompts(self, text: str, settings: Settings) -> list[str]:
+        """Returns the text, and then the family's negative prompt if there is guidance."""
         is_guided = settings.text_guidance != 1 or settings.image_guidance != 1
         return [text, self.family.negative] if is_guided else [text]
 
     def _fitted_references(self, settings: Settings) -> list[Tensor]:
-        return [resize(own, *settings.working_size(*own.shape[1:3])) for own in self.references]
+        """Returns the reference pictures, each resized to its working size."""
+        return [
+            resize(picture, *settings.working_size(*picture.shape[1:3]))
+            for picture in self.references
+        ]
 
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
-        words = self._words(as_plain_text(instruction), settings)
-        parts = self.stock, self.clip, self.vae, self.clip_vision, self.texts.encoded
+        prompts = self._prompts(as_plain_text(instruction), settings)
+        encoders = self.clip, self.vae, self.clip_vision, self.texts.encoded
         for image in images:
             job.stop_if_cancelled()
             _, height, width, _ = image.shape
-            given = self.family.way(
-                Request(*parts, words, [image, *self._fitted_references(settings)])
-            )
-            if given.latent is None:
-                given = given._replace(latent=empty_latent(self.model, self.vae, height, width))
-            yield self._sample(given, self._sigmas(settings, height, width), seed, settings)
+            pictures = [image, *self._fitted_references(settings)]
+            conditioned = self.family.way(Request(self.stock, *encoders, prompts, pictures))
+            if conditioned.latent is None:
+                latent = empty_latent(self.model, self.vae, height, width)
+                conditioned = conditioned._replace(latent=latent)
+            yield self._sample(conditioned, self._sigmas(settings, height, width), seed, settings)
 
-    def _described(self, description: str) -> list[Conditioning]:
-        """The source is no reference here, since it would bring an erased thing back."""
-        texts = list(map(self.texts.encoded, self._words(description, self.settings)))
+    def _encode_description(self, description: str) -> list[Conditioning]:
+        """Returns the conditioning for a description, with the user's references attached.
+
+        The source is not a reference here, since it would bring an erased thing back.
+        """
+        texts = list(map(self.texts.encoded, self._prompts(description, self.settings)))
         latents = list(map(self.vae.encode, self._fitted_references(self.settings)))
-        return [with_latents(self.stock, text, latents) for text in texts]
+        return [with_reference_latents(self.stock, text, latents) for text in texts]
 
     def draw(
         self,
@@ -201,11 +229,16 @@ class ReferenceEditor:
         opening: FirstStage | None = None,
     ) -> Tensor:
         job.stop_if_cancelled()
-        texts, settings = self._marked(self._described(prompt)), self.settings
-        guider, sigmas = guided(self.model, texts, settings), self._sigmas(settings, height, width)
+        settings = self.settings
+        texts = self._with_family_values(self._encode_description(prompt))
+        guider = guided(self.model, texts, settings)
+        sigmas = self._sigmas(settings, height, width)
         if opening:
-            (first, *_), cfg = self._marked(self._described(opening.prompt)), settings.text_guidance
-            guider = opening.guider(self.model, first, texts[0], texts[-1], cfg, len(sigmas) - 1)
+            first_stage = self._with_family_values(self._encode_description(opening.prompt))[0]
+            cfg = settings.text_guidance
+            guider = opening.guider(
+                self.model, first_stage, texts[0], texts[-1], cfg, len(sigmas) - 1
+            )
         latent = empty_latent(self.model, self.vae, height, width)
         return decoded(self.vae, run_guider(guider, self._sampler(settings), latent, sigmas, seed))
 
@@ -213,6 +246,6 @@ class ReferenceEditor:
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
     ) -> Tensor:
         job.stop_if_cancelled()
-        given = Conditioned(self._described(description), self.vae.encode(image))
-        sigmas = self._last_sigmas(strength, image.shape[1], image.shape[2])
-        return self._sample(given, sigmas, seed, self.settings, mask)
+        conditioned = Conditioned(self._encode_description(description), self.vae.encode(image))
+        sigmas = self._partial_sigmas(strength, image.shape[1], image.shape[2])
+        return self._sample(conditioned, sigmas, seed, self.settings, mask)

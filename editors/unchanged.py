@@ -6,11 +6,13 @@ from torch import Tensor
 from ..common.pixels.compositing import Strip, Warp, blend, composite, no_larger_than
 from ..common.pixels.pictures import rgb
 
-THRESHOLD, FEATHER = 0.03, 0.008
+# The least change of colour, from 0 to 1, that counts as an edit.
+DEFAULT_THRESHOLD = 0.03
+DEFAULT_FEATHER_SHARE = 0.008
 
 
 def _is_exact(source: Tensor, edited: Tensor) -> bool:
-    """Whether the editor has kept most of the source's detail to the bit, and so has no drift."""
+    """Returns whether the editor kept most of the source's detail to the bit, so has no drift."""
     if source.shape != edited.shape:
         return False
     stride = max(1, source.shape[1] // 256)
@@ -23,22 +25,23 @@ def _is_exact(source: Tensor, edited: Tensor) -> bool:
 def keep_unchanged(
     source: Tensor,
     edited: Tensor,
-    threshold: float = THRESHOLD,
-    feather: float = FEATHER,
+    threshold: float = DEFAULT_THRESHOLD,
+    feather: float = DEFAULT_FEATHER_SHARE,
     instruction: str = "",
     protect: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """For one image: the source with the edit blended in, and the mask that was used."""
-    from .selection import select  # It needs scipy, which ComfyUI's start should not wait for.
+    """Returns one source image with the real changes blended in, and the mask that was used."""
+    from .selection import (
+        select_changes,  # It needs scipy, which ComfyUI's start should not wait for.
+    )
 
-    source, edited, device = rgb(source), rgb(edited).to(source.device).float(), source.device
+    device = source.device
+    source, edited = rgb(source), rgb(edited).to(device).float()
 
     def unprotected(strip: Strip) -> Tensor:
-        return (
-            torch.ones(1, device=device)
-            if protect is None
-            else 1 - strip.of_mask(protect.to(device))
-        )
+        if protect is None:
+            return torch.ones(1, device=device)
+        return 1 - strip.of_mask(protect.to(device))
 
     if _is_exact(source, edited):
         return composite(
@@ -46,18 +49,20 @@ def keep_unchanged(
             lambda strip: strip.of(edited),
             lambda strip: unprotected(strip) * (strip.of(edited) != strip.of(source)).any(-1),
         )
-    chosen = select(source, edited, instruction, threshold, feather)
+    selection = select_changes(source, edited, instruction, threshold, feather)
     # An edit that is taken whole stays as the editor framed it, unless it is a crop.
-    warp = chosen.warp if chosen.mask is not None or chosen.warp.is_crop else Warp()
+    warp = selection.warp if selection.mask is not None or selection.warp.is_crop else Warp()
     edited = no_larger_than(edited, source.shape[1], source.shape[2], warp)
-    gains, offset = chosen.tint[:3].to(device), chosen.tint[3].to(device)
+    gains, offset = selection.tint[:3].to(device), selection.tint[3].to(device)
 
     def layer(strip: Strip) -> Tensor:
+        """Returns this strip of the edit, aligned with the source and corrected for drift."""
         aligned = strip.of(edited, warp)
-        if chosen.curve and chosen.offset is not None:  # Strips are kept within 0 to 1.
-            step = strip.of(chosen.offset.to(device) + 0.5, mode="bilinear") - 0.5
-            return (chosen.curve(aligned) + step).clamp(0, 1)
-        if chosen.mask is not None:
+        if selection.curve and selection.offset is not None:
+            # Strips are clamped to 0..1, so the signed offset is shifted while it is resampled.
+            correction = strip.of(selection.offset.to(device) + 0.5, mode="bilinear") - 0.5
+            return (selection.curve(aligned) + correction).clamp(0, 1)
+        if selection.mask is not None:
             return ((aligned - offset) @ gains.inverse()).clamp(0, 1)
         if not warp.is_crop:
             return aligned
@@ -66,9 +71,10 @@ def keep_unchanged(
         return blend(margins, aligned, strip.covered(warp, device))
 
     def weight(strip: Strip) -> Tensor:
+        """Returns how much of the edit to take at each pixel of this strip."""
         share = torch.ones_like(source[:, strip.rows, :, 0])
-        if chosen.mask is not None:
-            share = strip.of_mask(chosen.mask.to(device))
+        if selection.mask is not None:
+            share = strip.of_mask(selection.mask.to(device))
             share = share * strip.covered(warp, device) if warp.is_crop else share
         return share * unprotected(strip)
 

@@ -56,7 +56,7 @@ NODES: list[type[io.ComfyNode]] = [
 
 class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        # Here, since older hosts call no on_load. Some programs run no server.
+        # This is done here because older hosts call no on_load. Some programs run no server.
         if server := getattr(PromptServer, "instance", None):
             server.add_on_prompt_handler(without_typed_keys)
             panel.add_routes(server.routes)

@@ -1,4 +1,4 @@
-"""Our socket types, and a node that holds its inputs to its schema."""
+"""The pack's socket types, and a base node that validates its inputs against its schema."""
 
 import json
 from collections.abc import Callable
@@ -41,7 +41,8 @@ ScoresSocket = io.Custom("GRAPE_SCORES")
 ConceptsSocket = io.Custom("MOCE_CONCEPTS")
 ScorerSocket = io.Custom("MOCE_SCORER")
 
-_KINDS: dict[str, Any] = {
+# The Python types that each socket type accepts.
+_PYTHON_TYPES: dict[str, Any] = {
     MLLMSocket.io_type: (MLLM, Judge),
     ChecklistSocket.io_type: Checklist,
     LocatorSocket.io_type: Locator,
@@ -57,15 +58,16 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def _check(spec: Any, value: Any) -> None:
-    kind = spec.get_io_type()
-    if not isinstance(value, _KINDS.get(kind, object)):
-        raise ValueError(f"The {spec.id} input needs {kind}, but got {type(value).__name__}.")
-    if kind == "IMAGE":
+def _check_input(spec: Any, value: Any) -> None:
+    """Raises a ValueError if the value is of the wrong type for the input, or out of its range."""
+    io_type = spec.get_io_type()
+    if not isinstance(value, _PYTHON_TYPES.get(io_type, object)):
+        raise ValueError(f"The {spec.id} input needs {io_type}, but got {type(value).__name__}.")
+    if io_type == "IMAGE":
         check_images(value)
-    if kind in ("INT", "FLOAT") and not spec.min <= value <= spec.max:
+    if io_type in ("INT", "FLOAT") and not spec.min <= value <= spec.max:
         raise ValueError(f"{spec.id} is {value}, but must be from {spec.min} to {spec.max}.")
-    if kind == "COMBO" and value not in spec.options:
+    if io_type == "COMBO" and value not in spec.options:
         choices = ", ".join(spec.options[:12]) or "there are none yet"
         raise ValueError(
             f"{spec.id} is {str(value)[:100]!r}, which is not a choice here ({choices})."
@@ -73,7 +75,10 @@ def _check(spec: Any, value: Any) -> None:
 
 
 class Node(io.ComfyNode):
-    """ComfyUI validates only widgets typed into the original graph: not links, nor loop copies."""
+    """A node that validates its inputs before it calls `run`.
+
+    ComfyUI validates only widgets typed into the original graph: not links, nor a loop's copies.
+    """
 
     run: ClassVar[Callable[..., io.NodeOutput]]
     # Other words that people search for it by.
@@ -81,19 +86,20 @@ class Node(io.ComfyNode):
 
     @classmethod
     def GET_NODE_INFO_V1(cls) -> dict[str, Any]:
-        """An older host's schema has no place for aliases."""
+        """Returns the node's info with its aliases, which an older host's schema can't hold."""
         return {**super().GET_NODE_INFO_V1(), "search_aliases": list(cls.aliases)}
 
     @classmethod
     def validate_inputs(cls, seed: int | None = None) -> bool | str:
-        """Naming the seed here turns off the host's check of its range."""
+        """Accepts any seed. Naming the seed here turns off the host's check of its range."""
         return True
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def checked(cls, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Returns the validated arguments for `run`, with defaults for omitted optional inputs."""
         values = {}
         for spec in cls.define_schema().inputs:
-            value = given.get(spec.id)
+            value = inputs.get(spec.id)
             if spec.id == "seed" and isinstance(value, int):
                 # Stock Int nodes randomize below zero too. torch wraps such seeds in this way.
                 value %= MAX_SEED + 1
@@ -102,34 +108,36 @@ class Node(io.ComfyNode):
             if value is None and spec.optional:
                 value = getattr(spec, "default", None)
             else:
-                _check(spec, value)
+                _check_input(spec, value)
             values[spec.id] = value
         return values
 
     @classmethod
-    def execute(cls, **given: Any) -> io.NodeOutput:
+    def execute(cls, **inputs: Any) -> io.NodeOutput:
         try:
-            with host.knowing(cls.hidden):
-                return cls.run(**cls.checked(given))
+            with host.using_hidden_inputs(cls.hidden):
+                return cls.run(**cls.checked(inputs))
         except ValueError as error:
             # The host blames the End node for whatever fails inside the loop.
-            if step := host.running_step():
+            if step := host.running_step_name():
                 node = cls.define_schema().display_name
                 raise ValueError(f"{step} failed in {node}. {error}") from error
             raise
 
 
 def locator_input(use: str) -> io.Input:
+    """Returns the optional locator input, with `use` at the end of its tooltip."""
     tooltip = f"From Load Locator. A second witness, for counts and positions above all. {use}"
     return LocatorSocket.Input("locator", optional=True, tooltip=tooltip)
 
 
 def named_outputs(node: type[Node], **values: Any) -> io.NodeOutput:
+    """Returns the values as a node's output, in the order of the display names in its schema."""
     return io.NodeOutput(*(values[output.display_name] for output in node.define_schema().outputs))
 
 
 def as_image(sheet: Image.Image) -> Tensor:
-    """On the device where stock nodes leave theirs."""
+    """Returns the sheet as an IMAGE, on the device where stock nodes leave theirs."""
     return to_tensor(sheet).to(model_management.intermediate_device())
 
 

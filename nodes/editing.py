@@ -1,4 +1,4 @@
-"""Applying one instruction, and keeping what it should not have touched."""
+"""The nodes that apply one instruction, and that restore what it should not have touched."""
 
 from comfy_api.latest import io
 from torch import Tensor
@@ -15,36 +15,41 @@ from . import host
 from .base import EditorSocket, Node
 from .editors import CATEGORY, settings_inputs
 
-# What Load Image gives for a picture with no mask.
-_NO_MASK = 64, 64
+# Load Image gives an empty mask of this size for a picture that has none.
+_PLACEHOLDER_MASK_SIZE = 64, 64
 
 
-def _drawn(mask: Tensor | None) -> Tensor | None:
-    is_placeholder = mask is not None and mask.shape[-2:] == _NO_MASK and not mask.any()
+def _real_mask(mask: Tensor | None) -> Tensor | None:
+    """Returns the mask, or None if it is only Load Image's placeholder."""
+    is_placeholder = (
+        mask is not None and mask.shape[-2:] == _PLACEHOLDER_MASK_SIZE and not mask.any()
+    )
     return None if is_placeholder else mask
 
 
-def _say_if_nothing_was_kept(instruction: str, taken: Tensor) -> None:
-    is_whole = any(own.amin() == 1 for own in taken)
+def _say_if_nothing_was_kept(instruction: str, change_masks: Tensor) -> None:
+    """Tells the user if an edit that should have been local was taken whole."""
+    is_whole = any(mask.amin() == 1 for mask in change_masks)
     if is_whole and Instruction.read(instruction).scope in (Scope.OBJECT, Scope.UNKNOWN):
         host.current_job().say("The edit changed the whole picture, so nothing could be kept.")
 
 
-def _edit_within(
+def _edit_within_mask(
     editor: Editor,
     image: Tensor,
     mask: Tensor | None,
-    given: tuple[str, int, Settings, Job],
+    edit_arguments: tuple[str, int, Settings, Job],
     keeps_unchanged: bool,
     crops: bool,
 ) -> tuple[Tensor, Tensor]:
+    """Returns one image edited only inside its mask, and a mask of what changed."""
     assert mask is not None
-    if not mask.any():  # As a detector gives when it finds nothing.
+    if not mask.any():  # A detector gives an empty mask when it finds nothing.
         host.current_job().say("The mask is empty, so there was nothing to edit.")
         return image if image.shape[-1] >= 3 else rgb(image), image.new_zeros(image.shape[:3])
     if crops:
-        return edit_crop(editor, image, mask, *given, keeps_unchanged)
-    return edit_images(editor, image, *given, mask, keeps_unchanged)
+        return edit_crop(editor, image, mask, *edit_arguments, keeps_unchanged)
+    return edit_images(editor, image, *edit_arguments, mask, keeps_unchanged)
 
 
 def _edit_outputs() -> list[io.Output]:
@@ -113,20 +118,24 @@ class InstructEdit(Node):
                 "A painter takes no instruction. Connect Make Editor, or another editor."
             )
         settings, job = editor.settings.overridden(**overrides), host.current_job()
-        mask, given = _drawn(mask), (instruction, seed, settings, job)
+        mask = _real_mask(mask)
+        edit_arguments = instruction, seed, settings, job
         if crop_to_mask and mask is None:
             raise ValueError("crop_to_mask is on, but there is no mask. Paint one, or turn it off.")
         if mask is None:
-            images, taken = edit_images(editor, image, *given, None, keep_unchanged)
+            images, change_masks = edit_images(editor, image, *edit_arguments, None, keep_unchanged)
         else:
-            each = zip(image.split(1), masks_for(len(image), mask, "masks"), strict=True)
+            masks = masks_for(len(image), mask, "masks")
             results = [
-                _edit_within(editor, *own, given, keep_unchanged, crop_to_mask) for own in each
+                _edit_within_mask(
+                    editor, source, source_mask, edit_arguments, keep_unchanged, crop_to_mask
+                )
+                for source, source_mask in zip(image.split(1), masks, strict=True)
             ]
-            images, taken = map(joined, zip(*results, strict=True))
+            images, change_masks = map(joined, zip(*results, strict=True))
         if keep_unchanged:
-            _say_if_nothing_was_kept(instruction, taken)
-        return io.NodeOutput(images, taken)
+            _say_if_nothing_was_kept(instruction, change_masks)
+        return io.NodeOutput(images, change_masks)
 
 
 class KeepUnchanged(Node):
@@ -145,7 +154,7 @@ class KeepUnchanged(Node):
                 io.Float.Input(
                     "threshold",
                     optional=True,
-                    default=unchanged.THRESHOLD,
+                    default=unchanged.DEFAULT_THRESHOLD,
                     min=0.005,
                     max=0.5,
                     step=0.005,
@@ -154,7 +163,7 @@ class KeepUnchanged(Node):
                 io.Float.Input(
                     "feather",
                     optional=True,
-                    default=unchanged.FEATHER,
+                    default=unchanged.DEFAULT_FEATHER_SHARE,
                     min=0.0,
                     max=0.1,
                     step=0.001,
@@ -192,18 +201,18 @@ class KeepUnchanged(Node):
         job, results = host.current_job(), []
         sources = source.expand(len(edited), -1, -1, -1).split(1)
         masks = masks_for(len(edited), protect, "protect masks")
-        clears = Instruction.read(instruction).rearranges or not instruction.strip()
-        for before, after, spared in zip(sources, edited.split(1), masks, strict=True):
+        may_have_removed = Instruction.read(instruction).rearranges or not instruction.strip()
+        for before, after, protected in zip(sources, edited.split(1), masks, strict=True):
             image, mask = unchanged.keep_unchanged(
                 on_plain_ground(before),
                 on_plain_ground(after, like=before),
                 threshold,
                 feather,
                 instruction,
-                spared,
+                protected,
             )
-            results.append((with_alpha_of(before, image, clears), mask))
+            results.append((with_alpha_of(before, image, may_have_removed), mask))
             job.progress(len(results), len(edited))
-        images, taken = map(joined, zip(*results, strict=True))
-        _say_if_nothing_was_kept(instruction, taken)
-        return io.NodeOutput(images, taken)
+        images, change_masks = map(joined, zip(*results, strict=True))
+        _say_if_nothing_was_kept(instruction, change_masks)
+        return io.NodeOutput(images, change_masks)

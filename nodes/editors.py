@@ -8,11 +8,11 @@ from torch import Tensor
 
 from ..common.pixels.alpha import on_plain_ground
 from ..common.pixels.pictures import rgb
-from ..editors.editor import PUBLISHED, Settings, zoom_of
+from ..editors.editor import PUBLISHED_SETTINGS, Settings, max_zoom
 from ..editors.families import AUTO, FAMILIES, FLUX2_SCHEDULE
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
-from ..editors.painter import CheckpointPainter, usual_resolution
+from ..editors.painter import CheckpointPainter, trained_resolution
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
 from ..editors.recognising import family_name, find_family
 from ..editors.reference import ReferenceEditor
@@ -30,19 +30,28 @@ def _editor_output() -> list[io.Output]:
 
 
 def settings_inputs(defaults: Settings, hint: str = "") -> list[io.Input]:
-    def number(kind: Any, name: str, least: float, most: float, step: float, tooltip: str) -> Any:
-        limits = {"min": 0 if hint else least, "max": most, "step": step}
-        return kind.Input(
+    """Returns the inputs for steps, guidance and resolution.
+
+    With a `hint`, they also accept 0, and the hint that explains it is added to each tooltip.
+    """
+
+    def number_input(
+        io_type: Any, name: str, minimum: float, maximum: float, step: float, tooltip: str
+    ) -> Any:
+        limits = {"min": 0 if hint else minimum, "max": maximum, "step": step}
+        return io_type.Input(
             name, optional=True, default=getattr(defaults, name), **limits, tooltip=tooltip + hint
         )
 
     return [
-        number(io.Int, "steps", 1, 1000, 1, "Sampling steps."),
-        number(
+        number_input(io.Int, "steps", 1, 1000, 1, "Sampling steps."),
+        number_input(
             io.Float, "text_guidance", 0.1, 100.0, 0.1, "Higher follows the instruction harder."
         ),
-        number(io.Float, "image_guidance", 0.1, 100.0, 0.1, "Higher stays closer to the source."),
-        number(
+        number_input(
+            io.Float, "image_guidance", 0.1, 100.0, 0.1, "Higher stays closer to the source."
+        ),
+        number_input(
             io.Int, "resolution", 16, 4096, 8, "The editor works on about this many pixels squared."
         ),
     ]
@@ -82,6 +91,7 @@ class LoadEditor(Node):
 
 
 def _pipelines() -> dict[str, str]:
+    """Returns the folder or Hugging Face id of each diffusers editor on offer, by name."""
     return host.model_choices("diffusers", list(HUB_EDITORS), "model_index.json")
 
 
@@ -108,7 +118,8 @@ class LoadDiffusersEditor(Node):
         return io.NodeOutput(PipelineEditor(_pipelines()[model], model))
 
 
-def _told(settings: Settings, sigmas: Tensor | None) -> str:
+def _describe_sampling(settings: Settings, sigmas: Tensor | None) -> str:
+    """Returns the sampling settings as a status line. Refuses `sigmas` that has no steps."""
     if sigmas is not None and len(sigmas) < 2:
         raise ValueError("sigmas has no steps. Connect a scheduler, or leave it empty.")
     steps = f"{settings.steps} steps, {settings.scheduler}" if sigmas is None else "your sigmas"
@@ -120,8 +131,10 @@ class MakeEditor(Node):
 
     @classmethod
     def define_schema(cls) -> io.Schema:
-        own = settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own.")
-        usual = {
+        number_inputs = settings_inputs(
+            Settings(0, 0.0, 0.0, resolution=0), " 0 means the family's own."
+        )
+        combo_options = {
             "optional": True,
             "default": AUTO,
             "tooltip": "As in KSampler. auto means the family's own.",
@@ -142,10 +155,12 @@ class MakeEditor(Node):
                     default=AUTO,
                     tooltip="auto tells it from the model, or else from its file's name.",
                 ),
-                *(spec for spec in own if spec.id != "image_guidance"),
-                io.Combo.Input("sampler", [AUTO, *samplers.KSampler.SAMPLERS], **usual),
+                *(spec for spec in number_inputs if spec.id != "image_guidance"),
+                io.Combo.Input("sampler", [AUTO, *samplers.KSampler.SAMPLERS], **combo_options),
                 io.Combo.Input(
-                    "scheduler", [AUTO, FLUX2_SCHEDULE, *samplers.KSampler.SCHEDULERS], **usual
+                    "scheduler",
+                    [AUTO, FLUX2_SCHEDULE, *samplers.KSampler.SCHEDULERS],
+                    **combo_options,
                 ),
                 io.Sigmas.Input(
                     "sigmas",
@@ -178,18 +193,19 @@ class MakeEditor(Node):
         **overrides: Any,
     ) -> io.NodeOutput:
         graph = Graph(host.running_prompt())
-        known = model.model, *model_files(model, graph, graph.links(host.running_node())["model"])
-        found, typed = (
-            find_family(family, *known),
-            {k: v for k, v in overrides.items() if v != AUTO},
-        )
-        settings = found.settings.overridden(**typed, zoom=zoom_of(model))
-        host.current_job().say(f"{family_name(family, *known)}: {_told(settings, sigmas)}")
-        if found.architecture == "IP2P" and references is None:
+        files, loras = model_files(model, graph, graph.links(host.running_node())["model"])
+        model_family = find_family(family, model.model, files, loras)
+        chosen_values = {name: value for name, value in overrides.items() if value != AUTO}
+        settings = model_family.settings.overridden(**chosen_values, zoom=max_zoom(model))
+        label = family_name(family, model.model, files, loras)
+        host.current_job().say(f"{label}: {_describe_sampling(settings, sigmas)}")
+        if model_family.architecture == "IP2P" and references is None:
             return io.NodeOutput(NativeEditor(model, clip, vae, settings, sigmas))
-        shown = () if references is None else rgb(on_plain_ground(references)).split(1)
-        given = found, settings, run_stock, shown, clip_vision, sigmas
-        return io.NodeOutput(ReferenceEditor(model, clip, vae, *given))
+        pictures = () if references is None else rgb(on_plain_ground(references)).split(1)
+        editor = ReferenceEditor(
+            model, clip, vae, model_family, settings, run_stock, pictures, clip_vision, sigmas
+        )
+        return io.NodeOutput(editor)
 
 
 class MakePainter(Node):
@@ -197,7 +213,7 @@ class MakePainter(Node):
 
     @classmethod
     def define_schema(cls) -> io.Schema:
-        same = {"optional": True, "tooltip": "As in your KSampler."}
+        as_in_ksampler = {"optional": True, "tooltip": "As in your KSampler."}
         return io.Schema(
             "GraPEMakePainter",
             "Make Painter",
@@ -207,10 +223,14 @@ class MakePainter(Node):
                 io.Model.Input("model", tooltip="From Load Checkpoint, or a LoRA after it."),
                 io.Clip.Input("clip", tooltip="Its text encoder."),
                 io.Vae.Input("vae", tooltip="Its VAE."),
-                io.Int.Input("steps", default=20, min=1, max=1000, **same),
-                io.Float.Input("cfg", default=7.0, min=0.0, max=100.0, step=0.1, **same),
-                io.Combo.Input("sampler_name", samplers.KSampler.SAMPLERS, default="euler", **same),
-                io.Combo.Input("scheduler", samplers.KSampler.SCHEDULERS, default="simple", **same),
+                io.Int.Input("steps", default=20, min=1, max=1000, **as_in_ksampler),
+                io.Float.Input("cfg", default=7.0, min=0.0, max=100.0, step=0.1, **as_in_ksampler),
+                io.Combo.Input(
+                    "sampler_name", samplers.KSampler.SAMPLERS, default="euler", **as_in_ksampler
+                ),
+                io.Combo.Input(
+                    "scheduler", samplers.KSampler.SCHEDULERS, default="simple", **as_in_ksampler
+                ),
                 io.String.Input("negative", optional=True, default="", tooltip="What to avoid."),
                 io.Int.Input(
                     "resolution",
@@ -242,9 +262,8 @@ class MakePainter(Node):
         negative: str,
         resolution: int,
     ) -> io.NodeOutput:
-        size = {"resolution": resolution or usual_resolution(model), "zoom": zoom_of(model)}
         settings = Settings(steps, cfg, 1.0, sampler_name, scheduler, multiple=16).overridden(
-            **size
+            resolution=resolution or trained_resolution(model), zoom=max_zoom(model)
         )
         return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, negative))
 
@@ -252,7 +271,7 @@ class MakePainter(Node):
 class EditorFromModel(Node):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        usual = PUBLISHED["AURORA"]
+        defaults = PUBLISHED_SETTINGS["AURORA"]
         return io.Schema(
             "GraPEEditorFromModel",
             "Editor from Model",
@@ -265,19 +284,19 @@ class EditorFromModel(Node):
                 ),
                 io.Clip.Input("clip", tooltip="Its text encoder."),
                 io.Vae.Input("vae", tooltip="Its VAE."),
-                *settings_inputs(usual),
+                *settings_inputs(defaults),
                 io.Combo.Input(
                     "sampler",
                     samplers.KSampler.SAMPLERS,
                     optional=True,
-                    default=usual.sampler,
+                    default=defaults.sampler,
                     tooltip="As in KSampler.",
                 ),
                 io.Combo.Input(
                     "scheduler",
                     samplers.KSampler.SCHEDULERS,
                     optional=True,
-                    default=usual.scheduler,
+                    default=defaults.scheduler,
                     tooltip="As in KSampler.",
                 ),
             ],
@@ -287,5 +306,5 @@ class EditorFromModel(Node):
     @classmethod
     def run(cls, model: Any, clip: Any, vae: Any, **settings: Any) -> io.NodeOutput:
         return io.NodeOutput(
-            NativeEditor(model, clip, vae, Settings(**settings, zoom=zoom_of(model)))
+            NativeEditor(model, clip, vae, Settings(**settings, zoom=max_zoom(model)))
         )

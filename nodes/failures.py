@@ -8,9 +8,10 @@ _failures: Counter[str] = Counter()
 
 
 def count_failure() -> None:
+    """Records that the running node's result was cut short."""
     _failures[host.running_prompt().get_real_node_id(host.running_node())] += 1
 
 
 def failures_so_far() -> int:
-    """Of the running node, for its fingerprint."""
+    """Returns how often the running node has been cut short, for use in its fingerprint."""
     return _failures[host.running_node()]

@@ -18,53 +18,60 @@ class Link(NamedTuple):
 
 
 def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(starts)
-    frontier = list(found)
+    """Returns the starting nodes and all that can be reached from them through `neighbours`."""
+    reached = set(starts)
+    frontier = list(reached)
     while frontier:
-        fresh = set(neighbours(frontier.pop())) - found
-        found |= fresh
-        frontier += fresh
-    return found
+        new_nodes = set(neighbours(frontier.pop())) - reached
+        reached |= new_nodes
+        frontier += new_nodes
+    return reached
 
 
 class Graph:
-    """Holds the copies that loops have made so far, beside the nodes that the user wired."""
+    """The running prompt: the nodes that the user wired, and the copies that loops have made."""
 
     def __init__(self, prompt: Any) -> None:
         self.prompt = prompt
         self.nodes = {node: prompt.get_node(node) for node in prompt.all_node_ids()}
+        # The nodes that read any output of each node.
         self.readers: dict[str, list[str]] = defaultdict(list)
         for node in self.nodes:
             for link in self.links(node).values():
                 self.readers[link.node].append(node)
 
     def kind(self, node: str) -> str:
+        """Returns the node's class type, such as "KSampler"."""
         return str(self.nodes[node]["class_type"])
 
     def inputs(self, node: str) -> dict[str, Any]:
         return dict(self.nodes[node].get("inputs", {}))
 
     def links(self, node: str) -> dict[str, Link]:
+        """Returns the node's wired inputs, by name."""
         wired = {name: Link(*value) for name, value in self.inputs(node).items() if is_link(value)}
         return {name: link for name, link in wired.items() if link.node in self.nodes}
 
     def upstream(self, *nodes: str) -> set[str]:
+        """Returns these nodes and all that feed them, directly or not."""
         return reachable(nodes, lambda node: (link.node for link in self.links(node).values()))
 
     def settings(self, node: str) -> list[str]:
-        """All that is typed into it and the nodes that feed it, but for the panel's choices."""
-        wired = self.upstream(node) & self.prompt.get_original_prompt().keys()
+        """Returns a line for each value typed into the node or upstream, except `choices`."""
+        user_nodes = self.upstream(node) & self.prompt.get_original_prompt().keys()
         return sorted(
-            f"{self.kind(own)} {name} {value!r}"
-            for own in wired
-            for name, value in self.inputs(own).items()
+            f"{self.kind(source)} {name} {value!r}"
+            for source in user_nodes
+            for name, value in self.inputs(source).items()
             if name != "choices" and not is_link(value)
         )
 
     def downstream(self, *nodes: str) -> set[str]:
+        """Returns these nodes and all that they feed, directly or not."""
         return reachable(nodes, lambda node: self.readers[node])
 
     def is_read(self, node: str, output: str) -> bool:
+        """Returns whether any node is wired to the output with this name."""
         link = Link(node, output_index(self.kind(node), output))
         return any(link in self.links(reader).values() for reader in self.readers[node])
 
@@ -74,37 +81,46 @@ class Graph:
     def is_output(self, node: str) -> bool:
         return bool(getattr(self._class(node), "OUTPUT_NODE", False))
 
-    def watches_outside(self, node: str) -> bool:
-        """Whether its result can change though its inputs don't, as Load Image's can."""
-        kind = self._class(node)
-        if issubclass(kind, io.ComfyNode):
-            overridden = compat.OVERRIDES.find()
-            return not overridden or overridden(kind, "fingerprint_inputs") is not None
-        return hasattr(kind, "IS_CHANGED")
+    def has_fingerprint(self, node: str) -> bool:
+        """Returns whether the node's result can change with equal inputs, as Load Image's can."""
+        node_class = self._class(node)
+        if issubclass(node_class, io.ComfyNode):
+            find_override = compat.OVERRIDES.find()
+            return not find_override or find_override(node_class, "fingerprint_inputs") is not None
+        return hasattr(node_class, "IS_CHANGED")
 
     def is_lazy(self, node: str, name: str) -> bool:
+        """Returns whether the node's input `name` is evaluated only on demand."""
         _, *options = self.sockets(node).get(name, ("*",))
-        return any(own.get("lazy") for own in options)
+        return any(option.get("lazy") for option in options)
 
     def output_types(self, node: str) -> list[str]:
         return [str(kind) for kind in self._class(node).RETURN_TYPES]
 
-    def carries(self, link: Link) -> str:
+    def link_type(self, link: Link) -> str:
+        """Returns the socket type that the link carries, or "*" if it is unknown."""
         return dict(enumerate(self.output_types(link.node))).get(link.output, "*")
 
     def sockets(self, node: str) -> dict[str, tuple[Any, ...]]:
-        """Every input that the node could take: its type, and then any options."""
+        """Returns every input that the node declares, by name: its type, and then any options."""
         declared = self._class(node).INPUT_TYPES()
         return {**declared.get("required", {}), **declared.get("optional", {})}
 
     def original(self, node: str) -> str:
-        """The node that the user wired. An outer loop's copy of it has values in place of wires."""
-        shown = str(self.prompt.get_display_node_id(node))
-        return shown if shown in self.nodes and self.kind(shown) == self.kind(node) else node
+        """Returns the node that the user wired, of which this one may be a copy.
+
+        An outer loop's copy has values in place of wires.
+        """
+        display_id = str(self.prompt.get_display_node_id(node))
+        return (
+            display_id
+            if display_id in self.nodes and self.kind(display_id) == self.kind(node)
+            else node
+        )
 
     def name(self, node: str) -> str:
-        """As the page shows it."""
-        shown = self.prompt.get_display_node_id(node)
-        usual = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(self.kind(node), self.kind(node))
-        title = self.nodes.get(shown, {}).get("_meta", {}).get("title") or usual
-        return f"{str(title)[:80]} (#{shown})"
+        """Returns the node's title and number, as the page shows them."""
+        display_id = self.prompt.get_display_node_id(node)
+        default_title = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(self.kind(node), self.kind(node))
+        title = self.nodes.get(display_id, {}).get("_meta", {}).get("title") or default_title
+        return f"{str(title)[:80]} (#{display_id})"

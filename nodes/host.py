@@ -22,13 +22,15 @@ from ..common.job import Job
 from ..planners.loop.image_store import ImageStore
 from ..planners.mllms.profiles import holds_secrets
 
-_MAX_STATUS = 2000
+_MAX_STATUS_CHARS = 2000
 # __LNK is the page's own placeholder for a link. An invisible character breaks each of them.
 _LINK_MARKUP = re.compile(r"\[(?=\[)|:(?=//)|_(?=_LNK)")
 _WORD_JOINER = "\u2060"
 
 
-class _Place(NamedTuple):
+class _Context(NamedTuple):
+    """Which node of which prompt is running, and on which item of a list."""
+
     prompt_id: str
     node_id: str
     list_index: int | None = None
@@ -39,7 +41,8 @@ _hidden: ContextVar[Any] = ContextVar("hidden", default=None)
 
 
 @contextmanager
-def knowing(hidden: Any) -> Iterator[None]:
+def using_hidden_inputs(hidden: Any) -> Iterator[None]:
+    """Makes the running node's hidden inputs available to this module, within the block."""
     token = _hidden.set(hidden)
     try:
         yield
@@ -47,43 +50,48 @@ def knowing(hidden: Any) -> Iterator[None]:
         _hidden.reset(token)
 
 
-def _progress() -> Any:
+def _progress_state() -> Any:
+    """Returns the host's progress state, or None if this host doesn't expose it."""
     find = compat.PROGRESS.find()
     return find and find()
 
 
-def _place() -> _Place:
+def _context() -> _Context:
+    """Returns what is running, from the host's context or else from the queue and hidden inputs."""
     if find := compat.CONTEXT.find():
         context = find()
-        return _Place(str(context.prompt_id), str(context.node_id), context.list_index)
+        return _Context(str(context.prompt_id), str(context.node_id), context.list_index)
     running = [item.prompt_id for item in _running_items()]
-    return _Place("".join(running[:1]), str(getattr(_hidden.get(), "unique_id", None) or ""))
+    return _Context("".join(running[:1]), str(getattr(_hidden.get(), "unique_id", None) or ""))
 
 
-def _known_prompt() -> Any:
-    state = _progress()
+def _find_prompt() -> Any:
+    """Returns the host's DynamicPrompt, or None if it can't be found."""
+    state = _progress_state()
     return state.dynprompt if state else getattr(_hidden.get(), "dynprompt", None)
 
 
 def running_prompt() -> Any:
-    if not (running_node() and (prompt := _known_prompt())):
+    """Returns the host's DynamicPrompt. Raises a ValueError if this host doesn't expose it."""
+    if not (running_node() and (prompt := _find_prompt())):
         raise ValueError(f"{' '.join(compat.shortfalls())} Update grape-moce, or use Fix Image.")
     return prompt
 
 
 def running_node() -> str:
-    return _place().node_id
+    """Returns the running node's id, or "" if it is unknown."""
+    return _context().node_id
 
 
 def shown_node() -> str:
-    """Inside a loop the running node is a copy, which the page has never seen."""
-    prompt, node = _known_prompt(), running_node()
+    """Returns the running node's id on the page, which has never seen a loop's copies."""
+    prompt, node = _find_prompt(), running_node()
     return str(prompt.get_display_node_id(node)) if prompt and node else node
 
 
-def running_step() -> str:
-    """The loop's step, if the running node is a copy made for one."""
-    prompt, node = _known_prompt(), running_node()
+def running_step_name() -> str:
+    """Returns the name of the loop step that the running node was copied for, or "" if none."""
+    prompt, node = _find_prompt(), running_node()
     parent = prompt.get_parent_node_id(node) if prompt and node else None
     if parent is None or "progress" in prompt.get_node(node)["inputs"]:
         return ""
@@ -91,8 +99,8 @@ def running_step() -> str:
     return str(steps[-1].name) if steps else ""
 
 
-class _Queued(NamedTuple):
-    """The start of an item of the host's queue."""
+class _QueueItem(NamedTuple):
+    """The first fields of an item in the host's queue."""
 
     number: float
     prompt_id: str
@@ -101,25 +109,25 @@ class _Queued(NamedTuple):
     outputs: list[str]
 
 
-def _running_items() -> list[_Queued]:
+def _running_items() -> list[_QueueItem]:
     if (running := compat.RUNNING.find()) is not None:
         items = list(running.values())
     else:
         items, _ = PromptServer.instance.prompt_queue.get_current_queue()
-    return [_Queued(*item[: len(_Queued._fields)]) for item in items]
+    return [_QueueItem(*item[: len(_QueueItem._fields)]) for item in items]
 
 
-def _running_item(prompt_id: str) -> _Queued | None:
+def _running_item(prompt_id: str) -> _QueueItem | None:
     return next((item for item in _running_items() if item.prompt_id == prompt_id), None)
 
 
 def running_prompt_id() -> str:
-    return _place().prompt_id
+    return _context().prompt_id
 
 
 def list_index() -> int:
-    """Which item of a list the node is running on."""
-    return _place().list_index or 0
+    """Returns the index of the list item that the node is running on, or 0 outside a list."""
+    return _context().list_index or 0
 
 
 def is_running(prompt_id: str) -> bool:
@@ -127,18 +135,18 @@ def is_running(prompt_id: str) -> bool:
 
 
 def has_finished(node: str) -> bool:
-    state = (progress := _progress()) and progress.nodes.get(node)
+    state = (progress := _progress_state()) and progress.nodes.get(node)
     return bool(state) and state["state"].name == "Finished"
 
 
 def requested_outputs() -> list[str]:
-    """The output nodes that this run is for: the page can ask for some alone."""
+    """Returns the output nodes that this run is for. The page can ask for only some of them."""
     item = _running_item(running_prompt_id())
     return list(item.outputs if item else running_prompt().get_original_prompt())
 
 
 def running_workflow_id() -> str:
-    """The page's name for the workflow, or nothing for a prompt that came through the API."""
+    """Returns the page's id for the workflow, or "" for a prompt that came through the API."""
     item = _running_item(running_prompt_id())
     with suppress(LookupError, TypeError):
         return str(item.extra_data["extra_pnginfo"]["workflow"]["id"]) if item else ""
@@ -146,6 +154,7 @@ def running_workflow_id() -> str:
 
 
 def tell_page(event: str, details: dict[str, Any]) -> None:
+    """Sends an event to the page that queued the prompt, if there is one."""
     # With no client named, the host would tell every open page.
     if (client := PromptServer.instance.client_id) is not None:
         PromptServer.instance.send_sync(event, details, client)
@@ -153,13 +162,19 @@ def tell_page(event: str, details: dict[str, Any]) -> None:
 
 @cache
 def image_store() -> ImageStore:
-    """The host empties its temp folder when it starts. Several servers may share one."""
+    """Returns this server's image store, in a folder of its own under the temp folder.
+
+    The host empties its temp folder when it starts. Several servers may share one.
+    """
     return ImageStore(Path(folder_paths.get_temp_directory(), "grape_moce", uuid.uuid4().hex))
 
 
-def inert(text: str) -> str:
-    """The page reads status text as HTML, and makes links of [[label|address]] and of addresses."""
-    escaped = html.escape(text[:_MAX_STATUS], quote=False)
+def escape_status(text: str) -> str:
+    """Returns the text shortened and escaped, so that the page shows it literally.
+
+    The page reads status text as HTML, and makes links of [[label|address]] and of addresses.
+    """
+    escaped = html.escape(text[:_MAX_STATUS_CHARS], quote=False)
     return _LINK_MARKUP.sub(lambda start: start[0] + _WORD_JOINER, escaped)
 
 
@@ -172,17 +187,18 @@ def show_failure(message: str) -> None:
         "node_type": running_prompt().get_node(node)["class_type"],
         "exception_type": "LoopCutShort",
         "exception_message": message,
-        **{
-            unknown: []
-            for unknown in ("executed", "traceback", "current_inputs", "current_outputs")
-        },
+        "executed": [],
+        "traceback": [],
+        "current_inputs": [],
+        "current_outputs": [],
     }
     logging.error(message)
     tell_page("execution_error", failure)
 
 
 def current_job() -> Job:
-    context, cancelled, node = _place(), Event(), shown_node()
+    """Returns a Job that shows progress and status on the running node, and obeys Cancel."""
+    context, cancelled, node = _context(), Event(), shown_node()
     bar = ProgressBar(1, node_id=context.node_id or None)
 
     def stop_if_cancelled() -> None:
@@ -201,29 +217,33 @@ def current_job() -> Job:
             logging.info(text)
         # With no client named, the host would write on the nodes of every open page.
         elif (client := PromptServer.instance.client_id) is not None:
-            PromptServer.instance.send_progress_text(inert(text), node, client)
+            PromptServer.instance.send_progress_text(escape_status(text), node, client)
 
     # A client may reuse a prompt's id, but never the host's record of its progress.
-    return Job(f"{context.prompt_id}:{id(_progress())}", stop_if_cancelled, progress, say)
+    return Job(f"{context.prompt_id}:{id(_progress_state())}", stop_if_cancelled, progress, say)
 
 
 def model_folders(kind: str, marker: str = "config.json") -> dict[str, Path]:
-    """Folders holding `marker`, up to two levels below models/<kind> or its extra paths."""
-    extra = folder_paths.folder_names_and_paths.get(kind, [[]])[0]
-    found: dict[str, Path] = {}
-    for root in map(Path, [*extra, Path(folder_paths.models_dir, kind)]):
+    """Returns the folders with a `marker` file, up to two levels below models/<kind>, by name.
+
+    The host's extra paths for that kind are searched too.
+    """
+    extra_paths = folder_paths.folder_names_and_paths.get(kind, [[]])[0]
+    folders: dict[str, Path] = {}
+    for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, kind)]):
         for file in sorted([*root.glob(f"*/{marker}"), *root.glob(f"*/*/{marker}")]):
-            found.setdefault(file.parent.relative_to(root).as_posix(), file.parent)
-    return found
+            folders.setdefault(file.parent.relative_to(root).as_posix(), file.parent)
+    return folders
 
 
 def model_choices(kind: str, hub_ids: list[str], marker: str = "config.json") -> dict[str, str]:
-    """From each name on offer to what a library should load. A folder beats its namesake online."""
+    """Returns the folder or Hugging Face id to load for each name. A folder wins a name clash."""
     local = {name: str(path) for name, path in model_folders(kind, marker).items()}
     return {hub_id: hub_id for hub_id in hub_ids} | local
 
 
 def editor_files() -> dict[str, Path]:
+    """Returns the path of every checkpoint and diffusion model, by name."""
     return {
         name: Path(path)
         for kind in ("checkpoints", "diffusion_models")
@@ -233,17 +253,21 @@ def editor_files() -> dict[str, Path]:
 
 
 def example_folders() -> dict[str, Path]:
+    """Returns the user's folders of worked examples for the planner, by name."""
     root = Path(folder_paths.get_input_directory(), "grape_examples")
     return {folder.name: folder for folder in sorted(root.glob("*")) if folder.is_dir()}
 
 
 def profiles_file() -> Path:
-    """In a system directory, which no route of the server serves."""
+    """Returns the path of profiles.yaml, in a system directory that no route serves."""
     return Path(folder_paths.get_system_user_directory("grape_moce"), "profiles.yaml")
 
 
 def refuse_served_profiles() -> None:
-    """Unless ComfyUI was started with its user folder inside one that /view serves."""
+    """Raises a ValueError if profiles.yaml holds a key and can be downloaded from the server.
+
+    That happens if ComfyUI was started with its user folder inside one that /view serves.
+    """
     file = profiles_file()
     for kind in ("input", "output", "temp"):
         served = Path(folder_paths.get_directory_by_type(kind)).resolve()

@@ -1,4 +1,4 @@
-"""Three sources of a locator, which finds things in an image and gives their boxes."""
+"""The nodes that make a locator, which finds things in an image and returns their boxes."""
 
 from typing import Any
 
@@ -28,10 +28,12 @@ def _outputs() -> list[io.Output]:
 
 
 def _detectors() -> dict[str, str]:
+    """Returns the folder or Hugging Face id of each detector on offer, by name."""
     return host.model_choices("locators", list(HUB_DETECTORS))
 
 
 def _outliners() -> dict[str, str]:
+    """Returns the folder or Hugging Face id of each SAM 2 model on offer, by name."""
     return host.model_choices("outliners", list(HUB_OUTLINERS))
 
 
@@ -87,17 +89,15 @@ class LocatorFromSam3(Node):
 
     @classmethod
     def run(cls, model: Any, clip: Any) -> io.NodeOutput:
-        if not (detect := host_nodes.NODE_CLASS_MAPPINGS.get("SAM3_Detect")):
+        if not (detect_node := host_nodes.NODE_CLASS_MAPPINGS.get("SAM3_Detect")):
             raise ValueError("This ComfyUI has no SAM 3. Update it, or use Load Locator.")
-        for name, loaded in {
-            "model": model.model.model_config,
-            "clip": getattr(clip, "tokenizer", clip),
-        }.items():
-            if not (kind := type(loaded).__name__).startswith("SAM3"):
+        parts = {"model": model.model.model_config, "clip": getattr(clip, "tokenizer", clip)}
+        for name, part in parts.items():
+            if not (class_name := type(part).__name__).startswith("SAM3"):
                 raise ValueError(
-                    f"The {name} input is a {kind}. Connect that of a SAM 3 checkpoint."
+                    f"The {name} input is a {class_name}. Connect that of a SAM 3 checkpoint."
                 )
-        return io.NodeOutput(Sam3Locator(detect, model, clip))
+        return io.NodeOutput(Sam3Locator(detect_node, model, clip))
 
 
 class LocatorFromMLLM(Node):

@@ -1,4 +1,4 @@
-"""Three sources of a multimodal language model."""
+"""The nodes that provide a multimodal language model: local, through an API, or from a CLIP."""
 
 import logging
 from contextlib import suppress
@@ -19,9 +19,10 @@ from .graph import Graph
 from .signature import signature
 
 _CATEGORY = f"{MENU}/planning"
-# By MLLM (Local) node: its settings, and the weights that it will want again after they changed.
+# The latest sampling settings of each MLLM (Local) node, by its id.
 _last_settings: dict[str, dict[str, Any]] = {}
-_awaiting_run: dict[str, Network | None] = {}
+# Keeps a node's weights alive from a change of its settings until it has run again.
+_held_networks: dict[str, Network | None] = {}
 
 
 def _sampling_inputs(max_tokens: int = 1024) -> list[io.Input]:
@@ -62,6 +63,7 @@ def _outputs() -> list[io.Output]:
 
 
 def _local_models() -> dict[str, str]:
+    """Returns the folder or Hugging Face id of each local model on offer, by name."""
     return host.model_choices("LLM", list(HUB_MODELS))
 
 
@@ -88,29 +90,34 @@ class Local(Node):
 
     @classmethod
     def fingerprint_inputs(cls, model: str | None = None, **sampling: Any) -> str:
-        """The host asks this just before it drops a changed node's output, and so its weights."""
+        """Returns a constant, and holds on to the weights if the sampling settings have changed.
+
+        The host calls this just before it drops a changed node's output, and with it the weights.
+        """
         node, source = host.running_node(), _local_models().get(model or "")
         if source and _last_settings.get(node, sampling) != sampling:
-            _awaiting_run[node] = loaded_network(source)
+            _held_networks[node] = loaded_network(source)
         _last_settings[node] = sampling
         return ""
 
     @classmethod
     def run(cls, model: str, **sampling: Any) -> io.NodeOutput:
         mllm = LocalMLLM(_local_models()[model], Sampling(**sampling))
-        _awaiting_run.pop(host.running_node(), None)
+        _held_networks.pop(host.running_node(), None)
         return io.NodeOutput(mllm)
 
 
 def _served_model(profile: str, model: str) -> str:
+    """Returns the model that a local server has loaded if none is named, or else ""."""
     host.refuse_served_profiles()
     return ApiMLLM(host.profiles_file(), profile, model).served_model(Job())
 
 
 def _profile_names() -> list[str]:
+    """Returns the names of all profiles, or of the built-in ones if the file can't be read."""
     try:
         return profile_names(host.profiles_file())
-    except (ValueError, OSError):  # Told when the node is queued; the pack must still load.
+    except (ValueError, OSError):  # Reported when the node is queued. The pack must still load.
         return list(BUILT_IN)
 
 
@@ -160,10 +167,13 @@ class Api(Node):
     def fingerprint_inputs(
         cls, profile: str | None = None, model: str | None = None, **others: Any
     ) -> list[str]:
-        """A profile that comes by a wire is not known yet, and may be any."""
+        """Returns the profile's revision and served model, so that a change reruns the node.
+
+        A profile that comes by a wire is not known yet, so every profile's revision counts.
+        """
         revisions = []
         for name in [profile] if profile else _profile_names():
-            with suppress(ValueError, OSError, PlannerError):  # Told when the node runs.
+            with suppress(ValueError, OSError, PlannerError):  # Reported when the node runs.
                 revisions.append(find_profile(name, host.profiles_file()).revision)
                 revisions += [_served_model(name, model or "")] if profile else []
         return revisions

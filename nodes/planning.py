@@ -1,4 +1,4 @@
-"""Checklists and plans."""
+"""The nodes that make checklists and plans."""
 
 from dataclasses import replace
 from typing import Any
@@ -37,7 +37,8 @@ def _plan_outputs() -> list[io.Output]:
     ]
 
 
-def _shown(plans: Plans, job: Job) -> tuple[Plans, str, str]:
+def _report_plans(plans: Plans, job: Job) -> tuple[Plans, str, str]:
+    """Shows the steps on the node, and returns the values for `_plan_outputs`."""
     steps = "\n".join(plans.steps)
     job.say(steps or plans.verdict)
     return plans, steps, plans.verdict
@@ -99,11 +100,11 @@ class MakeChecklist(Node):
             raise ValueError(
                 "The source is mllm, but none is connected. Connect one, or choose phrases."
             )
-        asked = checklist.questions or ["The prompt names nothing to check."]
+        questions = checklist.questions or ["The prompt names nothing to check."]
         left_out = [f"Left out: {'; '.join(checklist.left_out)}"] if checklist.left_out else []
-        job.say("\n".join(filter(None, [checklist.warning, *asked, *left_out])))
-        paid = replace(checklist, calls=tuple(job.calls))
-        return io.NodeOutput(paid, str(checklist), "\n".join(checklist.left_out))
+        job.say("\n".join(filter(None, [checklist.warning, *questions, *left_out])))
+        with_calls = replace(checklist, calls=tuple(job.calls))
+        return io.NodeOutput(with_calls, str(checklist), "\n".join(checklist.left_out))
 
 
 class MLLMPlan(Node):
@@ -160,8 +161,11 @@ class MLLMPlan(Node):
 
     @classmethod
     def fingerprint_inputs(cls, examples: str = _BUILT_IN, **others: Any) -> str:
+        """Returns the example files' names and times, so that editing one reruns the node."""
         folder = host.example_folders().get(examples)
-        return str(folder and sorted((f.name, f.stat().st_mtime_ns) for f in folder.iterdir()))
+        return str(
+            folder and sorted((file.name, file.stat().st_mtime_ns) for file in folder.iterdir())
+        )
 
     @classmethod
     def run(
@@ -177,7 +181,7 @@ class MLLMPlan(Node):
     ) -> io.NodeOutput:
         job, prompt = host.current_job(), checked_prompt(prompt)
         folder = host.example_folders().get(examples)
-        brief = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
+        briefing = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
         if style == "checklist" and not checklist:
             checklist = judges_checklist(mllm, prompt, job)
             job.say(checklist.warning)
@@ -185,14 +189,16 @@ class MLLMPlan(Node):
         def plan(picture: Image.Image, job: Job) -> Plan:
             if style == "checklist" and checklist:
                 return styles.plan_by_checklist(mllm, picture, prompt, checklist, job, locator)
-            return styles.plan_freely(mllm, picture, prompt, brief, job)
+            return styles.plan_freely(mllm, picture, prompt, briefing, job)
 
-        purpose = repr((prompt, style, checklist, locator, [message.text for message in brief]))
-        each = for_each_image(mllm, to_pil(image), purpose, plan, job)
-        plans = Plans(tuple(each), tuple(job.calls))
-        analysis = "\n\n".join(plan.analysis for plan in each)
+        purpose = repr((prompt, style, checklist, locator, [message.text for message in briefing]))
+        image_plans = for_each_image(mllm, to_pil(image), purpose, plan, job)
+        plans = Plans(tuple(image_plans), tuple(job.calls))
+        analysis = "\n\n".join(plan.analysis for plan in image_plans)
         # An empty list would crash the next node.
-        return io.NodeOutput(*_shown(plans, job), analysis, plans.steps or [ExecutionBlocker(None)])
+        return io.NodeOutput(
+            *_report_plans(plans, job), analysis, plans.steps or [ExecutionBlocker(None)]
+        )
 
 
 class PlanFromText(Node):
@@ -230,4 +236,4 @@ class PlanFromText(Node):
                 f"The text is not a plan. {error} It began: {text[:120]!r}.{remedy}"
             ) from None
         plans = Plans((replace(plan, prompt=prompt.strip()),))
-        return io.NodeOutput(*_shown(plans, host.current_job()))
+        return io.NodeOutput(*_report_plans(plans, host.current_job()))

@@ -1,4 +1,4 @@
-"""Names what a part of the graph computes, so that its pictures are reused only by the same part."""
+"""Hashes a part of the graph, so that its pictures are reused only by an identical part."""
 
 import hashlib
 import json
@@ -12,39 +12,53 @@ import folder_paths
 from .graph import Graph, Link
 from .provenance import is_model_file
 
+# JSON refuses NaN, so a graph with an unknown state gets a signature that never matches.
 _UNKNOWN = float("nan")
 
 
-def _versions(name: str) -> list[int]:
-    """A LoRA that is trained further keeps its name."""
+def _modification_times(name: str) -> list[int]:
+    """Returns the modification times of the model files with this name.
+
+    The name alone is not enough, since a LoRA that is trained further keeps it.
+    """
     paths = (folder_paths.get_full_path(kind, name) for kind in folder_paths.folder_names_and_paths)
     return [Path(path).stat().st_mtime_ns for path in paths if path]
 
 
-def _outside_state(graph: Graph, node: str) -> Any:
-    """What the node told the host of its files. With --cache-none it was never asked."""
-    return graph.nodes[node].get("is_changed", _UNKNOWN) if graph.watches_outside(node) else None
+def _fingerprint(graph: Graph, node: str) -> Any:
+    """Returns the fingerprint that the node gave the host, or None for a node that has none.
+
+    With --cache-none the host never asks for it, and it is unknown.
+    """
+    return graph.nodes[node].get("is_changed", _UNKNOWN) if graph.has_fingerprint(node) else None
 
 
 def signature(graph: Graph, results: Iterable[Link], boundary: str = "") -> str:
-    """As the host's cache would name them, but for what lies behind the `boundary` node."""
-    places: dict[str, int] = {boundary: -1}
-    waiting: list[str] = []
+    """Returns a hash of everything that produces `results`, as the host's cache would key it.
 
-    def place(link: Link) -> list[int]:
-        if link.node not in places:
-            places[link.node] = len(waiting)
-            waiting.append(link.node)
-        return [places[link.node], link.output]
+    The `boundary` node and what lies behind it are left out.
+    """
+    node_numbers: dict[str, int] = {boundary: -1}
+    queue: list[str] = []
 
-    described: list[Any] = list(map(place, results))
-    for node in waiting:  # It grows on the way.
+    def renumber(link: Link) -> list[int]:
+        if link.node not in node_numbers:
+            node_numbers[link.node] = len(queue)
+            queue.append(link.node)
+        return [node_numbers[link.node], link.output]
+
+    description: list[Any] = list(map(renumber, results))
+    for node in queue:  # The list grows as `renumber` meets new nodes.
         inputs = graph.inputs(node)
-        files = {name: _versions(value) for name, value in inputs.items() if is_model_file(value)}
-        wires = {name: place(link) for name, link in sorted(graph.links(node).items())}
-        described.append([graph.kind(node), inputs | wires, files, _outside_state(graph, node)])
+        files = {
+            name: _modification_times(value)
+            for name, value in inputs.items()
+            if is_model_file(value)
+        }
+        wires = {name: renumber(link) for name, link in sorted(graph.links(node).items())}
+        description.append([graph.kind(node), inputs | wires, files, _fingerprint(graph, node)])
     try:
-        text = json.dumps(described, sort_keys=True, allow_nan=False)
-    except (TypeError, ValueError):  # A node that always runs anew, or a value that has no name.
+        text = json.dumps(description, sort_keys=True, allow_nan=False)
+    except (TypeError, ValueError):  # A node always runs anew, or a value is not JSON.
         text = uuid.uuid4().hex
     return hashlib.sha256(text.encode()).hexdigest()

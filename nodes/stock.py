@@ -8,7 +8,8 @@ from comfy_api.latest import io
 
 
 def run_stock(node: str, /, **inputs: Any) -> Sequence[Any]:
-    if not (kind := host_nodes.NODE_CLASS_MAPPINGS.get(node)):
+    """Runs the host's node with this id and returns its outputs."""
+    if not (node_class := host_nodes.NODE_CLASS_MAPPINGS.get(node)):
         raise ValueError(f"This ComfyUI has no {node} node, which this model needs. Update it.")
-    result = getattr(kind(), kind.FUNCTION)(**inputs)
+    result = getattr(node_class(), node_class.FUNCTION)(**inputs)
     return tuple(result.args if isinstance(result, io.NodeOutput) else result)

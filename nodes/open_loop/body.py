@@ -15,11 +15,13 @@ from ..signature import signature
 ITERATOR, END = "GraPEPlanIterator", "GraPEPlanIteratorEnd"
 # The End node's input for each kind of action.
 _RESULT_INPUTS = {"edit": "image", "regenerate": "regenerated"}
-_PICTURE_TYPES, _LARGE_TYPES = ("IMAGE", "MASK", "LATENT"), ("CONDITIONING", "GUIDER")
+_PICTURE_TYPES = ("IMAGE", "MASK", "LATENT")
+# These are large when they are made from a picture.
+_LARGE_TYPES = ("CONDITIONING", "GUIDER")
 
 
 class Output(IntEnum):
-    """Plan Iterator's."""
+    """The indices of Plan Iterator's outputs."""
 
     LOOP = 0
     IMAGE = 1
@@ -33,17 +35,20 @@ class Output(IntEnum):
     STRENGTH = 9
 
 
-# Either of each pair will do for a body.
-PICTURES, WORDS = (Output.IMAGE, Output.DRAFT), (Output.INSTRUCTION, Output.DESCRIPTION)
+# A body may take its picture from either of these outputs.
+PICTURE_OUTPUTS = (Output.IMAGE, Output.DRAFT)
+# It may take its text from either of these.
+TEXT_OUTPUTS = (Output.INSTRUCTION, Output.DESCRIPTION)
 
 
 @dataclass(frozen=True)
 class Copy:
-    """A branch, as it was added for one step."""
+    """The copy of a branch that was added to the graph for one step."""
 
     result: Any
-    # Links, apart from the result's.
+    # The links to its picture-sized outputs, apart from the result.
     bulky: list[Any]
+    # The inputs of each copied node.
     inputs: list[dict[str, Any]]
     previews: list[str]
 
@@ -54,7 +59,8 @@ class Branch:
 
     iterator: str
     nodes: Mapping[str, Mapping[str, Any]]
-    shown_as: Mapping[str, str]
+    # The id under which the page shows each node.
+    display_ids: Mapping[str, str]
     result: Link
     # The nodes that would take brackets in an instruction for emphasis.
     encoders: frozenset[str]
@@ -64,6 +70,7 @@ class Branch:
     bulky: tuple[Link, ...]
 
     def reads(self, output: Output) -> bool:
+        """Returns whether the branch uses this output of the iterator."""
         link = [self.iterator, output]
         return link == list(self.result) or any(
             link == value
@@ -72,13 +79,16 @@ class Branch:
             if is_link(value)
         )
 
-    def copy(self, graph: GraphBuilder, given: Mapping[Output, Any]) -> "Copy":
-        """Adds the nodes to `graph`, with values in place of their links to the iterator."""
+    def copy(self, graph: GraphBuilder, iterator_values: Mapping[Output, Any]) -> "Copy":
+        """Returns a copy of the nodes, added to `graph`, with values for their iterator links."""
         copies = {
             original: graph.node(node["class_type"], str(number))
             for number, (original, node) in enumerate(self.nodes.items())
         }
-        escaped = {**given, Output.INSTRUCTION: as_plain_text(given[Output.INSTRUCTION])}
+        escaped = {
+            **iterator_values,
+            Output.INSTRUCTION: as_plain_text(iterator_values[Output.INSTRUCTION]),
+        }
 
         def rewired(link: Link, values: Mapping[Output, Any]) -> Any:
             if link.node == self.iterator:
@@ -86,8 +96,8 @@ class Branch:
             return copies[link.node].out(link.output) if link.node in copies else list(link)
 
         for original, duplicate in copies.items():
-            duplicate.set_override_display_id(self.shown_as[original])
-            values = escaped if original in self.encoders else given
+            duplicate.set_override_display_id(self.display_ids[original])
+            values = escaped if original in self.encoders else iterator_values
             for name, value in self.nodes[original]["inputs"].items():
                 duplicate.set_input(
                     name, rewired(Link(*value), values) if is_link(value) else value
@@ -96,15 +106,15 @@ class Branch:
             # Its outputs will be emptied, so no other node may find them in the host's cache.
             copies[node].set_input("unlike_any_other", uuid.uuid4().hex)
         return Copy(
-            result=rewired(self.result, given),
-            bulky=[rewired(link, given) for link in self.bulky if link != self.result],
+            result=rewired(self.result, iterator_values),
+            bulky=[rewired(link, iterator_values) for link in self.bulky if link != self.result],
             inputs=[duplicate.inputs for duplicate in copies.values()],
             previews=[copies[node].id for node in self.previews],
         )
 
 
 class Body:
-    """Nodes that don't depend on the iterator stay outside."""
+    """The nodes of one loop. Those that don't depend on the iterator stay outside it."""
 
     def __init__(self, graph: Graph, iterator: str) -> None:
         self.graph, self.iterator = graph, iterator
@@ -113,39 +123,48 @@ class Body:
             for node in set(graph.readers[iterator])
             if graph.kind(node) == END and graph.links(node).get("loop") == self.link(Output.LOOP)
         )
+        # The End nodes, and all that follow them.
         self.after = graph.downstream(*self.ends)
         self.inside = graph.downstream(iterator) - self.after - {iterator}
         self.previews = sorted(filter(graph.is_output, self.inside))
 
     def link(self, output: Output) -> Link:
+        """Returns the link from this output of the iterator."""
         return Link(self.iterator, output)
 
-    def gives(self, links: set[Link], outputs: Iterable[Output]) -> bool:
+    def includes_output(self, links: set[Link], outputs: Iterable[Output]) -> bool:
+        """Returns whether any of the links comes from one of these outputs of the iterator."""
         return not links.isdisjoint(map(self.link, outputs))
 
-    def feeding(self, node: str) -> set[str]:
+    def upstream_inside(self, node: str) -> set[str]:
+        """Returns the nodes inside the loop that feed `node`, including itself."""
         return self.graph.upstream(node) & self.inside
 
     def results(self, end: str) -> dict[str, Link]:
+        """Returns the links into the End node, by the kind of action whose image they carry."""
         wired = self.graph.links(end)
         return {kind: wired[name] for kind, name in _RESULT_INPUTS.items() if name in wired}
 
     def _is_encoder(self, node: str) -> bool:
-        """It encodes text, or only hands text on to nodes that do."""
-        made = set(self.graph.output_types(node))
-        if made == {"STRING"}:
+        """Returns whether the node encodes text, or only hands text on to nodes that do."""
+        output_types = set(self.graph.output_types(node))
+        if output_types == {"STRING"}:
             return all(map(self._is_encoder, self.graph.readers[node]))
-        return "CONDITIONING" in made
+        return "CONDITIONING" in output_types
 
     def branches(self, end: str) -> dict[str, Branch]:
-        """By the kind of action. Each has the previews that need nothing from the other."""
+        """Returns a branch for each kind of action, with the previews that need no other branch."""
         results = self.results(end)
-        needed = {kind: self.feeding(link.node) for kind, link in results.items()}
-        previews = [self.feeding(preview) for preview in self.previews]
+        needed = {kind: self.upstream_inside(link.node) for kind, link in results.items()}
+        previews = [self.upstream_inside(preview) for preview in self.previews]
         branches = {}
-        for kind, own in needed.items():
-            idle = set().union(*needed.values()) - own
-            members = sorted(own.union(*(preview for preview in previews if not preview & idle)))
+        for kind, required in needed.items():
+            other_branch_only = set().union(*needed.values()) - required
+            members = sorted(
+                required.union(
+                    *(preview for preview in previews if not preview & other_branch_only)
+                )
+            )
             branches[kind] = Branch(
                 self.iterator,
                 {node: self.graph.nodes[node] for node in members},
@@ -153,21 +172,22 @@ class Body:
                 results[kind],
                 frozenset(filter(self._is_encoder, members)),
                 tuple(node for node in members if node in self.previews),
-                self._bulky(results[kind]),
+                self._large_outputs(results[kind]),
             )
         return branches
 
-    def _bulky(self, result: Link) -> tuple[Link, ...]:
+    def _large_outputs(self, result: Link) -> tuple[Link, ...]:
+        """Returns the picture-sized outputs of the nodes that are sure to run for `result`."""
         graph = self.graph
 
-        def needs(node: str) -> list[str]:
+        def eager_sources(node: str) -> list[str]:
             links = graph.links(node).items()
             return [link.node for name, link in links if not graph.is_lazy(node, name)]
 
-        sure_to_run = reachable([result.node], needs) & self.inside
-        pictures = set(map(self.link, (*PICTURES, Output.REGION)))
+        sure_to_run = reachable([result.node], eager_sources) & self.inside
+        pictures = set(map(self.link, (*PICTURE_OUTPUTS, Output.REGION)))
         readers = (node for node in self.inside if pictures & set(graph.links(node).values()))
-        # Encoded words alone are left to the host, which may use them again.
+        # Conditioning made of text alone is left to the host, which may use them again.
         from_picture = graph.downstream(*readers)
         return tuple(
             Link(node, output)
@@ -177,5 +197,6 @@ class Body:
         )
 
     def signature(self, branch: Branch) -> str:
-        shown = (Link(node, 0) for node in branch.previews)
-        return signature(self.graph, [branch.result, *shown], boundary=self.iterator)
+        """Returns a hash of what the branch computes, previews included."""
+        preview_links = (Link(node, 0) for node in branch.previews)
+        return signature(self.graph, [branch.result, *preview_links], boundary=self.iterator)

@@ -2,10 +2,11 @@
 
 const { document } = globalThis;
 
+// Returns a new element. Children may come in arrays, and falsy ones are left out.
 export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter(Boolean));
-  return made;
+  const created = Object.assign(document.createElement(tag), properties);
+  created.append(...children.flat().filter(Boolean));
+  return created;
 }
 
 export const block = (className, ...children) => element("div", { className }, ...children);
@@ -13,21 +14,20 @@ export const block = (className, ...children) => element("div", { className }, .
 export const button = (label, title, onclick) =>
   element("button", { type: "button", title, onclick }, label);
 
-const SCROLLING = [".attempts", ".viewer", ".details"];
+const SCROLLING_PANES = [".attempts", ".viewer", ".details"];
 const nameOf = (control) => control.ariaLabel ?? control.textContent;
 
-// The keyboard's focus and the scroll bars stay where they were.
+// Replaces the children of `root`. The keyboard's focus and the scroll bars stay where they were.
 export function redraw(root, children) {
-  const focused = root.contains(document.activeElement) && nameOf(document.activeElement);
-  const scrolled = SCROLLING.map((own) => root.querySelector(own))
-    .map((own) => own && [own.scrollLeft, own.scrollTop]);
+  const focusedName = root.contains(document.activeElement) && nameOf(document.activeElement);
+  const scrollPositions = SCROLLING_PANES.map((selector) => root.querySelector(selector))
+    .map((pane) => pane && [pane.scrollLeft, pane.scrollTop]);
   root.replaceChildren(...children.filter(Boolean));
-  SCROLLING.forEach((own, index) =>
-    root.querySelector(own)?.scrollTo(...scrolled[index] ?? [0, 0])
+  SCROLLING_PANES.forEach((selector, index) =>
+    root.querySelector(selector)?.scrollTo(...scrollPositions[index] ?? [0, 0])
   );
-  if (focused === false) return;
+  if (focusedName === false) return;
   const controls = [...root.querySelectorAll("button, input, [tabindex]")];
-  (controls.find((own) => nameOf(own) === focused) ?? controls.at(-1))?.focus({
-    preventScroll: true,
-  });
+  const toFocus = controls.find((control) => nameOf(control) === focusedName) ?? controls.at(-1);
+  toFocus?.focus({ preventScroll: true });
 }

@@ -1,9 +1,10 @@
 // Finds nodes and widgets by the ids that the server knows: 5:3 is node 3 inside subgraph node 5.
 import { app } from "../../scripts/app.js";
 
-const SUBGRAPH_INPUTS = "-10";
+// The id of the node that stands for a subgraph's inputs, inside it.
+const SUBGRAPH_INPUTS_ID = "-10";
 
-// The node, after the subgraph nodes that hold it.
+// Returns the subgraph nodes that hold the node, outermost first, and then the node itself.
 function pathTo(id) {
   const path = [];
   for (const part of id.split(":")) {
@@ -17,6 +18,7 @@ function pathTo(id) {
 
 export const nodeAt = (id) => pathTo(id).at(-1);
 
+// Returns the id by which the server knows a node, or null if it is not in the graph.
 export function executionId(wanted, graph = app.graph) {
   for (const node of graph.nodes) {
     if (node === wanted) return String(node.id);
@@ -26,7 +28,8 @@ export function executionId(wanted, graph = app.graph) {
   return null;
 }
 
-// The widgets that an input's value passes through, the one that holds it last. None for a wire.
+// Returns the widgets that an input's value passes through. The last one holds the value.
+// There are none if another node computes the value.
 export function widgetsBehind(id, name) {
   const widgets = [];
   for (const node of pathTo(id).reverse()) {
@@ -35,7 +38,7 @@ export function widgetsBehind(id, name) {
     const slot = node.findInputSlot(name);
     const link = slot >= 0 && globalThis.LGraphNode.prototype.getInputLink.call(node, slot);
     if (!link) return widgets.filter(Boolean);
-    if (String(link.origin_id) !== SUBGRAPH_INPUTS) {
+    if (String(link.origin_id) !== SUBGRAPH_INPUTS_ID) {
       const source = node.graph.getNodeById(link.origin_id);
       return source?.type.startsWith("Primitive") ? [source.widgets[0]] : [];
     }

@@ -2,10 +2,10 @@
 import { block, button, element } from "./elements.js";
 
 const { document } = globalThis;
-const MOST_ZOOM = 32;
+const MAX_ZOOM = 32;
 
 export class LargeView {
-  // Screen pixels for each of the picture's. Null fits it to the window.
+  // Screen pixels per picture pixel. Null fits the picture to the window.
   zoom = null;
 
   constructor(panel) {
@@ -26,14 +26,14 @@ export class LargeView {
     return this.dialog.open;
   }
 
-  // The point of the picture that is under `anchor`, or in the middle, stays where it is.
+  // Zooms so that the point of the picture under `anchor`, or in the middle, stays where it is.
   zoomTo(zoom, attempt, anchor) {
     const viewer = this.panel.root.querySelector(".viewer");
     const [frame, view] = [viewer.firstChild, viewer.getBoundingClientRect()];
     const [x, y] = anchor ?? [view.left + view.width / 2, view.top + view.height / 2];
     const before = frame.getBoundingClientRect();
-    this.zoom = zoom && Math.min(Math.max(zoom, 1 / MOST_ZOOM), MOST_ZOOM);
-    this.fit(frame, attempt);
+    this.zoom = zoom && Math.min(Math.max(zoom, 1 / MAX_ZOOM), MAX_ZOOM);
+    this.applyZoom(frame, attempt);
     const after = frame.getBoundingClientRect();
     viewer.scrollBy(
       after.left + (x - before.left) * after.width / before.width - x,
@@ -41,22 +41,27 @@ export class LargeView {
     );
   }
 
-  fit(frame, attempt) {
+  // Sizes the frame for the current zoom.
+  applyZoom(frame, attempt) {
     frame.style.width = this.zoom ? `${attempt.width * this.zoom}px` : "";
   }
 
+  // Returns the zoom buttons, and makes the wheel zoom the viewer.
   controls(viewer, attempt) {
-    const now = () => viewer.firstChild.getBoundingClientRect().width / attempt.width;
+    const currentZoom = () => viewer.firstChild.getBoundingClientRect().width / attempt.width;
     viewer.tabIndex = 0;
     viewer.onwheel = (event) => {
       event.preventDefault();
-      this.zoomTo(now() * 2 ** (-event.deltaY / 300), attempt, [event.clientX, event.clientY]);
+      this.zoomTo(currentZoom() * 2 ** (-event.deltaY / 300), attempt, [
+        event.clientX,
+        event.clientY,
+      ]);
     };
-    this.fit(viewer.firstChild, attempt);
+    this.applyZoom(viewer.firstChild, attempt);
     return block(
       "actions",
-      button("Zoom in", "Or turn the wheel", () => this.zoomTo(now() * 2, attempt)),
-      button("Zoom out", "Or turn the wheel", () => this.zoomTo(now() / 2, attempt)),
+      button("Zoom in", "Or turn the wheel", () => this.zoomTo(currentZoom() * 2, attempt)),
+      button("Zoom out", "Or turn the wheel", () => this.zoomTo(currentZoom() / 2, attempt)),
       button("1:1", "One pixel for each of the picture's", () => this.zoomTo(1, attempt)),
       button("Fit", "", () => this.zoomTo(null, attempt)),
       button("Close", "Or press Escape", () => this.dialog.close()),

@@ -1,46 +1,40 @@
-// What can be done with the thing or the box that is selected.
+// The menu of what can be done with the selected thing, box or point.
 import { block, button, element } from "./elements.js";
 
-// `give` takes an order, and `select` another selection.
+// Returns the menu. It calls `give` with an order, and `select` with another selection.
 export function menu(image, selection, give, select) {
   const { thing, box, point, to, isDrawn } = selection;
-  const here = (name, more) => give({ do: name, thing, box, point, ...more });
+  const order = (name, fields) => give({ do: name, thing, box, point, ...fields });
   const words = element("input", {
     type: "text",
     placeholder: "Change it in words",
     ariaLabel: "Change it in words",
     maxLength: 1000,
   });
-  const change = () => words.value.trim() ? here("change", { words: words.value }) : words.focus();
+  const change = () => words.value.trim() ? order("change", { words: words.value }) : words.focus();
   words.addEventListener("keydown", (event) => event.key === "Enter" && change());
-  const mark = (name) =>
+  const countAsButton = (name) =>
     button(
       `Count as: ${name}`,
       "Adds an outline that was missed",
-      () => here("mark", { thing: name }),
+      () => order("mark", { thing: name }),
     );
+  const placeName = box ? "This box" : "What is here";
   return block(
     "menu",
-    block(
-      "hint",
-      thing
-        ? `${thing} ${selection.number}. Drag it to move it`
-        : box
-        ? "This box"
-        : "What is here",
-    ),
-    to && button("Move it here", "", () => here("move", { to })),
-    button("Remove", "Erases it, and paints the ground", () => here("remove")),
-    button("One more", "Puts a copy on free ground", () => here("copy")),
+    block("hint", thing ? `${thing} ${selection.number}. Drag it to move it` : placeName),
+    to && button("Move it here", "", () => order("move", { to })),
+    button("Remove", "Erases it, and paints the ground", () => order("remove")),
+    button("One more", "Puts a copy on free ground", () => order("copy")),
     button(
       "Draw it again",
       "Repaints it, enlarged. Words in the box say what it is",
-      () => here("redraw", { words: words.value || undefined }),
+      () => order("redraw", { words: words.value || undefined }),
     ),
     words,
     button("Change", "Edits only this, as the words say", change),
-    thing && button(`Not a ${thing}`, "Strikes out this outline", () => here("strike")),
-    isDrawn && image.names.map(mark),
+    thing && button(`Not a ${thing}`, "Strikes out this outline", () => order("strike")),
+    isDrawn && image.names.map(countAsButton),
     isDrawn && button("Move", "Then drag it, or use the arrow keys", () => select({ box })),
     button("Cancel", "", () => select(null)),
   );

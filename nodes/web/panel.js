@@ -8,11 +8,12 @@ import { comparing, draft, faultsOf, frame, picture } from "./pictures.js";
 import { pointingLayer } from "./pointing.js";
 import * as steering from "./steering.js";
 
-const IDLE_HEIGHT = 36;
-const HEIGHT = 440;
-const WIDTH = 560;
+const IDLE_HEIGHT_PX = 36;
+const MIN_HEIGHT_PX = 440;
+const MIN_WIDTH_PX = 560;
 const FIRST_BOX = { box: [0.4, 0.4, 0.6, 0.6], isDrawn: true };
 
+// Returns the CSS class and the text of an image's status line.
 function headline(run, image) {
   if (image.has_failed) return ["bad", image.status];
   if (!image.is_done && run.is_running) return ["", image.status];
@@ -23,15 +24,17 @@ function headline(run, image) {
 export class Panel {
   run = null;
   imageIndex = 0;
-  // Null follows the run.
+  // The step of the attempt on show. Null follows the run.
   step = null;
   selection = null;
+  // The questions of the checks that the user does not want mended.
   unticked = new Set();
   divider = { value: 0 };
   showsDraft = false;
   // While the user types or drags, nothing is drawn under their hands.
   isBusy = false;
-  // From an order until its run shows, so that no second one is about a picture of the past.
+  // "sending" and then "queued", from an order until its run shows. No second order is taken
+  // meanwhile, since it would be about an outdated picture.
   awaited = null;
   problem = "";
   latestRequest = 0;
@@ -45,7 +48,7 @@ export class Panel {
     this.root.addEventListener("keydown", (event) => {
       if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
     });
-    const getMinHeight = () => this.run ? HEIGHT : IDLE_HEIGHT;
+    const getMinHeight = () => this.run ? MIN_HEIGHT_PX : IDLE_HEIGHT_PX;
     const options = { serialize: false, hideOnZoom: false, getMinHeight };
     node.addDOMWidget("panel", "grape-moce-panel", this.home, options).serialize = false;
     this.draw();
@@ -55,17 +58,18 @@ export class Panel {
     return this.run?.images[this.imageIndex];
   }
 
-  // Null once the server has restarted, or has let the run go.
+  // Returns the run, or null once the server has restarted or has dropped it.
   async fetchRun(runId) {
     const response = await api.fetchApi(`/grape_moce/runs/${runId}`);
     return response.ok ? { ...await response.json(), id: runId } : null;
   }
 
+  // Fetches the run and shows it, unless a later request has overtaken this one.
   async load(runId) {
     const request = ++this.latestRequest;
     const run = await this.fetchRun(runId);
     if (request !== this.latestRequest || JSON.stringify(run) === JSON.stringify(this.run)) return;
-    const tags = (own) => own?.images.map((image) => image.tag).join();
+    const tags = (someRun) => someRun?.images.map((image) => image.tag).join();
     if (tags(run) !== tags(this.run)) Object.assign(this, { imageIndex: 0, unticked: new Set() });
     if (run?.id !== this.run?.id) {
       Object.assign(this, {
@@ -86,28 +90,32 @@ export class Panel {
     this.set({ run: null });
   }
 
-  // The node may fail before it has a run to show.
+  // Warns that the run on show is an earlier one, if the node failed before it had a new one.
   showFailure(promptId) {
     if (!this.run || this.run.prompt_id === promptId) return;
     this.set({ problem: "The latest run failed. This shows an earlier one.", awaited: null });
   }
 
+  // Stops waiting for an order's run, since the queue is empty.
   showIdleQueue() {
     if (this.awaited === "queued") this.set({ awaited: null });
   }
 
+  // Enlarges the node if the panel doesn't fit.
   makeRoom() {
     const [width, height] = this.node.size;
     const [, needed] = this.node.computeSize();
-    if (this.run && height < needed) this.node.setSize([Math.max(width, WIDTH), needed]);
+    if (this.run && height < needed) this.node.setSize([Math.max(width, MIN_WIDTH_PX), needed]);
     this.node.setDirtyCanvas(true, true);
   }
 
+  // Changes the panel's state and redraws it.
   set(changes) {
     Object.assign(this, { isBusy: false }, changes);
     this.draw();
   }
 
+  // Runs an action that queues the workflow, unless one is awaited, and shows any error.
   async act(action) {
     if (this.awaited) return;
     this.awaited = "sending";
@@ -124,6 +132,7 @@ export class Panel {
     }
   }
 
+  // Sends an order about an attempt, or about the whole image if `attempt` is null.
   give(attempt, order) {
     return this.act(() => steering.give(this.run, this.image, attempt, order));
   }
@@ -133,11 +142,12 @@ export class Panel {
     this.root.querySelector(".selected")?.focus({ preventScroll: true });
   }
 
-  // Null shows the faults again.
+  // Draws these outlines over the picture. Null shows the faults again.
   outline(boxes) {
     this.root.querySelector(".outlines")?.replaceChildren(...boxes ?? faultsOf(this.attempt));
   }
 
+  // Returns the attempt on show: the user's pick, or else the result, or else the latest.
   get attempt() {
     const { attempts, is_done, chosen } = this.image;
     return attempts[this.step ?? (is_done ? chosen : attempts.length - 1)];
@@ -148,13 +158,13 @@ export class Panel {
     if (!image) return redraw(this.root, [block("hint", "Each attempt will show here.")]);
     const { attempt, selection } = this;
     const [tone, status] = this.awaited ? ["", "Queued"] : headline(run, image);
-    const select = (own) => this.select(own, attempt);
+    const select = (newSelection) => this.select(newSelection, attempt);
     redraw(this.root, [
-      run.images.length > 1 && this.batch(),
+      run.images.length > 1 && this.batchTabs(),
       block(`status ${tone}`, status),
       attempt && block("main", this.stage(image, attempt), details(this, image, attempt)),
       selection && menu(image, selection, (order) => this.give(attempt, order), select),
-      attempt && !selection && this.attempts(image, attempt),
+      attempt && !selection && this.thumbnails(image, attempt),
       this.problem && element("div", { className: "status bad", role: "alert" }, this.problem),
       !selection && this.actions(image, attempt),
     ]);
@@ -162,19 +172,21 @@ export class Panel {
     if (row && this.step === null) row.scrollLeft = row.scrollWidth;
   }
 
-  batch() {
+  // Returns a row of tabs, one for each image of the batch.
+  batchTabs() {
     const tab = (image, imageIndex) => {
       const [tone, status] = headline(this.run, image);
       const mark = { good: " ✓", doubtful: " !", bad: " ✗" }[tone] ?? " …";
       const choose = () =>
         this.set({ imageIndex, step: null, selection: null, unticked: new Set() });
-      const made = button(`Image ${imageIndex + 1}${mark}`, status, choose);
-      made.ariaPressed = imageIndex === this.imageIndex;
-      return made;
+      const control = button(`Image ${imageIndex + 1}${mark}`, status, choose);
+      control.ariaPressed = imageIndex === this.imageIndex;
+      return control;
     };
     return block("batch", this.run.images.map(tab));
   }
 
+  // Returns the layer on which the user selects and drags things.
   pointing(attempt) {
     return pointingLayer(attempt, this.selection, {
       select: (selection) => this.select(selection, attempt),
@@ -183,33 +195,37 @@ export class Panel {
     });
   }
 
+  // Returns the large picture of the attempt, with its overlays and controls.
   stage(image, attempt) {
     const isLarge = this.large?.isOpen;
     const showsDraft = this.showsDraft && attempt.regions.length > 0;
-    const shown = showsDraft ? draft(image.attempts[attempt.from_step], attempt, isLarge) : frame(
-      attempt,
-      picture(attempt.picture, `Step ${attempt.step}. If it is missing, press Run.`, isLarge),
-      block("outlines", faultsOf(attempt)),
-      image.is_checked && attempt.is_judged && this.pointing(attempt),
-    );
+    const pictureFrame = showsDraft
+      ? draft(image.attempts[attempt.from_step], attempt, isLarge)
+      : frame(
+        attempt,
+        picture(attempt.picture, `Step ${attempt.step}. If it is missing, press Run.`, isLarge),
+        block("outlines", faultsOf(attempt)),
+        image.is_checked && attempt.is_judged && this.pointing(attempt),
+      );
     const isResult = attempt.step === image.chosen;
     const before = image.attempts[isResult ? 0 : attempt.from_step ?? 0];
-    const viewer = block("viewer", shown);
+    const viewer = block("viewer", pictureFrame);
     return block(
       "stage",
       viewer,
-      attempt.step > 0 && comparing(shown, before, this.divider, isLarge),
+      attempt.step > 0 && comparing(pictureFrame, before, this.divider, isLarge),
       isLarge && this.large.controls(viewer, attempt),
     );
   }
 
-  attempts(image, shown) {
+  // Returns a row of thumbnails, one for each attempt.
+  thumbnails(image, current) {
     const tile = (attempt) => {
       const label = element("span", { className: attempt.fate }, `${attempt.step} ${attempt.fate}`);
       const show = () => this.set({ step: attempt.step });
-      const made = button([picture(attempt.picture, ""), label], attempt.words, show);
-      made.ariaPressed = attempt === shown;
-      return made;
+      const control = button([picture(attempt.picture, ""), label], attempt.words, show);
+      control.ariaPressed = attempt === current;
+      return control;
     };
     return block("attempts", image.attempts.map(tile));
   }
@@ -219,13 +235,16 @@ export class Panel {
     this.set({});
   }
 
+  // Returns the row of buttons that apply to the run as it stands.
   actions(image, attempt) {
     const { run } = this;
     const act = (label, title, perform) => button(label, title, () => this.act(perform));
-    const order = (label, title, about, own) => button(label, title, () => this.give(about, own()));
-    const ticked = () => Object.keys(image.intentions).filter((own) => !this.unticked.has(own));
+    const order = (label, title, about, makeOrder) =>
+      button(label, title, () => this.give(about, makeOrder()));
+    const ticked = () =>
+      Object.keys(image.intentions).filter((question) => !this.unticked.has(question));
     const last = steering.lastOrder(run, image);
-    const isOther = attempt?.is_judged && attempt.step !== image.chosen;
+    const isAlternative = attempt?.is_judged && attempt.step !== image.chosen;
     const canPoint = image.is_checked && attempt?.is_judged;
     const isFinished = image.is_done && !image.still_wrong.length;
     const canResume = !run.is_running && (image.is_cut_short || image.has_failed || !image.is_done);
@@ -239,8 +258,10 @@ export class Panel {
         image.attempts[image.chosen],
         () => ({ do: "mend", checks: ticked() }),
       ),
-      isOther && order("Take this one", "Makes it the result", attempt, () => ({ do: "take" })),
-      canPoint && (isOther || !(isFinished || image.is_waiting || canResume || run.is_running)) &&
+      isAlternative &&
+        order("Take this one", "Makes it the result", attempt, () => ({ do: "take" })),
+      canPoint &&
+        (isAlternative || !(isFinished || image.is_waiting || canResume || run.is_running)) &&
         order("Go on from here", "Keeps it, and mends the rest", attempt, () => ({ do: "go on" })),
       canResume &&
         order("Try more", "Two more pictures for this one", null, () => ({ do: "more" })),

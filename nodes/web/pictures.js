@@ -1,14 +1,15 @@
-// An attempt's picture: small in a row, or large with its faults, against the one before it.
+// Shows an attempt's picture: as a thumbnail, with its faults outlined, or against an earlier one.
 import { api } from "../../scripts/api.js";
 import { block, element } from "./elements.js";
 import { rectangle } from "./pointing.js";
 
+// Returns an <img> of a stored picture, at full size if `isWhole`.
 export function picture(digest, alt, isWhole = false) {
   const src = api.apiURL(`/grape_moce/pictures/${digest}${isWhole ? "?whole" : ""}`);
   return element("img", { src, alt, draggable: false });
 }
 
-// A check's things, numbered as they were counted.
+// Returns the outlines of a check's things, numbered as they were counted.
 export const outlinesOf = (attempt, finding) =>
   finding.things.flatMap((name) =>
     (attempt.things[name] ?? []).map((box, index) =>
@@ -16,33 +17,35 @@ export const outlinesOf = (attempt, finding) =>
     )
   );
 
+// Returns the outlines of the places where checks failed.
 export const faultsOf = (attempt) =>
   attempt.findings.filter((finding) => finding.verdict === "failed")
     .flatMap((finding) => finding.boxes ?? []).map((box) => rectangle("box failed", box));
 
+// Returns a block with the attempt's proportions, which stacks the layers.
 export function frame(attempt, ...layers) {
-  const made = block("frame", ...layers);
-  made.style.setProperty("--shape", attempt.width / attempt.height);
-  return made;
+  const container = block("frame", ...layers);
+  container.style.setProperty("--shape", attempt.width / attempt.height);
+  return container;
 }
 
-// What the models were given: the draft, or else the source, with where they were to work.
+// Returns a frame of what the models got: the draft or else the source, with its regions marked.
 export function draft(source, attempt, isWhole) {
-  const shown = picture(attempt.draft ?? source.picture, "The draft", isWhole);
-  return frame(attempt, shown, attempt.regions.map((box) => rectangle("region", box)));
+  const input = picture(attempt.draft ?? source.picture, "The draft", isWhole);
+  return frame(attempt, input, attempt.regions.map((box) => rectangle("region", box)));
 }
 
-// Lays `before` over a frame, and gives its slider. `divider` holds how much shows, from 0 to 100.
-export function comparing(shown, before, divider, isWhole) {
+// Lays `before` over a frame and returns its slider. `divider` holds how much shows, from 0 to 100.
+export function comparing(pictureFrame, before, divider, isWhole) {
   const earlier = Object.assign(picture(before.picture, "Before", isWhole), {
     className: "before",
   });
   const line = block("divider");
-  shown.querySelector("img").after(earlier, line);
+  pictureFrame.querySelector("img").after(earlier, line);
   const ariaLabel = "Before and after";
   const slider = element("input", { type: "range", value: divider.value, ariaLabel });
   slider.oninput = () => {
-    shown.style.setProperty("--divider", `${divider.value = slider.value}%`);
+    pictureFrame.style.setProperty("--divider", `${divider.value = slider.value}%`);
     line.hidden = slider.value === "0";
   };
   slider.oninput();

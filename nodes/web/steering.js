@@ -5,17 +5,18 @@ import { app } from "../../scripts/app.js";
 import { widgetsBehind } from "./graph.js";
 
 const DIGEST_LENGTH = 12;
-const MOST_ORDERS = 200;
-const MOST_CHARACTERS = 1000;
+const MAX_ORDERS = 200;
+const MAX_CHARACTERS = 1000;
 const FRONT_OF_QUEUE = -1;
 
+// Returns the widget that holds the node's choices.
 function choicesBox(run) {
   const widget = widgetsBehind(run.node, "choices").at(-1);
   if (!widget) throw new Error("choices comes by a wire. Change it at its source, or unplug it.");
   return widget;
 }
 
-function read(box) {
+function readChoices(box) {
   try {
     return { ...JSON.parse(box.value.trim() || "{}") };
   } catch {
@@ -23,19 +24,20 @@ function read(box) {
   }
 }
 
-// The values that are another at each run: seeds, and picks from {red|blue}.
-function movingValues(run) {
+// Returns the run's values that would change at the next run: seeds, and picks from {red|blue}.
+function varyingValues(run) {
   const isPick = (widget) => widget.dynamicPrompts && /\{.*\|/s.test(widget.value);
   return Object.entries(run.inputs).flatMap(([nodeId, inputs]) =>
     Object.entries(inputs).map(([name, value]) => {
       const widgets = widgetsBehind(nodeId, name);
-      const control = widgets.find((own) => own.linkedWidgets?.length)?.linkedWidgets[0];
+      const control = widgets.find((widget) => widget.linkedWidgets?.length)?.linkedWidgets[0];
       return { nodeId, name, value, control, widget: widgets.at(-1), isPick: widgets.some(isPick) };
     })
-  ).filter((own) => own.control || own.isPick);
+  ).filter((input) => input.control || input.isPick);
 }
 
-// The workflow in the request is saved in the picture, so it gets the run's values too.
+// Returns the request to queue, with these values in place of the widgets' current ones.
+// The workflow in the request is saved in the picture, so it gets those values too.
 async function requestWith(values) {
   const before = values.map(({ widget }) => widget.value);
   try {
@@ -50,10 +52,12 @@ async function requestWith(values) {
   }
 }
 
+// Returns a node's wired inputs as a string, for comparison.
 const wiresOf = (inputs) =>
   Object.entries(inputs).filter(([, value]) => Array.isArray(value)).sort().join();
 
-function isAsItRan(run, prompt) {
+// Returns whether the prompt has the wires and values of the run, apart from the choices.
+function matchesRun(run, prompt) {
   return Object.entries(run.wires).every(([nodeId, wires]) => {
     const inputs = prompt[nodeId]?.inputs ?? {};
     const isSame = ([name, value]) =>
@@ -65,53 +69,65 @@ function isAsItRan(run, prompt) {
 
 const heldSeeds = new WeakMap();
 
-// The run's seed stays in its box, to be saved. It moves on when Run is next pressed.
-function hold({ widget, control, value }) {
+// Keeps the run's seed in its widget, to be saved. It moves on when Run is next pressed.
+function holdSeed({ widget, control, value }) {
   if (!heldSeeds.has(control)) {
     const { beforeQueued } = control;
-    control.beforeQueued = (...given) => {
-      if (heldSeeds.get(control) === widget.value) control.afterQueued?.(...given);
+    control.beforeQueued = (...args) => {
+      if (heldSeeds.get(control) === widget.value) control.afterQueued?.(...args);
       heldSeeds.set(control, null);
-      beforeQueued?.apply(control, given);
+      beforeQueued?.apply(control, args);
     };
   }
   heldSeeds.set(control, widget.value = value);
 }
 
-function written(run, choices) {
-  // Orders for pictures that are gone have had their day.
+// Returns the choices as JSON without empty entries, or "" if nothing is left.
+function serializeChoices(run, choices) {
+  // Orders for pictures that are no longer in the run are dropped.
   const orders = run.images.map(({ tag }) => [tag, choices.pictures[tag] ?? []]);
-  const all = { ...choices, pictures: Object.fromEntries(orders.filter(([, own]) => own.length)) };
-  const made = Object.entries(all).filter(([, entries]) => Object.keys(entries).length);
-  return made.length ? JSON.stringify(Object.fromEntries(made)) : "";
+  const all = {
+    ...choices,
+    pictures: Object.fromEntries(orders.filter(([, list]) => list.length)),
+  };
+  const nonEmpty = Object.entries(all).filter(([, entries]) => Object.keys(entries).length);
+  return nonEmpty.length ? JSON.stringify(Object.fromEntries(nonEmpty)) : "";
 }
 
+// Queues the run again, after `change` has edited the orders for its pictures.
 // Nothing on the page changes unless the server has taken the request.
 async function runAgain(run, change) {
-  const [box, moving] = [choicesBox(run), movingValues(run)];
-  const choices = { pictures: {}, ...read(box) };
+  const box = choicesBox(run);
+  const varying = varyingValues(run);
+  const choices = { pictures: {}, ...readChoices(box) };
   change(choices.pictures);
-  const text = { nodeId: run.node, name: "choices", widget: box, value: written(run, choices) };
-  const request = await requestWith([...moving, text]);
-  if (!isAsItRan(run, request.output)) {
+  const text = {
+    nodeId: run.node,
+    name: "choices",
+    widget: box,
+    value: serializeChoices(run, choices),
+  };
+  const request = await requestWith([...varying, text]);
+  if (!matchesRun(run, request.output)) {
     throw new Error("The workflow has changed since this run. Change it back, or press Run.");
   }
   await api.queuePrompt(FRONT_OF_QUEUE, request);
   box.value = text.value;
-  moving.filter((own) => own.control).forEach(hold);
+  varying.filter((input) => input.control).forEach(holdSeed);
   const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
   (tracker?.captureCanvasState ?? tracker?.checkState)?.call(tracker);
   app.graph.setDirtyCanvas(true);
   if (run.is_running) await api.interrupt(run.prompt_id);
 }
 
-function append(pictures, image, attempt, order) {
+// Adds an order to the image's list, or throws an error that tells the user why it can't.
+function appendOrder(pictures, image, attempt, order) {
   const orders = pictures[image.tag] ??= [];
-  if (orders.length >= MOST_ORDERS) {
-    throw new Error(`That is ${MOST_ORDERS} actions. Save this picture, and load it to go on.`);
+  if (orders.length >= MAX_ORDERS) {
+    throw new Error(`That is ${MAX_ORDERS} actions. Save this picture, and load it to go on.`);
   }
-  if ([order.words, order.thing].some((text) => text?.length > MOST_CHARACTERS)) {
-    throw new Error(`That is over the limit of ${MOST_CHARACTERS} characters.`);
+  if ([order.words, order.thing].some((text) => text?.length > MAX_CHARACTERS)) {
+    throw new Error(`That is over the limit of ${MAX_CHARACTERS} characters.`);
   }
   if (order.do === "reword" && !order.words.trim()) {
     throw new Error("Type what the editor should do.");
@@ -120,23 +136,25 @@ function append(pictures, image, attempt, order) {
   orders.push({ ...order, on, after: Math.max(image.attempts.length, 1) });
 }
 
-// `attempt` is the one that it is about, if it is about one.
+// Adds an order and runs again. `attempt` is the one that the order is about, or null.
 export const give = (run, image, attempt, order) =>
-  runAgain(run, (pictures) => append(pictures, image, attempt, order));
+  runAgain(run, (pictures) => appendOrder(pictures, image, attempt, order));
 
+// Orders every unfinished image to stop, and runs again.
 export const stop = (run) =>
   runAgain(run, (pictures) => {
-    for (const image of run.images.filter((own) => !own.is_done)) {
-      append(pictures, image, null, { do: "stop", setup: run.setup });
+    for (const image of run.images.filter(({ is_done }) => !is_done)) {
+      appendOrder(pictures, image, null, { do: "stop", setup: run.setup });
     }
   });
 
 export const undo = (run, image) => runAgain(run, (pictures) => pictures[image.tag]?.pop());
 
+// Returns the last order that this run was given for the image, if any.
 export const lastOrder = (run, image) =>
   JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures?.[image.tag]?.at(-1);
 
-// On the picture that it was first given for. A later attempt has another seed.
+// Gives the last order again, on the picture it was first for. A later attempt has another seed.
 export function repeat(run, image) {
   const order = lastOrder(run, image);
   return give(run, image, { picture: order.on }, order);
