@@ -11,10 +11,11 @@ from ..common.pixels.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
-from ..planners.loop import batch
+from ..planners.loop.fix import fix_batch
 from ..planners.loop.image_store import LostImageError
-from ..planners.loop.orders import Helm
-from ..planners.loop.state import Checker, Run
+from ..planners.loop.orders import Overrides
+from ..planners.loop.run import Run
+from ..planners.loop.task import Checker, Task
 from ..planners.plan import Plan
 from ..planners.replies import read_lines
 from ..planners.seeing.locator import Locator
@@ -26,6 +27,7 @@ from .signature import signature
 
 
 def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
+    """Returns the typed checks, or else those made from the prompt."""
     if checks.strip():
         try:
             return typed_checklist(read_checklist(checks, plan.prompt))
@@ -37,6 +39,7 @@ def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
 
 
 def _plan(prompt: str, steps: str) -> Plan:
+    """Returns the typed steps as a plan."""
     try:
         typed = read_lines(steps)
     except UnreadableError as error:
@@ -44,13 +47,15 @@ def _plan(prompt: str, steps: str) -> Plan:
     return replace(typed, prompt=prompt.strip() and checked_prompt(prompt), is_typed=True)
 
 
-def _aimed_at(run: Run, target: Tensor | None) -> Run:
+def _with_target(run: Run, target: Tensor | None) -> Run:
+    """Returns the run with its typed steps to be made inside the mask, if there is one."""
+    plan = run.task.plan
     if target is None:
         return run
-    if not run.plan.steps:
-        return run.noting("target says where typed steps act, and there are none in steps.")
-    helm = replace(run.helm, target=target, targeted=run.plan.steps)
-    return replace(run, plan=replace(run.plan, steps=()), helm=helm)
+    if not plan.steps:
+        return run.note("target says where typed steps act, and there are none in steps.")
+    task = replace(run.task, plan=replace(plan, steps=()))
+    return replace(run, task=task).override(target=target, target_steps=plan.steps)
 
 
 class FixImage(Node):
@@ -140,7 +145,7 @@ class FixImage(Node):
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: object) -> str:
-        return runs.cache_key()
+        return runs.fingerprint()
 
     @classmethod
     def run(
@@ -164,33 +169,25 @@ class FixImage(Node):
         ask_first: bool,
     ) -> io.NodeOutput:
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
-        masks, plan = masks_for(len(image), protect, "protect masks"), _plan(prompt, steps)
-        models, checklist = Models(editor, painter), _checklist(mllm, checks, plan, job)
+        protected = masks_for(len(image), protect, "protect masks")
+        targets = masks_for(len(image), target, "target masks")
+        models, plan = Models(editor, painter), _plan(prompt, steps)
+        checklist = _checklist(mllm, checks, plan, job)
         checker = Checker(mllm, checklist, budget=budget, replans=writes_well(mllm))
-        redraws, tools = (
-            may_redraw and bool(models.drawer),
-            models.tools(repairs == runs.AIMED, may_mirror),
-        )
-        run = Run(
-            plan,
-            seed,
-            checker,
-            redraws,
-            locator=locator,
-            tools=tools,
-            helm=Helm(asks_first=ask_first),
-        )
-        pairs = zip(masks, masks_for(len(image), target, "target masks"), strict=True)
-        fresh = [_aimed_at(replace(run, protect=spared), aimed) for spared, aimed in pairs]
-        begun = runs.begin(fresh, image, choices, graph)
-
+        tools = models.tools(repairs == runs.AIMED, may_mirror)
+        task = Task(plan, seed, checker, may_redraw and bool(models.generator), locator, tools)
+        fresh = [
+            _with_target(Run(replace(task, protect=spared), Overrides(asks_first=ask_first)), mask)
+            for spared, mask in zip(protected, targets, strict=True)
+        ]
+        batch, panel = runs.begin(fresh, image, choices, graph)
         wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
-        own = signature(graph, wires), host.list_index()
-        performer = Performer(models, own, host.image_store(), job)
+        models_key = signature(graph, wires), host.list_index()
+        performer = Performer(models, models_key, host.image_store(), job)
 
         def mend() -> io.NodeOutput:
-            done = batch.mend(begun.runs, image.split(1), performer.perform, begun.panel.show, job)
-            return runs.finish(done, job.calls, runs.wants_attempts())
+            finished = fix_batch(batch, image.split(1), performer.perform, panel.show, job)
+            return runs.finish(finished, job.calls, runs.wants_attempts())
 
         try:
             return mend()

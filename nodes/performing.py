@@ -20,10 +20,11 @@ from ..editors.editor import (
     keeps_drafts,
 )
 from ..moce.guider import switching_at
-from ..planners.loop import prefetch, results
+from ..planners.loop.compositing import first_image
 from ..planners.loop.image_store import ImageStore
-from ..planners.loop.run import draft_of, source_of, step_key
-from ..planners.loop.state import Run
+from ..planners.loop.inputs import cache_key, draft_of, source_of
+from ..planners.loop.prefetch import likely_texts
+from ..planners.loop.run import Run
 from ..planners.repairs.proposal import Tools
 
 
@@ -50,22 +51,19 @@ class Models:
         return self.on_painter or (self.on_editor if can_paint(self.on_editor) else None)
 
     @property
-    def drawer(self) -> object:
+    def generator(self) -> object:
+        """The model that can draw a new picture, if there is one."""
         return next(filter(can_draw, [self.on_painter, self.on_editor]), None)
 
     def tools(self, aims: bool, may_mirror: bool) -> Tools:
+        """Returns what these models let the repairs do."""
         takes_drafts = self.painter is not None
         paints = takes_drafts and not keeps_drafts(self.painter)
-        return Tools(
-            self.editor is not None,
-            takes_drafts,
-            paints,
-            aims,
-            may_mirror,
-            stages=aims and can_open(self.drawer),
-        )
+        stages = aims and can_open(self.generator)
+        return Tools(self.editor is not None, takes_drafts, paints, aims, may_mirror, stages=stages)
 
     def carry_out(self, run: Run, job: Job) -> Tensor:
+        """Returns the picture that the pending action gives."""
         action = run.pending
         assert action
         if action.patches:
@@ -73,39 +71,35 @@ class Models:
             return finisher.finish(draft_of(run), action.patches, action.seed, job)
         source = source_of(run)
         if action.kind == "regenerate":
-            _, height, width, _ = source.shape
-            stage = action.stage
-            opening = (
-                FirstStage(stage.prompt, partial(switching_at, stage.share)) if stage else None
-            )
-            return draw_image(self.drawer, action.prompt, action.seed, height, width, job, opening)
+            (_, height, width, _), stage = source.shape, action.stage
+            first = FirstStage(stage.prompt, partial(switching_at, stage.share)) if stage else None
+            return draw_image(self.generator, action.prompt, action.seed, height, width, job, first)
         assert self.editor
-        given = source, action.instruction, action.seed, self.editor.settings
-        edited, _ = edit_images(self.editor, *given, job, keeps_unchanged=True)
+        request = source, action.instruction, action.seed, self.editor.settings
+        edited, _ = edit_images(self.editor, *request, job, keeps_unchanged=True)
         return edited
 
 
 @dataclass(frozen=True)
 class Performer:
-    """Does nothing whose result is kept already."""
+    """Carries out a round of actions, but for those whose results are in the store."""
 
     models: Models
+    # Names the part of the graph that made the models.
     signature: Hashable
     store: ImageStore
     job: Job
 
-    def _foresee(self, waiting: Sequence[Run]) -> None:
-        instructions, prompts = prefetch.likely_words(waiting)
+    def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
+        """Returns a loader for the result of each run's pending action."""
+        instructions, prompts = likely_texts(waiting)
         foresee(self.models.on_editor, instructions, [] if self.models.on_painter else prompts)
         foresee(self.models.on_painter, [], prompts)
+        return list(map(self._result_loader, waiting))
 
-    def _result(self, run: Run) -> Callable[[], Tensor]:
-        step = self.signature, step_key(run)
-        if not (kept := self.store.result_of(step)):
-            made = results.checked(self.models.carry_out(run, self.job), run.step_name)
-            kept = self.store.keep_result(step, made)
-        return kept.load
-
-    def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
-        self._foresee(waiting)
-        return list(map(self._result, waiting))
+    def _result_loader(self, run: Run) -> Callable[[], Tensor]:
+        key = self.signature, cache_key(run)
+        if not (stored := self.store.result_of(key)):
+            result = first_image(self.models.carry_out(run, self.job), run.step_name)
+            stored = self.store.save_result(key, result)
+        return stored.load

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import torch
 from comfy import model_management
@@ -14,10 +13,11 @@ from ..common import compat, seeds
 from ..common.job import FAILURES, usage
 from ..common.pixels import sheets
 from ..common.pixels.pictures import joined
-from ..planners.loop import policy, report
-from ..planners.loop.choices import read_choices, setup_tag, tag_of, with_choices
+from ..planners.loop import report, sheet
+from ..planners.loop.choices import picture_tag, read_choices, tag_of, with_choices
 from ..planners.loop.image_store import digest_of
-from ..planners.loop.state import Checker, Run
+from ..planners.loop.run import Run
+from ..planners.loop.task import MAX_BUDGET, Checker
 from . import host
 from .base import Scores, ScoresSocket, as_image, as_json
 from .failures import count_failure, failures_so_far
@@ -27,13 +27,8 @@ from .panel import Panel, announce_earlier_run
 AIMED, _SENTENCES = "aimed", "sentences"
 
 
-class Begun(NamedTuple):
-    runs: list[Run]
-    panel: Panel
-
-
 def budget_input(tooltip: str) -> io.Input:
-    limits = {"min": 1, "max": policy.MAX_BUDGET}
+    limits = {"min": 1, "max": MAX_BUDGET}
     return io.Int.Input("budget", optional=True, default=Checker.budget, **limits, tooltip=tooltip)
 
 
@@ -72,72 +67,55 @@ def outputs() -> list[io.Output]:
 
 
 def wants_attempts() -> bool:
-    """They come back from the disk only for a node that reads them."""
+    """Returns whether a node reads the attempts, which are loaded from the disk only then."""
     return Graph(host.running_prompt()).is_read(host.running_node(), "attempts")
 
 
-def cache_key() -> str:
-    """What the host's cache can't see from the running node's inputs."""
+def fingerprint() -> str:
+    """Returns what the host's cache can't see from the running node's inputs."""
     announce_earlier_run()
     return f"{failures_so_far()} {wants_attempts()}"
 
 
-def begin(fresh: Sequence[Run], images: Tensor, choices: str, graph: Graph) -> Begun:
-    """One run for each image, all with the typed seed."""
-    chosen, store = read_choices(choices), host.image_store()
+def begin(
+    runs: Sequence[Run], images: Tensor, choices: str, graph: Graph
+) -> tuple[list[Run], Panel]:
+    """Returns a batch's runs with their own seeds, the store and the user's orders, and their panel."""
+    parsed, store = read_choices(choices), host.image_store()
     store.begin(host.current_job().run)
-    setup, runs = setup_tag(graph.settings(host.shown_node())), []
-    for index, own in enumerate(fresh):
+    setup, prepared = tag_of(graph.settings(host.shown_node())), []
+    for index, run in enumerate(runs):
         # Images that regenerate from one prompt must not all come out alike.
-        seed = seeds.derive(own.seed, "image", index) if index else own.seed
-        runs.append(
-            replace(
-                own,
-                seed=seed,
-                store=store,
-                notes=(*own.notes, *compat.shortfalls()),
-                helm=replace(own.helm, setup=setup),
-            )
-        )
-    tags = [tag_of(run, digest_of(image)) for run, image in zip(runs, images.split(1), strict=True)]
-    runs = [with_choices(run, chosen, number, tags) for number, run in enumerate(runs, 1)]
-    return Begun(runs, Panel.open(graph, runs, tags))
-
-
-def _announce_failure(failure: str) -> None:
-    count_failure()
-    host.current_job().say(failure)
-    host.show_failure(failure)
+        seed = seeds.derive(run.task.seed, "image", index) if index else run.task.seed
+        run = replace(run, task=replace(run.task, seed=seed), store=store)
+        prepared.append(run.note(*compat.shortfalls()).override(setup=setup))
+    digests = map(digest_of, images.split(1))
+    tags = [picture_tag(run.task, digest) for run, digest in zip(prepared, digests, strict=True)]
+    prepared = [with_choices(run, parsed, index, tags) for index, run in enumerate(prepared)]
+    return prepared, Panel.open(graph, prepared, tags)
 
 
 def finish(
     runs: Sequence[Run], calls: Sequence[tuple[int, int]], with_attempts: bool
 ) -> io.NodeOutput:
+    """Returns the node's outputs, and tells the page of any run that was cut short."""
     device = model_management.intermediate_device()
-    images = torch.cat([run.picture(run.chosen) for run in runs]).to(device)
-    sheet = as_image(sheets.sheet([report.tiles(run) for run in runs]))
-    failure = report.failure(runs)
-    summary = {
-        "failed": bool(failure),
-        "images": list(map(report.report, runs)),
-        "mllm": usage(calls),
-    }
+    images = torch.cat([run.history.result for run in runs]).to(device)
+    history = as_image(sheets.sheet([sheet.tiles(run) for run in runs]))
+    failure, entries = report.failure_message(runs), list(map(report.as_json, runs))
+    summary = as_json({"failed": bool(failure), "images": entries, "mllm": usage(calls)})
     if failure:
-        _announce_failure(failure)
+        count_failure()
+        host.current_job().say(failure)
+        host.show_failure(failure)
     attempts = ExecutionBlocker(None)
     if with_attempts:
-        every = [run.picture(step) for run in runs for step in range(len(run.attempts))]
-        attempts = joined(every).to(device)
+        pictures = [run.history.picture(step) for run in runs for step in range(run.spent)]
+        attempts = joined(pictures).to(device)
     scores = ExecutionBlocker(
         "Connect a checker to Plan Iterator in order to use the scores output."
     )
-    if runs[0].checker:
+    if runs[0].task.checker:
         scores = Scores(score for run in runs for score in report.scores(run))
-    return io.NodeOutput(
-        images,
-        sheet,
-        as_json(summary),
-        attempts,
-        scores,
-        ui={FAILURES: [failure]} if failure else None,
-    )
+    ui = {FAILURES: [failure]} if failure else None
+    return io.NodeOutput(images, history, summary, attempts, scores, ui=ui)

@@ -13,8 +13,9 @@ from grape_moce.evaluation import summary
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.kinds import KINDS, Kind, parse
 from grape_moce.planners.loop import report
-from grape_moce.planners.loop.run import advance, start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop.fix import start, step
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 from helpers import Fix, value
 
@@ -50,9 +51,9 @@ def _with_mood(monkeypatch):
 @pytest.mark.usefixtures("_with_mood")
 def test_a_new_kind_and_a_new_judge_reach_the_editor_and_the_report():
     checker = Checker(LikesLight(), read_checklist(HAPPY, "a happy dog"), replans=False)
-    run = start(Run(Plan("aligned", ()), 0, checker), torch.zeros(1, 32, 32, 3), Job())
+    run = start(Run(Task(Plan("aligned", ()), 0, checker)), torch.zeros(1, 32, 32, 3), Job())
     assert run.pending.instruction == "Make the dog look happy"
-    summed_up = report.report(advance(run, torch.ones(1, 32, 32, 3), Job()))
+    summed_up = report.as_json(step(run, torch.ones(1, 32, 32, 3), Job()))
     assert (summed_up["chosen_step"], summed_up["still_wrong"]) == (1, [])
     result = {"key": "a-0", "after": {"score": {"images": [{"answers": [[HAPPY, 1.0]]}]}}}
     assert list(summary.by_kind([result])) == ["mood"]

@@ -47,12 +47,12 @@ class PlanIteratorEnd(Node):
         )
 
     @classmethod
-    def check_lazy_status(cls, **given: Any) -> list[str]:
+    def check_lazy_status(cls, **inputs: Any) -> list[str]:
         return []
 
     @classmethod
-    def fingerprint_inputs(cls, **given: Any) -> str:
-        return runs.cache_key()
+    def fingerprint_inputs(cls, **inputs: Any) -> str:
+        return runs.fingerprint()
 
     @classmethod
     def run(cls, loop: LoopInputs | Tally, choices: str) -> io.NodeOutput:
@@ -64,7 +64,7 @@ class PlanIteratorEnd(Node):
 
     @classmethod
     def expand(cls, inputs: LoopInputs, choices: str) -> io.NodeOutput:
-        """Chains one pass for each image, and then this node again to gather them."""
+        """Returns a graph of one pass for each image, and then this node again to gather them."""
         end, wired = host.running_node(), Graph(host.running_prompt())
         body = Body(wired, wired.links(end)["loop"].node)
         if wired.kind(body.iterator) != ITERATOR:
@@ -74,19 +74,15 @@ class PlanIteratorEnd(Node):
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
         wiring.check_end(*as_wired, inputs.demand)
         branches = body.branches(end)
-        means = wiring.editor_state(*as_wired), wiring.tools_of(*as_wired, inputs.aims)
-        begun = runs.begin(
-            inputs.runs("regenerate" in branches, *means),
-            inputs.images,
-            choices,
-            wired,
-        )
+        editor, tools = wiring.editor_state(*as_wired), wiring.tools_of(*as_wired, inputs.aims)
+        fresh = inputs.runs("regenerate" in branches, editor, tools)
+        batch, panel = runs.begin(fresh, inputs.images, choices, wired)
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
         graph = GraphBuilder(f"{end}.{host.list_index()}.")
-        tally: Any = Tally(begun.panel, runs.wants_attempts(), calls=inputs.calls)
-        for index, run in enumerate(begun.runs):
+        tally: Any = Tally(panel, runs.wants_attempts(), calls=inputs.calls)
+        for index, run in enumerate(batch):
             original, prefix = inputs.images[index : index + 1], f"{graph.prefix}{index}."
-            label = f"Image {index + 1} of {len(begun.runs)}. " if len(begun.runs) > 1 else ""
+            label = f"Image {index + 1} of {len(batch)}. " if len(batch) > 1 else ""
             progress = Progress(run, original, branches, signatures, prefix, label)
             tally = graph.node("GraPEPlanPass", str(index), progress=progress, tally=tally).out(0)
         last = graph.node(END, "end", loop=tally)

@@ -12,8 +12,8 @@ from ...common import seeds
 from ...common.mllm import MLLM
 from ...common.pixels.pictures import masks_for
 from ...planners.checks.checklist import Checklist
-from ...planners.loop.policy import POLICIES
-from ...planners.loop.state import Checker, EditorState, Run
+from ...planners.loop.run import Run
+from ...planners.loop.task import POLICIES, Checker, EditorState, Task
 from ...planners.plan import Plans
 from ...planners.repairs.proposal import Tools
 from ...planners.seeing.locator import Locator
@@ -38,27 +38,20 @@ class LoopInputs:
 
     @property
     def calls(self) -> tuple[tuple[int, int], ...]:
-        """What the plan and the checklist cost."""
+        """The language-model calls that the plan and the checklist cost."""
         return self.plans.calls + (self.checker.checklist.calls if self.checker else ())
 
     def runs(self, can_regenerate: bool, editor: EditorState, tools: Tools) -> list[Run]:
         plans = self.plans.for_batch(len(self.images))
+        shared = self.seed, self.checker, can_regenerate, self.locator, tools, editor
         return [
-            Run(
-                plan,
-                self.seed,
-                self.checker,
-                can_regenerate,
-                editor=editor,
-                locator=self.locator,
-                protect=protect,
-                tools=tools,
-            )
+            Run(Task(plan, *shared, protect))
             for plan, protect in zip(plans, self.protect, strict=True)
         ]
 
     @property
     def demand(self) -> wiring.Demand:
+        """What these plans may ask of the loop's body."""
         if self.checker:
             edits = self.checker.policy == "checked"
             return wiring.Demand(edits, builds_on_edits=edits)
@@ -71,7 +64,8 @@ class LoopInputs:
         )
 
 
-def _own_body() -> Body:
+def _body() -> Body:
+    """Returns the running iterator's loop, as the user wired it."""
     graph = Graph(host.running_prompt())
     return Body(graph, graph.original(host.running_node()))
 
@@ -177,13 +171,13 @@ class PlanIterator(Node):
 
     @classmethod
     def check_lazy_status(cls, **inputs: Any) -> list[str]:
-        wiring.check_loop(_own_body(), host.requested_outputs())
+        wiring.check_loop(_body(), host.requested_outputs())
         return list(inputs)
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> str:
-        """The host's cache looks only upstream, and would miss a wrong wire or a new preview."""
-        body = _own_body()
+        """Returns any wrong wire and the previews, which the host's cache would miss downstream."""
+        body = _body()
         try:
             wiring.check_loop(body, host.requested_outputs())
         except wiring.WiringError as error:
@@ -191,8 +185,8 @@ class PlanIterator(Node):
         return " ".join(body.previews)
 
     @classmethod
-    async def execute(cls, **given: Any) -> io.NodeOutput:
-        return cls.run(**cls.checked(given))
+    async def execute(cls, **inputs: Any) -> io.NodeOutput:
+        return cls.run(**cls.checked(inputs))
 
     @classmethod
     def run(

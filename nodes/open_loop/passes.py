@@ -11,10 +11,12 @@ from torch import Tensor
 
 from ...common.job import Job
 from ...common.prompt_syntax import as_plain_text
-from ...planners.loop import report, results
+from ...planners.loop import report
+from ...planners.loop.compositing import first_image
+from ...planners.loop.fix import start, step
 from ...planners.loop.image_store import digest_of
-from ...planners.loop.run import advance, draft_of, region, source_of, start, step_key
-from ...planners.loop.state import Run
+from ...planners.loop.inputs import cache_key, draft_of, region_of, source_of
+from ...planners.loop.run import Run
 from .. import host
 from ..base import AS_LINK, MENU, LoopSocket, Node
 from ..panel import Panel
@@ -25,7 +27,7 @@ _MISUSED = "This node is internal. Use Plan Iterator and Plan Iterator End."
 
 @dataclass(repr=False)
 class Delivery:
-    """A value travels in this, since the host skips a node whose input was blocked."""
+    """Carries a value to the next pass, which the host would skip if a wire to it were blocked."""
 
     # The very list in which the host's cache holds the value.
     values: list[Any] | None = None
@@ -43,6 +45,7 @@ class Step:
     by_products: list[Delivery]
 
     def picture(self) -> Tensor:
+        """Returns its result, or raises an error that says why it has none."""
         values = self.result.values
         if values is None:
             raise ValueError(
@@ -51,10 +54,13 @@ class Step:
             )
         if len(values) > 1:
             raise ValueError(f"{self.name} gave a list. The loop needs one image.")
-        return results.checked(values[0] if values else None, self.name)
+        return first_image(values[0] if values else None, self.name)
 
-    def let_go(self) -> bool:
-        """The host would hold every step's pictures to the end. False while a preview needs them."""
+    def release(self) -> bool:
+        """Returns whether it could free its pictures, which the host would hold to the run's end.
+
+        It can't while a preview still needs them.
+        """
         if not all(map(host.has_finished, self.copy.previews)):
             return False
         for delivery in self.by_products:
@@ -86,13 +92,15 @@ class Progress:
         return self.branches[self.run.pending.kind]
 
     def region(self, job: Job) -> Tensor | None:
-        return region(self.run, job) if self.branch.reads(Output.REGION) else None
+        """Returns the pending step's mask, if the branch reads it."""
+        return region_of(self.run, job) if self.branch.reads(Output.REGION) else None
 
     def key(self, job: Job) -> Hashable:
+        """Returns all that the pending step's result depends on."""
         assert self.run.pending
         mask = self.region(job)
         where = None if mask is None else digest_of(mask)
-        return self.signatures[self.run.pending.kind], host.list_index(), step_key(self.run), where
+        return self.signatures[self.run.pending.kind], host.list_index(), cache_key(self.run), where
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,13 +114,14 @@ class Tally:
 
 
 def _take_result(progress: Progress, job: Job) -> Run:
+    """Returns the run after the loop has taken the original, or the latest step's picture."""
     if not progress.run.pending:
         return start(progress.run, progress.original, job)
-    step = progress.steps[-1]
-    picture = step.picture()
-    host.image_store().keep_result(step.key, picture)
-    progress.steps[:] = [own for own in progress.steps if not own.let_go()]
-    return advance(progress.run, picture, job)
+    latest = progress.steps[-1]
+    picture = latest.picture()
+    host.image_store().save_result(latest.key, picture)
+    progress.steps[:] = [held for held in progress.steps if not held.release()]
+    return step(progress.run, picture, job)
 
 
 def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
@@ -127,7 +136,7 @@ def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
         Output.IMAGE: source_of(run).to(device),
         Output.INSTRUCTION: run.pending.instruction,
         Output.SEED: run.pending.seed,
-        Output.STEP: len(run.attempts),
+        Output.STEP: run.spent,
         Output.PROMPT: run.pending.prompt,
         Output.REGION: None if mask is None else mask.to(device),
         Output.DRAFT: draft,
@@ -137,7 +146,7 @@ def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
 
 
 def _add_step(graph: GraphBuilder, progress: Progress, job: Job) -> Any:
-    """Returns a link to wait on."""
+    """Adds a copy of the pending action's branch to the graph, and returns a link to wait on."""
     branch = progress.branch
     copy = branch.copy(graph, _iterator_outputs(progress, job))
     result, others = Delivery(), [Delivery() for _ in copy.bulky]
@@ -179,17 +188,17 @@ class Pass(Node):
             raise ValueError(_MISUSED)
         job, store = host.current_job(), host.image_store()
         progress = replace(progress, run=_take_result(progress, job))
-        while progress.run.pending and (kept := store.result_of(progress.key(job))):
+        while progress.run.pending and (stored := store.result_of(progress.key(job))):
             job.stop_if_cancelled()
-            progress = replace(progress, run=advance(progress.run, kept.load(), job))
+            progress = replace(progress, run=step(progress.run, stored.load(), job))
         run = progress.run
         tally.panel.show(len(tally.runs), run)
-        job.say(progress.label + report.status(run))
+        job.say(progress.label + report.status_line(run))
         if not run.pending:
             return io.NodeOutput(
                 replace(tally, runs=(*tally.runs, run), calls=(*tally.calls, *job.calls))
             )
-        graph = GraphBuilder(f"{progress.prefix}{len(run.attempts)}.")
+        graph = GraphBuilder(f"{progress.prefix}{run.spent}.")
         done = _add_step(graph, progress, job)
         tally = replace(tally, calls=(*tally.calls, *job.calls))
         following = graph.node("GraPEPlanPass", "next", progress=progress, tally=tally, image=done)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ...planners.loop.state import EditorState
+from ...planners.loop.task import EditorState
 from ...planners.repairs.proposal import Tools
 from ..graph import Graph, Link, reachable
 from .body import ITERATOR, PICTURE_OUTPUTS, TEXT_OUTPUTS, Body, Output

@@ -1,1 +1,1 @@
-"""The loop: one image's run, and the policy that steers it."""
+"""The loop that mends one picture. Start with fix.py."""

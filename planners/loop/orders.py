@@ -1,7 +1,8 @@
-"""What the user has told the loop to do with one picture, in the order that they told it."""
+"""What the user can tell the loop to do with one picture, and what their orders have overridden."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from torch import Tensor
@@ -9,12 +10,15 @@ from torch import Tensor
 from ..plan import MAX_INSTRUCTION, MAX_STEPS
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_INSTRUCTION)]
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{10,64}$")]
+# The orders that repair a thing which the user has pointed at, and those that direct the loop.
 Pointed = Literal["remove", "copy", "redraw", "change", "move"]
-Steered = Literal["strike", "mark", "mend", "take", "go on", "more", "stop", "reword", "correct"]
+Directed = Literal["strike", "mark", "mend", "take", "go on", "more", "stop", "reword", "correct"]
+POINTED = frozenset(get_args(Pointed))
 # Beside these, a pointed repair needs a box or a point.
-_NEEDS = {
+_REQUIRED_FIELDS = {
     **dict.fromkeys(("remove", "copy", "redraw", "take", "go on"), ("on",)),
     **dict.fromkeys(("strike", "mark"), ("on", "thing", "box")),
     "change": ("on", "words"),
@@ -24,18 +28,19 @@ _NEEDS = {
     "reword": ("on", "old", "words"),
     "correct": ("old",),
 }
-POINTED = frozenset(["remove", "copy", "redraw", "change", "move"])
 
 
 class Order(BaseModel):
+    """One action of the user's. Places are in shares of the picture's width and height."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    do: Pointed | Steered
-    # How the digest of the picture that it is about begins.
+    do: Pointed | Directed
+    # The attempt that it is about: how its digest begins, and its number if that must match too.
     on: Digest | None = None
-    # How many pictures there were when it was given. With none, it waits for the loop to end.
-    after: Annotated[int, Field(ge=1)] | None = None
-    # Places are in shares of the picture's width and height.
+    step: Count | None = None
+    # How many pictures there are when it applies. With none, it waits for the loop to end.
+    after: Count | None = None
     box: tuple[Share, Share, Share, Share] | None = None
     point: tuple[Share, Share] | None = None
     # Where the middle of the box, or the point, is to go.
@@ -50,9 +55,9 @@ class Order(BaseModel):
     setup: Text = ""
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Order":
-        given = self.model_dump(exclude_defaults=True)
-        if missing := [name for name in _NEEDS.get(self.do, ()) if name not in given]:
+    def _check_fields(self) -> "Order":
+        present = self.model_dump(exclude_defaults=True)
+        if missing := [name for name in _REQUIRED_FIELDS.get(self.do, ()) if name not in present]:
             raise ValueError(f"{self.do} needs {missing[0]}")
         if self.do in POINTED and (self.box is None) == (self.point is None):
             raise ValueError(f"{self.do} needs either a box or a point")
@@ -64,24 +69,24 @@ class Order(BaseModel):
 
 
 @dataclass(frozen=True)
-class Helm:
-    """How far the user has taken a run over."""
+class Overrides:
+    """The user's say in a run: what they have yet to have done, and what they have decided."""
 
-    # Those that are still to be carried out.
     orders: tuple[Order, ...] = ()
+    # The tag of the workflow's settings, to compare with a stop's.
     setup: str = ""
     asks_first: bool = False
-    # (1, height, width), and the typed steps that are still to be made in it.
+    # (1, height, width), and the typed steps that are still to be made inside it.
     target: Tensor | None = None
-    targeted: tuple[str, ...] = ()
-    # The attempt that they have kept, and how many there were then. Only it and later ones can win.
-    base: tuple[int, int] | None = None
+    target_steps: tuple[str, ...] = ()
     # Why the loop may not go on by itself, if it may not.
-    halt: str = ""
+    halt_reason: str = ""
     # The questions that are not to be mended.
     waived: frozenset[str] = frozenset()
-    # The pictures that they have allowed in all, where that is more than the budget.
-    allowed: int = 0
-    corrections: int = 0
-    # Whether a choice of theirs could not be carried out.
+    # From an instruction of ours to theirs.
+    rewordings: Mapping[str, str] = field(default_factory=dict)
+    # The pictures that they have allowed in all, where that is more than the checker's budget.
+    budget: int = 0
+    correction_count: int = 0
+    # Whether an order of theirs could not be carried out.
     has_lapsed: bool = False

@@ -1,4 +1,4 @@
-"""One rule: take the proposal with the most to expect for its cost, and stop when none is worth it."""
+"""One rule: take the proposal with the most expected gain for its cost, while any is worth it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
@@ -8,36 +8,34 @@ import numpy as np
 
 from ..repairs.proposal import Proposal
 from ..seeing.findings import States, distances
-from .beliefs import Aim, Beliefs, drawn_right, shifts
+from .beliefs import Aim, Beliefs, count_shifts, generator_accuracy
 
 
-class Margin(NamedTuple):
-    always: float
+class _Margin(NamedTuple):
+    """What a step away from the original must gain, since the original is the user's own choice."""
+
+    base: float
+    # More, in proportion to the probability that the original was right all along.
     if_right: float
 
-    def over(self, beliefs: Beliefs) -> float:
-        return self.always + self.if_right * float(beliefs.chances[0].prod())
+    def required(self, beliefs: Beliefs) -> float:
+        return self.base + self.if_right * float(beliefs.probabilities[0].prod())
 
 
-POLICIES = ("checked", "best_of_n")
-MAX_BUDGET = 64
-# A picture's worth is counted in checks.
-_WEIGHTS = {"must": 1.0, "nice": 0.5}
-# What each further object too many or too few costs: four ducks are a gain on five.
-_PER_OBJECT = 0.4
-# The original is the user's own choice. Each step away from it has to earn a margin, and more by
-# the chance that the original was right all along. A new picture gives up the most.
-_EDIT, _NEW_PICTURE = Margin(0.2, if_right=1.0), Margin(0.5, if_right=3.0)
-# A thing that nobody asked for, and a check on which an edit sets the witnesses at odds.
-_EXTRA, _DISPUTE = 1.5, 0.5
-# The least gain that is worth a picture.
-_PRICE = 0.05
-# How many successes, and how many drawings, our guesses about a user's models are worth.
-_FAITH = 1.0
-# The share of models that are no use at all for their part, as a painter that undoes every draft is.
-_USELESS = 0.3
-# How many new pictures are imagined, to tell what one would be worth.
-_FUTURES = 512
+# Utility is counted in checks.
+_CHECK_WEIGHTS = {"must": 1.0, "nice": 0.5}
+_EDIT_MARGIN = _Margin(0.2, if_right=1.0)
+_NEW_PICTURE_MARGIN = _Margin(0.5, if_right=3.0)
+# For each further object too many or too few: four ducks are a gain on five.
+_MISCOUNT_LOSS = 0.4
+_UNASKED_THING_LOSS = 1.5
+_NEW_DISPUTE_LOSS = 0.5
+_MIN_GAIN_PER_PICTURE = 0.05
+# How many observed successes, or drawings, our guesses about a user's models are worth.
+_PRIOR_WEIGHT = 1.0
+# Some models are no use at all for their part, as a painter that undoes every draft is.
+_USELESS_MODEL_SHARE = 0.3
+_SIMULATED_DRAWINGS = 512
 
 
 def aim_of(proposal: Proposal) -> Aim:
@@ -48,103 +46,105 @@ def aim_of(proposal: Proposal) -> Aim:
     )
 
 
-def _losses(beliefs: Beliefs, check: int) -> States:
-    """What each of a check's states takes from a picture's worth."""
-    own = beliefs.checks[check]
-    distance = distances(own.claim)
-    return _WEIGHTS[own.weight] * np.where(distance, 1 + _PER_OBJECT * (distance - 1), 0)
+def utility(beliefs: Beliefs, image: int) -> float:
+    """Returns minus the expected loss from an image's faults and from each step that led to it."""
+    faults = sum(_expected_loss(beliefs, image, check) for check in range(len(beliefs.checks)))
+    return -faults - sum(_step_cost(beliefs, step) for step in beliefs.lineage(image) if step)
 
 
-def _loss(beliefs: Beliefs, image: int, check: int) -> float:
+def best(beliefs: Beliefs, candidates: Sequence[int] = ()) -> int:
+    """Returns the candidate with the most utility. With none named, every image is one."""
+    return max(candidates or range(len(beliefs.images)), key=lambda image: utility(beliefs, image))
+
+
+def is_gain(beliefs: Beliefs, aim: Aim, candidates: Sequence[int] = ()) -> bool:
+    """Returns whether the last image would be the best, and because it met that aim."""
+    last = len(beliefs.images) - 1
+    return best(beliefs, candidates) == last and _progress(beliefs, last, aim) > _EDIT_MARGIN.base
+
+
+def success_probability(beliefs: Beliefs, aim: Aim) -> float:
+    """Returns its usual rate, if its model is any use, scaled by its record on this very check."""
+    rates, progress = _record(beliefs, lambda past: past.by == aim.by)
+    if_able = (1 - _USELESS_MODEL_SHARE) * np.prod(progress * rates + (1 - progress) * (1 - rates))
+    is_able = if_able / (if_able + _USELESS_MODEL_SHARE * np.prod(1 - progress) + 1e-9)
+    rates, progress = _record(beliefs, lambda p: (p.repair, p.check) == (aim.repair, aim.check))
+    skill = (_PRIOR_WEIGHT + progress.sum()) / (_PRIOR_WEIGHT + rates.sum())
+    return float(min(aim.success_rate * is_able * skill, 1.0))
+
+
+def expected_gain(beliefs: Beliefs, source: int, proposal: Proposal) -> float:
+    """Returns the utility that a proposal should add, for each picture that it costs."""
+    if not proposal.fault:
+        return _gain_of_drawing(beliefs, source, proposal) / proposal.cost
+    aim = aim_of(proposal)
+    return success_probability(beliefs, aim) * _gain_of_edit(beliefs, source, aim) / proposal.cost
+
+
+def ranked(beliefs: Beliefs, source: int, proposals: Iterable[Proposal]) -> Sequence[Proposal]:
+    """Returns the proposals that are worth a picture, best first, and of equals the least tried."""
+    tried = [aim for image in beliefs.images for aim in image.aims]
+    offers = [(expected_gain(beliefs, source, proposal), proposal) for proposal in proposals]
+    offers.sort(key=lambda offer: tried.count(aim_of(offer[1])) if offer[1].fault else 0)
+    offers.sort(key=lambda offer: -offer[0])
+    return [proposal for gain, proposal in offers if gain > _MIN_GAIN_PER_PICTURE]
+
+
+def _losses(beliefs: Beliefs, index: int) -> States:
+    """Returns what each of a check's states takes from a picture's utility."""
+    check = beliefs.checks[index]
+    distance = distances(check.claim)
+    return _CHECK_WEIGHTS[check.weight] * np.where(distance, 1 + _MISCOUNT_LOSS * (distance - 1), 0)
+
+
+def _expected_loss(beliefs: Beliefs, image: int, check: int) -> float:
     return float(beliefs.states[check][image] @ _losses(beliefs, check))
 
 
-def _wear(beliefs: Beliefs, image: int) -> float:
-    own = beliefs.images[image]
-    pairs = zip(beliefs.images[own.parent or 0].findings, own.findings, strict=True)
-    disputes = [after for before, after in pairs if after.is_disputed and not before.is_disputed]
-    margin = _NEW_PICTURE if own.parent is None else _EDIT
-    return margin.over(beliefs) + _EXTRA * len(own.extras) + _DISPUTE * len(disputes)
-
-
-def worth(beliefs: Beliefs, image: int) -> float:
-    faults = sum(_loss(beliefs, image, check) for check in range(len(beliefs.checks)))
-    return -faults - sum(_wear(beliefs, step) for step in beliefs.lineage(image) if step)
-
-
-def best(beliefs: Beliefs, rivals: Sequence[int] = ()) -> int:
-    return max(rivals or range(len(beliefs.images)), key=lambda image: worth(beliefs, image))
+def _step_cost(beliefs: Beliefs, image: int) -> float:
+    """Returns the margin for making an image, and the loss from what that added or put in doubt."""
+    evidence = beliefs.images[image]
+    pairs = zip(beliefs.images[evidence.parent or 0].findings, evidence.findings, strict=True)
+    disputes = sum(after.is_disputed and not before.is_disputed for before, after in pairs)
+    margin = _NEW_PICTURE_MARGIN if evidence.parent is None else _EDIT_MARGIN
+    extras_loss = _UNASKED_THING_LOSS * len(evidence.extras)
+    return float(margin.required(beliefs) + extras_loss + _NEW_DISPUTE_LOSS * disputes)
 
 
 def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
-    """How much of what an edit was to do is believed done, from 0 to 1."""
-    own, states = beliefs.images[image], beliefs.states[aim.check]
-    if own.parent is None or own.extras:
+    """Returns how much of what an edit was to do is believed done, from 0 to 1."""
+    evidence, states = beliefs.images[image], beliefs.states[aim.check]
+    if evidence.parent is None or evidence.extras:
         return 0.0
-    nearer = (states[own.parent] - states[image]) @ distances(beliefs.checks[aim.check].claim)
+    nearer = (states[evidence.parent] - states[image]) @ distances(beliefs.checks[aim.check].claim)
     return float(np.clip(nearer / max(abs(aim.change), 1), 0, 1))
 
 
-def is_gain(beliefs: Beliefs, aim: Aim, rivals: Sequence[int] = ()) -> bool:
-    """Whether the last image would be the best, and for that reason."""
-    last = len(beliefs.images) - 1
-    return best(beliefs, rivals) == last and _progress(beliefs, last, aim) > _EDIT.always
-
-
-def _tries(beliefs: Beliefs, is_alike: Callable[[Aim], bool]) -> tuple[States, States]:
-    """For each such attempt on this picture: its usual chance, and how far it succeeded."""
-    own = [
-        (n, aim) for n, image in enumerate(beliefs.images) for aim in image.aims if is_alike(aim)
-    ]
-    return np.array([a.chance for _, a in own]), np.array(
-        [_progress(beliefs, *each) for each in own]
-    )
-
-
-def chance_of(beliefs: Beliefs, aim: Aim) -> float:
-    """Its usual chance, if its model is any use, scaled by how it has done on this very check."""
-    usual, seen = _tries(beliefs, lambda own: own.by == aim.by)
-    if_able = (1 - _USELESS) * np.prod(seen * usual + (1 - seen) * (1 - usual))
-    is_able = if_able / (if_able + _USELESS * np.prod(1 - seen) + 1e-9)
-    usual, seen = _tries(beliefs, lambda own: (own.repair, own.check) == (aim.repair, aim.check))
-    skill = (_FAITH + seen.sum()) / (_FAITH + usual.sum())
-    return float(min(aim.chance * is_able * skill, 1.0))
+def _record(beliefs: Beliefs, is_alike: Callable[[Aim], bool]) -> tuple[States, States]:
+    """Returns the usual success rate of each such attempt so far, and how far each succeeded."""
+    images = enumerate(beliefs.images)
+    tries = [(image, aim) for image, evidence in images for aim in evidence.aims if is_alike(aim)]
+    rates = np.array([aim.success_rate for _, aim in tries])
+    return rates, np.array([_progress(beliefs, image, aim) for image, aim in tries])
 
 
 def _gain_of_edit(beliefs: Beliefs, source: int, aim: Aim) -> float:
-    """If it works. To add one to a count that was right after all is a loss."""
+    """Returns the gain if the edit works. To add one to a count that was right is a loss."""
     before, losses = beliefs.states[aim.check][source], _losses(beliefs, aim.check)
-    left = before @ shifts(len(before), {aim.change: 1}) @ losses if aim.change else 0.0
+    left = before @ count_shifts(len(before), {aim.change: 1}) @ losses if aim.change else 0.0
     # A missing thing comes with its looks.
-    dependents = [n for n, check in enumerate(beliefs.checks) if aim.check in check.needs]
-    mended = sum(_loss(beliefs, source, check) for check in (aim.check, *dependents))
+    dependents = [index for index, check in enumerate(beliefs.checks) if aim.check in check.needs]
+    mended = sum(_expected_loss(beliefs, source, check) for check in (aim.check, *dependents))
     return mended - float(left)
 
 
 def _gain_of_drawing(beliefs: Beliefs, source: int, proposal: Proposal) -> float:
-    """A generator repeats its faults, and a new picture is kept only if it is better."""
-    drawn = beliefs.chances[[image.parent is None for image in beliefs.images]]
-    usual = np.array([drawn_right(check.claim) for check in beliefs.checks])
-    right = (drawn.sum(0) + _FAITH * usual) / (len(drawn) + _FAITH)
-    right[list(proposal.favours)] = proposal.chance
-    is_wrong = np.random.default_rng(0).random((_FUTURES, len(right))) > right
-    worths = -(is_wrong @ [_WEIGHTS[check.weight] for check in beliefs.checks]) - _NEW_PICTURE.over(
-        beliefs
-    )
-    return fmean(np.maximum(worths - worth(beliefs, source), 0))
-
-
-def promise(beliefs: Beliefs, source: int, proposal: Proposal) -> float:
-    if not proposal.fault:
-        return _gain_of_drawing(beliefs, source, proposal) / proposal.cost
-    aim = aim_of(proposal)
-    return chance_of(beliefs, aim) * _gain_of_edit(beliefs, source, aim) / proposal.cost
-
-
-def ranked(beliefs: Beliefs, source: int, proposals: Iterable[Proposal]) -> Sequence[Proposal]:
-    """Those that are worth a picture, the best first. Of equals, the way that was tried least."""
-    tried = [aim for image in beliefs.images for aim in image.aims]
-    offers = [(promise(beliefs, source, own), own) for own in proposals]
-    offers.sort(key=lambda offer: tried.count(aim_of(offer[1])) if offer[1].fault else 0)
-    offers.sort(key=lambda offer: -offer[0])
-    return [proposal for expected, proposal in offers if expected > _PRICE]
+    """Returns the mean gain of a new picture, which tends to repeat faults and is kept only if better."""
+    drawn = beliefs.probabilities[[image.parent is None for image in beliefs.images]]
+    prior = np.array([generator_accuracy(check.claim) for check in beliefs.checks])
+    accuracy = (drawn.sum(0) + _PRIOR_WEIGHT * prior) / (len(drawn) + _PRIOR_WEIGHT)
+    accuracy[list(proposal.favours)] = proposal.chance
+    is_wrong = np.random.default_rng(0).random((_SIMULATED_DRAWINGS, len(accuracy))) > accuracy
+    weights = [_CHECK_WEIGHTS[check.weight] for check in beliefs.checks]
+    utilities = -(is_wrong @ weights) - _NEW_PICTURE_MARGIN.required(beliefs)
+    return fmean(np.maximum(utilities - utility(beliefs, source), 0))

@@ -20,9 +20,11 @@ from ...common.pixels.pictures import resize
 from ...editors.cropping import Finisher
 from ...editors.editor import Settings
 from ...planners.checks.checklist import read_checklist
+from ...planners.loop.fix import start, step
 from ...planners.loop.image_store import ImageStore
-from ...planners.loop.run import advance, draft_of, start
-from ...planners.loop.state import Checker, Run
+from ...planners.loop.inputs import draft_of
+from ...planners.loop.run import Run
+from ...planners.loop.task import Checker, Task
 from ...planners.plan import Plan
 from ...planners.repairs.proposal import Tools
 from .measuring import PeakMemory
@@ -90,10 +92,12 @@ def mended(picture: Tensor, wanted: int, painter: Any, store: ImageStore | None 
     checker = Checker(finder, read_checklist(f"Are there exactly {wanted} balls?"), replans=False)
     tools = Tools(edits=False, takes_drafts=True, paints=True, aims=True)
     run = start(
-        Run(Plan("aligned"), 0, checker, locator=finder, store=store, tools=tools), picture, Job()
+        Run(Task(Plan("aligned"), 0, checker, locator=finder, tools=tools), store=store),
+        picture,
+        Job(),
     )
     while action := run.pending:
-        run = advance(
+        run = step(
             run, Finisher(None, painter).finish(draft_of(run), action.patches, 0, Job()), Job()
         )
     return run
@@ -107,8 +111,8 @@ def _cost(seed: int, wanted: int) -> tuple[float, float]:
         started = perf_counter()
         run = mended(picture, wanted, DriftingPainter(), ImageStore(Path(folder)))
         seconds = perf_counter() - started
-    if run.chosen != 1:
-        raise RuntimeError(f"The large picture was not mended at once: {run.reason}")
+    if run.history.best != 1:
+        raise RuntimeError(f"The large picture was not mended at once: {run.stop_reason}")
     # One picture is the result.
     return seconds, (peak.bytes - picture.nbytes) / picture.nbytes
 

@@ -12,8 +12,9 @@ from ...common.pixels.pictures import to_pil
 from ...demo import reader
 from ...demo.judge import ExactJudge, boxes_of
 from ...evaluation.intervals import estimate, gain
-from ...planners.loop.run import advance, start
-from ...planners.loop.state import Checker, Run
+from ...planners.loop.fix import start, step
+from ...planners.loop.run import Run
+from ...planners.loop.task import Checker, Task
 from ...planners.plan import Plan
 from ...planners.repairs.proposal import Tools
 from ...planners.seeing.reliability import Rates
@@ -133,33 +134,35 @@ def compare(
 
 
 def play(world: World, mllm: MLLM, policy: str, prompt: str, seed: int) -> Iterator[Run]:
-    """On the miniature networks: the run after each image. It drives the same `start` and `advance` as the nodes."""
+    """On the miniature networks: the run after each image. It drives the same `start` and `step` as the nodes."""
     job, checklist, image = Job(), checklist_for(prompt), world.generate(prompt, seed)
-    run = Run(Plan("aligned", prompt=prompt), seed, can_regenerate=True)
+    task = Task(Plan("aligned", prompt=prompt), seed, can_regenerate=True)
     if policy == "paper":
         plan = plan_by_checklist(mllm, to_pil(image)[0], prompt, checklist, job)
-        run = replace(run, plan=replace(plan, steps=plan.steps[: BUDGET - 1]))
+        task = replace(task, plan=replace(plan, steps=plan.steps[: BUDGET - 1]))
     elif policy != "base":
-        run = replace(run, checker=Checker(mllm, checklist, policy, BUDGET, replans=False))
-        run = replace(run, locator=mllm if isinstance(mllm, ExactJudge) else None)
-    yield (run := start(run, image, job))
+        task = replace(task, checker=Checker(mllm, checklist, policy, BUDGET, replans=False))
+        task = replace(task, locator=mllm if isinstance(mllm, ExactJudge) else None)
+    yield (run := start(Run(task), image, job))
     while action := run.pending:
         if action.source is None:
             image = world.generate(action.prompt, action.seed)
         else:
-            image = world.edit(run.picture(action.source), action.instruction, prompt, action.seed)
-        yield (run := advance(run, image, job))
+            image = world.edit(
+                run.history.picture(action.source), action.instruction, prompt, action.seed
+            )
+        yield (run := step(run, image, job))
 
 
 def _miniature(policy: str, seed: int) -> Outcome:
     """Right means one of each thing, so an extra one is a fault."""
     prompt = random_prompt(seed, 6)
     *_, run = play(World(), ExactJudge(), policy, prompt, seed)
-    scene = reader.read(run.picture(run.chosen)[0])
+    scene = reader.read(run.history.result[0])
     verdicts = {
         ("count", " ".join(c)): len(boxes_of(scene, c)) == 1 for c in reader.concepts(prompt)
     }
-    return Outcome(verdicts, len(run.attempts))
+    return Outcome(verdicts, run.spent)
 
 
 def run(seed: int, full: bool) -> dict[str, Any]:

@@ -20,8 +20,9 @@ from ...demo.painter import KeepsDrafts
 from ...planners.checks.nouns import indefinite, spelt
 from ...planners.english.grammar import noun
 from ...planners.english.phrases import from_phrases
-from ...planners.loop.run import advance, start
-from ...planners.loop.state import Checker, Run
+from ...planners.loop.fix import start, step
+from ...planners.loop.run import Run
+from ...planners.loop.task import Checker, Task
 from ...planners.plan import Plan
 from ...planners.seeing import geometry, questions
 from ..harness.server import import_host
@@ -81,10 +82,10 @@ def _mended(case: Case, mllm: Any, locator: Any, seed: int, job: Job) -> Run:
     models = Models(KeepsDrafts())
     checker = Checker(mllm, from_phrases(case.prompt), budget=BUDGET, replans=False)
     tools = models.tools(aims=True, may_mirror=case.ask == "position")
-    run = Run(Plan("aligned"), seed, checker, locator=locator, tools=tools)
+    run = Run(Task(Plan("aligned"), seed, checker, locator=locator, tools=tools))
     run = start(run, to_tensor(case.image), job)
     while run.pending:
-        run = advance(run, models.carry_out(run, job), job)
+        run = step(run, models.carry_out(run, job), job)
     if run.error:
         raise RuntimeError(run.error)
     return run
@@ -104,8 +105,12 @@ def _shows(case: Case, image: Image.Image, detector: Any, is_result: bool) -> bo
 
 def _outcome(case: Case, mllm: Any, locator: Any, seed: int) -> Outcome:
     run = _mended(case, mllm, locator, seed, job := Job())
-    source, result = run.picture(0), run.picture(run.chosen)
-    actions = [action for step in run.kept if (action := run.attempts[step].action)]
+    source, result = run.history.picture(0), run.history.result
+    actions = [
+        action
+        for n in run.history.lineage(run.history.best)
+        if (action := run.history.attempts[n].action)
+    ]
     (image,) = to_pil(result)
     return Outcome(
         case,

@@ -42,4 +42,4 @@ def _alone(steps: int, batch: int, searches: bool) -> tuple[float, float]:
 def report() -> None:
     rows = [[*size, _alone(*size, False)[0], *_alone(*size, True)] for size in _SIZES]
     header = "steps", "batch", "plain peak", "search peak", "warehouse"
-    table("LRUCache in MiB, each in a fresh process", header, rows)
+    table("Memory in MiB, each in a fresh process", header, rows)

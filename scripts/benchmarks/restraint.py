@@ -16,8 +16,9 @@ from ...common.pixels.pictures import to_tensor
 from ...demo.graphs import DETR, SMOLVLM
 from ...planners.checks.nouns import indefinite
 from ...planners.checks.writing import best_checklist
-from ...planners.loop.run import start
-from ...planners.loop.state import Checker, Run
+from ...planners.loop.fix import start
+from ...planners.loop.run import Run
+from ...planners.loop.task import Checker, Task
 from ...planners.plan import Plan
 from ...planners.repairs.proposal import Tools
 from ..harness.server import import_host
@@ -42,10 +43,10 @@ class Decision(NamedTuple):
 def _first_decision(image: Image.Image, prompt: str, mllm: Any, locator: Any) -> Decision:
     job, tools = Job(), Tools(takes_drafts=True, paints=True, aims=True)
     checker = Checker(mllm, best_checklist(mllm, prompt, job), replans=False)
-    run = Run(Plan("aligned"), 0, checker, can_regenerate=True, locator=locator, tools=tools)
+    run = Run(Task(Plan("aligned"), 0, checker, can_regenerate=True, locator=locator, tools=tools))
     run = start(run, to_tensor(image), job)
-    wrong = [run.checks[index].question for index in run.still_wrong]
-    return Decision(prompt, bool(run.pending) or len(run.attempts) > 1, wrong, len(job.calls))
+    wrong = [finding.check.question for finding in run.history.still_wrong]
+    return Decision(prompt, bool(run.pending) or run.spent > 1, wrong, len(job.calls))
 
 
 def _absent_things(captions: Sequence[str], rng: Random) -> list[str]:

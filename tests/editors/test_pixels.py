@@ -11,8 +11,8 @@ from grape_moce.editors.cropping import edit_crop
 from grape_moce.editors.editor import Settings
 from grape_moce.editors.unchanged import keep_unchanged
 from grape_moce.planners.checks.check import Check
-from grape_moce.planners.loop.putting_back import put_back
-from grape_moce.planners.loop.results import fit_edit
+from grape_moce.planners.loop.compositing import fit_edit
+from grape_moce.planners.loop.restoring import restore_bystanders
 from grape_moce.planners.repairs.words import about
 from grape_moce.planners.seeing.detections import Detections
 from grape_moce.planners.seeing.findings import Finding
@@ -66,7 +66,9 @@ def test_a_removed_ducks_reflection_is_not_put_back_with_the_lake():
     pair = sights(
         (source, {"duck": ducks, "lake": (lake,)}), (edited, {"duck": ducks[:1], "lake": (lake,)})
     )
-    result, _ = put_back(*pair, Check("Is there exactly one duck?").claim, rearranges=True)
+    result, _ = restore_bystanders(
+        *pair, Check("Is there exactly one duck?").claim, rearranges=True
+    )
     assert float((result - edited)[0, 60:140, 120:160].abs().max()) < 0.01
     assert torch.equal(result[:, :, :100], source[:, :, :100])
 
@@ -79,7 +81,7 @@ def test_an_added_things_shadow_stays_whole_on_the_table():
     pair = sights(
         (source, {"donut": (), "table": (table,)}), (edited, {"donut": (donut,), "table": (table,)})
     )
-    result, names = put_back(*pair, Check("Is there a donut?").claim, rearranges=True)
+    result, names = restore_bystanders(*pair, Check("Is there a donut?").claim, rearranges=True)
     assert float((result - edited)[0, 100:135, 100:145].abs().max()) < 0.02
     assert (names, torch.equal(result[:, :50], source[:, :50])) == (["table"], True)
 
@@ -110,7 +112,7 @@ def test_a_thing_removed_from_a_cut_out_leaves_no_patch(instruction, alpha):
     source, edited = torch.zeros(1, 64, 64, 4), torch.ones(1, 64, 64, 3)
     source[0, 10:20, 10:20, 3] = source[0, 40:50, 40:50, 3] = 1
     edited[0, 40:50, 40:50] = 0
-    result = fit_edit(source, edited, instruction)
+    result = fit_edit(source, edited, Instruction.read(instruction))
     assert (result[0, 15, 15, 3], result[0, 45, 45, 3]) == (alpha, 1)
 
 

@@ -3,7 +3,7 @@ import torch
 
 from grape_moce.common.pixels.pictures import resize
 from grape_moce.editors.unchanged import keep_unchanged
-from grape_moce.planners.loop.results import fit_edit
+from grape_moce.planners.loop.compositing import fit_edit
 from grape_moce.scripts.benchmarks import unchanged as benchmark
 from grape_moce.scripts.harness.graph import Graph
 from helpers import fails, picture, values

@@ -9,9 +9,11 @@ from grape_moce.common.job import Job
 from grape_moce.editors.families import OTHER
 from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation.client import PromptError
+from grape_moce.planners.loop.choices import read_choices, with_choices
+from grape_moce.planners.loop.fix import start, step
 from grape_moce.planners.loop.image_store import ImageStore, digest_of
-from grape_moce.planners.loop.run import advance, start
-from grape_moce.planners.loop.state import Run
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Task
 from grape_moce.planners.plan import Plan
 from grape_moce.scripts.harness.graph import Graph
 from helpers import Fix, cancel, fails, fresh, hosted, seen, start_server, values
@@ -240,7 +242,7 @@ def test_choices_work_through_the_api(server, is_open):
     image, (taken,) = run(take={"1": 2})
     attempts = values(server, Graph(dict(fix.graph.nodes)), it=fix.end.output("attempts"))["it"]
     assert (image["hashes"], taken["chosen_step"]) == (attempts["hashes"][2:3], 2)
-    assert "which this run lacks" in run(take={"1": 9})[1][0]["notes"][0]
+    assert "not among this run's" in run(take={"1": 9})[1][0]["notes"][0]
     assert run(take={"0123456789": 2})[1][0]["chosen_step"] == 0
     assert len(seen(server, fix.edits)) == 3
     _, (worded,) = run(steps={"Add a green star": "Paint a star"})
@@ -270,17 +272,18 @@ def test_a_fault_that_no_edit_mends_stays_a_fault_however_large_the_budget(serve
 
 
 def test_a_grey_picture_comes_back_in_colour_like_its_edits():
-    run = start(Run(Plan("aligned"), 0), torch.zeros(1, 8, 8, 1), Job())
-    assert run.picture(0).shape == (1, 8, 8, 3)
+    run = start(Run(Task(Plan("aligned"), 0)), torch.zeros(1, 8, 8, 1), Job())
+    assert run.history.picture(0).shape == (1, 8, 8, 3)
 
 
 def test_a_taken_attempt_lapses_once_another_picture_has_its_place(tmp_path):
     def chosen(taken_picture):
-        choice = {"taken": 1, "taken_picture": taken_picture, "store": ImageStore(tmp_path)}
-        run = start(Run(Plan("edit", ("a", "b")), 0, **choice), torch.zeros(1, 8, 8, 3), Job())
+        choices = read_choices(json.dumps({"take": {"tag": 1}, "seen": {"tag": taken_picture}}))
+        run = Run(Task(Plan("edit", ("a", "b")), 0), store=ImageStore(tmp_path))
+        run = start(with_choices(run, choices, 0, ["tag"]), torch.zeros(1, 8, 8, 3), Job())
         for shade in (0.5, 1.0):
-            run = advance(run, torch.full((1, 8, 8, 3), shade), Job())
-        return run.chosen
+            run = step(run, torch.full((1, 8, 8, 3), shade), Job())
+        return run.history.best
 
     assert (chosen(digest_of(torch.full((1, 8, 8, 3), 0.5))[:10]), chosen("0123456789")) == (1, 2)
 
@@ -288,13 +291,13 @@ def test_a_taken_attempt_lapses_once_another_picture_has_its_place(tmp_path):
 def test_the_store_keeps_to_its_limit_but_spares_the_last_two_runs(tmp_path):
     store, pictures = ImageStore(tmp_path, limit=2 * 4 * 48), torch.rand(5, 1, 4, 4, 3)
     store.begin("first")
-    kept = [store.keep_result(number, pictures[number]) for number in range(4)]
+    kept = [store.save_result(number, pictures[number]) for number in range(4)]
     assert all(torch.equal(own.load(), pictures[number]) for number, own in enumerate(kept))
     store.begin("second")
     assert store.result_of(0) == kept[0]
     assert all(own.file.exists() for own in kept)  # The second may yet ask for them.
     store.begin("third")
-    store.keep(pictures[4].half())
+    store.save(pictures[4].half())
     assert [store.result_of(number) for number in range(4)] == [kept[0], None, None, None]
     assert len(list(tmp_path.iterdir())) == 2
 

@@ -8,7 +8,7 @@ from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.scenes import render
 from grape_moce.evaluation.workflow import Workflow
 from grape_moce.planners.loop import report
-from grape_moce.planners.loop.orders import Helm, Order
+from grape_moce.planners.loop.orders import Order, Overrides
 from grape_moce.scripts.harness.graph import Graph
 from helpers import Fix, fails, hosted, seen, values
 from service import says
@@ -70,9 +70,9 @@ def test_an_action_costs_one_repair_and_one_look(server, service):
 def test_going_on_never_undoes_what_was_asked_for():
     orders = Order(do="remove", on="0" * 12, box=SIXTH), Order(do="more")
     named = orders[0].model_copy(update={"on": ""})
-    run = mended(SCENE, "Are there exactly three circles?", helm=Helm((named, orders[1])))
-    assert (scene_of(run), len(run.attempts)) == ({1: CIRCLE, 11: CIRCLE, 12: SQUARE}, 2)
-    assert run.reason.startswith("the rest is left as you chose")
+    run = mended(SCENE, "Are there exactly three circles?", overrides=Overrides((named, orders[1])))
+    assert (scene_of(run), run.spent) == ({1: CIRCLE, 11: CIRCLE, 12: SQUARE}, 2)
+    assert run.stop_reason.startswith("the rest is left as you chose")
 
 
 def test_a_missed_outline_that_the_user_adds_still_counts_after_a_repair():
@@ -82,8 +82,8 @@ def test_a_missed_outline_that_the_user_adds_still_counts_after_a_repair():
             return {name: [box for box in found[name] if list(box) != SIXTH] for name in found}
 
     mark = Order(do="mark", on="0" * 12, thing="circle", box=SIXTH).model_copy(update={"on": ""})
-    helm = Helm((mark.model_copy(update={"after": 1}), Order(do="more")))
-    run = mended(SCENE, "Are there exactly four circles?", judge=Blinkered(), helm=helm)
+    overrides = Overrides((mark.model_copy(update={"after": 1}), Order(do="more")))
+    run = mended(SCENE, "Are there exactly four circles?", judge=Blinkered(), overrides=overrides)
     assert (list(scene_of(run).values()).count(CIRCLE), report.is_right(run)) == (4, True)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from ....common.pixels.boxes import FRAME, Box
 from ....common.pixels.shapes import Shape
 from ....common.pixels.stitching import Patch
-from ....planners.loop.state import Action
+from ....planners.loop.history import Action
 from ....planners.repairs import every_repair
 from ....planners.repairs.proposal import Proposal, Situation, Work
 from ....planners.repairs.words import described, several

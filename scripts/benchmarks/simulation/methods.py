@@ -16,8 +16,9 @@ from ....common.pixels.shapes import Shape
 from ....common.pixels.stitching import Patch
 from ....planners.checks.checklist import Checklist
 from ....planners.english.phrases import from_phrases
-from ....planners.loop.run import advance, start
-from ....planners.loop.state import Checker, Run
+from ....planners.loop.fix import start, step
+from ....planners.loop.run import Run
+from ....planners.loop.task import Checker, Task
 from ....planners.plan import Plan
 from ....planners.repairs.proposal import Tools
 from ....planners.styles import plan_by_checklist
@@ -95,15 +96,15 @@ def repeated(case: Case) -> Result:
         )
         if not plan.steps:
             break
-        for step in plan.steps[: BUDGET - images]:
-            picture = case.edit(picture, step, seeds.derive(case.prompt.seed, images))
+        for instruction in plan.steps[: BUDGET - images]:
+            picture = case.edit(picture, instruction, seeds.derive(case.prompt.seed, images))
             images += 1
     return picture, images
 
 
 @dataclass(frozen=True)
 class Looped:
-    """Through the same `start` and `advance` as the nodes. The defaults are the first template's."""
+    """Through the same `start` and `step` as the nodes. The defaults are the first template's."""
 
     policy: str = "checked"
     confidence: float = Checker.confidence
@@ -116,21 +117,31 @@ class Looped:
             case.mllm, case.checklist, self.policy, self.budget, self.confidence, False
         )
         drafts = Drafts(case.prompt, case.user)
-        run = Run(Plan("aligned"), case.prompt.seed, checker, self.may_redraw, locator=case.locator)
-        run = start(replace(run, tools=self.tools, repairs=[drafts.propose]), case.original, Job())
+        task = Task(
+            Plan("aligned"),
+            case.prompt.seed,
+            checker,
+            self.may_redraw,
+            case.locator,
+            self.tools,
+            repairs=[drafts.propose],
+        )
+        run = start(Run(task), case.original, Job())
         while action := run.pending:
             if action.source is None:
                 picture = case.generate(action.seed, action.prompt)
             elif action.patches:
-                picture = drafts.finish(run.picture(action.source), action)
+                picture = drafts.finish(run.history.picture(action.source), action)
             else:
-                picture = case.edit(run.picture(action.source), action.instruction, action.seed)
+                picture = case.edit(
+                    run.history.picture(action.source), action.instruction, action.seed
+                )
             # Its patches stand for no real place, so there is nothing to stitch.
             whole = replace(action, patches=tuple(map(_everywhere, action.patches)))
-            run = advance(replace(run, pending=whole), picture, Job())
+            run = step(replace(run, pending=whole), picture, Job())
         if run.error:
             raise RuntimeError(run.error)
-        return run.picture(run.chosen), len(run.attempts)
+        return run.history.result, run.spent
 
 
 def _everywhere(patch: Patch) -> Patch:

@@ -1,11 +1,12 @@
 import pytest
 import torch
 
+from grape_moce.common.instruction import Instruction
 from grape_moce.common.job import Job
 from grape_moce.common.pixels.alpha import on_plain_ground
 from grape_moce.common.pixels.pictures import to_pil
 from grape_moce.editors.editor import Settings, edit_images
-from grape_moce.planners.loop.results import fit_edit, fit_new_image
+from grape_moce.planners.loop.compositing import fit_edit, fit_new_image
 
 
 def line_art(ink):
@@ -33,7 +34,9 @@ def test_models_see_line_art_on_a_ground_that_shows_it(ink):
 @pytest.mark.parametrize("drift", [0.0, 0.04])
 def test_a_hat_outside_a_cut_out_shows_and_the_ground_stays_clear(ink, drift):
     source = line_art(ink)
-    result = fit_edit(source, with_hat(on_plain_ground(source), drift), "Add a hat")
+    result = fit_edit(
+        source, with_hat(on_plain_ground(source), drift), Instruction.read("Add a hat")
+    )
     assert result[0, 20, 30].tolist() == pytest.approx([0.9, 0.1, 0.1, 1], abs=1e-5)
     result[:, 16:32, 20:44] = source[:, 16:32, 20:44]
     assert torch.equal(result[..., 3], source[..., 3])

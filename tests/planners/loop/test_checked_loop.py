@@ -21,8 +21,10 @@ from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.steps import steps_for
 from grape_moce.planners.english.phrases import from_phrases
 from grape_moce.planners.loop import report
-from grape_moce.planners.loop.run import advance, region, start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop.fix import start, step
+from grape_moce.planners.loop.inputs import region_of
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 from grape_moce.planners.replies import read_lines
 from grape_moce.scripts.benchmarks.unchanged import textured
@@ -38,7 +40,7 @@ THREE = "Are there exactly three circles?"
 def begin(scene, checks, steps=(), has_locator=True, **more):
     checker = Checker(ExactJudge(), read_checklist(checks, "a prompt"), replans=False)
     plan = Plan("edit" if steps else "aligned", tuple(steps))
-    run = Run(plan, 0, checker, locator=ExactJudge() if has_locator else None, **more)
+    run = Run(Task(plan, 0, checker, locator=ExactJudge() if has_locator else None, **more))
     return start(run, render(scene)[None], Job())
 
 
@@ -47,9 +49,9 @@ def play(scene, checks, editor, steps=(), **more):
     run, told = begin(scene, checks, steps, **more), []
     while action := run.pending:
         told.append(action.instruction or "regenerate")
-        source = dict(reader.read(run.picture(action.source or 0)[0]))
-        run = advance(run, render(editor(source, told[-1]))[None], Job())
-    return reader.read(run.picture(run.chosen)[0]), told, report.report(run)
+        source = dict(reader.read(run.history.picture(action.source or 0)[0]))
+        run = step(run, render(editor(source, told[-1]))[None], Job())
+    return reader.read(run.history.result[0]), told, report.as_json(run)
 
 
 def one_at_a_time(scene, instruction):
@@ -78,9 +80,9 @@ def test_a_new_image_with_a_double_does_not_replace_the_original():
         ExactJudge(), read_checklist("Is there a circle?", "a circle"), "best_of_n", 2
     )
     run = start(
-        Run(Plan("aligned"), 0, checker, True, locator=ExactJudge()), render({})[None], Job()
+        Run(Task(Plan("aligned"), 0, checker, True, locator=ExactJudge())), render({})[None], Job()
     )
-    assert advance(run, render({0: CIRCLE, 1: CIRCLE})[None], Job()).chosen == 0
+    assert step(run, render({0: CIRCLE, 1: CIRCLE})[None], Job()).history.best == 0
 
 
 def test_the_users_words_come_first_then_the_planners_and_then_ours():
@@ -164,7 +166,10 @@ def test_an_editors_shift_and_tint_are_taken_out_before_anything_is_put_back():
 def test_the_region_is_where_the_step_should_act():
     def cells(scene):
         return set(
-            region(begin(scene, THREE), Job())[0, 12::24, 12::24].flatten().nonzero()[:, 0].tolist()
+            region_of(begin(scene, THREE), Job())[0, 12::24, 12::24]
+            .flatten()
+            .nonzero()[:, 0]
+            .tolist()
         )
 
     assert cells(FIVE) == {2, 3}
@@ -185,20 +190,23 @@ def test_it_draws_again_when_editing_does_not_pay_and_names_what_is_left():
 def test_a_judge_that_contradicts_itself_on_a_count_is_still_heard_on_the_rest():
     judge = Asked({"How many circles": "3", "How many": "0", "": "no"})
     checker = Checker(judge, read_checklist(f"{THREE}\nIs there a boat?"))
-    run = start(Run(Plan("aligned"), 0, checker), torch.zeros(1, 8, 8, 3), Job())
-    assert (run.pending.instruction, run.unsure) == ("Add a boat", [0])
+    run = start(Run(Task(Plan("aligned"), 0, checker)), torch.zeros(1, 8, 8, 3), Job())
+    assert (run.pending.instruction, report.questions_of(run.history.unsure)) == (
+        "Add a boat",
+        [THREE],
+    )
 
 
 @pytest.mark.parametrize("step", ["Make the blue square bigger", "Add a second circle"])
 def test_a_typed_step_is_tried_though_the_checks_on_its_thing_pass(step):
     checker = Checker(ExactJudge(), from_phrases("a red circle and a blue square"))
-    run = Run(read_lines(f"{step}\nAdd a star"), 0, replace(checker, budget=3))
+    run = Run(Task(read_lines(f"{step}\nAdd a star"), 0, replace(checker, budget=3)))
     run, told = start(run, picture := render({0: CIRCLE, 5: SQUARE})[None], Job()), []
     while run.pending:
         told.append(run.pending.instruction)
-        run = advance(run, picture, Job())
+        run = step(run, picture, Job())
     assert told == [step, "Add a star"]
-    assert len(run.still_wrong) == 2
+    assert len(run.history.still_wrong) == 2
 
 
 def test_an_undone_edit_is_no_evidence_against_its_source():
@@ -231,11 +239,13 @@ def test_a_flawless_picture_with_30_checks_is_seldom_edited():
 
     def is_edited(seed):
         run = Run(
-            Plan("aligned"),
-            0,
-            Checker(Doubting(seed), checklist),
-            True,
-            locator=Doubting(-1 - seed - 10**6),
+            Task(
+                Plan("aligned"),
+                0,
+                Checker(Doubting(seed), checklist),
+                True,
+                locator=Doubting(-1 - seed - 10**6),
+            )
         )
         return bool(start(run, torch.zeros(1, 16, 16, 3), Job()).pending)
 

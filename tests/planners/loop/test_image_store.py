@@ -10,18 +10,18 @@ from helpers import Fix, fresh, seen, until
 def test_a_nearly_full_disk_costs_only_the_pictures_of_earlier_runs(tmp_path, monkeypatch):
     store, pictures = ImageStore(tmp_path), torch.rand(3, 1, 8, 8, 3)
     store.begin("earlier")
-    old = store.keep(pictures[0])
+    old = store.save(pictures[0])
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=10**6))
     store.begin("now")
-    new = [store.keep(own) for own in pictures[1:]]
+    new = [store.save(own) for own in pictures[1:]]
     assert [own.is_whole for own in (old, *new)] == [False, True, True]
 
 
 def test_a_truncated_picture_is_made_again(tmp_path):
     store, picture = ImageStore(tmp_path), torch.rand(1, 8, 8, 3)
-    store.keep_result("step", picture).file.write_bytes(b"torn")
+    store.save_result("step", picture).file.write_bytes(b"torn")
     assert store.result_of("step") is None
-    assert torch.equal(store.keep(picture).load(), picture)
+    assert torch.equal(store.save(picture).load(), picture)
 
 
 def test_a_temp_folder_that_is_emptied_mid_run_costs_only_time(server):

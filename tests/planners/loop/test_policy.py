@@ -45,7 +45,7 @@ def order(beliefs, *proposals):
 @pytest.mark.parametrize("left", [3, 2, 1, 0])
 def test_an_edit_that_is_seen_to_have_taken_things_away_has_failed_however_many(left):
     beliefs = Beliefs([Evidence(counted(4)), Evidence(counted(left), 0)])
-    assert beliefs.chances[1, 0] < 0.3
+    assert beliefs.probabilities[1, 0] < 0.3
 
 
 def test_the_most_to_expect_for_its_cost_comes_first():
@@ -110,8 +110,10 @@ def test_beliefs_equal_an_enumeration_of_every_world(seed):
     wanted = [sum(p for w, p in worlds.items() if w[n]) / sum(worlds.values()) for n in range(5)]
     images = [
         Evidence(
-            (Finding(RED, (Reading("mllm", own, heard[own]),)),), parent, aims=(Aim(0, chance=0.5),)
+            (Finding(RED, (Reading("mllm", own, heard[own]),)),),
+            parent,
+            aims=(Aim(0, success_rate=0.5),),
         )
         for own, parent in zip(said, parents, strict=True)
     ]
-    assert list(Beliefs(images).chances[:, 0]) == pytest.approx(wanted, abs=1e-6)
+    assert list(Beliefs(images).probabilities[:, 0]) == pytest.approx(wanted, abs=1e-6)

@@ -9,9 +9,10 @@ from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.editors.conditioning_cache import ConditioningCache
 from grape_moce.planners.checks.checklist import read_checklist
-from grape_moce.planners.loop.prefetch import likely_words
-from grape_moce.planners.loop.run import advance, start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop.fix import start, step
+from grape_moce.planners.loop.prefetch import likely_texts
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 
 
@@ -21,11 +22,11 @@ def circles(count):
 
 def test_every_instruction_of_a_count_that_falls_by_ones_is_foreseen():
     checker = Checker(ExactJudge(), read_checklist("Are there exactly two circles?"), replans=False)
-    run = start(Run(Plan("aligned", ()), 0, checker, locator=ExactJudge()), circles(5), Job())
-    (foreseen, _), told = likely_words([run]), []
+    run = start(Run(Task(Plan("aligned", ()), 0, checker, locator=ExactJudge())), circles(5), Job())
+    (foreseen, _), told = likely_texts([run]), []
     for count in (4, 3, 2):
         told.append(run.pending.instruction)
-        run = advance(run, circles(count), Job())
+        run = step(run, circles(count), Job())
     assert foreseen[:3] == told
     assert len(set(told)) == 3
 

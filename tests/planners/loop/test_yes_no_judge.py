@@ -11,9 +11,10 @@ from grape_moce.common.job import Job
 from grape_moce.common.mllm import PlannerError
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.steps import steps_for
-from grape_moce.planners.loop import policy, report
-from grape_moce.planners.loop.run import advance, start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop import report
+from grape_moce.planners.loop.fix import start, step
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import POLICIES, Checker, Task
 from grape_moce.planners.plan import Plan
 
 PROMPT = 'a cup and a sign that says "Open"'
@@ -39,11 +40,11 @@ class Scripted:
 
 
 def play(mllm, verdict="edit", can_regenerate=False, **rules):
-    run = Run(Plan(verdict), 0, Checker(mllm, CHECKLIST, **rules), can_regenerate)
+    run = Run(Task(Plan(verdict), 0, Checker(mllm, CHECKLIST, **rules), can_regenerate))
     run = start(run, torch.zeros(1, 4, 4, 3), Job())
     while run.pending:
-        run = advance(run, torch.full((1, 4, 4, 3), len(run.attempts) / 64), Job())
-    return report.report(run)
+        run = step(run, torch.full((1, 4, 4, 3), run.spent / 64), Job())
+    return report.as_json(run)
 
 
 @given(st.integers(0, 2**64 - 1))
@@ -53,7 +54,7 @@ def test_derived_seeds_differ_from_the_base_and_each_other(base):
     assert max(derived) < 2**53
 
 
-@given(st.integers(), st.integers(1, 12), st.sampled_from(policy.POLICIES))
+@given(st.integers(), st.integers(1, 12), st.sampled_from(POLICIES))
 def test_any_answers_end_within_the_budget(seed, budget, name):
     rng = Random(seed)
     rows = iter(lambda: [rng.random() < 0.5 for _ in range(3)], None)

@@ -21,8 +21,9 @@ from grape_moce.demo.scenes import render
 from grape_moce.editors.cropping import Finisher
 from grape_moce.editors.editor import Settings
 from grape_moce.planners import repairs
-from grape_moce.planners.loop import report
-from grape_moce.planners.loop.run import advance, region
+from grape_moce.planners.loop import report, sheet
+from grape_moce.planners.loop.fix import step
+from grape_moce.planners.loop.inputs import region_of
 from grape_moce.planners.repairs.drafting.collage import Collage
 from grape_moce.planners.seeing.detections import Detections
 from grape_moce.planners.seeing.outlines import Outline
@@ -45,13 +46,13 @@ def test_a_count_is_mended_in_one_step_and_nothing_else_or_protected_changes(
     protect = torch.tensor([float(cell in spared) for cell in range(16)]).view(1, 4, 4)
     protect = protect.repeat_interleave(24, 1).repeat_interleave(24, 2)
     run = mended(scene, exactly(wanted), protect=protect)
-    changed = (run.picture(run.chosen) != run.picture(0)).any(-1)
+    changed = (run.history.result != run.history.picture(0)).any(-1)
     assert not changed[protect > 0].any()
     others = render({cell: thing for cell, thing in scene.items() if thing != CIRCLE})
     assert not changed[0][others.amin(-1) < 0.9].any()
     if not spared:
         assert list(scene_of(run).values()).count(CIRCLE) == wanted
-        assert len(run.attempts) == (1 if have == wanted else 2)
+        assert run.spent == (1 if have == wanted else 2)
 
 
 def test_drafts_that_do_not_overlap_share_one_picture():
@@ -69,7 +70,7 @@ def test_a_forbidden_thing_is_erased_and_the_painter_is_not_told_of_it():
         ", 8k",
         False,
     )
-    assert region(run, Job())[0, 12::24, 12::24].flatten().nonzero().tolist() == [[6]]
+    assert region_of(run, Job())[0, 12::24, 12::24].flatten().nonzero().tolist() == [[6]]
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_a_forbidden_thing_is_erased_and_the_painter_is_not_told_of_it():
 )
 def test_a_wrong_side_is_moved_and_mirrored_only_where_that_is_allowed(options, checks, repair):
     run = mended({6: CIRCLE, 5: SQUARE, 12: STAR}, checks, **options)
-    assert (repairs_of(run), report.still_wrong(run)) == ([[repair]], [])
+    assert (repairs_of(run), run.history.still_wrong) == ([[repair]], [])
 
 
 def test_a_picture_with_lettering_is_not_mirrored():
@@ -105,7 +106,7 @@ def test_a_full_row_is_laid_out_again_smaller():
     for left in range(0, 400, 100):
         picture[0, 10:90, left + 8 : left + 92] = torch.tensor([0.95, 0.05, 0.05])
     run = large.mended(picture, 5, KeepsDrafts())
-    assert (repairs_of(run), report.still_wrong(run)) == ([["lay out"]], [])
+    assert (repairs_of(run), run.history.still_wrong) == ([["lay out"]], [])
 
 
 def test_a_draft_that_is_not_seen_to_help_costs_no_picture():
@@ -117,7 +118,7 @@ def test_a_draft_that_is_not_seen_to_help_costs_no_picture():
             return [{"2" if own.form == "number" else "no": 1.0} for own in questions]
 
     run = mended({0: CIRCLE}, exactly(1), judge=SeesGhosts())
-    assert (len(run.attempts), run.reason[:26]) == (1, "no repair had a good draft")
+    assert (run.spent, run.stop_reason[:26]) == (1, "no repair had a good draft")
 
 
 @pytest.mark.parametrize(("fill", "flaw"), [(0.0, "was empty"), (1.0, "filled the frame")])
@@ -135,14 +136,14 @@ def test_nothing_is_outlined_for_a_right_picture():
         def outline(self, image, boxes, job):
             raise AssertionError
 
-    assert len(mended({0: CIRCLE}, exactly(1), judge=Unneeded()).attempts) == 1
+    assert len(mended({0: CIRCLE}, exactly(1), judge=Unneeded()).history.attempts) == 1
 
 
 def test_whatever_a_painter_does_outside_its_region_is_not_taken():
     run = begun({0: CIRCLE, 9: CIRCLE, 15: STAR}, exactly(1))
-    outside = region(run, Job()) == 0
-    run = advance(run, torch.rand(1, 64, 64, 3), Job())
-    assert torch.equal(run.picture(1)[outside], run.picture(0)[outside])
+    outside = region_of(run, Job()) == 0
+    run = step(run, torch.rand(1, 64, 64, 3), Job())
+    assert torch.equal(run.history.picture(1)[outside], run.history.picture(0)[outside])
 
 
 def test_a_painting_that_looks_smeared_is_a_failed_repair():
@@ -160,11 +161,11 @@ def test_a_painting_that_looks_smeared_is_a_failed_repair():
 
     painter = large.DriftingPainter(0.0, Settings(1, resolution=96))
     run = mended({5: CIRCLE, 10: CIRCLE}, exactly(1), painter, judge=Critic(), budget=2)
-    assert (run.chosen, report.remarks(run, run.attempts[1])) == (
+    assert (run.history.best, report.remarks(run, run.history.attempts[1])) == (
         0,
         ["It added a patch that looks pasted or smeared."],
     )
-    assert mended({5: CIRCLE, 10: CIRCLE}, exactly(1), judge=Critic()).chosen == 1
+    assert mended({5: CIRCLE, 10: CIRCLE}, exactly(1), judge=Critic()).history.best == 1
 
 
 def test_a_painter_that_gives_nan_is_named():
@@ -180,10 +181,10 @@ def test_a_small_fault_in_a_4k_picture_keeps_its_pixels_and_leaves_no_seam(wante
         large.DriftingPainter(settings=Settings(1, resolution=512)),
     )
     run = large.mended(source, wanted, painter)
-    action, result = run.attempts[1].action, run.picture(run.chosen)
+    action, result = run.history.attempts[1].action, run.history.result
     (patch,), (crop,) = action.patches, painter.given
     window = crop_around(patch.region.bounds, large.HEIGHT, large.WIDTH, 512, 16)
-    assert run.chosen == 1
+    assert run.history.best == 1
     assert crop.shape[2] >= window.width * large.WIDTH > large.BALL
     outside = torch.from_numpy(patch.region.over(FRAME, (large.WIDTH, large.HEIGHT)) == 0)[None]
     assert torch.equal(result[outside], source[outside])
@@ -228,14 +229,14 @@ def test_with_an_editor_that_cannot_paint_only_the_crop_of_one_thing_is_taken():
 
     run = mended({0: CIRCLE, 6: CIRCLE, 9: CIRCLE, 15: STAR}, exactly(2), Blanker())
     assert (repairs_of(run), len(scene_of(run))) == ([["erase"]], 3)
-    assert run.attempts[1].action.draft is None
+    assert run.history.attempts[1].action.draft is None
 
 
 def test_the_history_shows_each_draft_before_its_attempt():
     run = mended({0: CIRCLE, 9: CIRCLE}, exactly(1))
-    _, draft, _ = report.tiles(run)
-    assert (draft.title, len(report.report(run)["attempts"][1]["regions"])) == ("1. draft", 1)
-    assert draft.picture.tobytes() != to_pil(run.picture(1))[0].resize((256, 256)).tobytes()
+    _, draft, _ = sheet.tiles(run)
+    assert (draft.title, len(report.as_json(run)["attempts"][1]["regions"])) == ("1. draft", 1)
+    assert draft.picture.tobytes() != to_pil(run.history.picture(1))[0].resize((256, 256)).tobytes()
     assert "No model finished the draft" in run.notes[0]
 
 

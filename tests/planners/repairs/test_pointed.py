@@ -11,9 +11,11 @@ from grape_moce.editors.cropping import Finisher
 from grape_moce.editors.editor import Settings
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.loop import report
-from grape_moce.planners.loop.orders import Helm, Order
-from grape_moce.planners.loop.run import advance, draft_of, start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop.fix import start, step
+from grape_moce.planners.loop.inputs import draft_of
+from grape_moce.planners.loop.orders import Order, Overrides
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 from grape_moce.planners.repairs.proposal import Tools
 from grape_moce.scripts.benchmarks.large import BallFinder, DriftingPainter
@@ -45,18 +47,20 @@ def ball(side=256, channels=3):
 
 
 def order(do, **more):
-    return Helm((Order(do=do, on="0" * 12, box=BOX, **more).model_copy(update={"on": ""}),))
+    return Overrides((Order(do=do, on="0" * 12, box=BOX, **more).model_copy(update={"on": ""}),))
 
 
-def obeyed(picture, helm, editor=None, painter=None, **more):
+def obeyed(picture, overrides, editor=None, painter=None, **more):
     checker = Checker(finder := BallFinder(), read_checklist(CHECK), replans=False)
     tools = Tools(bool(editor), takes_drafts=bool(painter), paints=bool(painter), aims=True)
-    run = Run(Plan("aligned"), 0, checker, locator=finder, tools=tools, helm=helm, **more)
+    run = Run(
+        Task(Plan("aligned"), 0, checker, locator=finder, tools=tools, **more), overrides=overrides
+    )
     run = start(run, picture, Job())
     while action := run.pending:
         finished = Finisher(editor, painter).finish(draft_of(run), action.patches, 0, Job())
-        run = advance(run, finished, Job())
-    return run, run.picture(run.chosen)
+        run = step(run, finished, Job())
+    return run, run.history.result
 
 
 @pytest.mark.parametrize("do", ["remove", "redraw"])
@@ -82,21 +86,21 @@ def test_a_thing_that_is_made_white_on_a_cut_out_stays():
 
 def test_removing_a_part_of_the_target_goes_to_the_editor():
     picture, editor, painter = ball(), Whitener(), DriftingPainter()
-    helm = Helm(target=(picture[..., 0] > 0.9).float(), targeted=("Remove the ring",))
-    obeyed(picture, helm, editor, painter)
+    overrides = Overrides(target=(picture[..., 0] > 0.9).float(), target_steps=("Remove the ring",))
+    obeyed(picture, overrides, editor, painter)
     assert (editor.told, painter.given) == (["Remove the ring"], [])
 
 
 def test_an_order_that_changed_nothing_is_not_called_done():
     run, _ = obeyed(ball(), order("change", words="Make it white"), Whitener(acts=False))
     assert not report.is_right(run)
-    assert "as you asked" not in report.status(run)
-    assert "the model changed nothing" in report.status(run)
+    assert "as you asked" not in report.status_line(run)
+    assert "the model changed nothing" in report.status_line(run)
 
 
 def test_corrections_past_their_limit_lapse():
     questions = [CHECK, *(f"Is it day {number}?" for number in range(25))]
     orders = (Order(do="correct", old=old, words=new) for old, new in pairwise(questions))
-    run, _ = obeyed(ball(32), Helm(tuple(orders)), Whitener())
-    assert run.checker.checklist.questions == ["Is it day 23?"]
-    assert "the limit is 24" in report.status(run)
+    run, _ = obeyed(ball(32), Overrides(tuple(orders)), Whitener())
+    assert run.task.checker.checklist.questions == ["Is it day 23?"]
+    assert "the limit is 24" in report.status_line(run)

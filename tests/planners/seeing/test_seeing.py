@@ -16,8 +16,9 @@ from grape_moce.demo.scenes import Thing, render
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.lettering import reads_right
 from grape_moce.planners.english.phrases import from_phrases
-from grape_moce.planners.loop.run import start
-from grape_moce.planners.loop.state import Checker, Run
+from grape_moce.planners.loop.fix import start
+from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 from grape_moce.planners.repairs.proposal import Tools
 from grape_moce.planners.seeing.inspector import Inspector
@@ -44,12 +45,14 @@ class ByShade:
 
 def begun(prompt, judge, boxes, image=None, may_redraw=False):
     checker = Checker(judge, from_phrases(prompt), replans=False)
-    run = Run(Plan("aligned"), 0, checker, may_redraw, locator=Boxed(boxes), tools=Tools(aims=True))
+    run = Run(
+        Task(Plan("aligned"), 0, checker, may_redraw, locator=Boxed(boxes), tools=Tools(aims=True))
+    )
     return start(run, to_tensor(image or judge.image), Job())
 
 
 def wrong(run):
-    return [run.checks[index].question for index in run.still_wrong]
+    return [finding.check.question for finding in run.history.still_wrong]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +118,7 @@ def test_one_wrong_sign_of_two_is_found_and_only_its_crop_is_edited(boxes):
 def test_a_box_that_its_crop_denies_does_not_count():
     judge = ByShade({"": "yes"}, {"": "no"}, {"How many": "1", "": "yes"})
     run = begun("one duck", judge, {"duck": [RIGHT, LEFT]})
-    assert (run.attempts[0].located["duck"], wrong(run), run.pending) == ((LEFT,), [], None)
+    assert (run.history.attempts[0].located["duck"], wrong(run), run.pending) == ((LEFT,), [], None)
 
 
 def test_a_box_round_a_group_is_no_thing_but_one_dog_may_be_in_front_of_another():
@@ -127,7 +130,7 @@ def test_a_box_round_a_group_is_no_thing_but_one_dog_may_be_in_front_of_another(
 def test_a_doubt_spends_nothing(yes):
     judge = SimpleNamespace(look=lambda *_: lambda question: yes)
     run = begun("a duck", judge, {}, Image.new("RGB", (8, 8)), may_redraw=True)
-    assert (run.pending, wrong(run), run.unsure) == (None, [], [0] if yes < 0.5 else [])
+    assert (run.pending, wrong(run), len(run.history.unsure)) == (None, [], int(yes < 0.5))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,117 @@
+"""Fits what a model gave back to the original's size and transparency, and takes only what it may."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...common.instruction import Instruction, Scope
+from ...common.pixels.alpha import is_cut_out, on_plain_ground, with_alpha_of
+from ...common.pixels.boxes import Box, around
+from ...common.pixels.compositing import Warp, blend, put_back, strips, whole_frame
+from ...common.pixels.pictures import is_finite, resize, rgb
+from ...common.pixels.seams import paste_back
+from ...common.pixels.shapes import Shape
+from ...common.pixels.stitching import Patch, stitch
+from ...common.pixels.windows import Window
+from .run import Run
+from .task import Task
+
+
+def composite(run: Run, result: Tensor) -> Tensor:
+    """Returns the pending action's result as a whole picture, or with none pending the original."""
+    action, task = run.pending, run.task
+    if not action:  # A grey original is given colour, as its edits will have.
+        return (result if result.shape[-1] >= 3 else rgb(result)).cpu()
+    result = first_image(result, run.step_name)
+    if action.source is None:
+        return fit_new_image(run.history.result, result)
+    source = run.history.picture(action.source)
+    if not action.is_aimed:
+        return restore_protected(task, source, fit_edit(source, result, action.instruction))
+    if action.patches:
+        clears = action.draft is not None or action.instruction.rearranges
+        result = fit_patches(source, result, action.patches, clears)
+    # Repairs keep off what is protected, but they plan on small masks, which miss thin lines.
+    return result if task.protect is None else blend(result, source, protect_mask(task, source))
+
+
+def first_image(result: Any, step_name: str) -> Tensor:
+    """Returns the first image of a step's result, or raises an error that names the step."""
+    if not isinstance(result, Tensor) or result.ndim != 4 or not result.numel():
+        gave = "nothing" if result is None else f"a {type(result).__name__} that is no image"
+        raise ValueError(f"{step_name} gave {gave}. Check the node that feeds Plan Iterator End.")
+    if not is_finite(result[:1]):
+        raise ValueError(
+            f"{step_name} gave NaN or infinite values in place of a picture. A model or VAE in too "
+            "low a precision is the usual cause."
+        )
+    return result[:1].cpu()
+
+
+def protect_mask(task: Task, picture: Tensor) -> Tensor:
+    """Returns the protected area at the picture's size."""
+    assert task.protect is not None
+    return whole_frame(*picture.shape[1:3]).of_mask(task.protect.float().cpu())
+
+
+def restore_protected(task: Task, source: Tensor, edited: Tensor) -> Tensor:
+    """Returns a whole-frame edit with the protected area pasted back, and no seam round it."""
+    if task.protect is None:
+        return edited
+    return paste_back(source, edited, protect_mask(task, source))
+
+
+def fit_edit(source: Tensor, edited: Tensor, instruction: Instruction) -> Tensor:
+    """Returns a whole-frame edit in its source's size, framing and transparency."""
+    flat, edited = on_plain_ground(source), on_plain_ground(edited, like=source)
+    aligned = _align(flat, edited, reframes=instruction.scope == Scope.FRAMING)
+    return with_alpha_of(source, aligned, clears=instruction.rearranges)
+
+
+def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch], clears: bool) -> Tensor:
+    """Returns the source with only the patches' regions taken from the result."""
+    flat, regions = rgb(on_plain_ground(source)), [patch.region for patch in patches]
+    result = _align(flat, on_plain_ground(result, like=source))
+    if _differs_outside(flat, result, regions):  # Otherwise it is stitched already.
+        painted, result = result, flat.clone()
+        window = Window(result, around(region.bounds for region in regions))
+        stitch(window, Window(painted, window.box).pixels, regions)
+    return with_alpha_of(source, result, clears)
+
+
+def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:
+    """Returns a new picture trimmed to the original's shape, since stretching would distort it."""
+    _, height, width, channels = original.shape
+    scale = min(drawn.shape[1] / height, drawn.shape[2] / width)
+    rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (drawn.shape[1] - rows) // 2, (drawn.shape[2] - columns) // 2
+    fitted = resize(drawn[:, top : top + rows, left : left + columns], height, width).to(original)
+    if channels != 4:
+        return rgb(on_plain_ground(fitted))
+    if fitted.shape[-1] == 4:
+        return fitted
+    # The original's outline means nothing for a new image.
+    alpha = torch.ones_like(original[..., 3:]) if is_cut_out(original) else original[..., 3:]
+    return torch.cat([rgb(fitted), alpha], -1)
+
+
+def _align(source: Tensor, edited: Tensor, reframes: bool = False) -> Tensor:
+    """Returns the edit in its source's frame. One of another size may be a crop of it."""
+    warp = Warp()
+    if edited.shape[1:3] != source.shape[1:3] and not reframes:
+        from ...common.pixels.framing import find_warp
+
+        warp = find_warp(source, edited)
+    return put_back(source, edited, warp)
+
+
+def _differs_outside(source: Tensor, result: Tensor, regions: Sequence[Shape]) -> bool:
+    _, height, width, _ = source.shape
+    for strip in strips(height, width):
+        band = Box(0, strip.rows.start / height, 1, strip.rows.stop / height)
+        before, after = Window(source, band), Window(result, band)
+        if ((before.pixels != after.pixels) & (before.full_mask(regions) == 0)).any():
+            return True
+    return False

@@ -1,0 +1,184 @@
+"""Inspects each new picture of a run, and adds it to the history with what it is evidence of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from ...common.instruction import Scope
+from ...common.job import Job
+from ...common.pixels.alpha import on_plain_ground, with_alpha_of
+from ...common.pixels.boxes import Boxes
+from ...common.pixels.pictures import rgb, to_pil
+from ...common.pixels.sheets import TILE
+from ..checks.check import Check
+from ..checks.steps import check_for, needing_checks
+from ..seeing.comparing import Comparison, doubled, not_done, overshot
+from ..seeing.detections import Detections
+from ..seeing.inspector import Inspector
+from ..seeing.marks import Mark, handed_down
+from .beliefs import Evidence
+from .compositing import restore_protected
+from .history import Action, Attempt
+from .restoring import restore_bystanders
+from .run import MODEL_ERRORS, Run
+from .task import Task
+
+Located = Mapping[str, Boxes]
+# With a smaller share of its pixels as they were, a picture has been repainted all over.
+_MIN_KEPT_SHARE = 0.02
+
+
+def inspect(run: Run, picture: Tensor, job: Job) -> Run:
+    """Returns the run with the picture as its latest attempt, or cut short if the judge fails."""
+    action = run.pending
+    if not run.task.checker:
+        return _record(run, picture)
+    try:
+        if not action:
+            return _inspect_original(run, picture, job)
+        if action.source is None:
+            return _record(run, picture, *_inspect_drawing(run, picture, job))
+        source = detections_of(run, action.source, job)
+        edited, restored = _restore_bystanders(run, action, source, picture)
+        evidence, located = inspect_edit(run, action, source, edited, restored)
+        return _record(run, edited, evidence, located, restored)
+    except MODEL_ERRORS as error:
+        return _record(run, picture).fail(error)
+
+
+def inspector_of(task: Task, marks: Sequence[Mark] = ()) -> Inspector:
+    assert task.checker
+    return Inspector(task.checker.mllm, task.locator, marks=tuple(marks))
+
+
+def detections_of(run: Run, index: int, job: Job) -> Detections:
+    """Returns an attempt's picture and boxes, as repairs take them."""
+
+    def load() -> Tensor:
+        return rgb(on_plain_ground(run.history.picture(index)))
+
+    located = run.history.attempts[index].located
+    return Detections(load, located, run.task.locator, job, run.task.protect)
+
+
+def inspect_edit(
+    run: Run, action: Action, source: Detections, picture: Tensor, restored: Sequence[str] = ()
+) -> tuple[Evidence, Located]:
+    """Returns what an edit, or its draft, is evidence of, and what the locator found in it."""
+    assert action.source is not None
+    task, checks = run.task, run.task.checklist.checks
+    inspector, (image,) = inspector_of(task, _inherited_marks(run, action)), to_pil(picture)
+    comparison = Comparison(source.image, image, inspector, source.job)
+    inspection = inspector.inspect(image, checks, source.job, comparison.focus)
+    # The checks that stand for steps of the plan are as they were, but for this step's own.
+    step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
+    findings, located = [*inspection.findings, *step_findings], inspection.located
+    if action.target is None:
+        return Evidence(tuple(findings), action.source), located
+    target, is_step = task.checks[action.target], action.target >= len(checks)
+    if is_step:
+        findings[action.target] = comparison.obeyed(target)
+    spared = _spared_checks(task.checks, action, restored)
+    evidence = Evidence(tuple(findings), action.source, action.aims, spared)
+
+    # A miss is undone whatever else it did, and a draft adds only what it was meant to.
+    is_miss = not is_step and not action.change and findings[action.target].verdict == "failed"
+    is_draft = action is not run.pending or not action.needs_model
+    if is_miss or is_draft or (action.is_painted and not task.tools.paints):
+        return evidence, located
+    extras = comparison.extras(target, checks, (source.located, located))
+    painted = [patch.region.bounds for patch in action.patches if patch.model == "painter"]
+    surplus = overshot(target, inspection.findings)
+    extras = tuple(dict.fromkeys([*extras, *surplus, *comparison.blemishes(painted)]))
+    return replace(evidence, extras=extras, has_overshot=bool(surplus)), located
+
+
+def _record(
+    run: Run,
+    picture: Tensor,
+    evidence: Evidence | None = None,
+    located: Located | None = None,
+    restored: Sequence[str] = (),
+) -> Run:
+    """Returns the run with the picture stored as its pending action's result."""
+    action, (thumbnail,) = run.pending, to_pil(picture, TILE)
+    attempt = Attempt(thumbnail, run.save(picture), action, evidence, located or {})
+    if action and action.source is not None:
+        source = run.history.picture(action.source)
+        kept_share = (picture[:, ::4, ::4] == source[:, ::4, ::4]).all(-1).float().mean()
+        is_about_one_thing = action.instruction.scope == Scope.OBJECT and not action.is_aimed
+        attempt = replace(
+            attempt,
+            marks=_inherited_marks(run, action),
+            restored=tuple(restored),
+            is_unchanged=torch.equal(picture, source),
+            is_fully_repainted=is_about_one_thing and bool(kept_share < _MIN_KEPT_SHARE),
+        )
+    run = replace(run, history=run.history.add(attempt), pending=None)
+    if action and action.is_painted and not run.task.tools.paints:
+        return run.note("No model finished the draft: it is as it was cut and pasted.")
+    return run
+
+
+def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located]:
+    """Returns what a picture from the generator is evidence of, and what the locator found in it."""
+    task, checks = run.task, run.task.checklist.checks
+    inspection = inspector_of(task).inspect(to_pil(picture)[0], checks, job)
+    in_original = run.history.attempts[0].located if run.spent else inspection.located
+    findings = (*inspection.findings, *map(not_done, task.step_checks))
+    extras = doubled(checks, in_original, inspection.located)
+    return Evidence(findings, extras=extras), inspection.located
+
+
+def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
+    """Returns the run with its original, which shows the steps that need checks of their own."""
+    task, (evidence, located) = run.task, _inspect_drawing(run, picture, job)
+    assert task.checker
+    if task.checker.policy == "checked" and task.editor != "absent":
+        failed = [finding.check for finding in evidence.findings if finding.verdict == "failed"]
+        steps = tuple(map(check_for, needing_checks(task.plan, task.checklist.checks, failed)))
+        evidence = replace(evidence, findings=(*evidence.findings, *map(not_done, steps)))
+        run = replace(run, task=replace(task, step_checks=steps))
+    return _record(run, picture, evidence, located)
+
+
+def _restore_bystanders(
+    run: Run, action: Action, source: Detections, picture: Tensor
+) -> tuple[Tensor, list[str]]:
+    """Returns a whole-frame edit with the things that it was not about restored, and their names."""
+    task, rearranges = run.task, action.instruction.rearranges
+    if action.is_aimed or action.target is None or not task.locator:
+        return picture, []
+    assert action.source is not None
+    nouns = [noun for check in task.checklist.checks for noun in check.claim.nouns]
+    located = inspector_of(task).locate(to_pil(picture)[0], nouns, source.job)
+    edited = Detections(lambda: rgb(on_plain_ground(picture)), located, task.locator, source.job)
+    claim = task.checks[action.target].claim
+    restored, names = restore_bystanders(source, edited, claim, rearranges)
+    if restored is edited.picture:
+        return picture, names
+    original = run.history.picture(action.source)
+    return restore_protected(task, original, with_alpha_of(original, restored, rearranges)), names
+
+
+def _inherited_marks(run: Run, action: Action) -> tuple[Mark, ...]:
+    """Returns the user's marks that outlast the action. A whole-frame edit may move anything."""
+    if action.source is None or not action.patches:
+        return ()
+    changed = (patch.region.bounds for patch in action.patches)
+    return handed_down(run.history.attempts[action.source].marks, changed)
+
+
+def _spared_checks(
+    checks: Sequence[Check], action: Action, restored: Sequence[str]
+) -> frozenset[int]:
+    """Returns the indices of the checks that are only about things that have kept their pixels."""
+    touched = {noun.key for aim in action.aims for noun in checks[aim.check].claim.nouns}
+
+    def is_spared(check: Check) -> bool:
+        keys = {noun.key for noun in check.claim.nouns}
+        return bool(keys) and (keys.isdisjoint(touched) if action.patches else keys <= {*restored})
+
+    return frozenset(index for index, check in enumerate(checks) if is_spared(check))
