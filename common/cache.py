@@ -44,7 +44,7 @@ def fingerprint(image: Image.Image) -> Hashable:
 _written_texts: LRUCache[Any] = LRUCache(4096)
 
 
-def written_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
+def write_cached(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
     """Returns the result of `write()`, cached by judge and request if the judge has an identity."""
     if not (judge := as_judge(mllm)).identity:
         return write()
@@ -60,7 +60,7 @@ class _Unreadable(str):
     """An UnreadableError's message. The error itself would keep its frames and models alive."""
 
 
-def tried_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
+def try_cached(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
     """Returns the cached result of `write()`. An UnreadableError is cached too, and raised again.
 
     It is for text that a rule can write instead, so that a useless reply is not paid for twice.
@@ -72,7 +72,7 @@ def tried_once(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
         except UnreadableError as error:
             return _Unreadable(error)
 
-    outcome = written_once(mllm, ("tried", request), attempt)
+    outcome = write_cached(mllm, ("tried", request), attempt)
     if isinstance(outcome, _Unreadable):
         raise UnreadableError(str(outcome))
     return outcome

@@ -16,7 +16,7 @@ class PrivateName:
     # What happens if the host lacks it, worded to end a sentence.
     without: str
     # False for one that only some hosts have ever had, or need.
-    is_missed: bool = True
+    is_needed: bool = True
 
     def find(self) -> Any:
         """Returns the named object, or None if this host lacks it."""
@@ -48,14 +48,22 @@ STREAMING_LAYER = PrivateName(
 PREFETCH_CLEANUP = PrivateName(
     "comfy.model_prefetch:cleanup_prefetch_queues",
     "this host needs no clean-up, which is fine",
-    is_missed=False,
+    is_needed=False,
 )
-EVERY = (PROGRESS, CONTEXT, RUNNING, STATUS_TEXT, OVERRIDES, STREAMING_LAYER, PREFETCH_CLEANUP)
+PRIVATE_NAMES = (
+    PROGRESS,
+    CONTEXT,
+    RUNNING,
+    STATUS_TEXT,
+    OVERRIDES,
+    STREAMING_LAYER,
+    PREFETCH_CLEANUP,
+)
 
 
-def shortfalls() -> list[str]:
+def missing_name_warnings() -> list[str]:
     """Returns a warning for each needed name that this host lacks."""
-    missing = (name for name in EVERY if name.is_missed and name.find() is None)
+    missing = (name for name in PRIVATE_NAMES if name.is_needed and name.find() is None)
     return [
         f"This ComfyUI has no {name.path.partition(':')[2]}, so {name.without}." for name in missing
     ]

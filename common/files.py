@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, PngImagePlugin
 
 # Tells from a file's content whether we wrote it.
-Signature = Callable[[Path], bool]
+OwnershipTest = Callable[[Path], bool]
 # Our mark in a PNG comes after its colour profile.
 _HEAD_BYTES = 4_000_000
 _PNG_AUTHOR = "Software", "grape-moce"
@@ -21,12 +21,12 @@ def _head(file: Path) -> bytes:
         return stream.read(_HEAD_BYTES)
 
 
-def starts_with(mark: bytes) -> Signature:
+def starts_with(mark: bytes) -> OwnershipTest:
     """Returns a test of whether a file starts with the mark."""
     return lambda file: _head(file).startswith(mark)
 
 
-def mentions_early(mark: bytes) -> Signature:
+def mentions_early(mark: bytes) -> OwnershipTest:
     """Returns a test of whether the mark is near the start of a file."""
     return lambda file: mark in _head(file)
 
@@ -41,18 +41,18 @@ def named_by_us(file: Path) -> bool:
     return True
 
 
-def stamp_of(file: Path) -> str:
+def change_stamp(file: Path) -> str:
     """Returns a string that changes at each write, even by a tool that resets the file's date."""
     status = file.stat()
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _may_write(file: Path, is_ours: Signature) -> bool:
+def _may_write(file: Path, is_ours: OwnershipTest) -> bool:
     """Returns whether the file is missing, empty or ours."""
     return not file.exists() or (file.is_file() and (not file.stat().st_size or is_ours(file)))
 
 
-def claim(file: Path, is_ours: Signature) -> None:
+def check_may_write(file: Path, is_ours: OwnershipTest) -> None:
     """Raises ValueError if writing the file would overwrite somebody else's."""
     if not _may_write(file, is_ours):
         raise ValueError(
@@ -61,9 +61,9 @@ def claim(file: Path, is_ours: Signature) -> None:
         )
 
 
-def write_file(file: Path, content: bytes | Iterable[bytes], is_ours: Signature) -> None:
+def write_file(file: Path, content: bytes | Iterable[bytes], is_ours: OwnershipTest) -> None:
     """Writes the file atomically, or raises ValueError if somebody else's is there."""
-    claim(file, is_ours)
+    check_may_write(file, is_ours)
     file = file.resolve()  # A link stays a link.
     file.parent.mkdir(parents=True, exist_ok=True)
     temporary = file.with_name(f".{uuid.uuid4().hex[:12]}.part")

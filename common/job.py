@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 # Under this name, a node that failed but still gave a result says so in ComfyUI's history.
-FAILURES = "grape_moce_failures"
+FAILURES_KEY = "grape_moce_failures"
 
 
 @dataclass(frozen=True)

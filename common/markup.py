@@ -8,7 +8,7 @@ from typing import Any
 
 from .mllm import UnreadableError
 
-MAX_TEXT = 100_000
+MAX_TEXT_CHARS = 100_000
 
 _THINKING_TAGS = "think|thinking|thought|reasoning"
 # The last forms are Gemma 4's, Kimi's and gpt-oss's.
@@ -43,18 +43,18 @@ class Line:
     text: str
     indent: int = 0
     # Whether it began with a bullet, a number or a tick box.
-    listed: bool = False
+    is_list_item: bool = False
     # Marked as a heading by hashes, or by being bold from end to end.
-    prominent: bool = False
+    is_prominent: bool = False
     follows_gap: bool = False
     # The number in its list marker.
     number: int | None = None
 
 
-def visible(reply: str) -> str:
+def without_thinking(reply: str) -> str:
     """Returns the reply without the model's thinking and control tokens."""
-    if len(reply) > MAX_TEXT:
-        raise UnreadableError(f"It has {len(reply):,} characters; the limit is {MAX_TEXT:,}.")
+    if len(reply) > MAX_TEXT_CHARS:
+        raise UnreadableError(f"It has {len(reply):,} characters; the limit is {MAX_TEXT_CHARS:,}.")
     answer = _THINKING_ENDS.split(reply)[-1]
     if _THINKING_STARTS.search(answer):
         raise UnreadableError("It stops in the middle of its thinking.")
@@ -114,7 +114,7 @@ def every_json(text: str) -> list[Any]:
     return values
 
 
-def fields(record: dict[str, Any]) -> dict[str, Any]:
+def with_normalised_keys(record: dict[str, Any]) -> dict[str, Any]:
     """Returns the JSON object with its keys in lower case, and their words separated by spaces."""
     return {re.sub(r"[\s_-]+", " ", key).strip().lower(): value for key, value in record.items()}
 
@@ -155,5 +155,5 @@ def entries(text: str) -> list[Line]:
     return [
         line
         for line in lines(text)
-        if not line.text.endswith((":", "：")) and (line.listed or not line.prominent)
+        if not line.text.endswith((":", "：")) and (line.is_list_item or not line.is_prominent)
     ]

@@ -9,7 +9,7 @@ from PIL import Image
 from .job import Job
 
 T = TypeVar("T")
-MAX_PROMPT = 20_000
+MAX_PROMPT_CHARS = 20_000
 # Instructions, worked examples and the prompt together: about 50,000 tokens.
 _MAX_REQUEST_CHARS = 200_000
 NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen
@@ -69,7 +69,7 @@ class MLLM(Protocol):
 Answerer = Callable[[str], float]
 
 
-def record_of(**fields: Mapping[str, Any]) -> dict[str, Any]:
+def strict_object_schema(**fields: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the JSON schema of an object with just these fields, as strict services want it."""
     return {
         "type": "object",
@@ -79,21 +79,21 @@ def record_of(**fields: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def yes_or_no(
+def look_by_answering(
     answer: Callable[..., list[Answer]], image: Image.Image, questions: Sequence[str], job: Job
 ) -> Answerer:
     """Returns the result of `look`, for an MLLM that implements it through its `answer`."""
     answers = answer(image, [Question(text) for text in questions], job)
-    return dict(zip(questions, map(chance_of_yes, answers), strict=True)).__getitem__
+    return dict(zip(questions, map(probability_of_yes, answers), strict=True)).__getitem__
 
 
-def chance_of_yes(answer: Answer) -> float:
+def probability_of_yes(answer: Answer) -> float:
     """Returns the probability of yes, normalised over yes and no alone."""
     yes, no = answer.get("yes", 0.0), answer.get("no", 0.0)
     return yes / (yes + no) if yes else 0.0
 
 
-def count_of(answer: Answer) -> int | None:
+def likeliest_count(answer: Answer) -> int | None:
     """Returns the likeliest number in the answer, or None if it has none.
 
     How sure a model is of a count says little about whether it is right.
@@ -106,8 +106,10 @@ def checked_prompt(prompt: str) -> str:
     """Returns the stripped prompt. Raises ValueError if it is empty or too long."""
     if not prompt.strip():
         raise ValueError("The prompt is empty. Type what the image should show.")
-    if len(prompt) > MAX_PROMPT:
-        raise ValueError(f"The prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT:,}.")
+    if len(prompt) > MAX_PROMPT_CHARS:
+        raise ValueError(
+            f"The prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARS:,}."
+        )
     return prompt.strip()
 
 
@@ -120,7 +122,7 @@ def check_size(conversation: Sequence[Message]) -> None:
         )
 
 
-def cut_off(max_tokens: int) -> UnreadableError:
+def cut_off_error(max_tokens: int) -> UnreadableError:
     """Returns the error for a reply that ran into the token limit."""
     return UnreadableError(
         f"The reply was cut off at {max_tokens} tokens. Raise max_tokens on the MLLM node, or "

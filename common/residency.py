@@ -40,7 +40,7 @@ def auxiliary_devices() -> tuple[torch.device, torch.device]:
     return load_device, offload_device
 
 
-def let_stream(network: nn.Module) -> None:
+def enable_weight_streaming(network: nn.Module) -> None:
     """Turns untied linear layers into the host's, which move and cast a weight as it is used."""
     if not (streaming_class := compat.STREAMING_LAYER.find()):
         return
@@ -67,7 +67,7 @@ def _direct_tensors(layer: nn.Module) -> list[torch.Tensor]:
     return [*layer.parameters(recurse=False), *layer.buffers(recurse=False)]
 
 
-def convert(layers: list[nn.Module], target: torch.device | torch.dtype) -> None:
+def convert_layers(layers: list[nn.Module], target: torch.device | torch.dtype) -> None:
     """Moves or casts the layers' tensors, but not their children's.
 
     It works in place, so that tied weights stay tied.
@@ -96,4 +96,4 @@ class Resident:
             [self.patcher], working_memory, force_full_load=not self._has_streaming_layers
         )
         # Short of room, the host leaves out layers that can't fetch their own weights.
-        convert(self._fixed_layers, self.device)
+        convert_layers(self._fixed_layers, self.device)

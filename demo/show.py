@@ -18,7 +18,7 @@ from ..common.job import Job
 from ..common.pixels import sheets
 from ..common.pixels.pictures import to_pil
 from ..evaluation.client import PromptError
-from ..planners.english.phrases import from_phrases
+from ..planners.english.phrases import checklist_by_rule
 from ..planners.seeing.inspector import Inspector
 from ..scripts.harness.graph import Graph, Node
 from ..scripts.harness.server import LocalServer, serve
@@ -31,7 +31,7 @@ _EXAMPLE = {5: Thing("red", "circle"), 10: Thing("green", "triangle")}
 
 
 def _scored(picture: Image.Image, prompt: str, title: str) -> sheets.Tile:
-    checks, judge = from_phrases(prompt).checks, ExactJudge()
+    checks, judge = checklist_by_rule(prompt).checks, ExactJudge()
     findings = Inspector(judge, judge).inspect(picture, checks, Job()).findings
     faults = [str(finding) for finding in findings if finding.verdict == "failed"]
     passed = sum(finding.verdict == "met" for finding in findings)

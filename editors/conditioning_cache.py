@@ -31,7 +31,7 @@ class ConditioningCache(Generic[T]):
             return False
         return bool(patcher.loaded_size() < patcher.model_size())
 
-    def encoded(self, text: str) -> T:
+    def get_or_encode(self, text: str) -> T:
         """Returns the encoded text. A miss that loads the encoder also encodes `upcoming` texts."""
         if (cached := self._cache.get(text)) is not None:
             return cached

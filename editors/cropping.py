@@ -12,7 +12,7 @@ from ..common import seeds
 from ..common.instruction import Instruction
 from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
-from ..common.pixels.boxes import FRAME, Box, around
+from ..common.pixels.boxes import FRAME, Box, enclosing_box
 from ..common.pixels.pictures import resize, rgb
 from ..common.pixels.shapes import Shape, union
 from ..common.pixels.stitching import Patch, crop_around, stitch
@@ -31,7 +31,7 @@ def _group_patches(
     """
 
     def longer_side_px(group: Sequence[Patch]) -> float:
-        bounds = around(patch.region.bounds for patch in group)
+        bounds = enclosing_box(patch.region.bounds for patch in group)
         return max(bounds.width * width, bounds.height * height)
 
     def fits(group: Sequence[Patch], patch: Patch) -> bool:
@@ -126,7 +126,7 @@ class Finisher:
                 job.stop_if_cancelled()
                 regions = [patch.region for patch in group]
                 window = _crop_window(
-                    draft, around(region.bounds for region in regions), model.settings
+                    draft, enclosing_box(region.bounds for region in regions), model.settings
                 )
                 group_seed = seeds.derive(seed, "patch", number) if number else seed
                 worker = without_references(model) if group[0].is_ground else model

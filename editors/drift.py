@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..common.pixels.framing import Picture, blur
+from ..common.pixels.framing import Array, blur
 
 # This is plenty to fit a tint's twelve numbers.
 _FIT_SAMPLE_PIXELS = 24_000
@@ -49,12 +49,12 @@ class Tint:
     """An affine change of colour over a whole picture."""
 
     # This 4 x 3 matrix maps a source colour (r, g, b, 1) to the edit's colour.
-    matrix: Picture
+    matrix: Array
 
-    def __call__(self, picture: Picture) -> Picture:
+    def __call__(self, picture: Array) -> Array:
         return np.asarray(np.clip(picture @ self.matrix[:3] + self.matrix[3], 0, 1))
 
-    def exceeds(self, limit: float, source: Picture) -> bool:
+    def exceeds(self, limit: float, source: Array) -> bool:
         """Returns whether the tint's shift of colour, bar the most extreme pixels, is over `limit`.
 
         A shift in one channel alone has to be half as large again.
@@ -63,7 +63,7 @@ class Tint:
         size = np.maximum(np.sqrt((shift**2).mean(-1)), shift.max(-1) / _ONE_CHANNEL_FACTOR)
         return bool(np.quantile(size, _TINT_QUANTILE) > limit * _FIT_ERROR_FACTOR)
 
-    def is_drastic(self, source: Picture) -> bool:
+    def is_drastic(self, source: Array) -> bool:
         """Returns whether the tint is too strong to be drift."""
         gains = np.linalg.svd(self.matrix[:3], compute_uv=False)
         is_steep = np.abs(np.log(gains + 1e-6)).max() > np.log(_MAX_COLOUR_GAIN)
@@ -74,12 +74,12 @@ class Tint:
 class AlignedPair:
     """A source and its edit, downscaled and aligned."""
 
-    source: Picture
-    edited: Picture
+    source: Array
+    edited: Array
     # True where the edit, once aligned, overlaps the source.
-    covered: Picture
+    covered: Array
 
-    def difference(self, sigma: float = 2) -> Picture:
+    def difference(self, sigma: float = 2) -> Array:
         """Returns each pixel's largest channel difference after a blur, or 0 where not covered."""
         return np.asarray(np.abs(blur(self.edited - self.source, sigma)).max(-1) * self.covered)
 
@@ -107,10 +107,10 @@ def find_tint(pair: AlignedPair, threshold: float) -> tuple[Tint, float]:
     return Tint(change + np.eye(4, 3)), unedited_share
 
 
-def changed_regions(pair: AlignedPair, threshold: float, unedited_share: float) -> Picture:
+def changed_regions(pair: AlignedPair, threshold: float, unedited_share: float) -> Array:
     """Returns a boolean mask of the regions that differ by more than repainting explains."""
 
-    def evidence(sigma: float) -> Picture:
+    def evidence(sigma: float) -> Array:
         difference = pair.difference(sigma)
         # Repainting nudges edges and textures, so the busier a place, the more is forgiven.
         slope = np.hypot(*np.gradient(blur(pair.source, sigma), axis=(0, 1))).max(-1)
@@ -128,7 +128,7 @@ def changed_regions(pair: AlignedPair, threshold: float, unedited_share: float) 
     return np.asarray(grown | (is_small[holes] & (holes > 0)))
 
 
-def feather_mask(regions: Picture, feather: float) -> Picture:
+def feather_mask(regions: Array, feather: float) -> Array:
     """Returns the regions as a soft mask that fades out over `feather` of the longer side."""
     if not regions.any():
         return np.zeros(regions.shape, np.float32)

@@ -11,7 +11,7 @@ from ..common.instruction import Instruction
 from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
 from ..common.pixels.compositing import blend
-from ..common.pixels.pictures import is_finite, joined, masks_for, resize, rgb
+from ..common.pixels.pictures import is_finite, join_batches, masks_for, resize, rgb
 from .unchanged import keep_unchanged
 
 MAX_INSTRUCTION_CHARS = 20_000
@@ -138,10 +138,10 @@ def require_finite(picture: Tensor, role: str) -> Tensor:
     return picture
 
 
-def foresee(editor: object, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+def prefetch_texts(editor: object, instructions: Sequence[str], prompts: Sequence[str]) -> None:
     """Tells an editor that can prefetch which texts it may be given next, the likeliest first."""
-    if hasattr(editor, "foresee"):
-        editor.foresee([instruction.strip() for instruction in instructions], prompts)
+    if hasattr(editor, "prefetch_texts"):
+        editor.prefetch_texts([instruction.strip() for instruction in instructions], prompts)
 
 
 def can_draw(editor: object) -> bool:
@@ -157,7 +157,7 @@ class FirstStage(NamedTuple):
     guider: Callable[[Any, Any, Any, Any, float, int], Any]
 
 
-def can_open(editor: object) -> bool:
+def can_draw_in_stages(editor: object) -> bool:
     """Returns whether the editor's `draw` accepts a `FirstStage` as its `opening`."""
     return can_draw(editor) and bool(getattr(editor, "takes_opening", False))
 
@@ -211,5 +211,5 @@ def edit_images(
             allowed = resize(allowed[..., None].to(source), height, width)[..., 0]
             result, changed = blend(source, result, allowed), changed * allowed
         results.append((result, changed))
-    pictures, changes = map(joined, zip(*results, strict=True))
+    pictures, changes = map(join_batches, zip(*results, strict=True))
     return with_alpha_of(images, pictures, Instruction.read(instruction).rearranges), changes

@@ -9,7 +9,7 @@ from .editor import PUBLISHED_SETTINGS, Settings
 
 AUTO = "auto"
 # This family is never guessed: many models accept a reference latent that they can't follow.
-OTHER = "another, by reference latent"
+OTHER_FAMILY = "another, by reference latent"
 # The scheduler that FLUX.2 has a node for.
 FLUX2_SCHEDULE = "flux2"
 # The portrait sizes (rows, columns) that Kontext was trained on. Qwen's templates use them too.
@@ -350,5 +350,5 @@ FAMILIES = {
         needs_clip_vision=True,
     ),
     "InstructPix2Pix": Family("IP2P", PUBLISHED_SETTINGS["AURORA"]),
-    OTHER: Family("", _settings(20, 1.0), most_references=4, can_draw=True),
+    OTHER_FAMILY: Family("", _settings(20, 1.0), most_references=4, can_draw=True),
 }

@@ -77,7 +77,7 @@ class NativeEditor:
     def texts(self) -> ConditioningCache[tuple[Conditioning, Conditioning]]:
         return ConditioningCache(self.clip, self.encode)
 
-    def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+    def prefetch_texts(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = instructions
 
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
@@ -121,7 +121,7 @@ class NativeEditor:
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
-        texts = self.texts.encoded(instruction)
+        texts = self.texts.get_or_encode(instruction)
         for image in images:
             job.stop_if_cancelled()
             source = self.vae.encode(image)

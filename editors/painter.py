@@ -38,7 +38,7 @@ def is_inpainting_model(model: Any) -> bool:
     return "mask" in network.concat_keys or "Inpaint" in type(network.model_config).__name__
 
 
-def guided(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any:
+def make_cfg_guider(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any:
     """Returns a CFG guider. `texts` is the positive, and then the negative if there is one."""
     guider = samplers.CFGGuider(model)
     guider.set_conds(texts[0], texts[-1])
@@ -63,7 +63,7 @@ def run_guider(
     return torch.as_tensor(sampled.to(model_management.intermediate_device()))
 
 
-def decoded(vae: Any, latent: Tensor) -> Tensor:
+def decode_images(vae: Any, latent: Tensor) -> Tensor:
     """Returns the latent decoded to a batch of images."""
     pictures = torch.as_tensor(vae.decode(latent))
     # A video model's VAE returns a video of one frame.
@@ -91,12 +91,12 @@ class CheckpointPainter:
         check_vae(self.model, self.vae)
         self.texts = ConditioningCache(self.clip, partial(encode, self.clip))
 
-    def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+    def prefetch_texts(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]
 
     def _encode_prompts(self, text: str) -> list[Conditioning]:
         """Returns the positive conditioning for `text`, and then the negative."""
-        return [self.texts.encoded(text), self.texts.encoded(self.negative)]
+        return [self.texts.get_or_encode(text), self.texts.get_or_encode(self.negative)]
 
     def _sigmas(self, strength: float) -> Tensor:
         """Returns the sigmas as KSampler's denoise does: all the steps, over part of the range."""
@@ -111,7 +111,7 @@ class CheckpointPainter:
     ) -> Tensor:
         """Returns the sampled picture, decoded."""
         sampler = samplers.sampler_object(self.settings.sampler)
-        return decoded(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
+        return decode_images(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
 
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
@@ -126,7 +126,9 @@ class CheckpointPainter:
             }
             texts = [node_helpers.conditioning_set_values(text, inpaint_values) for text in texts]
         latent, sigmas = self.vae.encode(image), self._sigmas(strength)
-        return self._sample(guided(self.model, texts, self.settings), latent, sigmas, seed, mask)
+        return self._sample(
+            make_cfg_guider(self.model, texts, self.settings), latent, sigmas, seed, mask
+        )
 
     def draw(
         self,
@@ -140,10 +142,10 @@ class CheckpointPainter:
         job.stop_if_cancelled()
         texts = self._encode_prompts(prompt)
         latent = empty_latent(self.model, self.vae, height, width)
-        guider = guided(self.model, texts, self.settings)
+        guider = make_cfg_guider(self.model, texts, self.settings)
         sigmas = self._sigmas(1)
         if opening:
-            first_stage, cfg = self.texts.encoded(opening.prompt), self.settings.text_guidance
+            first_stage, cfg = self.texts.get_or_encode(opening.prompt), self.settings.text_guidance
             guider = opening.guider(
                 self.model, first_stage, texts[0], texts[-1], cfg, len(sigmas) - 1
             )

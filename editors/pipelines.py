@@ -13,7 +13,7 @@ from torch import Tensor
 from ..common.extras import require
 from ..common.job import Job
 from ..common.pixels.pictures import to_pil, to_tensor
-from ..common.residency import GIB, Resident, let_stream, preferred_dtype
+from ..common.residency import GIB, Resident, enable_weight_streaming, preferred_dtype
 from .editor import Settings, published_settings
 
 HUB_EDITORS = (
@@ -94,7 +94,7 @@ class PipelineEditor:
 
     def _manage(self, role: str, network: torch.nn.Module, device: torch.device) -> None:
         """Hands the network to the memory manager, and has it loaded just before it runs."""
-        let_stream(network)
+        enable_weight_streaming(network)
         self._residents[role] = Resident([network], device, model_management.unet_offload_device())
         # A strong reference would be a cycle, which keeps gigabytes until the next collection.
         editor = weakref.proxy(self)

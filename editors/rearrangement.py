@@ -11,8 +11,13 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from ..common.pixels.filling import distance_from, spread, touching, without_holes
-from ..common.pixels.framing import Picture, blur
+from ..common.pixels.filling import (
+    components_touching,
+    distance_from,
+    fill_from_nearest,
+    without_holes,
+)
+from ..common.pixels.framing import Array, blur
 from .drift import AlignedPair
 
 _FIT_SAMPLE_PIXELS = 24_000
@@ -52,12 +57,12 @@ class ColourCurve:
     def __call__(self, colours: Tensor) -> Tensor:
         return (colours + _quadratic_terms(colours) @ self.weights.to(colours)).clamp(0, 1)
 
-    def map_picture(self, picture: Picture) -> Picture:
+    def map_picture(self, picture: Array) -> Array:
         """Returns the mapped picture, for a NumPy array."""
         return self(torch.from_numpy(picture)).numpy()
 
 
-def _fit_curve(start: Picture, end: Picture, where: Picture) -> ColourCurve:
+def _fit_curve(start: Array, end: Array, where: Array) -> ColourCurve:
     """Returns the curve from `start`'s colours to `end`'s, fitted in `where` ignoring outliers."""
     # The stride is odd so that it doesn't keep to the same columns.
     stride = max(1, where.sum() // _FIT_SAMPLE_PIXELS) | 1
@@ -73,7 +78,7 @@ def _fit_curve(start: Picture, end: Picture, where: Picture) -> ColourCurve:
     return ColourCurve(torch.from_numpy(weights).float())
 
 
-def _change_evidence(start: Picture, end: Picture, covered: Picture, threshold: float) -> Picture:
+def _change_evidence(start: Array, end: Array, covered: Array, threshold: float) -> Array:
     """Returns each pixel's evidence that `end` has something that no curve makes of `start`."""
     sigma = max(1.0, _BLUR_PX_AT_512 * max(covered.shape) / 512)
     expected = blur(_fit_curve(start, end, covered).map_picture(start), sigma)
@@ -91,10 +96,10 @@ def _change_evidence(start: Picture, end: Picture, covered: Picture, threshold: 
 class Rearrangement:
     """Where things changed, and the colour correction that matches the edit to the source."""
 
-    regions: Picture
+    regions: Array
     curve: ColourCurve
     # What is left to add after the curve, for the regions to meet the source.
-    offset: Picture
+    offset: Array
 
 
 def find_rearrangement(pair: AlignedPair, threshold: float) -> Rearrangement | None:
@@ -109,12 +114,12 @@ def find_rearrangement(pair: AlignedPair, threshold: float) -> Rearrangement | N
     certain_counts = np.bincount(labels[evidence > _CERTAIN_EVIDENCE], minlength=count + 1)
     things = (certain_counts >= max(1, _MIN_CERTAIN_PIXELS_AT_512 * (side / 512) ** 2))[labels]
     near = distance_from(things) < _MAX_SHADOW_SHARE_OF_SIDE * side
-    with_shadows = without_holes(touching((evidence > _FAINT_EVIDENCE) & near, things))
+    with_shadows = without_holes(components_touching((evidence > _FAINT_EVIDENCE) & near, things))
     regions = distance_from(with_shadows) <= max(2, _MARGIN_SHARE_OF_SIDE * side)
     if regions[pair.covered].mean() > _MAX_CHANGED_AREA_SHARE:
         return None
     curve = _fit_curve(pair.edited, pair.source, pair.covered & ~regions)
     residual = pair.source - curve.map_picture(pair.edited)
     return Rearrangement(
-        regions, curve, spread(residual, ~regions & (evidence < 1), finest=side / 32)
+        regions, curve, fill_from_nearest(residual, ~regions & (evidence < 1), finest=side / 32)
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from .families import AUTO, FAMILIES, OTHER, Family
+from .families import AUTO, FAMILIES, OTHER_FAMILY, Family
 
 
 def architecture_of(network: Any) -> str:
@@ -46,14 +46,14 @@ def _detect_family(network: Any, files: Sequence[str], loras: Sequence[str]) -> 
     candidates = {
         name: family
         for name, family in FAMILIES.items()
-        if name != OTHER
+        if name != OTHER_FAMILY
         and family.architecture == architecture
         and _has_traits(network, family.traits)
     }
     if not candidates:
         raise ValueError(
             f"This model ({config_name}) can't edit a picture. Load an editor that Make Editor's help "
-            f"lists, or use Make Painter. If it does edit, choose the family '{OTHER}'."
+            f"lists, or use Make Painter. If it does edit, choose the family '{OTHER_FAMILY}'."
         )
     if architecture == "MOSSImage":  # It edits only by a LoRA.
         files = [" ".join(loras)]

@@ -27,7 +27,7 @@ from .conditioning_cache import ConditioningCache, encode
 from .editor import FirstStage, Settings
 from .families import FLUX2_SCHEDULE, Family, NodeCall
 from .native import check_vae, schedule
-from .painter import decoded, empty_latent, guided, run_guider
+from .painter import decode_images, empty_latent, make_cfg_guider, run_guider
 
 # The shift of Z-Image, SD 3 and FLUX.1, from which people know what a denoise value does.
 _USUAL_SHIFT = 3.0
@@ -102,7 +102,7 @@ class ReferenceEditor:
         plain.references = ()
         return plain
 
-    def foresee(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
+    def prefetch_texts(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         if self.family.way is by_reference:
             self.texts.upcoming = [*map(as_plain_text, instructions), *prompts]
 
@@ -149,7 +149,7 @@ class ReferenceEditor:
         """Returns a CFG guider, or a dual one if there is a conditioning without the picture."""
         texts = self._with_family_values(conditioned.texts)
         if conditioned.text_only is None:
-            return guided(self.model, texts, settings)
+            return make_cfg_guider(self.model, texts, settings)
         conds = {"cond1": texts[0], "cond2": texts[-1], "negative": conditioned.text_only}
         scales = {
             "cfg_conds": settings.text_guidance,
@@ -179,7 +179,7 @@ class ReferenceEditor:
         """Returns the sampled picture, which for a video model is the last frame."""
         assert conditioned.latent is not None
         guider, sampler = self._guider(conditioned, settings), self._sampler(settings)
-        return decoded(
+        return decode_images(
             self.vae, run_guider(guider, sampler, conditioned.latent, sigmas, seed, mask)
         )[-1:]
 
@@ -199,7 +199,7 @@ class ReferenceEditor:
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
     ) -> Iterator[Tensor]:
         prompts = self._prompts(as_plain_text(instruction), settings)
-        encoders = self.clip, self.vae, self.clip_vision, self.texts.encoded
+        encoders = self.clip, self.vae, self.clip_vision, self.texts.get_or_encode
         for image in images:
             job.stop_if_cancelled()
             _, height, width, _ = image.shape
@@ -215,7 +215,7 @@ class ReferenceEditor:
 
         The source is not a reference here, since it would bring an erased thing back.
         """
-        texts = list(map(self.texts.encoded, self._prompts(description, self.settings)))
+        texts = list(map(self.texts.get_or_encode, self._prompts(description, self.settings)))
         latents = list(map(self.vae.encode, self._fitted_references(self.settings)))
         return [with_reference_latents(self.stock, text, latents) for text in texts]
 
@@ -231,7 +231,7 @@ class ReferenceEditor:
         job.stop_if_cancelled()
         settings = self.settings
         texts = self._with_family_values(self._encode_description(prompt))
-        guider = guided(self.model, texts, settings)
+        guider = make_cfg_guider(self.model, texts, settings)
         sigmas = self._sigmas(settings, height, width)
         if opening:
             first_stage = self._with_family_values(self._encode_description(opening.prompt))[0]
@@ -240,7 +240,9 @@ class ReferenceEditor:
                 self.model, first_stage, texts[0], texts[-1], cfg, len(sigmas) - 1
             )
         latent = empty_latent(self.model, self.vae, height, width)
-        return decoded(self.vae, run_guider(guider, self._sampler(settings), latent, sigmas, seed))
+        return decode_images(
+            self.vae, run_guider(guider, self._sampler(settings), latent, sigmas, seed)
+        )
 
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job

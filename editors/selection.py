@@ -9,7 +9,7 @@ from torch import Tensor
 from ..common.instruction import Instruction, Scope
 from ..common.pixels import framing
 from ..common.pixels.compositing import Warp, no_larger_than, whole_frame
-from ..common.pixels.framing import Picture
+from ..common.pixels.framing import Array
 from .drift import AlignedPair, Tint, changed_regions, feather_mask, find_tint
 from .rearrangement import ColourCurve, find_rearrangement
 
@@ -39,12 +39,12 @@ def _align(small_source: Tensor, edited: Tensor, warp: Warp) -> AlignedPair:
     """Returns the downscaled source paired with the edit, warped onto it."""
     size = small_source.shape[1], small_source.shape[2]
     frame = whole_frame(*size)
-    moved = frame.of(no_larger_than(edited, *size, warp), warp).float().cpu()
-    covered = frame.covered(warp, small_source.device) > 0
+    moved = frame.sample_image(no_larger_than(edited, *size, warp), warp).float().cpu()
+    covered = frame.coverage(warp, small_source.device) > 0
     return AlignedPair(small_source[0].numpy(), moved[0].numpy(), covered[0].numpy())
 
 
-def _large_part_mask(pair: AlignedPair, threshold: float) -> Picture | None:
+def _large_part_mask(pair: AlignedPair, threshold: float) -> Array | None:
     """Returns the mask of a large changed part, such as the sky, or None to take the whole edit."""
     regions = changed_regions(pair, threshold / 3, unedited_share=0.2)
     difference = pair.difference()
@@ -53,7 +53,7 @@ def _large_part_mask(pair: AlignedPair, threshold: float) -> Picture | None:
 
 def _objects_mask(
     pair: AlignedPair, tint: Tint, unedited_share: float, scope: Scope, threshold: float
-) -> Picture | None:
+) -> Array | None:
     """Returns the mask of the changed objects, or None to take the whole edit."""
     is_strong = tint.exceeds(threshold, pair.source)
     if tint.is_drastic(pair.source) or (is_strong and scope != Scope.OBJECT):
@@ -73,7 +73,7 @@ def select_changes(
     """Returns which part of the edit to take, with its alignment and colour correction."""
     small_source = framing.working_copy(source, edited)
     scope = Instruction.read(instruction).scope
-    if scope == Scope.FRAMING or min(small_source.shape[1:3]) < framing.SMALLEST_SIDE:
+    if scope == Scope.FRAMING or min(small_source.shape[1:3]) < framing.MIN_SIDE_PX:
         return Selection(Warp(), torch.eye(4, 3))
     warp = framing.find_warp(source, edited)
     pair = _align(small_source, edited, warp)

@@ -31,9 +31,7 @@ def keep_unchanged(
     protect: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Returns one source image with the real changes blended in, and the mask that was used."""
-    from .selection import (
-        select_changes,  # It needs scipy, which ComfyUI's start should not wait for.
-    )
+    from .selection import select_changes
 
     device = source.device
     source, edited = rgb(source), rgb(edited).to(device).float()
@@ -41,13 +39,16 @@ def keep_unchanged(
     def unprotected(strip: Strip) -> Tensor:
         if protect is None:
             return torch.ones(1, device=device)
-        return 1 - strip.of_mask(protect.to(device))
+        return 1 - strip.sample_mask(protect.to(device))
 
     if _is_exact(source, edited):
         return composite(
             source,
-            lambda strip: strip.of(edited),
-            lambda strip: unprotected(strip) * (strip.of(edited) != strip.of(source)).any(-1),
+            lambda strip: strip.sample_image(edited),
+            lambda strip: (
+                unprotected(strip)
+                * (strip.sample_image(edited) != strip.sample_image(source)).any(-1)
+            ),
         )
     selection = select_changes(source, edited, instruction, threshold, feather)
     # An edit that is taken whole stays as the editor framed it, unless it is a crop.
@@ -57,25 +58,27 @@ def keep_unchanged(
 
     def layer(strip: Strip) -> Tensor:
         """Returns this strip of the edit, aligned with the source and corrected for drift."""
-        aligned = strip.of(edited, warp)
+        aligned = strip.sample_image(edited, warp)
         if selection.curve and selection.offset is not None:
             # Strips are clamped to 0..1, so the signed offset is shifted while it is resampled.
-            correction = strip.of(selection.offset.to(device) + 0.5, mode="bilinear") - 0.5
+            correction = (
+                strip.sample_image(selection.offset.to(device) + 0.5, mode="bilinear") - 0.5
+            )
             return (selection.curve(aligned) + correction).clamp(0, 1)
         if selection.mask is not None:
             return ((aligned - offset) @ gains.inverse()).clamp(0, 1)
         if not warp.is_crop:
             return aligned
         # What the crop left out takes on the edit's colours, or it would stand as a frame.
-        margins = (strip.of(source).float() @ gains + offset).clamp(0, 1)
-        return blend(margins, aligned, strip.covered(warp, device))
+        margins = (strip.sample_image(source).float() @ gains + offset).clamp(0, 1)
+        return blend(margins, aligned, strip.coverage(warp, device))
 
     def weight(strip: Strip) -> Tensor:
         """Returns how much of the edit to take at each pixel of this strip."""
         share = torch.ones_like(source[:, strip.rows, :, 0])
         if selection.mask is not None:
-            share = strip.of_mask(selection.mask.to(device))
-            share = share * strip.covered(warp, device) if warp.is_crop else share
+            share = strip.sample_mask(selection.mask.to(device))
+            share = share * strip.coverage(warp, device) if warp.is_crop else share
         return share * unprotected(strip)
 
     return composite(source, layer, weight)

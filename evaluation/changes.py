@@ -9,7 +9,7 @@ from typing import Literal
 from ..planners.checks.kinds import parse
 from . import summary
 from .client import Json
-from .intervals import Estimate, estimate, gain, passes_sign_test
+from .intervals import Estimate, estimate, paired_gain, passes_sign_test
 from .store import prompt_digest
 
 # "changed" means that one fault was swapped for another.
@@ -19,7 +19,7 @@ CHANGES: tuple[Change, ...] = ("worse", "changed", "same", "better", "unmeasured
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedImage:
     """An image at one stage, before or after, with the verdict on each of its checks."""
 
     file: str
@@ -39,13 +39,13 @@ class Judged:
 
 
 @dataclass(frozen=True)
-class Picture:
+class PictureResult:
     """One image of a result's batch, before and after it was mended."""
 
     record: Json
     batch_index: int
-    before: Judged | None
-    after: Judged
+    before: JudgedImage | None
+    after: JudgedImage
     # The loop's report on this picture, if there is one.
     loop: Json | None
     # The judge's score after each step of that loop, if the steps were scored.
@@ -97,19 +97,19 @@ def _passes_by_question(image: Json) -> dict[str, bool]:
     return {question: probability > 0.5 for question, probability in image["answers"]}
 
 
-def _judged_by_loop(loop: Json, stage: str, file: str) -> Judged:
+def _judged_by_loop(loop: Json, stage: str, file: str) -> JudgedImage:
     """Returns the image as its loop found it, for a run that has no separate judge.
 
     An unsure finding doesn't count as a failure.
     """
     findings = loop["attempts"][0 if stage == "before" else loop["chosen_step"]].get("findings", [])
     passes = {finding["question"]: finding["verdict"] in ("met", "unsure") for finding in findings}
-    return Judged(file, passes, findings)
+    return JudgedImage(file, passes, findings)
 
 
 def _judged_at_stage(
     record: Json, stage: str, batch_index: int, loop: Json | None
-) -> Judged | None:
+) -> JudgedImage | None:
     """Returns one image of the batch at that stage, or None if the record lacks the stage."""
     files = record.get(stage, {}).get("files", [])
     images = summary.image_scores([record], stage)
@@ -118,13 +118,13 @@ def _judged_at_stage(
     # One original may have several results.
     index = batch_index if batch_index < len(files) else 0
     if index < len(images):
-        return Judged(
+        return JudgedImage(
             files[index], _passes_by_question(images[index]), images[index].get("findings", ())
         )
-    return _judged_by_loop(loop, stage, files[index]) if loop else Judged(files[index], {})
+    return _judged_by_loop(loop, stage, files[index]) if loop else JudgedImage(files[index], {})
 
 
-def pictures_of(record: Json) -> Iterator[Picture]:
+def pictures_of(record: Json) -> Iterator[PictureResult]:
     """Yields a Picture for each image of the record's batch."""
     count = len(record["after"]["files"])
     loops = summary.loop_reports(record)
@@ -139,17 +139,17 @@ def pictures_of(record: Json) -> Iterator[Picture]:
             _judged_at_stage(record, stage, batch_index, loop) for stage in summary.STAGES
         )
         assert after
-        yield Picture(record, batch_index, before, after, loop, scores)
+        yield PictureResult(record, batch_index, before, after, loop, scores)
 
 
-def _group_by_prompt(pictures: Sequence[Picture]) -> list[list[Picture]]:
-    groups: dict[str, list[Picture]] = {}
+def _group_by_prompt(pictures: Sequence[PictureResult]) -> list[list[PictureResult]]:
+    groups: dict[str, list[PictureResult]] = {}
     for picture in pictures:
         groups.setdefault(prompt_digest(picture.record["key"]), []).append(picture)
     return list(groups.values())
 
 
-def tally(pictures: Sequence[Picture]) -> dict[Change, tuple[int, Estimate]]:
+def tally(pictures: Sequence[PictureResult]) -> dict[Change, tuple[int, Estimate]]:
     """Returns, for each change, its count of pictures and its mean share of a prompt's pictures."""
     measured = [picture for picture in pictures if picture.change != "unmeasured"]
     counts, groups = Counter(picture.change for picture in measured), _group_by_prompt(measured)
@@ -173,7 +173,7 @@ class KindRow:
     commonest_failures: list[tuple[str, int]]
 
 
-def wrong_by_kind(pictures: Sequence[Picture]) -> dict[str, KindRow]:
+def wrong_by_kind(pictures: Sequence[PictureResult]) -> dict[str, KindRow]:
     """Returns a row for each kind of check, with the most remaining failures first."""
 
     def count_by_kind(questions: Iterator[str]) -> Counter[str]:
@@ -203,18 +203,18 @@ def wrong_by_kind(pictures: Sequence[Picture]) -> dict[str, KindRow]:
 class Pairing:
     """The pairs of pictures that two runs made of one prompt and seed, largest difference first."""
 
-    pairs: list[tuple[Picture, Picture]]
+    pairs: list[tuple[PictureResult, PictureResult]]
 
     @classmethod
-    def of(cls, first: Sequence[Picture], second: Sequence[Picture]) -> "Pairing":
+    def of(cls, first: Sequence[PictureResult], second: Sequence[PictureResult]) -> "Pairing":
         """Returns the pairing of two runs' pictures. Those with no partner are left out."""
 
-        def pairing_key(picture: Picture) -> tuple[object, ...]:
+        def pairing_key(picture: PictureResult) -> tuple[object, ...]:
             record = picture.record
             return record.get("name"), record["prompt"], record["seed"], picture.batch_index
 
         # A prompt that is in the file twice pairs in order.
-        partners: dict[tuple[object, ...], list[Picture]] = {}
+        partners: dict[tuple[object, ...], list[PictureResult]] = {}
         for picture in second:
             partners.setdefault(pairing_key(picture), []).append(picture)
         pairs = [
@@ -225,7 +225,7 @@ class Pairing:
         return cls(sorted(pairs, key=lambda pair: -abs(share_difference(*pair) or 0)))
 
     @property
-    def judged_pairs(self) -> list[tuple[Picture, Picture]]:
+    def judged_pairs(self) -> list[tuple[PictureResult, PictureResult]]:
         return [pair for pair in self.pairs if share_difference(*pair) is not None]
 
     @property
@@ -255,7 +255,9 @@ class Pairing:
         """Returns the second run's gain over the first, or None if no pair was judged."""
         means = self._prompt_means
         return (
-            gain([first for first, _ in means], [second for _, second in means]) if means else None
+            paired_gain([first for first, _ in means], [second for _, second in means])
+            if means
+            else None
         )
 
     @property
@@ -288,7 +290,7 @@ class Pairing:
         return "second" if gain.mean > 0 else "first"
 
 
-def share_difference(first: Picture, second: Picture) -> float | None:
+def share_difference(first: PictureResult, second: PictureResult) -> float | None:
     """Returns the second's share of checks passed less the first's, or None if one is unjudged."""
     is_judged = first.after.passes and second.after.passes
     return second.after.pass_share - first.after.pass_share if is_judged else None

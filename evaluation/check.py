@@ -17,7 +17,7 @@ from .workflow import read_workflow
 _ROOT = Path(__file__).parents[1]
 # The templates that draw and mend with no API key, the lightest first.
 _KEYLESS_TEMPLATES = ("grape_klein", "grape_sdxl")
-_DEMO = _ROOT / "demo" / "workflows" / "api" / "grape_miniature.json"
+_DEMO_WORKFLOW = _ROOT / "demo" / "workflows" / "api" / "grape_miniature.json"
 _FOLDER_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?[\\/](?:[^\\/\n'\"]+[\\/]+)+")
 
 
@@ -96,8 +96,8 @@ def _choose_workflow(
     """Returns the name and graph of the user's workflow, the demo, or else a ready template."""
     if args.workflow:
         return args.workflow.stem, read_workflow(args.workflow)
-    if "MiniatureLoader" in node_types and _DEMO.exists():
-        return _DEMO.stem, read_workflow(_DEMO)
+    if "MiniatureLoader" in node_types and _DEMO_WORKFLOW.exists():
+        return _DEMO_WORKFLOW.stem, read_workflow(_DEMO_WORKFLOW)
     if ready := [name for name in _KEYLESS_TEMPLATES if not missing_by_template[name]]:
         return ready[0], _read_api_template(ready[0])
     first = _KEYLESS_TEMPLATES[0]

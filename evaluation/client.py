@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib import error, parse, request
 
-from ..common.job import FAILURES
+from ..common.job import FAILURES_KEY
 from ..common.secrecy import Secret, scrubber
 
 Json = dict[str, Any]
@@ -22,7 +22,7 @@ _MULTIPART_BOUNDARY = uuid.uuid4().hex
 # What a proxy answers while the server behind it is busy or restarting. The 520s are Cloudflare's.
 _TRANSIENT_STATUSES = {429, 502, 503, 504, *range(520, 531)}
 # The seconds to wait before each retry.
-_PAUSES = (0.5, 1.0, 2.0, 4.0)
+_RETRY_PAUSES_SECONDS = (0.5, 1.0, 2.0, 4.0)
 
 
 class UnreachableError(Exception):
@@ -62,7 +62,7 @@ def fatal_error(entry: Json) -> str:
 def partial_failures(entry: Json) -> str:
     """Returns the messages of the nodes that failed but still gave a result, one a line."""
     return "\n".join(
-        text for output in entry["outputs"].values() for text in output.get(FAILURES, ())
+        text for output in entry["outputs"].values() for text in output.get(FAILURES_KEY, ())
     )
 
 
@@ -138,7 +138,7 @@ class Server:
 
         `has_arrived` tells whether a request got through although a proxy lost its answer.
         """
-        for pause in _PAUSES:
+        for pause in _RETRY_PAUSES_SECONDS:
             with suppress(_BusyError):
                 return self._fetch_once(path, body)
             time.sleep(pause)

@@ -84,7 +84,7 @@ def report(args: Namespace) -> int:
         if run.tally:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
             say(f"{run.name}, pictures: {', '.join(counts)}")
-        for measure, row in summary.scores(run.results).items():
+        for measure, row in summary.estimates_by_measure(run.results).items():
             say(
                 f"{run.name}, {measure}: "
                 + ", ".join(f"{column} {estimate:.3f}" for column, estimate in row.items())

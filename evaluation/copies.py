@@ -9,11 +9,11 @@ from pathlib import PurePosixPath
 from PIL import Image
 from tqdm import tqdm
 
-from ..common.files import never_ours, stamp_of, write_file
+from ..common.files import change_stamp, never_ours, write_file
 from . import summary
 from .client import Json, PromptError
-from .grafting import grafted
-from .opening import opened
+from .grafting import graft_repairs
+from .opening import open_picture
 from .originals import normalise_name
 from .store import Store, is_inside
 from .worker import Task, read_original
@@ -65,7 +65,10 @@ class Copies:
     def _is_as_written(self, entry: Json) -> bool:
         """Returns whether the entry's file is unchanged since we wrote it."""
         file = self.folder / entry["file"]
-        return stamp_of(file) == entry.get("stamp") or _digest(file.read_bytes()) == entry["digest"]
+        return (
+            change_stamp(file) == entry.get("stamp")
+            or _digest(file.read_bytes()) == entry["digest"]
+        )
 
     def _set_aside(self, entry: Json) -> None:
         """Withdraws a copy from the ledger, and moves its file to `set-aside/`.
@@ -93,7 +96,7 @@ class Copies:
             attempt.get("instruction") or "Drawn again" for attempt in attempts if attempt["kept"]
         ]
         with before, after:
-            mended = grafted(opened(content), before, after, task.prompt.text, steps)
+            mended = graft_repairs(open_picture(content), before, after, task.prompt.text, steps)
         return (_as_png(task.original.name), mended) if mended else (task.original.name, content)
 
     def _free_name(self, wanted: str, original_name: str) -> str:
@@ -117,7 +120,7 @@ class Copies:
                 entry := {"file": name, "key": task.key, "digest": _digest(content)}
             )
             write_file(self.folder / name, content, never_ours)
-            self._add_to_ledger({**entry, "stamp": stamp_of(self.folder / name)})
+            self._add_to_ledger({**entry, "stamp": change_stamp(self.folder / name)})
         except (OSError, ValueError, PromptError) as error:
             cause = getattr(error, "strerror", None) or error
             self.failures[task.original.name] = f"its copy can't be written ({cause})"

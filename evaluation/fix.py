@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from ..common.files import named_by_us, stamp_of, write_file
+from ..common.files import change_stamp, named_by_us, write_file
 from . import summary
 from .client import Json
 from .copies import Copies
@@ -64,7 +64,7 @@ def _dry_run(
     # Each workflow has a store of its own, since the list must describe the workflow named now.
     recipe_digest = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:12]
     with open_store(output / "dry-run" / recipe_digest, recipe) as store:
-        folder.remember(output)
+        folder.save_index(output)
         record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
         failed_count = sweep(workflow, folder.tasks, server_urls(args), store)
         results = (result for result in store.results() if "error" not in result)
@@ -94,7 +94,7 @@ def _report_if_changed(store: Store) -> None:
 
     def state_digest() -> bytes:
         records = [store.results(), store.skipped(), store.copies()]
-        stamps = [stamp_of(file) for file in (page, page.with_suffix(".csv")) if file.exists()]
+        stamps = [change_stamp(file) for file in (page, page.with_suffix(".csv")) if file.exists()]
         return hashlib.sha256(json.dumps([records, stamps]).encode()).hexdigest().encode()
 
     if not (digest_file.exists() and digest_file.read_bytes() == state_digest()):
@@ -109,7 +109,7 @@ def _mend(
 ) -> int:
     """Mends the pictures into `fixed/`, writes the report, and returns the exit status."""
     with open_store(output, asdict(workflow)) as store:
-        folder.remember(output)
+        folder.save_index(output)
         record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
         copies = Copies(store, folder.tasks)
         try:
@@ -141,8 +141,8 @@ def fix(args: Namespace) -> int:
         say(f"The table names {name}, which is not in the folder.")
     if not folder.tasks:
         raise ValueError("No picture has a prompt and can be read.")
-    if struck := Shortlist(output).struck(list(folder.read)):
+    if struck := Shortlist(output).struck(list(folder.index_entries)):
         say(f"Left out, since you struck them from to-mend.csv: {len(struck)}.")
-    struck_keys = {folder.read[name].key for name in struck}
+    struck_keys = {folder.index_entries[name].key for name in struck}
     folder = replace(folder, tasks=[task for task in folder.tasks if task.key not in struck_keys])
     return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, struck)

@@ -27,12 +27,12 @@ class FixingWorkflow(Workflow):
     def has_judge(self) -> bool:
         return self.has_score_node
 
-    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+    def prepare_graph(self, prompt: Prompt, seed_offset: int) -> Json:
         """Returns the prepared graph without its savers and previews.
 
         The copies are the results, so nothing goes to ComfyUI's output folder.
         """
-        return prune_to_taps(super().fitted(prompt, seed_offset))
+        return prune_to_taps(super().prepare_graph(prompt, seed_offset))
 
 
 class InspectingWorkflow(FixingWorkflow):
@@ -51,8 +51,8 @@ class InspectingWorkflow(FixingWorkflow):
     def collected_stages(self) -> list[str]:
         return []
 
-    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
-        graph = super().fitted(prompt, seed_offset)
+    def prepare_graph(self, prompt: Prompt, seed_offset: int) -> Json:
+        graph = super().prepare_graph(prompt, seed_offset)
         for node_id in fix_nodes(graph):
             graph[node_id]["inputs"] |= {"ask_first": True, "choices": ""}
         return graph

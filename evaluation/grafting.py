@@ -76,7 +76,7 @@ def _with_changes(
     )
 
 
-def grafted(
+def graft_repairs(
     original: Image.Image, before: Image.Image, after: Image.Image, prompt: str, steps: list[str]
 ) -> bytes | None:
     """Returns the mended copy as a PNG with the original's metadata, or None if nothing changed."""

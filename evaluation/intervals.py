@@ -46,7 +46,7 @@ def estimate(values: Sequence[float], maximum: float = 1.0) -> Estimate:
     return _t_interval(values, 0.0, maximum)
 
 
-def gain(before: Sequence[float], after: Sequence[float], maximum: float = 1.0) -> Estimate:
+def paired_gain(before: Sequence[float], after: Sequence[float], maximum: float = 1.0) -> Estimate:
     """Returns the mean and interval of after less before.
 
     The values are paired, so that what makes a case hard for both cancels out.

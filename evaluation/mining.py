@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..common.files import claim, write_file
+from ..common.files import check_may_write, write_file
 from . import summary
 from .prompts import Prompt, Question
 from .proposals import SENTENCES_PER_PAIR, Pair, Proposer
@@ -63,7 +63,7 @@ class Rating:
 
     @property
     def level(self) -> int:
-        return self.user_level or summary.level(self.correct_count, self.image_count)
+        return self.user_level or summary.difficulty_level(self.correct_count, self.image_count)
 
     @property
     def rated_by(self) -> str:
@@ -83,8 +83,8 @@ class Miner:
     unrated_count: int = 0
 
     def __post_init__(self) -> None:
-        claim(self.store.folder / "ratings.csv", table_signature(_RATINGS_HEADER))
-        claim(self.store.folder / "prompts.jsonl", _is_our_prompt_file)
+        check_may_write(self.store.folder / "ratings.csv", table_signature(_RATINGS_HEADER))
+        check_may_write(self.store.folder / "prompts.jsonl", _is_our_prompt_file)
         self.overrules = read_overrules(self.store.folder / "overrules.csv")
 
     def _rate(self, pattern: str, pairs: Sequence[Pair]) -> None:

@@ -23,7 +23,7 @@ def _check_exif(picture: Image.Image) -> None:
         raise ValueError("its EXIF data is damaged, so ComfyUI can't load it") from None
 
 
-def opened(content: bytes) -> Image.Image:
+def open_picture(content: bytes) -> Image.Image:
     """Returns the decoded picture, or raises a ValueError if it can't be mended exactly."""
     try:
         # This forgives a bad checksum on a text chunk. A torn picture still fails when it loads.
@@ -54,7 +54,7 @@ def prepare_upload(content: bytes) -> bytes:
 
     Load Image overlooks a colour that stands for transparent.
     """
-    picture = opened(content)
+    picture = open_picture(content)
     if "transparency" not in picture.info:
         return content
     picture.convert("RGBA").save(png := io.BytesIO(), "PNG", exif=picture.getexif())

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
-from ..common.files import named_by_us, stamp_of, write_file
+from ..common.files import change_stamp, named_by_us, write_file
 from ..common.mllm import checked_prompt
 from .metadata import prompt_of_text, saved_prompt
-from .opening import opened
+from .opening import open_picture
 from .prompts import Prompt
 from .tables import read_table, read_text
 from .worker import Original, Task, original_key
@@ -51,11 +51,11 @@ class Folder:
     skipped: dict[str, str] = field(default_factory=dict)
     # The names in the table that match no picture.
     missing: list[str] = field(default_factory=list)
-    read: dict[str, _IndexEntry] = field(default_factory=dict)
+    index_entries: dict[str, _IndexEntry] = field(default_factory=dict)
 
-    def remember(self, output: Path) -> None:
+    def save_index(self, output: Path) -> None:
         """Saves what was read from each picture, so that a resumed run decodes nothing."""
-        pictures = {name: asdict(entry) for name, entry in self.read.items()}
+        pictures = {name: asdict(entry) for name, entry in self.index_entries.items()}
         content = json.dumps({"folder": str(self.path), "pictures": pictures})
         write_file(output / _INDEX_FILE, content.encode(), named_by_us)
 
@@ -183,10 +183,10 @@ def _read_picture(
     file: Path, name: str, supplied_prompt: str, cached: _IndexEntry | None
 ) -> _IndexEntry:
     """Returns the entry for a picture, which is `cached` if that is still valid."""
-    stamp = stamp_of(file)
+    stamp = change_stamp(file)
     if cached and (cached.stamp, cached.given) == (stamp, supplied_prompt):
         return cached
-    picture = opened(content := file.read_bytes())
+    picture = open_picture(content := file.read_bytes())
     if not (text := supplied_prompt or saved_prompt(picture, file.name)):
         raise ValueError(f"it has no prompt. Put one in {file.stem}.txt, or in a table")
     prompt = checked_prompt(text.replace("\N{NO-BREAK SPACE}", " "))
@@ -229,7 +229,7 @@ def read_folder(folder: Path, output: Path, table: Path | None = None) -> Folder
         try:
             supplied_prompt = _supplied_prompt(name, prompt_table, files_by_name)
             entry = _read_picture(files[name], name, supplied_prompt, cached.get(name))
-            result.read[name] = entry
+            result.index_entries[name] = entry
         except OSError as error:
             result.skipped[name] = f"it can't be read ({error.strerror})"
         except ValueError as error:

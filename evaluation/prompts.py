@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from ..common.mllm import MAX_PROMPT
+from ..common.mllm import MAX_PROMPT_CHARS
 from ..planners.english.grammar import number
 from .tables import (
     column_name,
@@ -202,8 +202,10 @@ def _prompt_text(record: Record, column: str, where: str) -> str:
     text = record.get(column)
     if not isinstance(text, str) or not text.strip():
         raise ValueError(f"{where} has no text under {column}. Fill it in, or remove the entry.")
-    if len(text) > MAX_PROMPT:
-        raise ValueError(f"{where} has {len(text):,} characters; the limit is {MAX_PROMPT:,}.")
+    if len(text) > MAX_PROMPT_CHARS:
+        raise ValueError(
+            f"{where} has {len(text):,} characters; the limit is {MAX_PROMPT_CHARS:,}."
+        )
     text = _COMPBENCH_FILE_NAME.sub(r"\1", text) if column == "image name" else text
     return text.replace("\N{NO-BREAK SPACE}", " ").strip()
 
@@ -283,7 +285,3 @@ def read_prompt_file(file: Path, column: str = "") -> PromptFile:
         rows_by_item.setdefault(item, []).append(record)
     prompts = [Prompt(text, _dsg_questions(rows)) for (_, text), rows in rows_by_item.items()]
     return PromptFile(prompts, _ignored_columns(records, column))
-
-
-def read_prompts(file: Path, column: str = "") -> list[Prompt]:
-    return read_prompt_file(file, column).prompts

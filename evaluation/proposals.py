@@ -58,14 +58,14 @@ class Pair(NamedTuple):
 
 def _parse_items(reply: str) -> list[str]:
     """Returns the distinct items of the list in a reply, or raises if the reply is a refusal."""
-    text = markup.visible(reply)
+    text = markup.without_thinking(reply)
     if isinstance(data := markup.find_json(text), list):
         items = [
             " | ".join(map(str, entry)) if isinstance(entry, list) else str(entry) for entry in data
         ]
     else:
         lines = markup.entries(text)
-        items = [line.text for line in [line for line in lines if line.listed] or lines]
+        items = [line.text for line in [line for line in lines if line.is_list_item] or lines]
     items = list(
         dict.fromkeys(item.strip(' "“”') for item in items if len(item) <= _MAX_ITEM_CHARS)
     )

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import jinja2
 from PIL import Image, ImageDraw
 
-from ..common.files import claim, mentions_early, write_file
+from ..common.files import check_may_write, mentions_early, write_file
 from ..common.pixels import sheets
 from ..common.pixels.boxes import Box
 from ..planners.checks.kinds import KINDS
 from . import changes, summary
-from .changes import Change, Pairing, Picture
+from .changes import Change, Pairing, PictureResult
 from .client import Json
 from .intervals import Estimate
 from .store import Store
@@ -88,8 +88,8 @@ class Sweep:
     def figures(self) -> Json:
         """Returns the run's summary figures, under the names that the templates use."""
         return {
-            "scores": summary.scores(self.results),
-            "by_kind": summary.by_kind(self.results),
+            "scores": summary.estimates_by_measure(self.results),
+            "by_kind": summary.estimates_by_kind(self.results),
             "levels": summary.level_counts(self.results),
             "score_by_step": summary.score_by_step(self.results),
             "steps_per_plan": summary.steps_per_plan(self.results),
@@ -111,7 +111,7 @@ class Sweep:
         return typed_seeds(self.store.settings["recipe"].get("graph", {}))
 
     @cached_property
-    def pictures(self) -> list[Picture]:
+    def pictures(self) -> list[PictureResult]:
         return [picture for record in self.results for picture in changes.pictures_of(record)]
 
     @cached_property
@@ -208,8 +208,8 @@ def _render_page(runs: Sequence[Sweep]) -> Iterator[str]:
 def write_report(folders: Sequence[Path], page: Path) -> list[Sweep]:
     """Writes the page and a CSV beside it, and returns the runs that it read."""
     table = page.with_suffix(".csv")
-    claim(page, _IS_OUR_PAGE)
-    claim(table, table_signature(_CSV_HEADER))
+    check_may_write(page, _IS_OUR_PAGE)
+    check_may_write(table, table_signature(_CSV_HEADER))
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = list(map(str, folders))

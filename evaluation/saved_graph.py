@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import PureWindowsPath
 from typing import Any
 
-from ..common.mllm import MAX_PROMPT
+from ..common.mllm import MAX_PROMPT_CHARS
 from .client import Json
 
 _SWITCH_NODE = "ComfySwitchNode"
@@ -50,8 +50,8 @@ class UnknowableError(ValueError):
 
 def _replace_within_limit(text: str, old: str, new: str) -> str:
     """Returns `text.replace(old, new)`, or raises first if that would be too long for a prompt."""
-    if len(text) + text.count(old) * (len(new) - len(old)) > MAX_PROMPT:
-        raise UnknowableError(f"its prompt is over the limit of {MAX_PROMPT:,} characters")
+    if len(text) + text.count(old) * (len(new) - len(old)) > MAX_PROMPT_CHARS:
+        raise UnknowableError(f"its prompt is over the limit of {MAX_PROMPT_CHARS:,} characters")
     return text.replace(old, new)
 
 
@@ -75,7 +75,7 @@ def _is_link(value: Any) -> bool:
 
 def _join_texts(texts: Iterable[str]) -> str:
     """Returns the distinct texts joined by commas, cut to one character over the prompt limit."""
-    return ", ".join(dict.fromkeys(filter(None, map(str.strip, texts))))[: MAX_PROMPT + 1]
+    return ", ".join(dict.fromkeys(filter(None, map(str.strip, texts))))[: MAX_PROMPT_CHARS + 1]
 
 
 class _GraphReader:
@@ -114,7 +114,7 @@ class _GraphReader:
         class_type, inputs = self.class_type(node), self.inputs(node)
         if class_type in _STOCK_NODES:
             output = _STOCK_NODES[class_type](lambda name: self.resolve(inputs[name]))
-            return output[: MAX_PROMPT + 1] if isinstance(output, str) else output
+            return output[: MAX_PROMPT_CHARS + 1] if isinstance(output, str) else output
         if class_type.startswith("Primitive"):
             return self.resolve(inputs["value"])
         is_text_box = (

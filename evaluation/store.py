@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..common.files import claim, named_by_us, never_ours, starts_with, write_file
+from ..common.files import check_may_write, named_by_us, never_ours, starts_with, write_file
 from .client import Json
 
 FORMAT_VERSION = 1
@@ -168,7 +168,7 @@ def _start_or_resume(store: Store, recipe: Json) -> None:
     content = json.dumps(settings, indent=1).encode()
     if not file.exists():
         for journal in ("results.jsonl", "proposals.jsonl"):
-            claim(store.folder / journal, never_ours)
+            check_may_write(store.folder / journal, never_ours)
         write_file(file, content, never_ours)
     elif store.settings["recipe"] != recipe and _has_only_failures(store):
         write_file(file, content, named_by_us)  # The workflow has been mended since.

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from ..planners.checks.kinds import KINDS, parse
 from .client import Json
-from .intervals import Estimate, estimate, gain
+from .intervals import Estimate, estimate, paired_gain
 from .store import prompt_digest
 
 STAGES = ("before", "after")
@@ -33,7 +33,7 @@ MEASURE_MEANINGS = {
 _MIN_IMAGES_FOR_LEVEL = 20
 
 
-def level(correct: int, images: int) -> int:
+def difficulty_level(correct: int, images: int) -> int:
     """Returns a prompt's level of difficulty, from 1 to 5 (MoCE, section 3).
 
     Of 20 images, 16 or more right is Level 1, and none right is Level 5.
@@ -74,7 +74,7 @@ def _per_prompt_values(groups: Sequence[Sequence[Json]], measure: str) -> list[f
     return [pooled + (p - pooled * a) / mean_asked for p, a in zip(passed, asked, strict=True)]
 
 
-def scores(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
+def estimates_by_measure(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
     """Returns the estimates before and after, and their paired gain, by the measure's title.
 
     Whatever the run didn't measure is left out.
@@ -93,11 +93,11 @@ def scores(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
         values = {stage: _per_prompt_values(groups, measure) for stage, groups in by_stage.items()}
         table[title] = {stage: estimate(sample, maximum) for stage, sample in values.items()}
         if len(values) == 2:
-            table[title]["gain"] = gain(values["before"], values["after"], maximum)
+            table[title]["gain"] = paired_gain(values["before"], values["after"], maximum)
     return table
 
 
-def by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
+def estimates_by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
     """Returns the share of checks passed before and after, and the gain, by kind of check.
 
     Each kind is averaged over the prompts that have such a check.
@@ -122,7 +122,7 @@ def by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]:
         if values["after"]:
             table[kind] = {stage: estimate(sample) for stage, sample in values.items() if sample}
             if len(values["before"]) == len(values["after"]):
-                table[kind]["gain"] = gain(values["before"], values["after"])
+                table[kind]["gain"] = paired_gain(values["before"], values["after"])
     return table
 
 
@@ -137,7 +137,9 @@ def level_counts(results: Sequence[Json]) -> dict[str, Counter[int]]:
         for stage, groups in by_stage.items()
     }
     return {
-        stage: Counter(level(len(list(filter(is_right, images))), len(images)) for images in groups)
+        stage: Counter(
+            difficulty_level(len(list(filter(is_right, images))), len(images)) for images in groups
+        )
         for stage, groups in rated.items()
         if groups
     }

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..common.files import Signature, starts_with, write_file
+from ..common.files import OwnershipTest, starts_with, write_file
 
 _MAX_FILE_BYTES = 64_000_000
 _SEPARATORS = ",;\t|"
@@ -135,7 +135,7 @@ def _csv_line(cells: Iterable[Any]) -> bytes:
     return text.getvalue().encode(errors="replace")
 
 
-def table_signature(header: Sequence[str]) -> Signature:
+def table_signature(header: Sequence[str]) -> OwnershipTest:
     """Returns a test of whether a file is a table with this header, as we wrote it.
 
     It goes by the first columns, which no release changes. A spreadsheet saves them without their
@@ -148,7 +148,7 @@ def write_table(
     file: Path,
     header: Sequence[str],
     rows: Iterable[Sequence[Any]],
-    is_ours: Signature | None = None,
+    is_ours: OwnershipTest | None = None,
 ) -> None:
     lines = chain([codecs.BOM_UTF8, _csv_line(header)], map(_csv_line, rows))
     write_file(file, lines, is_ours or table_signature(header))

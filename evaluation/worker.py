@@ -109,7 +109,7 @@ class Worker:
         """Returns the task's history entry, first submitting it unless the server has it."""
         prompt_id = self.prompt_id(task)
         if not self.server.is_pending_or_done(prompt_id):
-            graph = self.workflow.fitted(task.prompt, task.seed)
+            graph = self.workflow.prepare_graph(task.prompt, task.seed)
             if original := task.original:
                 name = self.server.upload(
                     f"grape-moce-{task.key}{original.file.suffix}",

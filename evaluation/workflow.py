@@ -280,7 +280,7 @@ class Workflow:
             graph[node_id]["inputs"] = {**judge_inputs, "image": image}
             _tap_report(graph, name, node_id)
 
-    def fitted(self, prompt: Prompt, seed_offset: int) -> Json:
+    def prepare_graph(self, prompt: Prompt, seed_offset: int) -> Json:
         """Returns a copy of the graph with the prompt put in, the seeds offset and taps added."""
         graph = copy.deepcopy(self.graph)
         graph[self.prompt_node]["inputs"][self._text_input_name()] = prompt.text

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..common import markup
 from ..common.job import Job
-from ..common.mllm import MLLM, Message, UnreadableError, ask, record_of
+from ..common.mllm import MLLM, Message, UnreadableError, ask, strict_object_schema
 
 ORDINALS = ("first", "second", "third")
 MAX_FIELD_CHARS = 1000
@@ -37,7 +37,7 @@ concept, or an empty string",
 thing of the same shape; otherwise an empty string"}"""
 
 _TEXT_FIELDS = [*ORDINALS, *(f"{place}_description" for place in ORDINALS), "intruder", "stand_in"]
-_REPLY_SCHEMA = record_of(
+_REPLY_SCHEMA = strict_object_schema(
     staged={"type": "boolean"}, **{name: {"type": "string"} for name in _TEXT_FIELDS}
 )
 
@@ -130,13 +130,13 @@ def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
 
 def _reply_fields(reply: str) -> dict[str, str]:
     """Returns the non-empty fields of a reply, read as JSON or else as "name: value" lines."""
-    text = markup.visible(reply)
+    text = markup.without_thinking(reply)
     record = markup.find_json(text)
     if not isinstance(record, dict):
         record = dict(line.text.partition(":")[::2] for line in markup.lines(text))
     texts = {
         name: str(value).strip()
-        for name, value in markup.fields(record).items()
+        for name, value in markup.with_normalised_keys(record).items()
         if isinstance(value, str | bool)
     }
     return {
@@ -149,7 +149,9 @@ def _reply_fields(reply: str) -> dict[str, str]:
 def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job) -> Concepts:
     """Returns the prompt's concepts. Typed fields stand, and any MLLM fills in the rest."""
     fixed = {
-        name: text.strip() for name, text in markup.fields(dict(typed)).items() if text.strip()
+        name: text.strip()
+        for name, text in markup.with_normalised_keys(dict(typed)).items()
+        if text.strip()
     }
     has_both_names = "first" in fixed and "second" in fixed
     if mllm is None:

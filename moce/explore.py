@@ -9,8 +9,8 @@ from PIL import Image
 from torch import Tensor
 
 from ..common.pixels.pictures import to_pil
-from ..common.pixels.sheets import TILE
-from .scoring import Assessment, FailedCheck, strengths
+from ..common.pixels.sheets import TILE_PX
+from .scoring import Assessment, FailedCheck, concept_strengths
 from .search import next_round
 from .space import Ending, Move, Probe, Space, Switch
 
@@ -40,12 +40,17 @@ def finished_images(
     switch: Switch, latents: Tensor, decoded: Tensor, assessment: Assessment
 ) -> list[FinishedImage]:
     """Returns a record for each image of a fully sampled batch."""
-    columns = latents.split(1), to_pil(decoded, TILE), assessment.scores.split(1), assessment.faults
+    columns = (
+        latents.split(1),
+        to_pil(decoded, TILE_PX),
+        assessment.scores.split(1),
+        assessment.faults,
+    )
     return [
         FinishedImage(
             latent,
             thumbnail,
-            Probe(switch, False, strengths(scores), _failed_questions(faults)),
+            Probe(switch, False, concept_strengths(scores), _failed_questions(faults)),
             faults,
             row in assessment.unsure_rows,
         )
@@ -102,7 +107,7 @@ class Track:
         )
         probe = Probe(move.switch, move.sketch, _batch_scores(space, assessment.scores), faults)
         self.probes.append(probe)
-        self.thumbnails += to_pil(decoded[:1], TILE)
+        self.thumbnails += to_pil(decoded[:1], TILE_PX)
         if not move.sketch:
             self.finished[probe] = finished_images(move.switch, latents, decoded, assessment)
         return probe
@@ -114,7 +119,7 @@ def _batch_scores(space: Space, measured: Tensor) -> tuple[float, ...]:
     The paper takes the mean. Otherwise a concept passes only if every image has it.
     """
     if space.ranks_as_paper or space.threshold is None:
-        return strengths(measured)
+        return concept_strengths(measured)
     by_image = measured.amax(-1)
     is_in_all = (by_image > space.threshold).all(0)
     capped = torch.where(is_in_all, by_image, by_image.clamp(max=space.threshold))

@@ -239,7 +239,7 @@ class StagedGuider(samplers.CFGGuider):
         return samplers.calc_cond_batch(model, pair, x, sigma, options)
 
 
-def switching_at(
+def fixed_switch_guider(
     share: float, model: Any, first: Any, positive: Any, negative: Any, cfg: float, steps: int
 ) -> StagedGuider:
     """Returns a guider that switches from `first` to `positive` at that share of the steps."""

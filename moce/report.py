@@ -42,7 +42,7 @@ def _probe_tiles(track: Track, verdict: Verdict) -> list[sheets.Tile]:
 
 
 def _result_tile(number: int, verdict: Verdict) -> sheets.Tile:
-    picture = verdict.thumbnail or Image.new("RGB", (sheets.TILE, 8), sheets.PAPER)
+    picture = verdict.thumbnail or Image.new("RGB", (sheets.TILE_PX, 8), sheets.PAPER)
     caption = f"{verdict.sentence}\n{format_scores(verdict.scores, verdict.names)}".strip()
     return sheets.Tile(picture, f"{number}. {verdict.kind}", caption, _COLOURS[verdict.kind])
 
@@ -55,7 +55,7 @@ def _stack_under_warning(warning: str, *parts: Image.Image) -> Image.Image:
 def results_sheet(verdicts: Sequence[Verdict], warning: str = "") -> Image.Image:
     """Returns a sheet of each image's result and verdict."""
     tiles = [_result_tile(number, verdict) for number, verdict in enumerate(verdicts, 1)]
-    return _stack_under_warning(warning, sheets.sheet([tiles], sheets.LARGE))
+    return _stack_under_warning(warning, sheets.sheet([tiles], sheets.LARGE_STYLE))
 
 
 def probe_sheet(
@@ -72,7 +72,7 @@ def probe_sheet(
         return _stack_under_warning("", results_sheet(verdicts, warning), footnote)
     (track,) = tracks
     (verdict,) = verdicts
-    probes = sheets.sheet([_probe_tiles(track, verdict)], sheets.LARGE)
+    probes = sheets.sheet([_probe_tiles(track, verdict)], sheets.LARGE_STYLE)
     return _stack_under_warning(
         warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes
     )

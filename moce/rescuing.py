@@ -15,10 +15,10 @@ from .concepts import Concepts
 from .explore import FinishedImage, Track, finished_images
 from .sampling import StagedSampler
 from .space import PASSED, Space
-from .staging import Judge, Outcome, count_model_calls, run_search, space_for
+from .staging import Outcome, ProbeJudge, count_model_calls, run_search, space_for
 from .verdicts import Verdict, format_verdicts, missing_indices, verdict_for
 
-MOST_TRIES = 2
+DEFAULT_MAX_TRIES = 2
 
 
 class StageOrder(NamedTuple):
@@ -109,20 +109,20 @@ class Rescue:
 
     # Makes a sampler from the prompts of the early stages.
     sampler_for: Callable[[Sequence[str]], StagedSampler]
-    judge: Judge
+    judge: ProbeJudge
     # The range of the first switch, in shares of the steps.
     span: tuple[float, float]
     # Whether the concepts' order is the user's.
     is_typed: bool = False
     # Names a commoner thing of the first concept's shape, or returns an empty string.
     stand_in_for: Callable[[Concepts], str] = lambda concepts: ""
-    max_tries: int = MOST_TRIES
+    max_tries: int = DEFAULT_MAX_TRIES
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         sampler = self.sampler_for([])
         self.samplers = [sampler]
-        self.plain: Tensor = sampler.draw([sampler.plain])
+        self.plain: Tensor = sampler.draw([sampler.plain_switch])
 
     def _candidate_orders(self, image: _ImageState) -> Iterator[StageOrder]:
         """Yields the orders to try for an image, the likeliest to work first."""

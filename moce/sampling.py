@@ -81,10 +81,10 @@ class StagedSampler:
     def __post_init__(self) -> None:
         hints = {name: self.latent[name] for name in _LATENT_HINTS if name in self.latent}
         model, samples = self.guider.model_patcher, self.latent["samples"]
-        self.start = sample.fix_empty_latent_channels(model, samples, **hints)
+        self.start_latent = sample.fix_empty_latent_channels(model, samples, **hints)
         self.steps = max(len(self.sigmas) - 1, 0)
         # The switch that means plain sampling.
-        self.plain: Switch = (0,) * (len(self.guider.stages) - 1)
+        self.plain_switch: Switch = (0,) * (len(self.guider.stages) - 1)
         # What one whole picture costs: a second-order sampler calls the model twice a step.
         self.calls_per_picture = 0
         self.warehouse: Warehouse | None = None
@@ -113,7 +113,7 @@ class StagedSampler:
         sampler = samplers.sampler_object(self.sampler_name)
         is_short = self.steps <= MAX_SHORT_STEPS
         if sketch and is_short:
-            switch_by_row = list(switches) * (len(self.start) // len(switches))
+            switch_by_row = list(switches) * (len(self.start_latent) // len(switches))
             sampler = sketching.prediction_sampler(
                 sampler, list(map(self._sketch_step, switch_by_row))
             )
@@ -135,12 +135,12 @@ class StagedSampler:
     def _sample(self, request: Request, sampler: Any) -> Tensor:
         """Returns the staged guider's samples, run inside the second model's guider if any."""
         # Made afresh, because this also seeds the global generator that some samplers draw from.
-        noise = sample.prepare_noise(self.start, self.seed, self.latent.get("batch_index"))
+        noise = sample.prepare_noise(self.start_latent, self.seed, self.latent.get("batch_index"))
 
         def run(guider: Any, sampler: Any, preview: Any = None) -> Any:
             mask, seed = self.latent.get("noise_mask"), seeds.for_sampler(self.seed)
             return guider.sample(
-                noise, self.start, sampler, self.sigmas.clone(), mask, preview, True, seed
+                noise, self.start_latent, sampler, self.sigmas.clone(), mask, preview, True, seed
             )
 
         def run_staged(second: SecondModel | None) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..common.batches import for_each_image
 from ..common.job import Job
 from ..common.judge import as_judge
-from ..common.mllm import MLLM, Question, chance_of_yes
+from ..common.mllm import MLLM, Question, probability_of_yes
 from ..common.pixels.pictures import to_pil
 from .concepts import Concepts
 
@@ -48,7 +48,7 @@ class AskingScorer:
         questions = [Question(f"Does the image show {text.rstrip('.')}?") for text in texts]
 
         def ask_all(image: Image.Image, job: Job) -> list[float]:
-            return list(map(chance_of_yes, as_judge(self.mllm).answer(image, questions, job)))
+            return list(map(probability_of_yes, as_judge(self.mllm).answer(image, questions, job)))
 
         return torch.tensor(for_each_image(self.mllm, to_pil(images), repr(texts), ask_all, job))
 
@@ -100,6 +100,6 @@ def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Ten
     return scores
 
 
-def strengths(measured: Tensor) -> tuple[float, ...]:
+def concept_strengths(measured: Tensor) -> tuple[float, ...]:
     """Returns each concept's S (equation 2): the better wording's mean over the images."""
     return tuple(measured.mean(0).amax(-1).tolist())

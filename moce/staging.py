@@ -39,7 +39,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Judge:
+class ProbeJudge:
     """Decodes a search's probes, and scores them for the concepts."""
 
     vae: Any
@@ -101,7 +101,7 @@ def draw_fixed(sampler: StagedSampler, switch: Switch, reason: str, vae: Any = N
     if vae is not None and not samples.is_nested:
         verdicts = [
             replace(verdict, thumbnail=thumbnail)
-            for thumbnail in to_pil(decode(vae, samples), sheets.TILE)
+            for thumbnail in to_pil(decode(vae, samples), sheets.TILE_PX)
         ]
     return _outcome_without_search(sampler, samples, verdicts, reason)
 
@@ -119,14 +119,14 @@ def space_for(
         latest,
         scorer.threshold,
         scorer.tolerance,
-        switch_count=len(sampler.plain),
+        switch_count=len(sampler.plain_switch),
         scores_are_probabilities=scorer.gives_probabilities,
         ranks_as_paper=search == "binary",
     )
 
 
 def run_search(
-    sampler: StagedSampler, search: str, space: Space, tracks: Sequence[Track], judge: Judge
+    sampler: StagedSampler, search: str, space: Space, tracks: Sequence[Track], judge: ProbeJudge
 ) -> str:
     """Fills in the tracks, and returns a warning if replay was off, or else an empty string."""
 
@@ -135,7 +135,7 @@ def run_search(
         judge.job.say(f"Tried {switch_label(probe.switch)}\n{scores}")
 
     sampler.begin_search(keeps_last_stage=search == "fast" and space.is_short)
-    explore(search, space, tracks, sampler.draw, len(sampler.start), judge, announce)
+    explore(search, space, tracks, sampler.draw, len(sampler.start_latent), judge, announce)
     has_repeated = not sampler.warehouse and any(len(track.probes) > 1 for track in tracks)
     return _NO_REPLAY_WARNING if has_repeated else ""
 
@@ -145,7 +145,7 @@ def draw_searching(
     search: str,
     span: tuple[float, float],
     per_image: bool,
-    judge: Judge,
+    judge: ProbeJudge,
     job: Job,
 ) -> Outcome:
     """Returns the outcome of searching for the switch, for each image or for the whole batch.
@@ -153,7 +153,7 @@ def draw_searching(
     `span` is the range of the first switch, in shares of the steps.
     """
     space = space_for(sampler, search, span, judge.scorer)
-    batch_size = len(sampler.start)
+    batch_size = len(sampler.start_latent)
     track_size = 1 if per_image else batch_size
     tracks = [Track(slice(start, start + track_size)) for start in range(0, batch_size, track_size)]
     replay_warning = run_search(sampler, search, space, tracks, replace(judge, job=job))

@@ -37,7 +37,7 @@ async def _about(request: web.Request) -> web.Response:
             "is_found": private_name.find() is not None,
             "without": private_name.without,
         }
-        for private_name in compat.EVERY
+        for private_name in compat.PRIVATE_NAMES
     ]
     return web.json_response(
         {"build": _build_hash(), "front_end": _front_end_version(), "adapters": adapters}

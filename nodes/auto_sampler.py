@@ -16,16 +16,16 @@ from ..editors.conditioning_cache import ConditioningCache, encode
 from ..moce import staging
 from ..moce.concepts import MAX_FIELD_CHARS, ORDINALS
 from ..moce.guider import StagedGuider
-from ..moce.rescuing import MOST_TRIES, Rescue
+from ..moce.rescuing import DEFAULT_MAX_TRIES, Rescue
 from ..moce.sampling import StagedSampler
 from ..moce.search import WIDE_SPAN
 from ..planners.seeing.inspector import Inspector
 from ..planners.seeing.locator import Locator
 from . import host, ksampler
 from .base import MENU, MLLMSocket, Node, locator_input, named_outputs
-from .concept_checks import InspectingScorer, concepts_for, stand_in_for, strangers
+from .concept_checks import InspectingScorer, concepts_for, names_not_in_prompt, stand_in_for
 from .failures import count_failure, failures_so_far
-from .ksampler import KSampling
+from .ksampler import KSamplerSettings
 
 # One for each CLIP, so that a new seed doesn't reload the text encoder, just as with KSampler.
 _conditioning_caches: WeakKeyDictionary[Any, ConditioningCache[Conditioning]] = WeakKeyDictionary()
@@ -35,7 +35,7 @@ _conditioning_caches: WeakKeyDictionary[Any, ConditioningCache[Conditioning]] = 
 class AutoSampling:
     """All of the node's work, in a form that runs without a server."""
 
-    settings: KSampling
+    settings: KSamplerSettings
     clip: Any
     vae: Any
     inspector: Inspector
@@ -54,7 +54,7 @@ class AutoSampling:
 
     def _stage_conditioning(self, text: str) -> Conditioning:
         """Returns `text` encoded, with all the extras that the user's conditioning carries."""
-        encoded = self.conditioning_cache.encoded(text)
+        encoded = self.conditioning_cache.get_or_encode(text)
         user_extras = [extras for _, extras in self.positive or ()] or [{}]
         return [
             [embedding, extras | text_extras]
@@ -64,8 +64,10 @@ class AutoSampling:
 
     def sampler(self, early: Sequence[str]) -> StagedSampler:
         """Returns a sampler that draws the `early` prompts in turn, and then the whole prompt."""
-        positive = self.positive or self.conditioning_cache.encoded(self.prompt)
-        negative = self.negative_conditioning or self.conditioning_cache.encoded(self.negative)
+        positive = self.positive or self.conditioning_cache.get_or_encode(self.prompt)
+        negative = self.negative_conditioning or self.conditioning_cache.get_or_encode(
+            self.negative
+        )
         stages, settings = list(map(self._stage_conditioning, early)), self.settings
         return settings.sampler(
             StagedGuider(settings.model, stages, positive, negative, settings.cfg)
@@ -91,9 +93,9 @@ class AutoSampling:
         scorer = InspectingScorer(self.inspector, by_presence=True)
         rescue = Rescue(
             self.sampler,
-            staging.Judge(self.vae, scorer, concepts, job),
+            staging.ProbeJudge(self.vae, scorer, concepts, job),
             span,
-            is_typed=bool(typed) and not strangers(self.prompt, typed),
+            is_typed=bool(typed) and not names_not_in_prompt(self.prompt, typed),
             stand_in_for=partial(stand_in_for, mllm=mllm, job=job),
             max_tries=tries,
         )
@@ -153,7 +155,7 @@ class AutoSampler(Node):
                 io.Int.Input(
                     "tries",
                     optional=True,
-                    default=MOST_TRIES,
+                    default=DEFAULT_MAX_TRIES,
                     min=1,
                     max=8,
                     tooltip="How many orders or stand-ins it may try for a picture. Each costs about two plain pictures.",
@@ -189,7 +191,7 @@ class AutoSampler(Node):
         tries: int,
         **ksampler_inputs: Any,
     ) -> io.NodeOutput:
-        settings = KSampling(**ksampler_inputs)
+        settings = KSamplerSettings(**ksampler_inputs)
         span = ksampler.checked_span(earliest, latest)
         texts = checked_prompt(prompt), negative, positive, negative_conditioning
         sampling = AutoSampling(settings, clip, vae, Inspector(mllm, locator), *texts)

@@ -95,7 +95,7 @@ class Node(io.ComfyNode):
         return True
 
     @classmethod
-    def checked(cls, inputs: dict[str, Any]) -> dict[str, Any]:
+    def validated_inputs(cls, inputs: dict[str, Any]) -> dict[str, Any]:
         """Returns the validated arguments for `run`, with defaults for omitted optional inputs."""
         values = {}
         for spec in cls.define_schema().inputs:
@@ -116,7 +116,7 @@ class Node(io.ComfyNode):
     def execute(cls, **inputs: Any) -> io.NodeOutput:
         try:
             with host.using_hidden_inputs(cls.hidden):
-                return cls.run(**cls.checked(inputs))
+                return cls.run(**cls.validated_inputs(inputs))
         except ValueError as error:
             # The host blames the End node for whatever fails inside the loop.
             if step := host.running_step_name():

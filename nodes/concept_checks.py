@@ -9,7 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from ..common.batches import for_each_image
-from ..common.cache import tried_once
+from ..common.cache import try_cached
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError
 from ..common.pixels.pictures import to_pil
@@ -19,10 +19,10 @@ from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
 from ..planners.checks.claims import Claim
 from ..planners.checks.nouns import Noun
-from ..planners.checks.writing import best_checklist, writes_well
+from ..planners.checks.writing import best_checklist, can_write_checks
 from ..planners.english.grammar import head, noun, singular
-from ..planners.english.setting import setting_of
-from ..planners.repairs.words import described, several
+from ..planners.english.setting import style_affixes
+from ..planners.repairs.words import counted_phrase, with_wanted_looks
 from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspector
 
@@ -38,7 +38,7 @@ def _singular_words(text: str) -> set[str]:
     return set(map(singular, re.findall(r"\w+", text.casefold())))
 
 
-def strangers(prompt: str, names: Iterable[str]) -> list[str]:
+def names_not_in_prompt(prompt: str, names: Iterable[str]) -> list[str]:
     """Returns the names that have a word which the prompt lacks.
 
     That happens when the prompt has changed since they were typed.
@@ -54,7 +54,7 @@ def strangers(prompt: str, names: Iterable[str]) -> list[str]:
 
 def with_setting(concepts: Concepts) -> Concepts:
     """Returns the concepts with the prompt's style, viewpoint and trigger words filled in."""
-    return replace(concepts, setting=setting_of(concepts.prompt, concepts.names))
+    return replace(concepts, setting=style_affixes(concepts.prompt, concepts.names))
 
 
 def stale_warning(stale: Sequence[str], remedy: str) -> str:
@@ -64,16 +64,16 @@ def stale_warning(stale: Sequence[str], remedy: str) -> str:
 
 def _concept_name(noun: Noun, checks: Sequence[Check]) -> str:
     """Returns a noun as the prompt asks for it, such as "two red circles"."""
-    described_noun = described(noun, checks)
+    described_noun = with_wanted_looks(noun, checks)
     claims = [
         check.claim
         for check in checks
         if check.claim.subject and check.claim.subject.key == noun.key
     ]
     if counts := [claim.count for claim in claims if claim.kind == "count" and claim.count]:
-        return several(counts[0], described_noun)
+        return counted_phrase(counts[0], described_noun)
     is_bare = any(claim.kind == "present" and claim.value == noun.text for claim in claims)
-    return described_noun.text if is_bare else several(1, described_noun)
+    return described_noun.text if is_bare else counted_phrase(1, described_noun)
 
 
 def _required_things(checklist: Checklist) -> list[str]:
@@ -113,7 +113,7 @@ def _is_same_thing(one: str, other: str) -> bool:
 
 def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Concepts:
     """Returns the typed concepts, if they are all in the prompt, then the scene's other things."""
-    checklist, stale = best_checklist(mllm, prompt, job), strangers(prompt, typed)
+    checklist, stale = best_checklist(mllm, prompt, job), names_not_in_prompt(prompt, typed)
     typed_names = [] if stale else list(dict.fromkeys(typed))
     others = [
         thing
@@ -128,12 +128,12 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
 
 def stand_in_for(concepts: Concepts, mllm: MLLM, job: Job) -> str:
     """Returns the MLLM's commoner stand-in for the first concept, or an empty string."""
-    if not writes_well(mllm):
+    if not can_write_checks(mllm):
         return ""
     fields = dict(zip(ORDINALS, concepts.names[:2], strict=False))
     request = "concepts", concepts.prompt, *fields.values()
     try:
-        return tried_once(
+        return try_cached(
             mllm, request, lambda: find_concepts(concepts.prompt, fields, mllm, job)
         ).stand_in
     except UnreadableError:
@@ -191,7 +191,7 @@ def _failed_check(finding: Finding, checks: Sequence[Check], is_absence: bool) -
     claim = finding.check.claim
     description = f"it should have {finding.check.requirement}"
     if claim.subject and finding.count is not None:
-        description = f"{finding.count} of {claim.count} {described(claim.subject, checks).counted(claim.count)}"
+        description = f"{finding.count} of {claim.count} {with_wanted_looks(claim.subject, checks).form_for_count(claim.count)}"
     return FailedCheck(
         finding.check.question, description if finding.verdict != "not asked" else "", is_absence
     )
@@ -233,7 +233,9 @@ class InspectingScorer:
                 is_absence = index is not None and check.claim.kind in _ABSENCE_KINDS
                 is_counted = is_absence or not (self.by_presence or finding.verdict == "not asked")
                 if index is not None and is_counted:
-                    probability = _UNSURE_SCORE if finding.verdict == "unsure" else finding.chance
+                    probability = (
+                        _UNSURE_SCORE if finding.verdict == "unsure" else finding.probability
+                    )
                     scores[index] = min(scores[index], probability)
                 if finding.verdict in ("failed", "not asked"):
                     faults.append(_failed_check(finding, checks, is_absence))

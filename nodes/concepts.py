@@ -12,7 +12,7 @@ from ..planners.seeing.inspector import Inspector
 from ..planners.seeing.locator import Locator
 from . import host
 from .base import MENU, ConceptsSocket, MLLMSocket, Node, ScorerSocket, locator_input
-from .concept_checks import InspectingScorer, stale_warning, strangers, with_setting
+from .concept_checks import InspectingScorer, names_not_in_prompt, stale_warning, with_setting
 
 _CATEGORY = f"{MENU}/concepts"
 _TYPED_INPUT_TOOLTIPS = {
@@ -73,7 +73,7 @@ class FindConcepts(Node):
     def run(cls, prompt: str, mllm: MLLM | None, **typed: str) -> io.NodeOutput:
         job = host.current_job()
         concepts = with_setting(find_concepts(checked_prompt(prompt), typed, mllm, job))
-        if stale := strangers(prompt, (typed[ordinal] for ordinal in ORDINALS)):
+        if stale := names_not_in_prompt(prompt, (typed[ordinal] for ordinal in ORDINALS)):
             concepts = replace(
                 concepts, warning=stale_warning(stale, "Change or clear what you typed.")
             )

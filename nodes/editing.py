@@ -6,7 +6,7 @@ from torch import Tensor
 from ..common.instruction import Instruction, Scope
 from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
-from ..common.pixels.pictures import joined, masks_for, rgb
+from ..common.pixels.pictures import join_batches, masks_for, rgb
 from ..common.seeds import MAX_SEED
 from ..editors import unchanged
 from ..editors.cropping import edit_crop
@@ -132,7 +132,7 @@ class InstructEdit(Node):
                 )
                 for source, source_mask in zip(image.split(1), masks, strict=True)
             ]
-            images, change_masks = map(joined, zip(*results, strict=True))
+            images, change_masks = map(join_batches, zip(*results, strict=True))
         if keep_unchanged:
             _say_if_nothing_was_kept(instruction, change_masks)
         return io.NodeOutput(images, change_masks)
@@ -213,6 +213,6 @@ class KeepUnchanged(Node):
             )
             results.append((with_alpha_of(before, image, may_have_removed), mask))
             job.progress(len(results), len(edited))
-        images, change_masks = map(joined, zip(*results, strict=True))
+        images, change_masks = map(join_batches, zip(*results, strict=True))
         _say_if_nothing_was_kept(instruction, change_masks)
         return io.NodeOutput(images, change_masks)

@@ -10,14 +10,14 @@ from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pixels.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
-from ..planners.checks.writing import best_checklist, typed_checklist, writes_well
+from ..planners.checks.writing import best_checklist, can_write_checks, with_prompt_style
 from ..planners.loop.fix import fix_batch
 from ..planners.loop.image_store import LostImageError
 from ..planners.loop.orders import Overrides
 from ..planners.loop.run import Run
 from ..planners.loop.task import Checker, Task
 from ..planners.plan import Plan
-from ..planners.replies import read_lines
+from ..planners.replies import read_typed_plan
 from ..planners.seeing.locator import Locator
 from . import host, runs
 from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input
@@ -30,7 +30,7 @@ def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
     """Returns the typed checks, or else those made from the prompt."""
     if checks.strip():
         try:
-            return typed_checklist(read_checklist(checks, plan.prompt))
+            return with_prompt_style(read_checklist(checks, plan.prompt))
         except UnreadableError as error:
             raise ValueError(f"checks can't be read. {error}") from None
     if not plan.prompt:
@@ -41,7 +41,7 @@ def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
 def _plan(prompt: str, steps: str) -> Plan:
     """Returns the typed steps as a plan."""
     try:
-        typed = read_lines(steps)
+        typed = read_typed_plan(steps)
     except UnreadableError as error:
         raise ValueError(f"steps can't be read. {error}") from None
     return replace(typed, prompt=prompt.strip() and checked_prompt(prompt), is_typed=True)
@@ -173,7 +173,7 @@ class FixImage(Node):
         targets = masks_for(len(image), target, "target masks")
         models, plan = Models(editor, painter), _plan(prompt, steps)
         checklist = _checklist(mllm, checks, plan, job)
-        checker = Checker(mllm, checklist, budget=budget, replans=writes_well(mllm))
+        checker = Checker(mllm, checklist, budget=budget, replans=can_write_checks(mllm))
         tools = models.tools(repairs == runs.AIMED, may_mirror)
         task = Task(plan, seed, checker, may_redraw and bool(models.generator), locator, tools)
         fresh = [

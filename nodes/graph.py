@@ -40,7 +40,7 @@ class Graph:
             for link in self.links(node).values():
                 self.readers[link.node].append(node)
 
-    def kind(self, node: str) -> str:
+    def class_type(self, node: str) -> str:
         """Returns the node's class type, such as "KSampler"."""
         return str(self.nodes[node]["class_type"])
 
@@ -56,11 +56,11 @@ class Graph:
         """Returns these nodes and all that feed them, directly or not."""
         return reachable(nodes, lambda node: (link.node for link in self.links(node).values()))
 
-    def settings(self, node: str) -> list[str]:
+    def upstream_widget_values(self, node: str) -> list[str]:
         """Returns a line for each value typed into the node or upstream, except `choices`."""
         user_nodes = self.upstream(node) & self.prompt.get_original_prompt().keys()
         return sorted(
-            f"{self.kind(source)} {name} {value!r}"
+            f"{self.class_type(source)} {name} {value!r}"
             for source in user_nodes
             for name, value in self.inputs(source).items()
             if name != "choices" and not is_link(value)
@@ -72,11 +72,11 @@ class Graph:
 
     def is_read(self, node: str, output: str) -> bool:
         """Returns whether any node is wired to the output with this name."""
-        link = Link(node, output_index(self.kind(node), output))
+        link = Link(node, output_index(self.class_type(node), output))
         return any(link in self.links(reader).values() for reader in self.readers[node])
 
     def _class(self, node: str) -> Any:
-        return host_nodes.NODE_CLASS_MAPPINGS[self.kind(node)]
+        return host_nodes.NODE_CLASS_MAPPINGS[self.class_type(node)]
 
     def is_output(self, node: str) -> bool:
         return bool(getattr(self._class(node), "OUTPUT_NODE", False))
@@ -114,13 +114,15 @@ class Graph:
         display_id = str(self.prompt.get_display_node_id(node))
         return (
             display_id
-            if display_id in self.nodes and self.kind(display_id) == self.kind(node)
+            if display_id in self.nodes and self.class_type(display_id) == self.class_type(node)
             else node
         )
 
     def name(self, node: str) -> str:
         """Returns the node's title and number, as the page shows them."""
         display_id = self.prompt.get_display_node_id(node)
-        default_title = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(self.kind(node), self.kind(node))
+        default_title = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(
+            self.class_type(node), self.class_type(node)
+        )
         title = self.nodes.get(display_id, {}).get("_meta", {}).get("title") or default_title
         return f"{str(title)[:80]} (#{display_id})"

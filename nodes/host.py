@@ -74,7 +74,9 @@ def _find_prompt() -> Any:
 def running_prompt() -> Any:
     """Returns the host's DynamicPrompt. Raises a ValueError if this host doesn't expose it."""
     if not (running_node() and (prompt := _find_prompt())):
-        raise ValueError(f"{' '.join(compat.shortfalls())} Update grape-moce, or use Fix Image.")
+        raise ValueError(
+            f"{' '.join(compat.missing_name_warnings())} Update grape-moce, or use Fix Image."
+        )
     return prompt
 
 
@@ -83,7 +85,7 @@ def running_node() -> str:
     return _context().node_id
 
 
-def shown_node() -> str:
+def display_node_id() -> str:
     """Returns the running node's id on the page, which has never seen a loop's copies."""
     prompt, node = _find_prompt(), running_node()
     return str(prompt.get_display_node_id(node)) if prompt and node else node
@@ -153,7 +155,7 @@ def running_workflow_id() -> str:
     return ""
 
 
-def tell_page(event: str, details: dict[str, Any]) -> None:
+def send_to_page(event: str, details: dict[str, Any]) -> None:
     """Sends an event to the page that queued the prompt, if there is one."""
     # With no client named, the host would tell every open page.
     if (client := PromptServer.instance.client_id) is not None:
@@ -180,7 +182,7 @@ def escape_status(text: str) -> str:
 
 def show_failure(message: str) -> None:
     """Marks the running node as failed on the page, and lets the run go on to save what it has."""
-    node = shown_node()
+    node = display_node_id()
     failure = {
         "prompt_id": running_prompt_id(),
         "node_id": node,
@@ -193,12 +195,12 @@ def show_failure(message: str) -> None:
         "current_outputs": [],
     }
     logging.error(message)
-    tell_page("execution_error", failure)
+    send_to_page("execution_error", failure)
 
 
 def current_job() -> Job:
     """Returns a Job that shows progress and status on the running node, and obeys Cancel."""
-    context, cancelled, node = _context(), Event(), shown_node()
+    context, cancelled, node = _context(), Event(), display_node_id()
     bar = ProgressBar(1, node_id=context.node_id or None)
 
     def stop_if_cancelled() -> None:

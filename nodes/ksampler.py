@@ -112,7 +112,7 @@ def outputs() -> list[io.Output]:
 
 
 @dataclass(frozen=True)
-class KSampling:
+class KSamplerSettings:
     """The values of KSampler's inputs, and the `sigmas` that may replace its schedule."""
 
     model: Any

@@ -214,7 +214,7 @@ class FromClip(Node):
         graph = Graph(host.running_prompt())
         source = signature(graph, [graph.links(host.running_node())["clip"]])
         mllm = ClipMLLM(clip, Sampling(**sampling), f"{source} {host.list_index()}")
-        if mllm.shortfall:
-            logging.warning(mllm.shortfall)
-            host.current_job().say(mllm.shortfall)
+        if mllm.probability_warning:
+            logging.warning(mllm.probability_warning)
+            host.current_job().say(mllm.probability_warning)
         return io.NodeOutput(mllm)

@@ -29,14 +29,14 @@ _run_ids: LRUCache[str] = LRUCache(64)
 
 def _graph_digest(graph: Graph, node: str) -> bytes:
     """Returns a digest of the node and all that feeds it, ids included."""
-    upstream = [(n, graph.kind(n), graph.inputs(n)) for n in sorted(graph.upstream(node))]
+    upstream = [(n, graph.class_type(n), graph.inputs(n)) for n in sorted(graph.upstream(node))]
     text = json.dumps([node, upstream], sort_keys=True, default=id)
     return hashlib.sha256(text.encode()).digest()
 
 
 def _announce(run_id: str, node: str) -> None:
     where = {"workflow": host.running_workflow_id(), "prompt": host.running_prompt_id()}
-    host.tell_page(_EVENT, {"run": run_id, "node": node, **where})
+    host.send_to_page(_EVENT, {"run": run_id, "node": node, **where})
 
 
 def announce_earlier_run() -> None:
@@ -70,7 +70,7 @@ class Panel:
 
     @classmethod
     def open(cls, graph: Graph, runs: Sequence[Run], tags: Sequence[str]) -> "Panel":
-        node = host.shown_node()
+        node = host.display_node_id()
         view = {
             "node": node,
             "prompt_id": host.running_prompt_id(),

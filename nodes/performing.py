@@ -12,14 +12,14 @@ from ..editors.editor import (
     Editor,
     FirstStage,
     can_draw,
-    can_open,
+    can_draw_in_stages,
     can_paint,
     draw_image,
     edit_images,
-    foresee,
     keeps_drafts,
+    prefetch_texts,
 )
-from ..moce.guider import switching_at
+from ..moce.guider import fixed_switch_guider
 from ..planners.loop.compositing import first_image
 from ..planners.loop.image_store import ImageStore
 from ..planners.loop.inputs import cache_key, draft_of, source_of
@@ -59,8 +59,10 @@ class Models:
         """Returns what these models let the repairs do."""
         takes_drafts = self.painter is not None
         paints = takes_drafts and not keeps_drafts(self.painter)
-        stages = aims and can_open(self.generator)
-        return Tools(self.editor is not None, takes_drafts, paints, aims, may_mirror, stages=stages)
+        stages = aims and can_draw_in_stages(self.generator)
+        return Tools(
+            self.editor is not None, takes_drafts, paints, aims, may_mirror, can_stage=stages
+        )
 
     def carry_out(self, run: Run, job: Job) -> Tensor:
         """Returns the picture that the pending action gives."""
@@ -72,7 +74,11 @@ class Models:
         source = source_of(run)
         if action.kind == "regenerate":
             (_, height, width, _), stage = source.shape, action.stage
-            first = FirstStage(stage.prompt, partial(switching_at, stage.share)) if stage else None
+            first = (
+                FirstStage(stage.prompt, partial(fixed_switch_guider, stage.share))
+                if stage
+                else None
+            )
             return draw_image(self.generator, action.prompt, action.seed, height, width, job, first)
         assert self.editor
         request = source, action.instruction, action.seed, self.editor.settings
@@ -93,8 +99,10 @@ class Performer:
     def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
         """Returns a loader for the result of each run's pending action."""
         instructions, prompts = likely_texts(waiting)
-        foresee(self.models.on_editor, instructions, [] if self.models.on_painter else prompts)
-        foresee(self.models.on_painter, [], prompts)
+        prefetch_texts(
+            self.models.on_editor, instructions, [] if self.models.on_painter else prompts
+        )
+        prefetch_texts(self.models.on_painter, [], prompts)
         return list(map(self._result_loader, waiting))
 
     def _result_loader(self, run: Run) -> Callable[[], Tensor]:

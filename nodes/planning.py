@@ -14,11 +14,11 @@ from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pixels.pictures import to_pil
 from ..planners import styles
 from ..planners.checks.checklist import Checklist, read_checklist
-from ..planners.checks.writing import best_checklist, judges_checklist
-from ..planners.english.phrases import from_phrases
+from ..planners.checks.writing import best_checklist, checklist_by_judge
+from ..planners.english.phrases import checklist_by_rule
 from ..planners.examples import load_examples
 from ..planners.plan import Plan, Plans
-from ..planners.replies import read_lines, read_reply
+from ..planners.replies import read_reply, read_typed_plan
 from ..planners.seeing.locator import Locator
 from . import host
 from .base import MENU, ChecklistSocket, MLLMSocket, Node, PlanSocket, locator_input
@@ -93,9 +93,9 @@ class MakeChecklist(Node):
         elif source == "auto" and mllm:
             checklist = best_checklist(mllm, checked_prompt(text), job)
         elif source in ("phrases", "auto"):
-            checklist = from_phrases(checked_prompt(text))
+            checklist = checklist_by_rule(checked_prompt(text))
         elif mllm:
-            checklist = judges_checklist(mllm, checked_prompt(text), job)
+            checklist = checklist_by_judge(mllm, checked_prompt(text), job)
         else:
             raise ValueError(
                 "The source is mllm, but none is connected. Connect one, or choose phrases."
@@ -183,7 +183,7 @@ class MLLMPlan(Node):
         folder = host.example_folders().get(examples)
         briefing = styles.briefing(style, system_prompt, load_examples(folder) if folder else ())
         if style == "checklist" and not checklist:
-            checklist = judges_checklist(mllm, prompt, job)
+            checklist = checklist_by_judge(mllm, prompt, job)
             job.say(checklist.warning)
 
         def plan(picture: Image.Image, job: Job) -> Plan:
@@ -229,7 +229,7 @@ class PlanFromText(Node):
     @classmethod
     def run(cls, text: str, format: str, prompt: str) -> io.NodeOutput:
         try:
-            plan = read_lines(text) if format == "lines" else read_reply(text)
+            plan = read_typed_plan(text) if format == "lines" else read_reply(text)
         except UnreadableError as error:
             remedy = " For a bare list of steps, set format to lines." if format == "reply" else ""
             raise ValueError(

@@ -30,14 +30,14 @@ def _switch_value(graph: Graph, node: str) -> bool | None:
     if not (link := graph.links(node).get("switch")):
         return bool(graph.inputs(node).get("switch"))
     value = graph.inputs(link.node).get("value")
-    is_constant = graph.kind(link.node) == "PrimitiveBoolean" and isinstance(value, bool)
+    is_constant = graph.class_type(link.node) == "PrimitiveBoolean" and isinstance(value, bool)
     return value if is_constant else None
 
 
 def _model_sources(graph: Graph, node: str) -> list[str]:
     """Returns the nodes from which this node may get its model."""
     links = graph.links(node)
-    if graph.kind(node) != "ComfySwitchNode":
+    if graph.class_type(node) != "ComfySwitchNode":
         return [link.node for link in links.values() if graph.link_type(link) in _MODEL_LINK_TYPES]
     value = _switch_value(graph, node)
     sides = ("on_true", "on_false") if value is None else ("on_true" if value else "on_false",)

@@ -10,9 +10,9 @@ from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
 from ..common import compat, seeds
-from ..common.job import FAILURES, usage
+from ..common.job import FAILURES_KEY, usage
 from ..common.pixels import sheets
-from ..common.pixels.pictures import joined
+from ..common.pixels.pictures import join_batches
 from ..planners.loop import report, sheet
 from ..planners.loop.choices import picture_tag, read_choices, tag_of, with_choices
 from ..planners.loop.image_store import digest_of
@@ -83,12 +83,12 @@ def begin(
     """Returns a batch's runs with their own seeds, the store and the user's orders, and their panel."""
     parsed, store = read_choices(choices), host.image_store()
     store.begin(host.current_job().run)
-    setup, prepared = tag_of(graph.settings(host.shown_node())), []
+    setup, prepared = tag_of(graph.upstream_widget_values(host.display_node_id())), []
     for index, run in enumerate(runs):
         # Images that regenerate from one prompt must not all come out alike.
         seed = seeds.derive(run.task.seed, "image", index) if index else run.task.seed
         run = replace(run, task=replace(run.task, seed=seed), store=store)
-        prepared.append(run.note(*compat.shortfalls()).override(setup=setup))
+        prepared.append(run.note(*compat.missing_name_warnings()).override(setup=setup))
     digests = map(digest_of, images.split(1))
     tags = [picture_tag(run.task, digest) for run, digest in zip(prepared, digests, strict=True)]
     prepared = [with_choices(run, parsed, index, tags) for index, run in enumerate(prepared)]
@@ -111,11 +111,11 @@ def finish(
     attempts = ExecutionBlocker(None)
     if with_attempts:
         pictures = [run.history.picture(step) for run in runs for step in range(run.spent)]
-        attempts = joined(pictures).to(device)
+        attempts = join_batches(pictures).to(device)
     scores = ExecutionBlocker(
         "Connect a checker to Plan Iterator in order to use the scores output."
     )
     if runs[0].task.checker:
         scores = Scores(score for run in runs for score in report.scores(run))
-    ui = {FAILURES: [failure]} if failure else None
+    ui = {FAILURES_KEY: [failure]} if failure else None
     return io.NodeOutput(images, history, summary, attempts, scores, ui=ui)

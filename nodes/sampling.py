@@ -13,7 +13,7 @@ from ..moce.search import USUAL_SPAN
 from ..moce.space import Switch
 from . import host, ksampler
 from .base import MENU, ConceptsSocket, Node, ScorerSocket, named_outputs
-from .ksampler import MAX_SAMPLING_STEPS, KSampling
+from .ksampler import MAX_SAMPLING_STEPS, KSamplerSettings
 
 
 def _prompt_inputs() -> list[io.Input]:
@@ -97,14 +97,16 @@ def _second_guider(model: Any, second_model: Any, positive: Any, negative: Any) 
     return None if missing else sampling.second_guider(model, second_model, positive, negative)
 
 
-def _checked_judge(vae: Any, scorer: Scorer | None, concepts: Concepts | None) -> staging.Judge:
+def _checked_judge(
+    vae: Any, scorer: Scorer | None, concepts: Concepts | None
+) -> staging.ProbeJudge:
     """Returns a search's judge, or raises ValueError naming the inputs that it lacks."""
     if vae is None or scorer is None or concepts is None:
         missing = ", ".join(_unconnected(vae=vae, scorer=scorer, concepts=concepts))
         raise ValueError(
             f"A search must see and score its probes. Connect {missing}, or set search to off."
         )
-    return staging.Judge(vae, scorer, concepts)
+    return staging.ProbeJudge(vae, scorer, concepts)
 
 
 def _search(
@@ -112,10 +114,10 @@ def _search(
     search: str,
     span: tuple[float, float],
     per_image: bool,
-    judge: staging.Judge,
+    judge: staging.ProbeJudge,
 ) -> staging.Outcome:
     """Returns the outcome of the search, or of a plain draw if there is nothing to search."""
-    if sampler.start.is_nested:
+    if sampler.start_latent.is_nested:
         raise ValueError("A search can't score a latent with sound. Set search to off.")
     if judge.concepts.staged and sampler.steps > 1:
         return staging.draw_searching(sampler, search, span, per_image, judge, host.current_job())
@@ -125,7 +127,7 @@ def _search(
         if judge.concepts.staged
         else "the prompt needs no stages"
     )
-    return staging.draw_fixed(sampler, sampler.plain, reason, judge.vae)
+    return staging.draw_fixed(sampler, sampler.plain_switch, reason, judge.vae)
 
 
 class TwoStageSampler(Node):
@@ -220,7 +222,7 @@ class TwoStageSampler(Node):
         sketch_steps: int,
         **ksampler_inputs: Any,
     ) -> io.NodeOutput:
-        settings = KSampling(**ksampler_inputs)
+        settings = KSamplerSettings(**ksampler_inputs)
         stages = _Stages(first, middle, positive, negative, switch_step, third_step)
         second = _second_guider(settings.model, second_model, second_positive, second_negative)
         if search == "off":

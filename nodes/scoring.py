@@ -16,7 +16,7 @@ from ..common.mllm import MLLM
 from ..common.pixels import sheets
 from ..common.pixels.pictures import MAX_BATCH, to_pil
 from ..moce.concepts import Concepts
-from ..moce.scoring import Scorer, measure, strengths
+from ..moce.scoring import Scorer, concept_strengths, measure
 from ..planners import grading
 from ..planners.checks.checklist import Checklist
 from ..planners.seeing import faithfulness
@@ -47,8 +47,8 @@ _CATEGORY = f"{MENU}/scoring"
 def _answer_line(question: str, probability: float, finding: Finding) -> str:
     """Returns a caption's line for one question: the answer, and what the inspector adds."""
     line = f"{'yes' if passed(probability) else 'NO'}: {question}"
-    if finding.seen:
-        return f"{line} ({finding.seen})"
+    if finding.observation:
+        return f"{line} ({finding.observation})"
     is_overruled = finding.is_asked and (finding.verdict == "met") != passed(probability)
     return f"{line} (on a closer look: {finding.verdict})" if is_overruled else line
 
@@ -182,7 +182,7 @@ class ScoreImage(Node):
         metrics = _batch_metrics(image_scores)
         job.say(f"DSG {metrics['dsg']:.2f}, full mark {metrics['full_mark']:.2f}")
         tiles = map(_score_tile, itertools.count(1), pictures, image_scores, inspections)
-        sheet = as_image(sheets.sheet([list(tiles)], sheets.LARGE))
+        sheet = as_image(sheets.sheet([list(tiles)], sheets.LARGE_STYLE))
         report = as_json({**metrics, "images": image_scores, "mllm": usage(job.calls)})
         # A FLOAT socket can't be blank, as the report is.
         float_outputs = {"grade": 0.0} | {
@@ -228,8 +228,8 @@ class ConceptBalance(Node):
     def run(cls, image: Tensor, scorer: Scorer, concepts: Concepts) -> io.NodeOutput:
         job = host.current_job()
         measured = measure(scorer, image, concepts, job)
-        by_image = [strengths(row) for row in measured.split(1)]
-        overall = strengths(measured)
+        by_image = [concept_strengths(row) for row in measured.split(1)]
+        overall = concept_strengths(measured)
         # A prompt that needs no stages may have one concept only.
         first, second = overall[0], overall[:2][-1]
         job.say(f"S {first:.3f} and {second:.3f}, D {first - second:+.3f}")

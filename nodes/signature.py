@@ -56,7 +56,9 @@ def signature(graph: Graph, results: Iterable[Link], boundary: str = "") -> str:
             if is_model_file(value)
         }
         wires = {name: renumber(link) for name, link in sorted(graph.links(node).items())}
-        description.append([graph.kind(node), inputs | wires, files, _fingerprint(graph, node)])
+        description.append(
+            [graph.class_type(node), inputs | wires, files, _fingerprint(graph, node)]
+        )
     try:
         text = json.dumps(description, sort_keys=True, allow_nan=False)
     except (TypeError, ValueError):  # A node always runs anew, or a value is not JSON.

@@ -16,7 +16,7 @@ _SCORE = r"(\d{1,3}(?:\.\d+)?)(?!\d)(?: ?(?:/|out of) ?(\d{1,3}))?"
 
 def read_grade(reply: str) -> int:
     """Returns the reply's score out of 100, whatever scale the model chose for itself."""
-    text = markup.visible(reply).replace("*", "")
+    text = markup.without_thinking(reply).replace("*", "")
     labelled = re.findall(rf"score(?: ?\([^)\n]{{0,20}}\))?\W{{0,8}}{_SCORE}", text, re.I)
     scores = labelled or re.findall(rf"^{_SCORE}\.?$", text.partition("\n")[0])
     score, scale = (float(scores[-1][0]), int(scores[-1][1] or 100)) if scores else (0.0, 0)

@@ -6,7 +6,7 @@ from typing import Literal
 from ..common.mllm import UnreadableError
 
 MAX_STEPS = 64
-MAX_INSTRUCTION = 1000
+MAX_INSTRUCTION_CHARS = 1000
 
 Verdict = Literal["edit", "aligned", "regenerate"]
 
@@ -30,10 +30,10 @@ class Plan:
                 f"The plan has {len(self.steps)} steps; the limit is {MAX_STEPS}. Shorten it."
             )
         for number, step in enumerate(self.steps, 1):
-            if len(step) > MAX_INSTRUCTION:
+            if len(step) > MAX_INSTRUCTION_CHARS:
                 raise UnreadableError(
                     f"Step {number} has {len(step):,} characters; the limit is "
-                    f"{MAX_INSTRUCTION:,}. Put one short instruction on each line."
+                    f"{MAX_INSTRUCTION_CHARS:,}. Put one short instruction on each line."
                 )
 
 

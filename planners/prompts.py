@@ -56,7 +56,7 @@ Coordinates run from 0 to 1000."""
 
 COMPARE = "These are one picture before and after an edit, side by side, with before on the left. {question}"
 OBEYED = 'The editor was told: "{step}". Did it do that?'
-INTRUDED = "Apart from the {subject}, does the second hold an object that the first lacks?"
+OBJECT_ADDED = "Apart from the {subject}, does the second hold an object that the first lacks?"
 BLEMISHED = "Does any part of this look crudely pasted in, or smeared over?"
 
 REPLAN = """\

@@ -7,7 +7,7 @@ from typing import Any
 from ..common import markup
 from ..common.markup import Line
 from ..common.mllm import UnreadableError
-from .plan import MAX_INSTRUCTION, Plan
+from .plan import MAX_INSTRUCTION_CHARS, Plan
 
 _STEPS_TITLE = re.compile(
     r"(?:(?:final|suggested|required|recommended|corrective|edit|editing) ){0,2}"
@@ -85,15 +85,17 @@ def _heading(line: Line, among_steps: bool = False) -> tuple[str, str] | None:
         title.fullmatch(name) for title in (_STEPS_TITLE, _MISTAKES_TITLE, _OTHER_TITLE)
     )
     # "Add musical notes" is a step, however much it ends like a title.
-    is_step = among_steps and (" " in name or (line.listed and bool(rest)))
+    is_step = among_steps and (" " in name or (line.is_list_item and bool(rest)))
     if is_step and not _STEPS_TITLE.fullmatch(name):
         is_known_title = False
     may_be_heading = (
-        not line.listed and not _REGENERATE.fullmatch(line.text) and not _is_all_clear(line.text)
+        not line.is_list_item
+        and not _REGENERATE.fullmatch(line.text)
+        and not _is_all_clear(line.text)
     )
     is_bare_label = colon and not rest and len(name.split()) <= 3 and line.follows_gap
     if is_known_title or (
-        may_be_heading and (line.prominent or is_bare_label) and not name.endswith(".")
+        may_be_heading and (line.is_prominent or is_bare_label) and not name.endswith(".")
     ):
         return name, rest.strip()
     return None
@@ -116,20 +118,22 @@ def _json_lines(value: Any) -> list[Line]:
         return markup.lines(value) if isinstance(value, str) else []
     lines = []
     for entry in value:
-        record = markup.fields(entry) if isinstance(entry, dict) else {"text": entry}
+        record = markup.with_normalised_keys(entry) if isinstance(entry, dict) else {"text": entry}
         names = ("instruction", "edit", "text", "feedback", "description", "step", "action")
         text = next((record[name] for name in names if isinstance(record.get(name), str)), None)
         if text is None:
             raise UnreadableError("A step in its JSON has no instruction.")
-        lines += [Line(line.text, listed=True) for line in markup.lines(" ".join(text.split()))]
+        lines += [
+            Line(line.text, is_list_item=True) for line in markup.lines(" ".join(text.split()))
+        ]
     return lines
 
 
 def _json_sections(data: Any) -> list[_Section]:
     """Returns a JSON reply's steps, mistakes and verdict, as the sections that prose has."""
-    record = markup.fields(data) if isinstance(data, dict) else {"steps": data}
+    record = markup.with_normalised_keys(data) if isinstance(data, dict) else {"steps": data}
     for inner in [value for value in record.values() if isinstance(value, dict)]:
-        record |= markup.fields(inner)
+        record |= markup.with_normalised_keys(inner)
     sections = []
     for name, value in record.items():
         if _STEPS_TITLE.fullmatch(name) or name == "verdict":
@@ -144,7 +148,7 @@ def _json_sections(data: Any) -> list[_Section]:
 def _is_all_clear(text: str) -> bool:
     """Returns whether a line says, without reservation, that nothing in the image is wrong."""
     text = text.lower()
-    if len(text) > MAX_INSTRUCTION or _RESERVATION.search(text):
+    if len(text) > MAX_INSTRUCTION_CHARS or _RESERVATION.search(text):
         return False
     opening = re.split(r"[.!;,]| [-–—] |—| and | so | as ", text)[0]
     return bool(_ALL_CLEAR.fullmatch(re.sub(r"^\W+|\W+$", "", opening[:200])))
@@ -155,9 +159,9 @@ def _without_remarks(line: Line) -> Line | None:
 
     In "The image nearly matches. Add a duck." the second sentence is still a step.
     """
-    if not (_is_all_clear(line.text) or (not line.listed and _REMARK.match(line.text))):
+    if not (_is_all_clear(line.text) or (not line.is_list_item and _REMARK.match(line.text))):
         return line
-    sentences = re.split(r"(?<=[.!;]) ", line.text[: 2 * MAX_INSTRUCTION])
+    sentences = re.split(r"(?<=[.!;]) ", line.text[: 2 * MAX_INSTRUCTION_CHARS])
     command_indices = [
         index for index, sentence in enumerate(sentences) if _COMMAND.match(sentence)
     ]
@@ -169,13 +173,15 @@ def _without_remarks(line: Line) -> Line | None:
 def _instructions(section: list[Line]) -> list[str]:
     """Returns a section's list items, each with what is indented under it, or its bare lines."""
     lines = [line for line in map(_without_remarks, section) if line]
-    has_list = any(line.listed for line in lines)
+    has_list = any(line.is_list_item for line in lines)
     items: list[list[Line]] = []
     for line in lines:
         is_open = has_list and items and items[-1][0].text.endswith(":")
-        if is_open and (line.indent > items[-1][0].indent or not (line.listed or items[-1][1:])):
+        if is_open and (
+            line.indent > items[-1][0].indent or not (line.is_list_item or items[-1][1:])
+        ):
             items[-1].append(line)
-        elif line.listed or not has_list:
+        elif line.is_list_item or not has_list:
             items.append([line])
         elif items and line.indent and not line.follows_gap:
             items[-1].append(line)
@@ -184,7 +190,7 @@ def _instructions(section: list[Line]) -> list[str]:
 
 
 def _is_mistake(line: Line) -> bool:
-    return line.listed and not _is_all_clear(line.text) and not _IS_FINE.search(line.text)
+    return line.is_list_item and not _is_all_clear(line.text) and not _IS_FINE.search(line.text)
 
 
 def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
@@ -214,7 +220,7 @@ def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
         line
         for section in sections
         for line in section.lines
-        if not line.listed or section is sections[-1]
+        if not line.is_list_item or section is sections[-1]
     ]
     closing = [
         line for line in closing if _is_all_clear(line.text) or not _CHATTER.match(line.text)
@@ -222,12 +228,14 @@ def _says_aligned(sections: list[_Section], feedback: list[Line]) -> bool:
     verdicts = [
         line for section in sections if section.title == "verdict" for line in section.lines
     ]
-    return any(_is_all_clear(line.text) and not line.listed for line in verdicts or closing[-1:])
+    return any(
+        _is_all_clear(line.text) and not line.is_list_item for line in verdicts or closing[-1:]
+    )
 
 
 def read_reply(reply: str) -> Plan:
     """Returns the plan in a model's reply. Raises UnreadableError if it has none."""
-    text = markup.visible(reply)
+    text = markup.without_thinking(reply)
     if _CANNOT_SEE.search(text):
         raise UnreadableError("It says that it can't see the image.")
     # Before a Feedback heading, brackets belong to the analysis.
@@ -253,7 +261,9 @@ def _typed_steps(text: str) -> list[str]:
     steps: list[str] = []
     lines = markup.lines(text)
     for index, line in enumerate(lines):
-        is_heading = line.text.endswith((":", "：")) or (line.prominent and not line.listed)
+        is_heading = line.text.endswith((":", "：")) or (
+            line.is_prominent and not line.is_list_item
+        )
         name = line.text.rstrip(":： ").lower()
         is_title = is_heading and not _COMMAND.match(line.text)
         if steps and steps[-1].endswith((":", "：")):
@@ -266,21 +276,21 @@ def _typed_steps(text: str) -> list[str]:
 def _is_title_of(name: str, line: Line, following: Line) -> bool:
     """Returns whether a line that looks like a heading is the title of the lines after it."""
     return (
-        following.listed
+        following.is_list_item
         or bool(_TITLE_WORD.search(name))
-        or (line.prominent and not following.prominent and len(name.split()) <= 2)
+        or (line.is_prominent and not following.is_prominent and len(name.split()) <= 2)
     )
 
 
-def read_lines(text: str) -> Plan:
+def read_typed_plan(text: str) -> Plan:
     """Returns the plan in typed text: one instruction a line, or JSON.
 
     Typing none is a choice, so it reads as aligned.
     """
-    text = markup.visible(text)
+    text = markup.without_thinking(text)
     data = markup.find_json(text) if text.startswith(("[", "{", "```")) else None
     if isinstance(data, dict):
-        instruction = markup.fields(data).get("instruction")
+        instruction = markup.with_normalised_keys(data).get("instruction")
         return Plan("edit", (instruction,)) if isinstance(instruction, str) else read_reply(text)
     steps = [line.text for line in _json_lines(data)] if data is not None else _typed_steps(text)
     if len(steps) == 1 and _REGENERATE.fullmatch(steps[0]):

@@ -1,6 +1,7 @@
 """Sets up a development environment outside the checkout, and runs things in it.
 
-  test [--full]           the linters, mypy and the tests    . --full adds the long ones
+  test [--quick|--full]   the linters, mypy and the tests. --quick leaves out those that need a
+                          server, and --full adds the long ones
   test PYTEST ARGS        only those tests
   demo [--help]           both graphs on miniature models, through a real ComfyUI
   bench NAME [--help]     overhead, edit, unchanged, checks, mend, restraint, loop, moce, card,
@@ -41,6 +42,7 @@ TOOLS = """
 """.split()
 NEWEST_FRONT_END = "1.62.3"
 PAGE_TESTS = ["tests/nodes/web", "tests/scripts/test_templates.py"]
+SELECTIONS = {(): "not long", ("--quick",): "not long and not server", ("--full",): ""}
 MODULES = {
     "demo": "demo.show",
     "bench": "scripts.benchmarks",
@@ -94,7 +96,7 @@ def install_packages(host: Path) -> None:
     stamp = PYTHON.parent / f"installed-{hashlib.sha256(repr(wanted).encode()).hexdigest()[:12]}"
     if not stamp.exists():
         print(f"Installing packages into {CACHE}. This happens once.", flush=True)
-        pip("install", "--no-compile", *wanted)
+        pip("install", "--quiet", "--no-compile", *wanted)
         stamp.touch()
 
 
@@ -140,7 +142,7 @@ def main(command: str = "", *arguments: str) -> None:
         return run(PYTHON, "-m", module, *arguments, cwd=Path.cwd(), **paths)
     paths["NEWEST_FRONT_END"] = str(newest_front_end())
     is_full = arguments == ("--full",)
-    if is_full or not arguments:
+    if arguments in SELECTIONS:
         settings = ROOT / "pyproject.toml"
         run(PYTHON, "-m", "ruff", "check")
         run(PYTHON, "-m", "ruff", "format", "--check")
@@ -149,7 +151,7 @@ def main(command: str = "", *arguments: str) -> None:
         run(PYTHON, "-m", "mypy", "--config-file", settings, cwd=links)
         run(PYTHON.with_name("lint-imports"), "--config", settings, cwd=links)
         # Most tests wait on one core of a server, so two at a time is nearly twice as fast.
-        arguments = ("-n", "2", "--dist", "loadfile", *(("-m", "") if is_full else ()))
+        arguments = ("-n", "2", "--dist", "loadfile", "-m", SELECTIONS[arguments])
         paths["OMP_NUM_THREADS"] = "1"
     run(PYTHON, "-m", "pytest", *arguments, cwd=ROOT, **paths)
     if is_full:

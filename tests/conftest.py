@@ -19,6 +19,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_itemcollected(item):
+    uses_one = {"server", "card"}.intersection(item.fixturenames)
+    if uses_one or {"serve", "start_server"}.intersection(item.function.__code__.co_names):
+        item.add_marker("server")
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     with start_server(tmp_path_factory.mktemp("server")) as running:

@@ -5,7 +5,7 @@ import pytest
 from grape_moce.scripts.harness.server import ROOT
 from grape_moce.scripts.templates.catalogue import TEMPLATES
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 HELP = sorted(ROOT.glob("nodes/web/docs/*.md"))
 
 

@@ -56,7 +56,7 @@ def test_a_new_kind_and_a_new_judge_reach_the_editor_and_the_report():
     summed_up = report.as_json(step(run, torch.ones(1, 32, 32, 3), Job()))
     assert (summed_up["chosen_step"], summed_up["still_wrong"]) == (1, [])
     result = {"key": "a-0", "after": {"score": {"images": [{"answers": [[HAPPY, 1.0]]}]}}}
-    assert list(summary.by_kind([result])) == ["mood"]
+    assert list(summary.estimates_by_kind([result])) == ["mood"]
 
 
 def test_a_new_family_is_found_by_its_architecture(monkeypatch):

@@ -4,12 +4,9 @@ from collections.abc import Iterable, Sequence
 from math import ceil, floor
 from typing import NamedTuple
 
-import torch
 from PIL import Image
-from torchvision import ops
 
 _ROUNDING_PX = 1e-6
-_DUPLICATE_IOU = 0.6
 # A box with more than this share of its area inside another may be a member of that group.
 _MIN_MEMBER_SHARE = 0.85
 # Between a group's box and the box around its members.
@@ -99,18 +96,10 @@ Boxes = tuple[Box, ...]
 FRAME = Box(0, 0, 1, 1)
 
 
-def around(boxes: Iterable[Box]) -> Box:
+def enclosing_box(boxes: Iterable[Box]) -> Box:
     """Returns the smallest box that holds all the boxes."""
     lefts, tops, rights, bottoms = zip(*boxes, strict=True)
     return Box(min(lefts), min(tops), max(rights), max(bottoms))
-
-
-def nms(best_first: Iterable[Box]) -> list[Box]:
-    """Returns the boxes without those that are only another guess at a better one."""
-    boxes = [box for box in best_first if box.area > 0]
-    corners = torch.tensor(boxes, dtype=torch.float64).view(-1, 4)
-    survivors = ops.nms(corners, -torch.arange(len(boxes), dtype=torch.float64), _DUPLICATE_IOU)
-    return [boxes[index] for index in survivors.tolist()]
 
 
 def without_groups(boxes: Sequence[Box]) -> Boxes:
@@ -123,6 +112,6 @@ def without_groups(boxes: Sequence[Box]) -> Boxes:
         members = [
             other for other in boxes if other != box and other.share_in(box) > _MIN_MEMBER_SHARE
         ]
-        return len(members) > 1 and around(members).iou(box) > _MIN_GROUP_IOU
+        return len(members) > 1 and enclosing_box(members).iou(box) > _MIN_GROUP_IOU
 
     return tuple(box for box in boxes if not is_group(box))

@@ -61,7 +61,7 @@ class Strip:
         moved = xs * (1 + warp.zoom_x) + warp.shift_x, ys * (1 + warp.zoom_y) + warp.shift_y
         return torch.stack(torch.meshgrid(*moved, indexing="xy"), -1)[None]
 
-    def of(self, image: Tensor, warp: Warp = Warp(), mode: str = "bicubic") -> Tensor:
+    def sample_image(self, image: Tensor, warp: Warp = Warp(), mode: str = "bicubic") -> Tensor:
         """Returns these rows of an image that spans the frame at any size, with the warp undone."""
         if warp == Warp() and image.shape[1:3] == (self.height, self.width):
             return image[:, self.rows]
@@ -69,11 +69,11 @@ class Strip:
         sampled = functional.grid_sample(planes, grid, mode, "border", align_corners=False)
         return sampled.movedim(1, -1).clamp(0, 1)
 
-    def of_mask(self, mask: Tensor) -> Tensor:
+    def sample_mask(self, mask: Tensor) -> Tensor:
         """Returns these rows of a mask that spans the frame at any size."""
-        return self.of(mask[..., None], mode="bilinear")[..., 0]
+        return self.sample_image(mask[..., None], mode="bilinear")[..., 0]
 
-    def covered(self, warp: Warp, device: torch.device) -> Tensor:
+    def coverage(self, warp: Warp, device: torch.device) -> Tensor:
         """Returns 1 where the edit covers these rows, fading to 0 at the edges of a crop."""
         grid = self._sampling_grid(warp, device)
         if not warp.is_crop:
@@ -134,7 +134,7 @@ def put_back(source: Tensor, edited: Tensor, warp: Warp) -> Tensor:
     edited = no_larger_than(rgb(edited), *size, warp)
     image, _ = composite(
         source,
-        lambda strip: strip.of(edited, warp),
-        lambda strip: strip.covered(warp, source.device),
+        lambda strip: strip.sample_image(edited, warp),
+        lambda strip: strip.coverage(warp, source.device),
     )
     return image

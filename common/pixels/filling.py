@@ -22,7 +22,7 @@ def feathered(mask: Mask, feather: float, margin: float = 0.0) -> Mask:
     return np.clip(1 - (distance_from(mask) - margin) / (1 + feather), 0, 1).astype(np.float32)
 
 
-def touching(mask: Mask, seeds: Mask) -> Mask:
+def components_touching(mask: Mask, seeds: Mask) -> Mask:
     """Returns the connected parts of the mask that hold a seed."""
     from scipy import ndimage
 
@@ -35,7 +35,7 @@ def without_holes(mask: Mask) -> Mask:
     return np.asarray(ndimage.binary_fill_holes(mask))
 
 
-def averaged(values: Mask, down: float, across: float) -> Mask:
+def box_blur(values: Mask, down: float, across: float) -> Mask:
     """Returns the values under a box filter that is that many pixels tall and wide."""
     from scipy import ndimage
 
@@ -43,7 +43,9 @@ def averaged(values: Mask, down: float, across: float) -> Mask:
     return np.asarray(ndimage.uniform_filter(values, size[: values.ndim], mode="nearest"))
 
 
-def spread(values: Mask, is_known: Mask, finest: float = 2.0, sideways: float = 1.0) -> Mask:
+def fill_from_nearest(
+    values: Mask, is_known: Mask, finest: float = 2.0, sideways: float = 1.0
+) -> Mask:
     """Returns each pixel as the mean of the known pixels nearest to it, or 0 if none is known.
 
     The filter starts `finest` pixels tall, and is `sideways` times as wide, since walls, floors and
@@ -54,7 +56,7 @@ def spread(values: Mask, is_known: Mask, finest: float = 2.0, sideways: float = 
     unfilled = np.ones((*is_known.shape, 1), np.float32)
     reach = finest
     while reach < 2 * max(is_known.shape) and unfilled.max() > 1e-3:
-        blurred = averaged(averaged(weighted, reach, reach * sideways), reach, reach * sideways)
+        blurred = box_blur(box_blur(weighted, reach, reach * sideways), reach, reach * sideways)
         sums, support = blurred[..., :-1], blurred[..., -1:]
         share = unfilled * np.clip(4 * support - 0.01, 0, 1)
         result += share * sums / np.maximum(support, 1e-4)

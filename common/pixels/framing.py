@@ -16,10 +16,10 @@ from .compositing import Warp
 from .pictures import resize, rgb, shrink
 
 # (height, width, 3) or (height, width), from 0 to 1.
-Picture = NDArray[Any]
+Array = NDArray[Any]
 _WORKING_SIDE_PX = 512
 # Below this there is too little picture to tell anything from.
-SMALLEST_SIDE = 8
+MIN_SIDE_PX = 8
 _SAMPLE_COUNT = 6000
 # The most that the fine fit may move from where it starts, as a share of half the frame.
 _MAX_NUDGE_SHARE = 0.15
@@ -33,18 +33,18 @@ _MIN_CROP_CORRELATION = 0.5
 _MIN_CORRELATION_GAIN = 0.15
 
 
-def blur(picture: Picture, sigma: float) -> Picture:
+def blur(picture: Array, sigma: float) -> Array:
     """Returns the picture under a Gaussian blur, channel by channel."""
     return np.asarray(ndimage.gaussian_filter(picture, (sigma, sigma, 0)[: picture.ndim]))
 
 
-def _edges(picture: Picture, sigma: float) -> Picture:
+def _edges(picture: Array, sigma: float) -> Array:
     """Returns a band-pass of the picture's grey levels, which a shift of colour leaves alone."""
     grey = picture.mean(-1)
     return blur(grey, sigma) - blur(grey, 3 * sigma)
 
 
-def _warp_points(warp: Picture, points: Picture, shape: tuple[int, ...]) -> Picture:
+def _warp_points(warp: Array, points: Array, shape: tuple[int, ...]) -> Array:
     """Returns where source points, (2, n) as y and x, land in the edit under the warp."""
     half = np.array(shape)[:, None] / 2
     return np.asarray(
@@ -52,9 +52,7 @@ def _warp_points(warp: Picture, points: Picture, shape: tuple[int, ...]) -> Pict
     )
 
 
-def _residuals(
-    warp: Picture, points: Picture, source_edges: Picture, edited_edges: Picture
-) -> Picture:
+def _residuals(warp: Array, points: Array, source_edges: Array, edited_edges: Array) -> Array:
     """Returns the edit's edges at the warped points, minus the source's edges at the points."""
     sampled = ndimage.map_coordinates(
         edited_edges, _warp_points(warp, points, edited_edges.shape), order=1, mode="nearest"
@@ -62,7 +60,7 @@ def _residuals(
     return np.asarray(sampled - source_edges)
 
 
-def _refine(source: Picture, edited: Picture, start: Warp) -> Warp:
+def _refine(source: Array, edited: Array, start: Warp) -> Warp:
     """Returns the warp fitted coarse to fine from `start`, or `start` if the fit is no real gain.
 
     Both pictures must have the same size.
@@ -96,7 +94,7 @@ def _refine(source: Picture, edited: Picture, start: Warp) -> Warp:
     return Warp(*map(float, warp)) if is_real else start
 
 
-def _best_match(scene: Picture, piece: Picture) -> tuple[float, int, int]:
+def _best_match(scene: Array, piece: Array) -> tuple[float, int, int]:
     """Returns the best normalised correlation of a piece with a scene, and its top and left."""
     product = signal.correlate(scene, piece, "valid", "fft")
     energy = signal.correlate(scene**2, np.ones_like(piece), "valid", "fft").clip(0)
@@ -106,7 +104,7 @@ def _best_match(scene: Picture, piece: Picture) -> tuple[float, int, int]:
 
 
 def _candidate_crops(
-    scene: Picture, edited: Tensor, widest: tuple[float, float]
+    scene: Array, edited: Tensor, widest: tuple[float, float]
 ) -> Iterator[tuple[float, Warp]]:
     """Yields the score and the warp of the edit's best match in the scene, for each crop size.
 
@@ -116,7 +114,7 @@ def _candidate_crops(
     for scale in _CROP_SCALES:
         height_share, width_share = widest[0] * scale, widest[1] * scale
         size = round(rows * height_share), round(columns * width_share)
-        if min(size) >= SMALLEST_SIDE:
+        if min(size) >= MIN_SIDE_PX:
             score, top, left = _best_match(scene, _edges(resize(edited, *size)[0].numpy(), 1))
             # The offset from the middle. Under a pixel is rounding, since most crops are centred.
             down, across = top - (rows - size[0]) / 2, left - (columns - size[1]) / 2
@@ -149,7 +147,7 @@ def working_copy(source: Tensor, edited: Tensor) -> Tensor:
 def find_warp(source: Tensor, edited: Tensor) -> Warp:
     """Returns the warp from one source image to its edit. They may have any sizes."""
     small = working_copy(source, edited)
-    if min(small.shape[1:3]) < SMALLEST_SIDE:
+    if min(small.shape[1:3]) < MIN_SIDE_PX:
         return Warp()
     relative_aspect = (edited.shape[2] / edited.shape[1]) / (source.shape[2] / source.shape[1])
     stretched = resize(rgb(edited), *small.shape[1:3]).float().cpu()

@@ -11,7 +11,7 @@ from torch.nn import functional
 from .alpha import on_plain_ground
 
 MAX_BATCH = 256
-MAX_SIDE = 8192
+MAX_SIDE_PX = 8192
 
 
 def check_images(images: Tensor) -> None:
@@ -21,8 +21,8 @@ def check_images(images: Tensor) -> None:
     batch, height, width, _ = images.shape
     if batch > MAX_BATCH:
         raise ValueError(f"The batch has {batch} images; the limit is {MAX_BATCH}. Split it.")
-    if max(height, width) > MAX_SIDE:
-        raise ValueError(f"The image is {width}x{height}; the limit is {MAX_SIDE} px a side.")
+    if max(height, width) > MAX_SIDE_PX:
+        raise ValueError(f"The image is {width}x{height}; the limit is {MAX_SIDE_PX} px a side.")
     if not is_finite(images):
         raise ValueError(
             "The image holds NaN or infinite values, so the node before this one failed. A model "
@@ -49,7 +49,7 @@ def masks_for(count: int, mask: Tensor | None, name: str) -> list[Tensor | None]
     return [masks[index % len(masks)] for index in range(count)]
 
 
-def joined(batches: Sequence[Tensor]) -> Tensor:
+def join_batches(batches: Sequence[Tensor]) -> Tensor:
     """Returns the batches as one. A single batch is not copied, as torch.cat would copy it."""
     return batches[0] if len(batches) == 1 else torch.cat(list(batches))
 

@@ -39,8 +39,10 @@ def without_drift(source: Tensor, edited: Tensor) -> Tensor:
         return edited
     aligned, warp = torch.empty_like(edited), find_warp(source, edited)
     for strip in strips(*source.shape[1:3]):
-        covered = strip.covered(warp, edited.device)
-        aligned[:, strip.rows] = blend(source[:, strip.rows], strip.of(edited, warp), covered)
+        covered = strip.coverage(warp, edited.device)
+        aligned[:, strip.rows] = blend(
+            source[:, strip.rows], strip.sample_image(edited, warp), covered
+        )
     before, after = (
         blur(small(picture)[..., :3], 2).reshape(-1, 3) for picture in (source, aligned)
     )
@@ -96,10 +98,10 @@ def paste_back(
     tint = torch.from_numpy(0.5 + _seam_correction(before - after, inside, distance)).float()[None]
     result = torch.empty_like(edited)
     for strip in strips(*source.shape[1:3]):
-        fade = strip.of_mask(feather) * (
-            1 if edited_region is None else 1 - strip.of_mask(edited_region)
+        fade = strip.sample_mask(feather) * (
+            1 if edited_region is None else 1 - strip.sample_mask(edited_region)
         )
-        matched = edited[:, strip.rows] + (strip.of(tint, mode="bilinear") - 0.5)
-        weight = torch.maximum(strip.of_mask(mask), fade)
+        matched = edited[:, strip.rows] + (strip.sample_image(tint, mode="bilinear") - 0.5)
+        weight = torch.maximum(strip.sample_mask(mask), fade)
         result[:, strip.rows] = blend(matched.clamp(0, 1).to(edited), source[:, strip.rows], weight)
     return result

@@ -60,7 +60,7 @@ class Shape:
         """Returns the shape under the move and scaling that turn `start` into `end`."""
         return Shape(self.bounds.transformed(start, end), self.weights)
 
-    def over(self, window: Box, size: Size) -> Mask:
+    def rasterise(self, window: Box, size: Size) -> Mask:
         """Returns the shape drawn as a mask of that size, which spans the window."""
         extent = window.transformed(self.bounds, Box(0, 0, *self.weights.size))
         drawn = self.weights.transform(
@@ -70,14 +70,16 @@ class Shape:
 
     def without(self, others: Iterable["Shape"]) -> "Shape | None":
         """Returns what is left when the others are cut out of it, or None if nothing is."""
-        rest = self.over(self.bounds, _COMPARISON_SIZE) * (
+        rest = self.rasterise(self.bounds, _COMPARISON_SIZE) * (
             1 - union(others, self.bounds, _COMPARISON_SIZE)
         )
         return Shape.of_mask(rest, self.bounds)
 
-    def meets(self, other: "Shape") -> bool:
+    def overlaps(self, other: "Shape") -> bool:
         """Returns whether the two shapes overlap."""
-        mask, other_mask = (shape.over(self.bounds, _COMPARISON_SIZE) for shape in (self, other))
+        mask, other_mask = (
+            shape.rasterise(self.bounds, _COMPARISON_SIZE) for shape in (self, other)
+        )
         return bool(np.minimum(mask, other_mask).any())
 
 
@@ -86,7 +88,7 @@ def union(shapes: Iterable[Shape], window: Box, size: Size) -> Mask:
     mask = np.zeros(size[::-1], np.float32)
     for shape in shapes:
         if shape.bounds.intersection_area(window):
-            np.maximum(mask, shape.over(window, size), out=mask)
+            np.maximum(mask, shape.rasterise(window, size), out=mask)
     return mask
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 from PIL import Image, ImageDraw, ImageFont
 
-TILE = 256
+TILE_PX = 256
 _MARGIN_PX = 12
 _BANNER_HEIGHT_PX = 18
 _MAX_TILES = 288
@@ -44,7 +44,7 @@ class Style:
 
 _DEFAULT_STYLE = Style(columns=6, font_size=13)
 # Still legible in a preview node some 500 px wide.
-LARGE = Style(columns=3, font_size=22)
+LARGE_STYLE = Style(columns=3, font_size=22)
 
 
 @cache
@@ -84,7 +84,7 @@ def _wrap(text: str, width: int, size: int) -> list[str]:
     return rows
 
 
-def contained(picture: Image.Image, side: int = TILE) -> Image.Image:
+def scaled_to_side(picture: Image.Image, side: int = TILE_PX) -> Image.Image:
     """Returns a copy whose longer side is `side`. Pillow's would leave a thin picture no pixels."""
     scale = side / max(picture.size)
     return picture.resize(
@@ -94,10 +94,10 @@ def contained(picture: Image.Image, side: int = TILE) -> Image.Image:
 
 def _card(tile: Tile, style: Style) -> Image.Image:
     """Returns the tile drawn as a framed picture, with its title above and its caption below."""
-    picture, card_font = contained(tile.picture), font(style.font_size)
-    caption, top = _wrap(tile.caption, TILE, style.font_size), style.line_height + 2
+    picture, card_font = scaled_to_side(tile.picture), font(style.font_size)
+    caption, top = _wrap(tile.caption, TILE_PX, style.font_size), style.line_height + 2
     card = Image.new(
-        "RGB", (TILE, picture.height + style.line_height * (1 + len(caption)) + 8), PAPER
+        "RGB", (TILE_PX, picture.height + style.line_height * (1 + len(caption)) + 8), PAPER
     )
     card.paste(picture, (0, top))
     draw = ImageDraw.Draw(card)
@@ -111,7 +111,7 @@ def _card(tile: Tile, style: Style) -> Image.Image:
 
 def headline(text: str, colour: str) -> Image.Image:
     """Returns a strip with a sentence, to go across the top of a large sheet."""
-    style, width = Style(LARGE.columns, 28), LARGE.columns * (TILE + _MARGIN_PX)
+    style, width = Style(LARGE_STYLE.columns, 28), LARGE_STYLE.columns * (TILE_PX + _MARGIN_PX)
     rows = _wrap(text, width - _MARGIN_PX, style.font_size)
     strip = Image.new("RGB", (width, style.line_height * len(rows)), PAPER)
     for index, row in enumerate(rows):
@@ -159,5 +159,5 @@ def sheet(groups: Sequence[Sequence[Tile]], style: Style = _DEFAULT_STYLE) -> Im
         ]
         if len(tiles) < len(group):
             omitted = len(group) - len(tiles)
-            rows.append([banner(f"{omitted} more are in the report only.", 2 * TILE)])
+            rows.append([banner(f"{omitted} more are in the report only.", 2 * TILE_PX)])
     return stack(rows)

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from .boxes import Box
-from .filling import averaged, distance_from, spread
+from .filling import box_blur, distance_from, fill_from_nearest
 from .pictures import resize
 from .shapes import Shape
 from .windows import Window
@@ -58,9 +58,9 @@ def stitch(window: Window, edited: Tensor, region: list[Shape]) -> None:
     """Writes a model's version of the window into the region, tinted to meet its surroundings."""
     edited = resize(edited[..., :3].to(window.pixels), *window.full_size[::-1])
     weights, difference = window.mask(region), window.small - window.shrunk(edited)
-    is_tint = np.abs(averaged(difference, 3, 3)).max(-1) < _MAX_TINT
+    is_tint = np.abs(box_blur(difference, 3, 3)).max(-1) < _MAX_TINT
     seam = (weights > 0) & (weights < 1)
     if seam.sum() < _GRAIN_PX**2:  # A mask with a hard edge is met just outside it.
         seam = (distance_from(weights == 1) < _GRAIN_PX / 2) & (weights < 1)
-    tint = spread(difference, seam & is_tint, _GRAIN_PX)
+    tint = fill_from_nearest(difference, seam & is_tint, _GRAIN_PX)
     window.pixels.lerp_(window.enlarged(tint).add_(edited).clamp_(0, 1), window.full_mask(region))

@@ -42,12 +42,12 @@ TEXT_OUTPUTS = (Output.INSTRUCTION, Output.DESCRIPTION)
 
 
 @dataclass(frozen=True)
-class Copy:
+class BranchCopy:
     """The copy of a branch that was added to the graph for one step."""
 
     result: Any
     # The links to its picture-sized outputs, apart from the result.
-    bulky: list[Any]
+    large_outputs: list[Any]
     # The inputs of each copied node.
     inputs: list[dict[str, Any]]
     previews: list[str]
@@ -67,7 +67,7 @@ class Branch:
     # The nodes that show or save something.
     previews: tuple[str, ...]
     # The outputs that are as large as a picture, of nodes that run at every step.
-    bulky: tuple[Link, ...]
+    large_outputs: tuple[Link, ...]
 
     def reads(self, output: Output) -> bool:
         """Returns whether the branch uses this output of the iterator."""
@@ -79,7 +79,7 @@ class Branch:
             if is_link(value)
         )
 
-    def copy(self, graph: GraphBuilder, iterator_values: Mapping[Output, Any]) -> "Copy":
+    def copy(self, graph: GraphBuilder, iterator_values: Mapping[Output, Any]) -> BranchCopy:
         """Returns a copy of the nodes, added to `graph`, with values for their iterator links."""
         copies = {
             original: graph.node(node["class_type"], str(number))
@@ -102,12 +102,14 @@ class Branch:
                 duplicate.set_input(
                     name, rewired(Link(*value), values) if is_link(value) else value
                 )
-        for node in {link.node for link in self.bulky}:
+        for node in {link.node for link in self.large_outputs}:
             # Its outputs will be emptied, so no other node may find them in the host's cache.
             copies[node].set_input("unlike_any_other", uuid.uuid4().hex)
-        return Copy(
+        return BranchCopy(
             result=rewired(self.result, iterator_values),
-            bulky=[rewired(link, iterator_values) for link in self.bulky if link != self.result],
+            large_outputs=[
+                rewired(link, iterator_values) for link in self.large_outputs if link != self.result
+            ],
             inputs=[duplicate.inputs for duplicate in copies.values()],
             previews=[copies[node].id for node in self.previews],
         )
@@ -121,7 +123,8 @@ class Body:
         self.ends = sorted(
             node
             for node in set(graph.readers[iterator])
-            if graph.kind(node) == END and graph.links(node).get("loop") == self.link(Output.LOOP)
+            if graph.class_type(node) == END
+            and graph.links(node).get("loop") == self.link(Output.LOOP)
         )
         # The End nodes, and all that follow them.
         self.after = graph.downstream(*self.ends)

@@ -67,14 +67,17 @@ class PlanIteratorEnd(Node):
         """Returns a graph of one pass for each image, and then this node again to gather them."""
         end, wired = host.running_node(), Graph(host.running_prompt())
         body = Body(wired, wired.links(end)["loop"].node)
-        if wired.kind(body.iterator) != ITERATOR:
+        if wired.class_type(body.iterator) != ITERATOR:
             raise ValueError(
                 "Connect loop straight from a Plan Iterator, with no node between them."
             )
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
         wiring.check_end(*as_wired, inputs.demand)
         branches = body.branches(end)
-        editor, tools = wiring.editor_state(*as_wired), wiring.tools_of(*as_wired, inputs.aims)
+        editor, tools = (
+            wiring.editor_state(*as_wired),
+            wiring.available_tools(*as_wired, inputs.aims),
+        )
         fresh = inputs.runs("regenerate" in branches, editor, tools)
         batch, panel = runs.begin(fresh, inputs.images, choices, wired)
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}

@@ -186,7 +186,7 @@ class PlanIterator(Node):
 
     @classmethod
     async def execute(cls, **inputs: Any) -> io.NodeOutput:
-        return cls.run(**cls.checked(inputs))
+        return cls.run(**cls.validated_inputs(inputs))
 
     @classmethod
     def run(

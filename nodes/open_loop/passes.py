@@ -20,7 +20,7 @@ from ...planners.loop.run import Run
 from .. import host
 from ..base import AS_LINK, MENU, LoopSocket, Node
 from ..panel import Panel
-from .body import Branch, Copy, Output
+from .body import Branch, BranchCopy, Output
 
 _MISUSED = "This node is internal. Use Plan Iterator and Plan Iterator End."
 
@@ -39,7 +39,7 @@ class Step:
 
     name: str
     key: Hashable
-    copy: Copy
+    copy: BranchCopy
     result: Delivery
     # Those of its large outputs that can be let go.
     by_products: list[Delivery]
@@ -149,12 +149,12 @@ def _add_step(graph: GraphBuilder, progress: Progress, job: Job) -> Any:
     """Adds a copy of the pending action's branch to the graph, and returns a link to wait on."""
     branch = progress.branch
     copy = branch.copy(graph, _iterator_outputs(progress, job))
-    result, others = Delivery(), [Delivery() for _ in copy.bulky]
+    result, others = Delivery(), [Delivery() for _ in copy.large_outputs]
     done = graph.node("GraPEPlanResult", "result", delivery=result, image=copy.result).out(0)
-    for number, (delivery, link) in enumerate(zip(others, copy.bulky, strict=True)):
+    for number, (delivery, link) in enumerate(zip(others, copy.large_outputs, strict=True)):
         inputs = {"delivery": delivery, "image": link, "after": done}
         done = graph.node("GraPEPlanResult", f"by-product{number}", **inputs).out(0)
-    by_products = [result, *others] if branch.result in branch.bulky else others
+    by_products = [result, *others] if branch.result in branch.large_outputs else others
     progress.steps.append(
         Step(progress.run.step_name, progress.key(job), copy, result, by_products)
     )

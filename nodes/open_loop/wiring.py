@@ -32,11 +32,15 @@ class Demand:
 def _shaping_links(graph: Graph, node: str) -> list[Link]:
     """Returns the inputs through which a picture or an instruction can shape the node's result."""
     links = graph.links(node)
-    if graph.kind(node) == _KEEP_UNCHANGED:
+    if graph.class_type(node) == _KEEP_UNCHANGED:
         return [link for name, link in links.items() if name == "edited"]
     links.pop("negative", None)
     latent = links.get("latent_image")
-    if latent and graph.kind(latent.node) == "VAEEncode" and graph.inputs(node).get("denoise") == 1:
+    if (
+        latent
+        and graph.class_type(latent.node) == "VAEEncode"
+        and graph.inputs(node).get("denoise") == 1
+    ):
         del links["latent_image"]  # Noise replaces all of it.
     return list(links.values())
 
@@ -68,7 +72,7 @@ def _takes_prompt(graph: Graph, node: str) -> bool:
 def _editing_nodes(body: Body, traced: set[Link]) -> list[str]:
     """Returns the traced nodes inside the loop that may change a picture: not Keep Unchanged."""
     nodes = {link.node for link in traced} & body.inside
-    return sorted(node for node in nodes if body.graph.kind(node) != _KEEP_UNCHANGED)
+    return sorted(node for node in nodes if body.graph.class_type(node) != _KEEP_UNCHANGED)
 
 
 def _stranded_editor(body: Body, end: str) -> str | None:
@@ -99,20 +103,22 @@ def editor_state(body: Body, end: str) -> EditorState:
     return "wired" if body.includes_output(traced, TEXT_OUTPUTS) else "uninstructed"
 
 
-def tools_of(body: Body, end: str, aims: bool) -> Tools:
+def available_tools(body: Body, end: str, aims: bool) -> Tools:
     """Returns what the body can mend with: a painter if it reads the draft, or else an editor."""
     traced = _trace(body, body.results(end)["edit"])
     if not aims or body.link(Output.DRAFT) not in traced:
-        return Tools(aims=aims)
+        return Tools(may_aim=aims)
     paints = bool(_editing_nodes(body, traced))
-    return Tools(edits=False, takes_drafts=True, paints=paints, aims=True, paints_once=True)
+    return Tools(has_editor=False, takes_drafts=True, paints=paints, may_aim=True, paints_once=True)
 
 
 def _check_instruction(body: Body, end: str) -> None:
     """Raises a WiringError if the body has an editor, but no instruction shapes the result."""
     graph, traced = body.graph, _trace(body, body.results(end)["edit"])
     # In nested loops, either loop's instruction will do.
-    if any(graph.kind(node) == ITERATOR and output in TEXT_OUTPUTS for node, output in traced):
+    if any(
+        graph.class_type(node) == ITERATOR and output in TEXT_OUTPUTS for node, output in traced
+    ):
         return
     if editor := _stranded_editor(body, end):
         raise WiringError(
@@ -163,7 +169,7 @@ def _check_sources(body: Body, end: str) -> None:
     graph = body.graph
     for node in sorted(body.upstream_inside(body.results(end)["edit"].node)):
         links = graph.links(node)
-        if graph.kind(node) != _KEEP_UNCHANGED or not {"source", "instruction"} <= set(links):
+        if graph.class_type(node) != _KEEP_UNCHANGED or not {"source", "instruction"} <= set(links):
             continue
         if links["source"].node not in {body.iterator, *body.inside}:
             raise WiringError(
@@ -244,7 +250,7 @@ def _likely_demand(body: Body) -> Demand:
     if "checker" in inputs:
         edits = inputs.get("policy", "checked") == "checked"
         return Demand(edits, builds_on_edits=edits)
-    is_typed = plan is None or graph.kind(plan.node) == "GraPEPlanFromText"
+    is_typed = plan is None or graph.class_type(plan.node) == "GraPEPlanFromText"
     return Demand(False, False, False) if is_typed else Demand()
 
 

@@ -10,7 +10,7 @@ from .kinds import KINDS, parse
 Weight = Literal["must", "nice"]
 # The default claim, for a question that someone typed. It is replaced by parsing the question.
 _PARSE_FROM_QUESTION = Claim("")
-_FILLER_WORDS = "sure so that it there is are the image picture shows has".split()
+_FILLER_WORDS = "sure so that it there is are the image picture shows has number of to".split()
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Check:
         object.__setattr__(self, "question", " ".join(self.question.split()))
         if self.claim is _PARSE_FROM_QUESTION:
             object.__setattr__(self, "claim", parse(self.question))
-        object.__setattr__(self, "fix", " ".join(self.fix.split()) or self.usual_fix)
+        object.__setattr__(self, "fix", " ".join(self.fix.split()) or self.default_fix)
 
     @classmethod
     def of(cls, claim: Claim, needs: tuple[int, ...] = (), weight: Weight = "must") -> "Check":
@@ -45,7 +45,7 @@ class Check:
         return KINDS[self.claim.kind].requirement(self.claim) or as_asked
 
     @property
-    def has_usual_fix(self) -> bool:
+    def has_default_fix(self) -> bool:
         """Returns whether the fix says no more than the usual one.
 
         A fix that only repeats the count in the question says no more.
@@ -53,12 +53,12 @@ class Check:
         _, *fix_words = re.findall(r"\w+", self.fix.lower()) or [""]
         question_words = {*re.findall(r"\w+", self.question.lower()), *_FILLER_WORDS}
         repeats_count = self.claim.kind == "count" and self.claim.amount in self.fix.lower()
-        return self.fix == self.usual_fix or (
+        return self.fix == self.default_fix or (
             repeats_count and question_words.issuperset(fix_words)
         )
 
     @property
-    def usual_fix(self) -> str:
+    def default_fix(self) -> str:
         """Returns the default fix, for when nothing is known of the image but that it fails."""
         fix = KINDS[self.claim.kind].fix(self.claim)
         return fix or f"Edit the image so this is true: {self.question}"

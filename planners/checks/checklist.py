@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ...common.mllm import UnreadableError
-from ..plan import MAX_INSTRUCTION, MAX_STEPS
+from ..plan import MAX_INSTRUCTION_CHARS, MAX_STEPS
 from .check import Check
 from .notation import read_checks, write_checks
 
 # The most checks that are made from a prompt. With more, a false alarm is nearly certain.
-MOST_MADE = 12
+MAX_GENERATED_CHECKS = 12
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class Checklist:
                 f"The checklist has {len(self.checks)} questions; the limit is {MAX_STEPS}."
             )
         for index, check in enumerate(self.checks):
-            if len(check.question) > MAX_INSTRUCTION:
-                raise UnreadableError(f"Check {index + 1} is over {MAX_INSTRUCTION:,} characters.")
+            if len(check.question) > MAX_INSTRUCTION_CHARS:
+                raise UnreadableError(
+                    f"Check {index + 1} is over {MAX_INSTRUCTION_CHARS:,} characters."
+                )
             if not all(0 <= parent < index for parent in check.needs):
                 raise UnreadableError(f"Check {index + 1} can only depend on checks above it.")
 
@@ -52,7 +54,7 @@ class Checklist:
 
     def has_users_fix(self, check: Check) -> bool:
         """Returns whether the user wrote the check's fix, and it says more than the usual one."""
-        return (self.is_typed or check.question in self.corrected) and not check.has_usual_fix
+        return (self.is_typed or check.question in self.corrected) and not check.has_default_fix
 
     def __str__(self) -> str:
         """Returns the checks as text that `read_checklist` reads back."""
@@ -81,7 +83,10 @@ def most_important(
 
     chosen: set[int] = set()
     for index in sorted(range(len(checks)), key=ranks.__getitem__):
-        if len(chosen) < MOST_MADE and len(widened := chosen | with_parents(index)) <= MOST_MADE:
+        if (
+            len(chosen) < MAX_GENERATED_CHECKS
+            and len(widened := chosen | with_parents(index)) <= MAX_GENERATED_CHECKS
+        ):
             chosen = widened
     new_index = {old: new for new, old in enumerate(sorted(chosen))}
     renumbered = (

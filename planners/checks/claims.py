@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .nouns import Noun, spelt
+from .nouns import Noun, number_word
 
 # No witness counts further than this, and one more stands for "many".
 MAX_COUNT = 20
@@ -52,8 +52,12 @@ class Claim:
         """Returns the wanted count in words, such as "exactly three"."""
         min_count, max_count = self.counts[0], self.counts[-1]
         if min_count == max_count:
-            return f"exactly {spelt(min_count)}"
-        return f"at most {spelt(max_count)}" if min_count == 0 else f"at least {spelt(min_count)}"
+            return f"exactly {number_word(min_count)}"
+        return (
+            f"at most {number_word(max_count)}"
+            if min_count == 0
+            else f"at least {number_word(min_count)}"
+        )
 
     @property
     def count(self) -> int:
@@ -66,6 +70,6 @@ class Claim:
         return f"{self.value} {self.other.the}" if self.other else self.value
 
     @property
-    def on_its_crop(self) -> "Claim":
+    def for_crop(self) -> "Claim":
         """Returns the claim for a crop of its subject, where the name needs no owner or place."""
-        return replace(self, subject=self.subject and self.subject.kind)
+        return replace(self, subject=self.subject and self.subject.unqualified)

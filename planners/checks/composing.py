@@ -11,7 +11,7 @@ from .checklist import Checklist, most_important
 from .claims import RELATIONS, Claim
 from .consistency import Consistency
 from .entities import Entities, Group
-from .nouns import PLACES, Noun, indefinite, spelt
+from .nouns import PLACES, Noun, indefinite, number_word
 from .scene import Attribute, Lettering, Relation, Scene, Thing
 
 # A long negative prompt must not push the subject off the list.
@@ -57,9 +57,9 @@ def _presence_check(group: Group, looks: Sequence[str]) -> Check:
     check = Check.of(
         Claim("present", noun, noun.text if noun.is_plural or is_some else indefinite(noun.text))
     )
-    described = noun.looking([look.removeprefix("made of ") for look in looks[:2]]).text
+    described = noun.with_looks([look.removeprefix("made of ") for look in looks[:2]]).text
     if group.counts:
-        phrase = f"{spelt(group.min_count)} {described}"
+        phrase = f"{number_word(group.min_count)} {described}"
     else:
         phrase = described if noun.is_plural or is_some else indefinite(described)
     return replace(check, fix=Check.of(replace(check.claim, value=phrase)).fix)
@@ -95,7 +95,7 @@ class _Composer:
         if group.min_count and not (group.noun.owner and looks):
             yield _Candidate(_presence_check(group, looks), rank, first.quote)
         if (counts := group.counts) and not _has_several_owners(group):
-            noun = replace(group.noun, text=group.noun.counted(counts[0] or counts[-1]))
+            noun = replace(group.noun, text=group.noun.form_for_count(counts[0] or counts[-1]))
             yield _Candidate(
                 Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from .claims import ANY_COUNT, MAX_COUNT
-from .nouns import TWINS, Noun
+from .nouns import ANONYMOUS_LABELS, Noun
 from .scene import Scene, Thing
 
 
@@ -99,7 +99,7 @@ class Entities:
             return  # Its owner was named twice over.
         if others and self._differ_in_looks(members):
             for thing in members:
-                described = _noun_for(thing, _is_several(thing), owner).looking(
+                described = _noun_for(thing, _is_several(thing), owner).with_looks(
                     self._looks[thing.id]
                 )
                 self.nouns[thing.id] = self._add_group([thing], described).noun
@@ -124,7 +124,7 @@ class Entities:
     def _tell_apart(self, members: Sequence[Thing], group_noun: Noun) -> None:
         """Names each single member by its place or order, or else as "one", "another" and so on."""
         ids = {thing.id for thing in members}
-        twins = iter(TWINS)
+        twins = iter(ANONYMOUS_LABELS)
         taken: set[str] = set()
         top_level = [thing for thing in members if thing.among not in ids]
         for thing in members:

@@ -61,7 +61,7 @@ def _owner_suffix(claim: Claim, preposition: str) -> str:
 
 def _count_phrase(claim: Claim) -> str:
     """Returns a phrase such as "exactly three ducks"."""
-    return f"{claim.amount} {_subject(claim).counted(claim.count)}"
+    return f"{claim.amount} {_subject(claim).form_for_count(claim.count)}"
 
 
 def _is_there_question(claim: Claim, things: str, are_several: bool) -> str:

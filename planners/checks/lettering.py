@@ -39,7 +39,7 @@ def contains_letters(read: str, wanted: str, times: int = 1) -> bool:
     )
 
 
-def reads_right(read: str, wanted: str, may_repeat: bool = False) -> bool:
+def lettering_matches(read: str, wanted: str, may_repeat: bool = False) -> bool:
     """Returns whether `read` contains `wanted`, and not twice in a row unless `may_repeat`."""
     return contains_letters(read, wanted) and (
         may_repeat or not contains_letters(read, wanted, times=2)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...common import markup
 from ...common.mllm import UnreadableError
-from ..plan import MAX_INSTRUCTION, MAX_STEPS
+from ..plan import MAX_INSTRUCTION_CHARS, MAX_STEPS
 from .check import Check
 from .claim_data import claim_from_json, claim_to_json, matches_question
 from .claims import Claim
@@ -48,9 +48,9 @@ class _Row:
 
 def _cells(line: str) -> list[str]:
     """Returns the line's non-empty cells, split at the separators outside quotations."""
-    if len(line) > 3 * MAX_INSTRUCTION:
+    if len(line) > 3 * MAX_INSTRUCTION_CHARS:
         raise UnreadableError(
-            f"A line of the checklist is over {3 * MAX_INSTRUCTION:,} characters."
+            f"A line of the checklist is over {3 * MAX_INSTRUCTION_CHARS:,} characters."
         )
     return [cell.strip() for cell in markup.split_outside_quotes(_SEPARATOR, line) if cell.strip()]
 
@@ -80,13 +80,13 @@ def _text_row(line: markup.Line) -> _Row | None:
         _numbers(" ".join(filter(_NEEDS.fullmatch, rest))),
         any(weight["nice"] for weight in weights),
         number,
-        is_bare=len(cells) == 1 and not line.listed,
+        is_bare=len(cells) == 1 and not line.is_list_item,
     )
 
 
 def _json_row(entry: Any) -> _Row:
     """Returns the row for a JSON entry, which is an object or only a question."""
-    record = markup.fields(entry) if isinstance(entry, dict) else {"question": entry}
+    record = markup.with_normalised_keys(entry) if isinstance(entry, dict) else {"question": entry}
     if not isinstance(record.get("question"), str) or not record["question"].strip():
         raise UnreadableError("An entry in its JSON has no question.")
     needs = [value for name, value in record.items() if name.startswith(("need", "depend"))]
@@ -129,7 +129,7 @@ def _rows(text: str, typed: bool) -> tuple[list[_Row], list[str]]:
         return [_json_row(entry) for entry in data], []
     entries = markup.entries(text)
     if not typed:  # Around a model's numbered list, bare lines are chatter.
-        entries = [line for line in entries if line.listed] or entries
+        entries = [line for line in entries if line.is_list_item] or entries
     rows = [row for row in map(_text_row, entries) if row]
     if not typed:
         return [row for row in rows if _QUESTION_MARK.search(row.question)], []
@@ -140,12 +140,12 @@ def _rows(text: str, typed: bool) -> tuple[list[_Row], list[str]]:
 
 def read_checks(text: str, typed: bool = True) -> tuple[tuple[Check, ...], tuple[str, ...]]:
     """Returns the checks in the text, and a note on any line that was taken for a title."""
-    rows, left_out = _rows(markup.visible(text), typed)
+    rows, left_out = _rows(markup.without_thinking(text), typed)
     if len(rows) > MAX_STEPS:
         raise UnreadableError(f"The checklist has {len(rows)} questions; the limit is {MAX_STEPS}.")
     for position, row in enumerate(rows, 1):
-        if max(len(row.question), len(row.fix)) > MAX_INSTRUCTION:
-            raise UnreadableError(f"Check {position} is over {MAX_INSTRUCTION:,} characters.")
+        if max(len(row.question), len(row.fix)) > MAX_INSTRUCTION_CHARS:
+            raise UnreadableError(f"Check {position} is over {MAX_INSTRUCTION_CHARS:,} characters.")
     numbers = [row.number for row in rows if row.number is not None]
     index_by_number = {row.number: index for index, row in enumerate(rows)}
     is_numbered_name = 2 * len(numbers) >= len(rows) and len(set(numbers)) == len(numbers)

@@ -9,7 +9,7 @@ from ...common.mllm import NUMBER_WORDS
 # Things of one kind are told apart by place, by order, or only by what is asked of each.
 PLACES = ("on the left", "on the right", "at the top", "at the bottom", "in the middle")
 ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
-TWINS = ("one", "another", "a third", "a fourth", "a fifth", "a sixth")
+ANONYMOUS_LABELS = ("one", "another", "a third", "a fourth", "a fifth", "a sixth")
 _VOWEL_SOUND = re.compile(
     r"(?!e[uw]|on(?:e|ce)\b|u[bfkrst][aeiou]|uk|usb|uni(?![mn]|d[^i])|unan)[aeiou]"
     r"|hour|hon(?:est|ou?r)|heir|8|1[18]\b|x-",
@@ -17,7 +17,7 @@ _VOWEL_SOUND = re.compile(
 )
 
 
-def spelt(count: int) -> str:
+def number_word(count: int) -> str:
     """Returns the count as a word, or in digits if it is large."""
     return NUMBER_WORDS[count] if count < len(NUMBER_WORDS) else str(count)
 
@@ -59,7 +59,7 @@ class Noun:
         return replace(self, text=self.one).the.lower() if self.is_particular else self.name
 
     @property
-    def kind(self) -> "Noun":
+    def unqualified(self) -> "Noun":
         """Returns the noun without owner or `which`, as on its own crop, where it is alone."""
         return replace(self, owner=None, which="")
 
@@ -70,17 +70,17 @@ class Noun:
             return f"the {self.text} of {self.owner.the}"
         if self.owner:
             return f"{self.owner.the}'s {self.text}"
-        if self.which in TWINS:
+        if self.which in ANONYMOUS_LABELS:
             return f"{self.which} {self.text}"
         if self.which in PLACES:
             return f"the {self.text} {self.which}"
         return " ".join(filter(None, ["the", self.which, self.text]))
 
-    def counted(self, count: int) -> str:
+    def form_for_count(self, count: int) -> str:
         """Returns the singular or the plural, whichever goes with the count."""
         return self.one if count == 1 else self.many
 
-    def looking(self, looks: Sequence[str]) -> "Noun":
+    def with_looks(self, looks: Sequence[str]) -> "Noun":
         """Returns the noun with the looks put before it, as "red cup" from "cup"."""
         text, one, many = (" ".join([*looks, form]) for form in (self.text, self.one, self.many))
         return replace(self, text=text, one=one, many=many)

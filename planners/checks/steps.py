@@ -83,18 +83,18 @@ def steps_for(steps: Sequence[str], check: Check, change: int = 0) -> list[str]:
     return [step for step in mending if goes_that_way(step, check.claim.subject)]
 
 
-def uncovered(plan: Plan, checks: Sequence[Check]) -> list[str]:
+def uncovered_steps(plan: Plan, checks: Sequence[Check]) -> list[str]:
     """Returns the plan's steps that mend none of the checks."""
     return [step for step in plan.steps if not any(steps_for([step], check) for check in checks)]
 
 
-def needing_checks(plan: Plan, checks: Sequence[Check], failed: Sequence[Check]) -> list[str]:
+def steps_needing_checks(plan: Plan, checks: Sequence[Check], failed: Sequence[Check]) -> list[str]:
     """Returns the steps that need a check of their own, as no existing one will ask for them.
 
     A planner's step is dropped if its check has passed. A typed step is always tried.
     """
     if not plan.is_typed:
-        return uncovered(plan, checks)
+        return uncovered_steps(plan, checks)
     steps = list(plan.steps)
     for check in failed:
         for fix in steps_for(steps, check)[:1]:

@@ -9,13 +9,13 @@ from functools import partial
 from pydantic import ValidationError
 
 from ...common import markup
-from ...common.cache import tried_once, written_once
+from ...common.cache import try_cached, write_cached
 from ...common.job import Job
 from ...common.judge import as_judge
 from ...common.mllm import MLLM, Message, UnreadableError, ask
-from ..english.phrases import from_phrases
+from ..english.phrases import checklist_by_rule
 from ..english.prompt_text import triggers
-from ..english.setting import setting_of
+from ..english.setting import style_affixes
 from . import brief
 from .checklist import Checklist
 from .composing import compose
@@ -95,7 +95,7 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
 
 def read_scene(reply: str, prompt: str) -> Scene:
     """Returns the scene in a judge's reply. Raises UnreadableError to say what is wrong."""
-    values = markup.every_json(markup.visible(reply))
+    values = markup.every_json(markup.without_thinking(reply))
     if len(values) != 1:
         raise UnreadableError("It must be one JSON object.")
     try:
@@ -115,12 +115,12 @@ def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
     return ask(mllm.reply, conversation, partial(read_scene, prompt=prompt), job)
 
 
-def from_scene(scene: Scene, prompt: str) -> Checklist:
+def checklist_from_scene(scene: Scene, prompt: str) -> Checklist:
     """Returns the checklist for a judge's scene, with the style that it and the rules found.
 
     The rules know styles and trigger words that a judge may not, and the reverse.
     """
-    before, after = setting_of(prompt)
+    before, after = style_affixes(prompt)
     judges_style = [
         words for words in scene.style if _letters(words) not in _letters(before + after)
     ]
@@ -130,36 +130,42 @@ def from_scene(scene: Scene, prompt: str) -> Checklist:
 
 def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """Returns the judge's checklist for the prompt, from the cache if it was written before."""
-    return written_once(
-        mllm, ("scene", prompt), lambda: from_scene(write_scene(mllm, prompt, job), prompt)
+    return write_cached(
+        mllm,
+        ("scene", prompt),
+        lambda: checklist_from_scene(write_scene(mllm, prompt, job), prompt),
     )
 
 
-def writes_well(mllm: MLLM) -> bool:
+def can_write_checks(mllm: MLLM) -> bool:
     """Returns whether the judge can be trusted to write checks. Small models can only answer."""
     return as_judge(mllm).grade == "mllm"
 
 
-def judges_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
+def checklist_by_judge(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """Returns the judge's checklist, or the rules' with a warning if its reply is unreadable."""
     try:
-        return tried_once(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
+        return try_cached(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
     except UnreadableError as error:
         warning = f"The judge could not read the prompt, so the rules did. {error}"
-        return replace(from_phrases(prompt), warning=warning)
+        return replace(checklist_by_rule(prompt), warning=warning)
 
 
 def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """Returns the judge's checklist if it is large enough to write one, or else the rules'."""
-    return judges_checklist(mllm, prompt, job) if writes_well(mllm) else from_phrases(prompt)
+    return (
+        checklist_by_judge(mllm, prompt, job)
+        if can_write_checks(mllm)
+        else checklist_by_rule(prompt)
+    )
 
 
-def typed_checklist(typed: Checklist) -> Checklist:
+def with_prompt_style(typed: Checklist) -> Checklist:
     """Returns the typed checklist with the style of its prompt filled in."""
-    return replace(typed, style=setting_of(typed.prompt))
+    return replace(typed, style=style_affixes(typed.prompt))
 
 
-def verbatim(prompt: str) -> list[str]:
+def verbatim_parts(prompt: str) -> list[str]:
     """Returns the quoted text and trigger words that a rewrite must keep letter for letter.
 
     Without them, the model would not act as it did.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ...common.mllm import NUMBER_WORDS
 from ..checks.claims import ANY_COUNT, MAX_COUNT, Claim
-from ..checks.nouns import ORDINALS, TWINS, Noun
+from ..checks.nouns import ANONYMOUS_LABELS, ORDINALS, Noun
 from . import grammar
 
 
@@ -26,7 +26,7 @@ _NUMBER = rf"(?P<number>\d{{1,3}}|{_any_of(NUMBER_WORDS)}|a single|a dozen)"
 _BOUND = r"(?:(?P<bound>exactly|only|just|precisely|at least|at most|up to|(?:no )?(?:more|fewer|less) than) )?"
 _AMOUNT = rf"{_BOUND}{_NUMBER}(?P<open>\+| or (?:more|fewer|less))?"
 # A definite noun phrase: "the cup", "both cups", "another cup".
-_DEFINITE = rf"(?:(?:all (?:of )?)?(?:the|both|every|each)|{_any_of(TWINS)}) .+?"
+_DEFINITE = rf"(?:(?:all (?:of )?)?(?:the|both|every|each)|{_any_of(ANONYMOUS_LABELS)}) .+?"
 # The opening of "Is the cup red?".
 _IS_THE = rf"(?:is|are) (?P<subject>{_DEFINITE}(?<!traffic)(?<!street))"
 _HAS = rf"do(?:es)? (?!{_PICTURE} )(?P<owner>{_DEFINITE}) (?:have|hold|wear|carry|contain)"
@@ -51,7 +51,7 @@ _POSSESSIVE = re.compile(
     r"(?P<owner>.+)['’]s (?P<thing>.+)|(?P<part>.+?) of (?P<whole>the .+)", re.I
 )
 _WHICH = re.compile(
-    rf"(?P<before>{_any_of(TWINS)}|the (?:{_any_of([*ORDINALS, 'left', 'right', 'middle'])})) (?P<thing>.+)"
+    rf"(?P<before>{_any_of(ANONYMOUS_LABELS)}|the (?:{_any_of([*ORDINALS, 'left', 'right', 'middle'])})) (?P<thing>.+)"
     rf"|the (?P<placed>.+?) (?:on|at|in|to) the (?P<side>{_any_of(grammar.SIDES)})(?: side)?",
     re.I,
 )
@@ -60,7 +60,9 @@ _WHICH = re.compile(
 def _parse_noun(text: str) -> Noun:
     """Returns the noun that a phrase names, with its owner and which one it is."""
     text = re.sub(r"^(?:all (?:of )?the|both|every|each) (?=\S)", "the ", text.strip(), flags=re.I)
-    if text.lower().startswith(("the ", *TWINS)) and (match := _POSSESSIVE.fullmatch(text)):
+    if text.lower().startswith(("the ", *ANONYMOUS_LABELS)) and (
+        match := _POSSESSIVE.fullmatch(text)
+    ):
         owner = _parse_noun(match["owner"] or match["whole"])
         return replace(_parse_noun(match["thing"] or match["part"]), owner=owner)
     if match := _WHICH.fullmatch(text):
@@ -131,7 +133,8 @@ def _position_claim(match: re.Match[str]) -> Claim | None:
     subject = _parse_noun(match["subject"])
     relation = grammar.RELATIONS[match["relation"].lower()]
     is_action = subject.text.lower().endswith("ing") and " " in subject.text
-    if is_action or not subject.is_plain or match["other"].lower().split()[1] in grammar.SIDES:
+    is_side = any(word in grammar.SIDES for word in match["other"].lower().split()[1:2])
+    if is_action or is_side or not subject.is_plain:
         return None
     return Claim("position", subject, relation, other=_parse_noun(match["other"]))
 

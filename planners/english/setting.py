@@ -60,7 +60,7 @@ def _leading_style(clause: str, concepts: Sequence[str]) -> list[str]:
     ]
 
 
-def setting_of(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
+def style_affixes(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     """Returns the style, viewpoint and trigger words, as text for before and after a subject."""
     before: list[str] = []
     after: list[str] = []

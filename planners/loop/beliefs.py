@@ -12,7 +12,7 @@ import numpy as np
 
 from ..checks.check import Check
 from ..checks.claims import Claim
-from ..seeing.findings import FAILS_BELOW, Finding, States, Verdict, met_states, prior
+from ..seeing.findings import FAIL_THRESHOLD, Finding, States, Verdict, met_states, prior
 
 # Guesses, since the loop is not told how good the user's models are.
 _GENERATOR_ACCURACY = 0.75
@@ -80,7 +80,9 @@ class Evidence:
         """Returns whether it is the same change to the same picture, and was seen alike."""
 
         def gist(image: Evidence) -> object:
-            aims = [(aim.check, aim.change, image.findings[aim.check].said) for aim in image.aims]
+            aims = [
+                (aim.check, aim.change, image.findings[aim.check].answers) for aim in image.aims
+            ]
             return image.parent, aims
 
         return gist(self) == gist(other)
@@ -122,7 +124,9 @@ class Beliefs:
     def findings(self, image: int) -> list[Finding]:
         """Returns an image's findings, with the verdicts that stand in the light of its relatives."""
         pairs = zip(self.images[image].findings, self.probabilities[image], strict=True)
-        return [replace(finding, settled=_settle(finding.verdict, p)) for finding, p in pairs]
+        return [
+            replace(finding, settled_verdict=_settle(finding.verdict, p)) for finding, p in pairs
+        ]
 
     def _unseen(self, image: int, check: Check) -> States:
         """Returns the states for a subject that wasn't found: as drawn if it is there, else unmet."""
@@ -184,7 +188,9 @@ def _edge(parent: Evidence, child: Evidence, index: int) -> States:
     touched = {noun for a in child.aims for noun in child.findings[a.check].check.claim.nouns}
     shares_subject = not aim and not touched.isdisjoint(claim.nouns)
     repeats = _REPEAT_RATE_AFTER_CHANGE if shares_subject else _REPEAT_RATE
-    if_unchanged = (1 - repeats) * likelihood + (repeats if before.said == after.said else 0.0)
+    if_unchanged = (1 - repeats) * likelihood + (
+        repeats if before.answers == after.answers else 0.0
+    )
     return np.asarray(np.diag((1 - moves.sum(1)) * if_unchanged) + moves * likelihood + 1e-9)
 
 
@@ -195,7 +201,7 @@ def _normalize(states: States) -> States:
 def _informs_parent(parent: Evidence, child: Evidence, index: int) -> bool:
     """Returns False for what an edit broke by accident, which is no evidence against its source."""
     before, after = parent.findings[index], child.findings[index]
-    return child.aim_at(index) is not None or before.said == after.said
+    return child.aim_at(index) is not None or before.answers == after.answers
 
 
 def _propagate(images: Sequence[Evidence], index: int) -> list[States]:
@@ -234,10 +240,10 @@ def _discount_retries(images: Sequence[Evidence]) -> Iterator[Evidence]:
 def _settle(verdict: Verdict, probability: float) -> Verdict:
     """Returns the verdict once relatives have ended a doubt or raised one. They never reverse it."""
     match verdict:
-        case "met" if probability < FAILS_BELOW:
+        case "met" if probability < FAIL_THRESHOLD:
             return "unsure"
         case "failed" if probability > _DOUBT_PROBABILITY:
             return "unsure"
-        case "unsure" if not FAILS_BELOW < probability < _SETTLED_PROBABILITY:
+        case "unsure" if not FAIL_THRESHOLD < probability < _SETTLED_PROBABILITY:
             return "met" if probability > _SETTLED_PROBABILITY else "failed"
     return verdict

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from ...common.markup import MAX_TEXT
+from ...common.markup import MAX_TEXT_CHARS
 from .choices_v1 import ChoicesV1
 from .orders import Order
 from .run import Run
@@ -30,8 +30,8 @@ def read_choices(text: str) -> Choices:
     def refusal(cause: str) -> ValueError:
         return ValueError(f"choices {cause}. Clear it, or mend it as Fix Image's help describes.")
 
-    if len(text) > MAX_TEXT:
-        raise refusal(f"is over {MAX_TEXT:,} characters")
+    if len(text) > MAX_TEXT_CHARS:
+        raise refusal(f"is over {MAX_TEXT_CHARS:,} characters")
     try:
         return Choices.model_validate(json.loads(text.strip() or "{}"))
     except ValidationError as invalid:

@@ -6,9 +6,9 @@ from ...common.job import Job
 from ...common.pixels.boxes import Box
 from ...common.pixels.shapes import Shape
 from ..checks.correcting import corrected_checklist
-from ..checks.steps import uncovered
+from ..checks.steps import uncovered_steps
 from ..repairs import pointed
-from ..repairs.pointed import CannotError
+from ..repairs.pointed import CannotRepairError
 from ..repairs.proposal import Situation, Work
 from ..seeing.detections import Detections
 from ..seeing.marks import Mark
@@ -42,7 +42,7 @@ def amend_task(run: Run) -> Run:
     if checker:
         corrected = [check for check in checker.checklist.checks if check.question in corrections]
         if plan.is_from_checks:  # A step goes with the check that it was made from.
-            steps = uncovered(plan, corrected)
+            steps = uncovered_steps(plan, corrected)
         checker = replace(checker, checklist=corrected_checklist(checker.checklist, corrections))
         run = run.note(*(f"You corrected or removed: {check.question}" for check in corrected))
         run = run.override(rewordings=rewordings)
@@ -67,7 +67,7 @@ def apply_order(run: Run, job: Job) -> Run:
     run = run.override(orders=tuple(rest))
     try:
         return _apply(run, order, job)
-    except CannotError as error:
+    except CannotRepairError as error:
         return _lapse(run, f'Your "{order.do}"', error)
 
 
@@ -96,7 +96,7 @@ def accept_result(run: Run) -> Run:
 def _apply(run: Run, order: Order, job: Job) -> Run:
     index = _find_attempt(run, order)
     if order.do not in ("take", "stop", "more") and not run.task.checker:
-        raise CannotError("it needs a checker on Plan Iterator")
+        raise CannotRepairError("it needs a checker on Plan Iterator")
     if order.do in POINTED:
         proposer = Proposer(_pin(run, index, reasons.AS_ASKED), may_redraw=False, job=job)
         return proposer.schedule_ordered(_pointed_work(proposer.situation, order))
@@ -104,7 +104,7 @@ def _apply(run: Run, order: Order, job: Job) -> Run:
         case "take":
             return _pin(run, index, "you chose this one")
         case "stop" if order.setup not in ("", run.overrides.setup):
-            raise CannotError("the settings have changed since")
+            raise CannotRepairError("the settings have changed since")
         case "stop":
             return run.override(halt_reason=reasons.STOPPED)
         case "more":
@@ -130,7 +130,7 @@ def _apply_target_step(run: Run, job: Job) -> Run:
     assert target is not None
     try:
         return proposer.schedule_ordered(pointed.in_target(proposer.situation, target, step))
-    except CannotError as error:
+    except CannotRepairError as error:
         return _lapse(run, f'The step "{step}"', error)
 
 
@@ -142,7 +142,7 @@ def _find_attempt(run: Run, order: Order) -> int:
         is_eligible = order.step in (None, index) and (attempt.evidence or not run.task.checker)
         if is_eligible and digest_of(attempt.picture).startswith(order.on or ""):
             return index
-    raise CannotError("its picture is not among this run's")
+    raise CannotRepairError("its picture is not among this run's")
 
 
 def _lapse(run: Run, what: str, why: Exception | str) -> Run:
@@ -173,7 +173,7 @@ def _resume_from(run: Run, index: int) -> Run:
 def _mend_only(run: Run, questions: tuple[str, ...]) -> Run:
     """Returns the run free to mend the ticked questions, with its other faults waived."""
     if not {check.question for check in run.task.checks}.issuperset(questions):
-        raise CannotError("it names a check that this run lacks")
+        raise CannotRepairError("it names a check that this run lacks")
     failed = {finding.check.question for finding in run.history.with_verdict("failed")}
     return run.override(asks_first=False, halt_reason="", waived=frozenset(failed - set(questions)))
 
@@ -182,9 +182,9 @@ def _reword(run: Run, order: Order, source: int) -> Run:
     """Returns the run with an earlier edit of that source pending again, in the user's words."""
     edits = (action for action in run.history.actions if action.source == source)
     if not (edit := next((edit for edit in edits if edit.instruction == order.old), None)):
-        raise CannotError("no editor was given those words")
-    if not run.task.tools.edits:
-        raise CannotError("a painter takes no sentences")
+        raise CannotRepairError("no editor was given those words")
+    if not run.task.tools.has_editor:
+        raise CannotRepairError("a painter takes no sentences")
     run = _resume(_pin(run, source))
     run = run.override(rewordings={**run.overrides.rewordings, order.old: order.words})
     return run.schedule(replace(run.new_edit(order.old, source), aims=edit.aims))
@@ -192,7 +192,9 @@ def _reword(run: Run, order: Order, source: int) -> Run:
 
 def _correct(run: Run, order: Order, job: Job) -> Run:
     if run.overrides.correction_count >= _MAX_CORRECTIONS:
-        raise CannotError(f"the limit is {_MAX_CORRECTIONS} corrections. Type your own checks")
+        raise CannotRepairError(
+            f"the limit is {_MAX_CORRECTIONS} corrections. Type your own checks"
+        )
     run = run.override(correction_count=run.overrides.correction_count + 1)
     run = rechecking.with_correction(run, order.old, order.words, job)
     return run if run.overrides.asks_first else _resume(run)
@@ -204,7 +206,7 @@ def _pointed_outline(detections: Detections, order: Order) -> Outline:
     assert order.point
     if outline := outline_at(detections.locator, detections.image, order.point, detections.job):
         return outline
-    raise CannotError("nothing could be outlined there. Drag a box round it")
+    raise CannotRepairError("nothing could be outlined there. Drag a box round it")
 
 
 def _pointed_work(situation: Situation, order: Order) -> Work:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ...common.instruction import Instruction, Scope
 from ...common.pixels.alpha import is_cut_out, on_plain_ground, with_alpha_of
-from ...common.pixels.boxes import Box, around
+from ...common.pixels.boxes import Box, enclosing_box
 from ...common.pixels.compositing import Warp, blend, put_back, strips, whole_frame
 from ...common.pixels.pictures import is_finite, resize, rgb
 from ...common.pixels.seams import paste_back
@@ -53,7 +53,7 @@ def first_image(result: Any, step_name: str) -> Tensor:
 def protect_mask(task: Task, picture: Tensor) -> Tensor:
     """Returns the protected area at the picture's size."""
     assert task.protect is not None
-    return whole_frame(*picture.shape[1:3]).of_mask(task.protect.float().cpu())
+    return whole_frame(*picture.shape[1:3]).sample_mask(task.protect.float().cpu())
 
 
 def restore_protected(task: Task, source: Tensor, edited: Tensor) -> Tensor:
@@ -76,7 +76,7 @@ def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch], clears
     result = _align(flat, on_plain_ground(result, like=source))
     if _differs_outside(flat, result, regions):  # Otherwise it is stitched already.
         painted, result = result, flat.clone()
-        window = Window(result, around(region.bounds for region in regions))
+        window = Window(result, enclosing_box(region.bounds for region in regions))
         stitch(window, Window(painted, window.box).pixels, regions)
     return with_alpha_of(source, result, clears)
 

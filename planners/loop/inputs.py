@@ -124,6 +124,6 @@ def _destination(claim: Claim, others: Boxes) -> Box:
     if (direction := geometry.direction(claim)) is None:
         return FRAME
     axis, sign = direction
-    line = geometry.middle(others, axis) if others else 0.5
+    line = geometry.mean_centre(others, axis) if others else 0.5
     near, far = (0.0, line) if sign < 0 else (line, 1.0)
     return Box(near, 0, far, 1) if axis == "x" else Box(0, near, 1, far)

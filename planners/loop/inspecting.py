@@ -11,13 +11,13 @@ from ...common.job import Job
 from ...common.pixels.alpha import on_plain_ground, with_alpha_of
 from ...common.pixels.boxes import Boxes
 from ...common.pixels.pictures import rgb, to_pil
-from ...common.pixels.sheets import TILE
+from ...common.pixels.sheets import TILE_PX
 from ..checks.check import Check
-from ..checks.steps import check_for, needing_checks
-from ..seeing.comparing import Comparison, doubled, not_done, overshot
+from ..checks.steps import check_for, steps_needing_checks
+from ..seeing.comparing import Comparison, duplicate_extras, overshoot_extras, pending_step_finding
 from ..seeing.detections import Detections
 from ..seeing.inspector import Inspector
-from ..seeing.marks import Mark, handed_down
+from ..seeing.marks import Mark, inherited_marks
 from .beliefs import Evidence
 from .compositing import restore_protected
 from .history import Action, Attempt
@@ -71,7 +71,7 @@ def inspect_edit(
     task, checks = run.task, run.task.checklist.checks
     inspector, (image,) = inspector_of(task, _inherited_marks(run, action)), to_pil(picture)
     comparison = Comparison(source.image, image, inspector, source.job)
-    inspection = inspector.inspect(image, checks, source.job, comparison.focus)
+    inspection = inspector.inspect(image, checks, source.job, comparison.focus_crop)
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
     findings, located = [*inspection.findings, *step_findings], inspection.located
@@ -79,7 +79,7 @@ def inspect_edit(
         return Evidence(tuple(findings), action.source), located
     target, is_step = task.checks[action.target], action.target >= len(checks)
     if is_step:
-        findings[action.target] = comparison.obeyed(target)
+        findings[action.target] = comparison.obedience_finding(target)
     spared = _spared_checks(task.checks, action, restored)
     evidence = Evidence(tuple(findings), action.source, action.aims, spared)
 
@@ -90,7 +90,7 @@ def inspect_edit(
         return evidence, located
     extras = comparison.extras(target, checks, (source.located, located))
     painted = [patch.region.bounds for patch in action.patches if patch.model == "painter"]
-    surplus = overshot(target, inspection.findings)
+    surplus = overshoot_extras(target, inspection.findings)
     extras = tuple(dict.fromkeys([*extras, *surplus, *comparison.blemishes(painted)]))
     return replace(evidence, extras=extras, has_overshot=bool(surplus)), located
 
@@ -103,7 +103,7 @@ def _record(
     restored: Sequence[str] = (),
 ) -> Run:
     """Returns the run with the picture stored as its pending action's result."""
-    action, (thumbnail,) = run.pending, to_pil(picture, TILE)
+    action, (thumbnail,) = run.pending, to_pil(picture, TILE_PX)
     attempt = Attempt(thumbnail, run.save(picture), action, evidence, located or {})
     if action and action.source is not None:
         source = run.history.picture(action.source)
@@ -127,8 +127,8 @@ def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Loc
     task, checks = run.task, run.task.checklist.checks
     inspection = inspector_of(task).inspect(to_pil(picture)[0], checks, job)
     in_original = run.history.attempts[0].located if run.spent else inspection.located
-    findings = (*inspection.findings, *map(not_done, task.step_checks))
-    extras = doubled(checks, in_original, inspection.located)
+    findings = (*inspection.findings, *map(pending_step_finding, task.step_checks))
+    extras = duplicate_extras(checks, in_original, inspection.located)
     return Evidence(findings, extras=extras), inspection.located
 
 
@@ -138,8 +138,12 @@ def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
     assert task.checker
     if task.checker.policy == "checked" and task.editor != "absent":
         failed = [finding.check for finding in evidence.findings if finding.verdict == "failed"]
-        steps = tuple(map(check_for, needing_checks(task.plan, task.checklist.checks, failed)))
-        evidence = replace(evidence, findings=(*evidence.findings, *map(not_done, steps)))
+        steps = tuple(
+            map(check_for, steps_needing_checks(task.plan, task.checklist.checks, failed))
+        )
+        evidence = replace(
+            evidence, findings=(*evidence.findings, *map(pending_step_finding, steps))
+        )
         run = replace(run, task=replace(task, step_checks=steps))
     return _record(run, picture, evidence, located)
 
@@ -168,7 +172,7 @@ def _inherited_marks(run: Run, action: Action) -> tuple[Mark, ...]:
     if action.source is None or not action.patches:
         return ()
     changed = (patch.region.bounds for patch in action.patches)
-    return handed_down(run.history.attempts[action.source].marks, changed)
+    return inherited_marks(run.history.attempts[action.source].marks, changed)
 
 
 def _spared_checks(

@@ -7,11 +7,11 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from torch import Tensor
 
-from ..plan import MAX_INSTRUCTION, MAX_STEPS
+from ..plan import MAX_INSTRUCTION_CHARS, MAX_STEPS
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
-Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_INSTRUCTION)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_INSTRUCTION_CHARS)]
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{10,64}$")]
 # The orders that repair a thing which the user has pointed at, and those that direct the loop.
 Pointed = Literal["remove", "copy", "redraw", "change", "move"]

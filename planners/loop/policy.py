@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..repairs.proposal import Proposal
-from ..seeing.findings import States, distances
+from ..seeing.findings import States, distances_to_met
 from .beliefs import Aim, Beliefs, count_shifts, generator_accuracy
 
 
@@ -93,7 +93,7 @@ def ranked(beliefs: Beliefs, source: int, proposals: Iterable[Proposal]) -> Sequ
 def _losses(beliefs: Beliefs, index: int) -> States:
     """Returns what each of a check's states takes from a picture's utility."""
     check = beliefs.checks[index]
-    distance = distances(check.claim)
+    distance = distances_to_met(check.claim)
     return _CHECK_WEIGHTS[check.weight] * np.where(distance, 1 + _MISCOUNT_LOSS * (distance - 1), 0)
 
 
@@ -116,7 +116,9 @@ def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
     evidence, states = beliefs.images[image], beliefs.states[aim.check]
     if evidence.parent is None or evidence.extras:
         return 0.0
-    nearer = (states[evidence.parent] - states[image]) @ distances(beliefs.checks[aim.check].claim)
+    nearer = (states[evidence.parent] - states[image]) @ distances_to_met(
+        beliefs.checks[aim.check].claim
+    )
     return float(np.clip(nearer / max(abs(aim.change), 1), 0, 1))
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from ..repairs.new_picture import laid_out, to_spell_out
+from ..repairs.new_picture import checks_to_spell_out, prompt_with_layout
 from ..repairs.sentence import insist
 from ..repairs.words import (
     BARE_GROUND,
     change_of_count,
-    described,
+    counted_phrase,
     instruction_for,
-    several,
     styled,
+    with_wanted_looks,
 )
 from ..seeing.findings import Finding
 from .proposing import faults_of
@@ -70,16 +70,18 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
 def _descriptions(run: Run) -> list[str]:
     """Returns what a painter may be told is in a crop."""
     task = run.task
-    if not (task.checker and task.tools.paints and task.tools.aims):
+    if not (task.checker and task.tools.paints and task.tools.may_aim):
         return []
     nouns = [noun for finding in run.history.still_wrong for noun in finding.check.claim.nouns]
-    subjects = [several(1, described(noun, task.checks)) for noun in nouns]
+    subjects = [counted_phrase(1, with_wanted_looks(noun, task.checks)) for noun in nouns]
     return [styled(task.checklist.style, subject) for subject in (BARE_GROUND, *subjects)]
 
 
 def _rewrites(run: Run) -> list[str]:
     """Returns the prompts that new pictures may be drawn from."""
     task = run.task
-    if not (task.checker and task.can_regenerate and (failed := to_spell_out(faults_of(run)))):
+    if not (
+        task.checker and task.can_regenerate and (failed := checks_to_spell_out(faults_of(run)))
+    ):
         return []
-    return [laid_out(task.prompt, task.checks, failed, n) for n in range(run.budget - 1)]
+    return [prompt_with_layout(task.prompt, task.checks, failed, n) for n in range(run.budget - 1)]

@@ -10,7 +10,7 @@ from torch import Tensor
 from ...common.job import Job
 from ...common.pixels.alpha import with_alpha_of
 from ...common.pixels.pictures import to_pil
-from ...common.pixels.sheets import TILE
+from ...common.pixels.sheets import TILE_PX
 from ..checks.steps import steps_for
 from ..repairs import every_repair
 from ..repairs.proposal import Fault, Proposal, Situation, Work
@@ -190,7 +190,9 @@ class Proposer:
     def _save_draft(self, action: Action) -> Action:
         if not isinstance(draft := action.draft, Tensor):
             return action
-        return replace(action, draft=self.run.save(draft), draft_thumbnail=to_pil(draft, TILE)[0])
+        return replace(
+            action, draft=self.run.save(draft), draft_thumbnail=to_pil(draft, TILE_PX)[0]
+        )
 
     def _trial(self, parts: Sequence[_Prepared]) -> _Trial:
         history, draft = self.run.history, self._draw([part.work for part in parts])
@@ -222,4 +224,4 @@ class Proposer:
 
 def _is_apart(work: Work, action: Action) -> bool:
     pairs = ((patch, other) for patch in work.patches for other in action.patches)
-    return bool(work.patches) and not any(a.region.core.meets(b.region.core) for a, b in pairs)
+    return bool(work.patches) and not any(a.region.core.overlaps(b.region.core) for a, b in pairs)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...common.job import Job
 from ..checks.correcting import corrected_checklist
-from ..repairs.pointed import CannotError
+from ..repairs.pointed import CannotRepairError
 from ..seeing.inspector import Inspection
 from ..seeing.marks import Mark
 from .beliefs import Aim
@@ -19,7 +19,7 @@ def with_mark(run: Run, index: int, mark: Mark, job: Job) -> Run:
     attempt, marks = attempts[index], (*attempts[index].marks, mark)
     assert attempt.evidence
     if not (mark.is_there or any(map(mark.covers, attempt.located.get(mark.name, ())))):
-        raise CannotError(f"no {mark.name} is outlined there")
+        raise CannotRepairError(f"no {mark.name} is outlined there")
     inspection = _inspect_again(run, index, marks, job)
     step_findings = attempt.evidence.findings[len(inspection.findings) :]
     evidence = replace(attempt.evidence, findings=(*inspection.findings, *step_findings))
@@ -31,11 +31,11 @@ def with_correction(run: Run, question: str, words: str, job: Job) -> Run:
     """Returns the run with one check replaced or removed, and every attempt inspected again."""
     assert run.task.checker
     if question not in run.task.checklist.questions:
-        raise CannotError("it names a check that this run lacks")
+        raise CannotRepairError("it names a check that this run lacks")
     try:
         checklist = corrected_checklist(run.task.checklist, {question: words})
     except ValueError as error:
-        raise CannotError(str(error).rstrip(".")) from None
+        raise CannotRepairError(str(error).rstrip(".")) from None
     task = replace(run.task, checker=replace(run.task.checker, checklist=checklist))
     indices = {check.question: index for index, check in enumerate(task.checks)}
     questions = enumerate(check.question for check in run.task.checks)

@@ -173,7 +173,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
             row |= {"repairs": ["draw it first"], "first": stage.prompt, "share": stage.share}
     if evidence := attempt.evidence:
         row["answers"] = {
-            finding.check.question: round(finding.chance, 3) if finding.is_asked else None
+            finding.check.question: round(finding.probability, 3) if finding.is_asked else None
             for finding in evidence.findings
         }
         row["findings"] = [finding.as_json() for finding in history.findings(index)]
@@ -207,7 +207,7 @@ def _intentions(run: Run) -> dict[str, str]:
     proposer, intentions = Proposer(run, not why_not_regenerate(run), Job()), {}
     for fault in proposer.situation.faults:
         repairs = [p.repair for p in proposer.ranked if p.fault in (fault, None)]
-        words, check = fault.given or fault.finding.check.fix, fault.finding.check
+        words, check = fault.supplied_words or fault.finding.check.fix, fault.finding.check
         intentions[check.question] = (
             f"{words} (by: {repairs[0]})" if repairs else "No repair is at hand"
         )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ...common.pixels.boxes import FRAME, Box, Boxes
-from ...common.pixels.filling import averaged, distance_from, touching
+from ...common.pixels.filling import box_blur, components_touching, distance_from
 from ...common.pixels.seams import paste_back, without_drift
 from ...common.pixels.shapes import Mask, Shape
 from ...common.pixels.windows import Window
@@ -86,7 +86,7 @@ def restore_bystanders(
     neighbours = (distance_from(spared_mask(False)) <= _FRINGE_FRAME_SHARE * side) & ~subject
     near = frame.mask(Shape.of_box(box.grown(_SHADOW_REACH_BOXES)) for box in subjects.both) > 0
     shadows = (_colour_change(frame, picture) > _MIN_SHADOW_CHANGE) & near & ~neighbours
-    edit = touching(shadows | subject, in_subject_boxes)
+    edit = components_touching(shadows | subject, in_subject_boxes)
     ground = spared_mask(True) & (distance_from(edit) > _SEAM_FRAME_SHARE * side)
     masks = (torch.from_numpy(mask).float()[None] for mask in (neighbours | ground, edit))
     return paste_back(source.picture, picture, *masks), names
@@ -119,4 +119,4 @@ def _split_subjects(
 
 
 def _colour_change(source: Window, edited: Tensor) -> Mask:
-    return np.asarray(np.abs(averaged(source.shrunk(edited) - source.small, 5, 5)).max(-1))
+    return np.asarray(np.abs(box_blur(source.shrunk(edited) - source.small, 5, 5)).max(-1))

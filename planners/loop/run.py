@@ -59,7 +59,7 @@ class Run:
     def schedule(self, action: Action) -> "Run":
         """Returns the run with the action pending, as a plain sentence if the user has reworded it."""
         words = self.overrides.rewordings.get(action.instruction)
-        if not (words and self.task.tools.edits) or action.source is None:
+        if not (words and self.task.tools.has_editor) or action.source is None:
             return replace(self, pending=action)
         reworded = replace(self.new_edit(words, action.source), aims=action.aims)
         return replace(self.note(f"Your words replace: {action.instruction}"), pending=reworded)

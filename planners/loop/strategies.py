@@ -1,7 +1,7 @@
 """Three ways to choose the next action: by the plan, by drawing again, or by the best repair."""
 
 from ...common.job import Job
-from ..checks.checklist import MOST_MADE
+from ..checks.checklist import MAX_GENERATED_CHECKS
 from ..seeing.findings import Finding
 from . import reasons
 from .proposing import Proposer, needs_mending
@@ -74,7 +74,9 @@ def check_task(run: Run) -> Run:
     if task.checklist.warning:
         run = run.note(task.checklist.warning)
     if dropped := task.checklist.dropped:
-        run = run.note(f"Not checked, past the limit of {MOST_MADE}: {' '.join(dropped)}")
+        run = run.note(
+            f"Not checked, past the limit of {MAX_GENERATED_CHECKS}: {' '.join(dropped)}"
+        )
     return run
 
 
@@ -128,9 +130,9 @@ def _why_finished(run: Run, verdicts: set[str]) -> str:
 
 
 def _why_no_repair(run: Run, proposer: Proposer) -> str:
-    if run.task.tools.edits or run.spent > 1:
+    if run.task.tools.has_editor or run.spent > 1:
         return "the editor could do no more"
-    if not run.task.tools.aims:
+    if not run.task.tools.may_aim:
         return "a painter takes no sentences. Set repairs to aimed, or connect an editor"
     if not run.task.locator:
         return "a painter has to be shown where to paint. Connect a locator"
@@ -141,7 +143,7 @@ def _stop(run: Run, reason: str) -> Run:
     """Returns the run stopped for that reason, to which is added what is still wrong or unsure."""
 
     def describe(finding: Finding) -> str:
-        return finding.check.question + (f" ({finding.seen})" if finding.seen else "")
+        return finding.check.question + (f" ({finding.observation})" if finding.observation else "")
 
     lists = {
         "Still wrong": list(map(describe, run.history.still_wrong)),

@@ -23,8 +23,8 @@ from ...common.mllm import (
     Question,
     Sampling,
     check_size,
-    cut_off,
-    yes_or_no,
+    cut_off_error,
+    look_by_answering,
 )
 from ...common.secrecy import HIDDEN, looks_like_key
 from . import ollama
@@ -78,7 +78,7 @@ def _reply_text(completion: Json, limit: int) -> str:
     finish = str(_get_path(choice, "finish_reason") or "stop").lower()
     content = _get_path(choice, "message", "content")
     if {finish, str(_get_path(choice, "native_finish_reason")).lower()} & _CUT_OFF_REASONS:
-        raise cut_off(limit)
+        raise cut_off_error(limit)
     if refusal := _get_path(choice, "message", "refusal"):
         raise PlannerError(f"The model refused: {str(refusal)[:200]}")
     if finish not in _FINISHED_REASONS or not _get_path(choice, "message"):
@@ -170,7 +170,7 @@ class ApiMLLM:
         return self._complete(conversation, job)[0]
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        return yes_or_no(self.answer, image, questions, job)
+        return look_by_answering(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         completions: list[Json] = []

@@ -12,7 +12,15 @@ from PIL import Image
 
 from ...common import compat
 from ...common.job import Job
-from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
+from ...common.mllm import (
+    Answer,
+    Answerer,
+    Message,
+    Question,
+    Sampling,
+    cut_off_error,
+    look_by_answering,
+)
 from ...common.pixels.pictures import to_tensor
 from ...common.prompt_syntax import without_embeddings
 from .host_logits import QUESTION_PLACEHOLDER, ChangedHostError, HostLogits, token_rows
@@ -90,7 +98,7 @@ class ClipMLLM:
         return HostLogits.of(self.clip)
 
     @property
-    def shortfall(self) -> str:
+    def probability_warning(self) -> str:
         """Returns a warning for the user if the model gives no probabilities, or else ""."""
         if self._logits:
             return ""
@@ -143,11 +151,11 @@ class ClipMLLM:
                 clean_up()
         job.calls.append((sum(map(len, token_rows(tokens))), len(generated)))
         if len(generated) >= limit:
-            raise cut_off(limit)
+            raise cut_off_error(limit)
         return str(self.clip.decode(generated))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        return yes_or_no(self.answer, image, questions, job)
+        return look_by_answering(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         """Returns each answer from the logits, or from a written reply if those can't be used."""

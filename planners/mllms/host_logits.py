@@ -70,7 +70,7 @@ class HostLogits:
         self.tokenizer, self.answering = tokenizer, Answering(tokenizer)
         self._is_verified = False
         # True once half precision has overflowed. From then on it computes in float32.
-        self._overflows = False
+        self._has_overflowed = False
 
     @classmethod
     def of(cls, clip: Any) -> "HostLogits | None":
@@ -96,13 +96,13 @@ class HostLogits:
         try:
             return self._answer(tokens, questions, job)
         except OverflowedError:
-            if self._overflows:
+            if self._has_overflowed:
                 raise
-            self._overflows = True
+            self._has_overflowed = True
             return self._answer(tokens, questions, job)
 
     def _dtype(self, device: torch.device) -> torch.dtype:
-        return torch.float32 if self._overflows else judges_dtype(device)
+        return torch.float32 if self._has_overflowed else judges_dtype(device)
 
     def _answer(self, tokens: Any, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()

@@ -13,7 +13,15 @@ from torch import Tensor
 from ...common import residency
 from ...common.extras import require
 from ...common.job import Job
-from ...common.mllm import Answer, Answerer, Message, Question, Sampling, cut_off, yes_or_no
+from ...common.mllm import (
+    Answer,
+    Answerer,
+    Message,
+    Question,
+    Sampling,
+    cut_off_error,
+    look_by_answering,
+)
 from .answering import PLACEHOLDER, Answering, NextLogits
 
 HUB_MODELS = (
@@ -55,10 +63,10 @@ def _load(source: str, device: torch.device) -> tuple[Any, Any, torch.dtype]:
     storage_dtype = "auto" if dtype == torch.float32 else dtype
     loader = transformers.AutoModelForImageTextToText
     model = loader.from_pretrained(source, torch_dtype=storage_dtype, trust_remote_code=False)
-    residency.let_stream(model)
+    residency.enable_weight_streaming(model)
     if dtype == torch.float32:
         is_small = model.num_parameters() < _SMALL_MODEL_PARAMETERS
-        residency.convert(
+        residency.convert_layers(
             list(model.modules()) if is_small else residency.fixed_layers(model), dtype
         )
     return model, processor, dtype
@@ -138,11 +146,11 @@ class LocalMLLM:
         )[0, prompt_length:]
         job.calls.append((prompt_length, len(generated)))
         if len(generated) >= limit:
-            raise cut_off(limit)
+            raise cut_off_error(limit)
         return str(self.tokenizer.decode(generated, skip_special_tokens=True))
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        return yes_or_no(self.answer, image, questions, job)
+        return look_by_answering(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         job.stop_if_cancelled()

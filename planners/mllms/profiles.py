@@ -156,7 +156,9 @@ def _normalised_settings(entry: Any, file: Path) -> dict[str, Any]:
         )
     if any(looks_like_key(str(setting)) for setting in entry or {}):
         raise ValueError(f"{file} has a key as an unknown setting. Put it after `key: `.")
-    return markup.fields({str(setting): value for setting, value in (entry or {}).items()})
+    return markup.with_normalised_keys(
+        {str(setting): value for setting, value in (entry or {}).items()}
+    )
 
 
 def _parse_profile(name: str, raw_entry: Any, file: Path) -> Profile:
@@ -183,11 +185,6 @@ def _parse_profile(name: str, raw_entry: Any, file: Path) -> Profile:
         )
     _parse_headers(entry, where)  # Only to raise for a mistake in them.
     return profile
-
-
-def load_profiles(file: Path) -> dict[str, Profile]:
-    """Returns every profile by name, and raises for the first mistake in any of them."""
-    return {name: find_profile(name, file) for name in profile_names(file)}
 
 
 def profile_names(file: Path) -> list[str]:

@@ -8,7 +8,14 @@ from PIL import Image
 
 from ...common import markup
 from ...common.job import Job
-from ...common.mllm import NUMBER_WORDS, Message, Question, UnreadableError, ask, record_of
+from ...common.mllm import (
+    NUMBER_WORDS,
+    Message,
+    Question,
+    UnreadableError,
+    ask,
+    strict_object_schema,
+)
 from ..prompts import QUIZ, QUIZ_HINTS
 
 _YES_WORDS = "yes true yeah yep correct 是 是的 有 对 はい 네 예 да oui ja sí si sim".split()
@@ -73,7 +80,7 @@ def _json_entries(data: Any) -> list[tuple[int | None, str]]:
             data = inner
     entries = []
     for name, item in data.items() if isinstance(data, dict) else ((None, item) for item in data):
-        record = markup.fields(item) if isinstance(item, dict) else {"answer": item}
+        record = markup.with_normalised_keys(item) if isinstance(item, dict) else {"answer": item}
         number = re.fullmatch(
             r"\D{0,9}([0-9]{1,3})", str(record.get("number", record.get("id", name)))
         )
@@ -85,8 +92,10 @@ def _prose_entries(text: str) -> list[tuple[int | None, str]]:
     """Returns (question number or None, answer text) for each line of a reply in prose."""
     lines = markup.lines(re.sub(r"(?<=[a-z.,;]) (?=\d{1,2}[.:)] \w)", "\n", text))
     entries = []
-    for line in [line for line in lines if line.listed] or lines:
-        bare_numbered = re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.listed else None
+    for line in [line for line in lines if line.is_list_item] or lines:
+        bare_numbered = (
+            re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.is_list_item else None
+        )
         entries.append(
             (int(bare_numbered[1]), bare_numbered[2]) if bare_numbered else (line.number, line.text)
         )
@@ -98,7 +107,7 @@ def read_replies(reply: str, questions: Sequence[Question]) -> list[str]:
 
     Each answer goes to the question of its number, and by position only if none has a number.
     """
-    text = markup.visible(reply)
+    text = markup.without_thinking(reply)
     data = markup.find_json(text)
     entries = _prose_entries(text) if data is None else _json_entries(data)
     if len(questions) == 1 and not entries:
@@ -122,11 +131,6 @@ def read_replies(reply: str, questions: Sequence[Question]) -> list[str]:
     return [answer or "" for answer in answers]
 
 
-def read_answers(reply: str, count: int) -> list[bool]:
-    """Returns True for each yes in a reply to `count` yes/no questions, and False for each no."""
-    return [answer == "yes" for answer in read_replies(reply, [Question("")] * count)]
-
-
 def quiz(
     reply: Callable[[Sequence[Message], Job], str],
     image: Image.Image,
@@ -141,6 +145,8 @@ def quiz(
         for form, hint in QUIZ_HINTS.items()
         if any(question.form == form for question in questions)
     )
-    schema = record_of(**{str(n): _SCHEMAS[question.form] for n, question in numbered.items()})
+    schema = strict_object_schema(
+        **{str(n): _SCHEMAS[question.form] for n, question in numbered.items()}
+    )
     request = Message("user", QUIZ.format(hints=hints, questions=question_list), image, schema)
     return ask(reply, [request], lambda text: read_replies(text, questions), job)

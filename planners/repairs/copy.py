@@ -9,7 +9,7 @@ from ..seeing.outlines import Outline
 from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor, completeness
 from .proposal import Fault, Proposal, Situation, Work
-from .words import described, several
+from .words import counted_phrase, with_wanted_looks
 
 _MAX_WAYS = 2
 # High enough that the copy is not an exact twin.
@@ -24,7 +24,7 @@ def best_to_copy(detections: Detections, boxes: Sequence[Box]) -> list[Outline]:
     A small one ranks lower, since it is far off or partly hidden.
     """
     candidates = detections.outlines(boxes)
-    things = [*candidates, *detections.outlines(detections.beside(boxes))]
+    things = [*candidates, *detections.outlines(detections.other_boxes(boxes))]
     largest_area = max(box.area for box in boxes)
     wholeness = {thing.box: completeness(detections, thing, things) for thing in candidates}
     whole = [thing for thing in candidates if wholeness[thing.box] > _MIN_COMPLETENESS]
@@ -49,7 +49,7 @@ def collage_of_copies(
 
     The originals take turns, and one that finds no place drops out.
     """
-    floor = Floor(detections, (), detections.outlines([*group, *detections.beside(group)]))
+    floor = Floor(detections, (), detections.outlines([*group, *detections.other_boxes(group)]))
     waiting = list(originals)
     pasted: list[Paste] = []
     while waiting and len(pasted) < count:
@@ -74,13 +74,16 @@ def copy_work(
 def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
     """Returns the work that copies in the missing things, or None if they can't be placed."""
     assert fault.claim.subject
-    detections, subject = situation.sight, described(fault.claim.subject, situation.checks)
+    detections, subject = situation.sight, with_wanted_looks(fault.claim.subject, situation.checks)
     group = detections.boxes(fault.claim.subject)
     collage = collage_of_copies(
         detections, group, best_to_copy(detections, group)[way:], fault.change
     )
     return copy_work(
-        situation, collage, f"Add {several(fault.change, subject)}", several(1, subject)
+        situation,
+        collage,
+        f"Add {counted_phrase(fault.change, subject)}",
+        counted_phrase(1, subject),
     )
 
 

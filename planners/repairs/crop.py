@@ -11,11 +11,11 @@ from ...common.pixels.stitching import Patch
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..seeing.detections import Detections
-from ..seeing.identities import place_of
+from ..seeing.identities import boxes_or_owners
 from .drafting.collage import region_around
 from .drafting.colours import colour_named, recolour
 from .proposal import Fault, Proposal, Situation, Work
-from .words import about, described, several
+from .words import counted_phrase, scoped_instruction, with_wanted_looks
 
 # With nothing drafted, a painter has to forget the thing.
 _STRENGTH = 0.9
@@ -32,7 +32,9 @@ def _regions(
 
     The whole box is used, since a thing may change its shape.
     """
-    spared = detections.outlines([box for box in detections.beside(boxes) if box not in related])
+    spared = detections.outlines(
+        [box for box in detections.other_boxes(boxes) if box not in related]
+    )
     others = [thing.shape for thing in spared if thing.is_traced]
     cores = (Shape.of_box(box).without(others) or Shape.of_box(box) for box in boxes)
     return [region_around(detections, core, spared) for core in cores]
@@ -41,10 +43,10 @@ def _regions(
 def _description(situation: Situation, claim: Claim) -> str:
     """Returns the painter's prompt for the subject, along with its owner if it is missing."""
     assert claim.subject
-    phrase = several(1, described(claim.subject, situation.checks))
+    phrase = counted_phrase(1, with_wanted_looks(claim.subject, situation.checks))
     phrase += f' that says "{claim.value}"' if claim.kind == "text" else ""
     if (owner := claim.subject.owner) and not situation.sight.boxes(claim.subject):
-        phrase = f"{several(1, described(owner, situation.checks))} with {phrase}"
+        phrase = f"{counted_phrase(1, with_wanted_looks(owner, situation.checks))} with {phrase}"
     return situation.styled(phrase)
 
 
@@ -62,12 +64,14 @@ def _prepare(
     """Returns the work on the subject's crops, or None if all of them are protected."""
     detections, claim = situation.sight, fault.claim
     assert claim.subject
-    places = place_of(claim.subject, detections.located)
+    places = boxes_or_owners(claim.subject, detections.located)
     if not (boxes := [box for box in places if not detections.is_protected(Shape.of_box(box))]):
         return None
-    instruction = fault.given or about(fault.finding, fault.finding.check.fix)
+    instruction = fault.supplied_words or scoped_instruction(fault.finding, fault.finding.check.fix)
     # On its crop there is no "second sign".
-    crop_instruction = fault.given or about(fault.finding, Check.of(claim.on_its_crop).fix)
+    crop_instruction = fault.supplied_words or scoped_instruction(
+        fault.finding, Check.of(claim.for_crop).fix
+    )
     words = _description(situation, claim) if model == "painter" else crop_instruction
     regions = _regions(detections, boxes, detections.boxes(claim.subject.owner))
     patches = tuple(Patch(region, model, words, _STRENGTH) for region in regions)
@@ -84,7 +88,7 @@ def _fits_a_crop(situation: Situation, claim: Claim) -> bool:
     The place of a missing hat is its wearer's box.
     """
     has_no_place = claim.kind == "present" and not any(noun.owner for noun in claim.nouns)
-    boxes = () if has_no_place else place_of(claim.subject, situation.sight.located)
+    boxes = () if has_no_place else boxes_or_owners(claim.subject, situation.sight.located)
     return bool(boxes) and max(box.area for box in boxes) < _MAX_AREA_SHARE
 
 
@@ -93,7 +97,7 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in situation.aimable("attribute", "text", "present"):
         if _fits_a_crop(situation, fault.claim):
             prepare = partial(_prepare, situation, fault)
-            if situation.tools.edits:
+            if situation.tools.has_editor:
                 yield Proposal(
                     "edit crop", fault, 0.6, partial(prepare, "editor"), by="editor on a crop"
                 )

@@ -11,7 +11,7 @@ from ..seeing.outlines import Outline
 from .drafting.collage import Collage
 from .drafting.placing import completeness
 from .proposal import Fault, Proposal, Situation, Work
-from .words import BARE_GROUND, several
+from .words import BARE_GROUND, counted_phrase
 
 _MAX_WAYS = 3
 GROUND_STRENGTH = 0.6
@@ -23,7 +23,7 @@ def _least_missed_first(detections: Detections, boxes: Sequence[Box]) -> list[Ou
     The best are cut off by the frame, least surely detected, small, or hiding no other.
     """
     candidates = detections.outlines(boxes)
-    things = [*candidates, *detections.outlines(detections.beside(boxes))]
+    things = [*candidates, *detections.outlines(detections.other_boxes(boxes))]
     largest_area = max(box.area for box in boxes)
 
     def ease(thing: Outline) -> float:
@@ -61,14 +61,18 @@ def _prepare(situation: Situation, fault: Fault, surplus: int, way: int) -> Work
     if len(chosen) < surplus:
         return None
     # Only the region is taken from an editor, so it need not tell one from another.
-    phrase = several(surplus, subject) if situation.tools.takes_drafts else f"every {subject.one}"
+    phrase = (
+        counted_phrase(surplus, subject) if situation.tools.takes_drafts else f"every {subject.one}"
+    )
     return erase_work(situation, chosen, f"Remove {phrase}")
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields a few choices of what to erase, for each surplus that the locator also finds."""
     tools = situation.tools
-    for fault in situation.aimable("count", "absent") if tools.takes_drafts or tools.edits else ():
+    for fault in (
+        situation.aimable("count", "absent") if tools.takes_drafts or tools.has_editor else ()
+    ):
         located_count = len(situation.sight.boxes(fault.claim.subject))
         max_count = fault.claim.counts[-1] if fault.claim.kind == "count" else 0
         surplus = (

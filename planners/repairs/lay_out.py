@@ -6,13 +6,13 @@ from itertools import cycle, islice
 from math import ceil
 from statistics import median
 
-from ...common.pixels.boxes import Box, around
+from ...common.pixels.boxes import Box, enclosing_box
 from ..seeing.outlines import Outline
 from .copy import best_to_copy, low_counts
 from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor
 from .proposal import Fault, Proposal, Situation, Work
-from .words import described, several
+from .words import counted_phrase, with_wanted_looks
 
 _STRENGTH = 0.4
 # Smaller than this, they are toys of what they were.
@@ -58,7 +58,7 @@ def _layouts(things: Sequence[Outline], group: Sequence[Box], floor: Floor) -> l
 
     Things that stand before a wall get one row, since they can't be stacked up it.
     """
-    bounds, width = around(group), median(box.width for box in group)
+    bounds, width = enclosing_box(group), median(box.width for box in group)
     is_stacked = bounds.height > 1.8 * median(box.height for box in group)
     max_rows = len(things) if is_stacked or floor.lies_flat(bounds) else 1
     areas = [
@@ -81,14 +81,14 @@ def _prepare(situation: Situation, fault: Fault) -> Work | None:
         return None
     things = list(islice(cycle(originals), len(group) + fault.change))
     lifted = detections.outlines(group)
-    floor = Floor(detections, lifted, detections.outlines(detections.beside(group)))
+    floor = Floor(detections, lifted, detections.outlines(detections.other_boxes(group)))
     layouts = (
         grid for grid in _layouts(things, group, floor) if _smallest_scale(grid) >= _MIN_SCALE
     )
     pastes = next((grid for grid in layouts if all(map(floor.is_free, grid))), None)
     if not pastes or not (collage := Collage(detections, lifted, pastes)).is_allowed:
         return None
-    phrase = several(len(things), described(fault.claim.subject, situation.checks))
+    phrase = counted_phrase(len(things), with_wanted_looks(fault.claim.subject, situation.checks))
     cores = [*collage.holes, *collage.footprints]
     patches = collage.patches(cores, situation.styled(phrase), _STRENGTH)
     return Work(f"Lay out {phrase}", patches, collage.draw)

@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor
 
-from ...common.mllm import Question, chance_of_yes
+from ...common.mllm import Question, probability_of_yes
 from ..checks.claims import Claim
 from ..seeing import geometry, witnesses
 from .proposal import Proposal, Situation, Work
@@ -31,7 +31,7 @@ def _prepare(situation: Situation) -> Work | None:
     answer = witnesses.ask(situation.mllm, detections.image, [_HAS_LETTERING], detections.job)(
         _HAS_LETTERING
     )
-    if chance_of_yes(answer) > 0.5:
+    if probability_of_yes(answer) > 0.5:
         return None
     return Work("Mirror the picture", draft=_flip, moves_alpha=True)
 

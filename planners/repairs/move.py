@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from ...common.pixels.boxes import FRAME, Box, Boxes, around
+from ...common.pixels.boxes import FRAME, Box, Boxes, enclosing_box
 from ..checks.claims import Claim
 from ..seeing import geometry
 from ..seeing.detections import Detections
@@ -11,7 +11,7 @@ from .drafting.collage import Collage, Paste
 from .drafting.placing import Floor, completeness
 from .erase import GROUND_STRENGTH
 from .proposal import Fault, Proposal, Situation, Work
-from .words import BARE_GROUND, described, several
+from .words import BARE_GROUND, counted_phrase, with_wanted_looks
 
 # Low, so that the moved thing keeps its identity.
 _STRENGTH = 0.35
@@ -24,18 +24,18 @@ _CLEARANCE_SHARE = 0.6
 def _holds_clearly(claim: Claim, subject_boxes: Boxes, other_boxes: Boxes) -> bool:
     """Returns whether the claim would still hold with the subject nudged the wrong way."""
     axis, sign = geometry.direction(claim) or ("x", 0)
-    bounds = around(subject_boxes)
+    bounds = enclosing_box(subject_boxes)
     back = -sign * _CLEARANCE_SHARE * min(bounds.width if axis == "x" else bounds.height, 0.25)
     nudged = tuple(
         box.shifted(back, 0) if axis == "x" else box.shifted(0, back) for box in subject_boxes
     )
-    return bool(geometry.holds(claim, nudged, other_boxes))
+    return bool(geometry.position_holds(claim, nudged, other_boxes))
 
 
 def _floor_without(detections: Detections, moved: Boxes) -> Floor | None:
     """Returns the floor with those things lifted off, or None unless all of them are whole."""
     lifted = detections.outlines(moved)
-    standing = detections.outlines(detections.beside(moved))
+    standing = detections.outlines(detections.other_boxes(moved))
     is_whole = all(
         completeness(detections, thing, [*lifted, *standing]) > _MIN_COMPLETENESS
         for thing in lifted
@@ -86,7 +86,7 @@ def _swap(detections: Detections, claim: Claim) -> list[Paste] | None:
     """
     both = (*detections.boxes(claim.subject), *detections.boxes(claim.other))
     axis, _ = geometry.direction(claim) or ("x", 0)
-    bounds = around(both)
+    bounds = enclosing_box(both)
     floor = _floor_without(detections, both)
     if not floor or (axis == "y" and not floor.lies_flat(bounds)):
         return None
@@ -122,8 +122,10 @@ def _prepare(
         return None
     moved = {paste.thing.box for paste in pastes}
     nouns = [noun for noun in fault.claim.nouns if moved.intersection(situation.sight.boxes(noun))]
-    description = " and ".join(several(1, described(noun, situation.checks)) for noun in nouns)
-    return move_work(situation, pastes, fault.finding.check.usual_fix, description)
+    description = " and ".join(
+        counted_phrase(1, with_wanted_looks(noun, situation.checks)) for noun in nouns
+    )
+    return move_work(situation, pastes, fault.finding.check.default_fix, description)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
@@ -131,7 +133,7 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     detections = situation.sight
     for fault in situation.aimable("position") if situation.tools.takes_drafts else ():
         claim = fault.claim
-        holds = geometry.holds(
+        holds = geometry.position_holds(
             claim, detections.boxes(claim.subject), detections.boxes(claim.other)
         )
         if detections.can_outline and holds is False:

@@ -9,17 +9,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from ...common import markup
-from ...common.cache import tried_once
+from ...common.cache import try_cached
 from ...common.job import Job
-from ...common.mllm import MAX_PROMPT, MLLM, Message, UnreadableError, ask, record_of
+from ...common.mllm import (
+    MAX_PROMPT_CHARS,
+    MLLM,
+    Message,
+    UnreadableError,
+    ask,
+    strict_object_schema,
+)
 from .. import prompts
 from ..checks.check import Check
 from ..checks.claims import Claim
-from ..checks.nouns import spelt
+from ..checks.nouns import number_word
 from ..checks.steps import is_step
-from ..checks.writing import verbatim
+from ..checks.writing import verbatim_parts
 from .proposal import Fault, Proposal, Situation, Work
-from .words import described, several
+from .words import counted_phrase, with_wanted_looks
 
 _STRING_SCHEMA = {"type": "string"}
 _AFTERWORD = re.compile(
@@ -42,14 +49,14 @@ _OPENINGS = ("Layout", "Composition", "The picture clearly shows")
 _MAX_PER_ROW = 4
 
 
-def to_spell_out(faults: Iterable[Fault]) -> list[Check]:
+def checks_to_spell_out(faults: Iterable[Fault]) -> list[Check]:
     """Returns the faults' checks, without those that stand for an edit step."""
     return [fault.finding.check for fault in faults if not is_step(fault.finding.check)]
 
 
 def _arrangements(count: int) -> list[str]:
     """Returns phrases for ways to arrange that many things, the easiest to count first."""
-    back, front = spelt(count // 2), spelt(count - count // 2)
+    back, front = number_word(count // 2), number_word(count - count // 2)
     one_row, two_rows = "side by side in one row", f"{front} in front and {back} behind"
     two_groups = f"{front} on the left and {back} on the right"
     rows = [one_row, two_rows] if count <= _MAX_PER_ROW else [two_rows, one_row]
@@ -61,14 +68,14 @@ def _layout_phrase(claim: Claim, checks: Sequence[Check], wording: int) -> str:
     if claim.kind == "count" and claim.subject and claim.count > 1 and not claim.subject.owner:
         arrangements = _arrangements(claim.count)
         arrangement = arrangements[wording % len(arrangements)]
-        things = described(claim.subject, checks).many
+        things = with_wanted_looks(claim.subject, checks).many
         return f"{claim.amount} {things}, {arrangement}, each whole and apart"
     if claim.kind == "position" and claim.subject and claim.other and claim.value in _HALVES:
         subject_half, other_half = _HALVES[claim.value]
         return f"{claim.subject.the} {subject_half} and {claim.other.the} {other_half}"
     if claim.kind in ("present", "attribute") and claim.subject and not claim.subject.is_particular:
-        noun = described(claim.subject, checks)
-        return noun.text if noun.is_plural or noun.one == noun.many else several(1, noun)
+        noun = with_wanted_looks(claim.subject, checks)
+        return noun.text if noun.is_plural or noun.one == noun.many else counted_phrase(1, noun)
     return ""
 
 
@@ -86,7 +93,9 @@ def _layout_phrases(
     yield from filter(None, (_layout_phrase(claim, checks, wording) for claim in others))
 
 
-def laid_out(prompt: str, checks: Sequence[Check], failed: Sequence[Check], wording: int) -> str:
+def prompt_with_layout(
+    prompt: str, checks: Sequence[Check], failed: Sequence[Check], wording: int
+) -> str:
     """Returns the prompt followed by a layout sentence, which differs for each `wording` number.
 
     The prompt stays whole, with its style and trigger words.
@@ -98,10 +107,10 @@ def laid_out(prompt: str, checks: Sequence[Check], failed: Sequence[Check], word
 
 def _extract_prompt(reply: str) -> str:
     """Returns the prompt in a JSON or prose reply, without closing remarks, or else ""."""
-    text = markup.visible(reply)
+    text = markup.without_thinking(reply)
     data = markup.find_json(text) if text.startswith(("{", "```")) else None
     if isinstance(data, dict):
-        return str(markup.fields(data).get("prompt") or "").strip()
+        return str(markup.with_normalised_keys(data).get("prompt") or "").strip()
     match = re.search(r"prompt\W{0,3}:[*_\s]*(.+)", text, re.I | re.S)
     paragraphs = re.split(r"\n\s*\n", match[1].replace("```", "")) if match else []
     return "\n".join(
@@ -117,9 +126,9 @@ def read_rewrite(reply: str, original: str) -> str:
     It is unfit if it is too long, or loses text that must stay letter for letter.
     """
     rewritten = _extract_prompt(reply)
-    if not rewritten or len(rewritten) > MAX_PROMPT:
+    if not rewritten or len(rewritten) > MAX_PROMPT_CHARS:
         raise UnreadableError('It has no line that starts with "Prompt:".')
-    if lost := [text for text in verbatim(original) if text not in rewritten]:
+    if lost := [text for text in verbatim_parts(original) if text not in rewritten]:
         raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
     return rewritten
 
@@ -129,9 +138,9 @@ def _rewrite_by_judge(mllm: MLLM, prompt: str, phrases: Iterable[str], job: Job)
     text = prompts.REWRITE.format(
         prompt=prompt, layout="\n".join(f"- {phrase}" for phrase in phrases)
     )
-    request = Message("user", text, form=record_of(prompt=_STRING_SCHEMA))
+    request = Message("user", text, form=strict_object_schema(prompt=_STRING_SCHEMA))
     read = partial(read_rewrite, original=prompt)
-    return tried_once(mllm, text, lambda: ask(mllm.reply, [request], read, job))
+    return try_cached(mllm, text, lambda: ask(mllm.reply, [request], read, job))
 
 
 def _prepare(situation: Situation) -> Work:
@@ -141,9 +150,9 @@ def _prepare(situation: Situation) -> Work:
     encoder back onto the GPU.
     """
     prompt, checks, wording = situation.prompt, situation.checks, len(situation.drawn)
-    if not (failed := to_spell_out(situation.faults)):
+    if not (failed := checks_to_spell_out(situation.faults)):
         return Work(prompt)
-    by_rule = laid_out(prompt, checks, failed, wording)
+    by_rule = prompt_with_layout(prompt, checks, failed, wording)
     phrases = _layout_phrases(checks, failed, wording)
     by_judge = partial(_rewrite_by_judge, situation.mllm, prompt, phrases, situation.sight.job)
     return Work(by_rule if wording else situation.worded(by_judge, by_rule))

@@ -16,7 +16,7 @@ from .drafting.collage import Paste, region_around
 from .drafting.colours import colour_named, paint_blots
 from .drafting.placing import Floor
 from .proposal import Fault, Proposal, Situation, Work
-from .words import about, described, several, wanted_attributes
+from .words import counted_phrase, scoped_instruction, wanted_attributes, with_wanted_looks
 
 # One for each way. If the painter wipes out the blot, the next try is weaker, in another place.
 _STRENGTHS = 0.9, 0.7, 0.5
@@ -62,11 +62,11 @@ def _candidate_places(situation: Situation, subject: Noun) -> tuple[list[Box], l
 
     def suits(place: Box) -> bool:
         verdicts = [
-            geometry.holds(claim, (place,), detections.boxes(claim.other))
+            geometry.position_holds(claim, (place,), detections.boxes(claim.other))
             for claim in subject_claims
         ]
         verdicts += [
-            geometry.holds(claim, detections.boxes(claim.subject), (place,))
+            geometry.position_holds(claim, detections.boxes(claim.subject), (place,))
             for claim in claims
             if claim.other and claim.other.key == subject.key
         ]
@@ -91,11 +91,11 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
             return None
         floor.occupy(Paste(Outline.of_box(place), place))
         chosen.append(place)
-    description = several(1, described(fault.claim.subject, situation.checks))
+    description = counted_phrase(1, with_wanted_looks(fault.claim.subject, situation.checks))
     regions = (region_around(detections, Shape.of_box(place), standing) for place in chosen[way:])
-    words = f"Add {several(count, described(fault.claim.subject, situation.checks))}"
+    words = f"Add {counted_phrase(count, with_wanted_looks(fault.claim.subject, situation.checks))}"
     if not situation.tools.paints:
-        instruction = about(fault.finding, f"Add {description} in the middle")
+        instruction = scoped_instruction(fault.finding, f"Add {description} in the middle")
         return Work(words, tuple(Patch(region, "editor", instruction) for region in regions))
     patches = tuple(
         Patch(region, "painter", situation.styled(description), _STRENGTHS[way])
@@ -109,7 +109,7 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields several ways to add each missing thing that is no part of another."""
-    has_model = situation.tools.paints or situation.tools.edits
+    has_model = situation.tools.paints or situation.tools.has_editor
     for fault in situation.aimable("present", "count") if has_model else ():
         is_missing = fault.claim.kind == "present" or fault.change > 0
         is_free_standing = all(noun.is_plain and not noun.owner for noun in fault.claim.nouns)

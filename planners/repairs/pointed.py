@@ -16,7 +16,7 @@ from .drafting.collage import Paste, region_around
 from .erase import erase_work
 from .move import move_work
 from .proposal import Situation, Work
-from .words import described
+from .words import with_wanted_looks
 
 # Enough to form a hand anew, and little enough that it stays where it is.
 _REDRAW_STRENGTH = 0.65
@@ -25,14 +25,14 @@ _DEFAULT_DESCRIPTION = "a natural, well-formed detail"
 _MAX_TARGET_PARTS = 16
 
 
-class CannotError(Exception):
+class CannotRepairError(Exception):
     """The repair can't be made as asked. The message says why."""
 
 
 def _runnable(situation: Situation, work: Work | None) -> Work:
     """Returns the work, as its draft alone if there is no painter. Raises CannotError for None."""
     if work is None:
-        raise CannotError("it is protected, or there is no free ground for it")
+        raise CannotRepairError("it is protected, or there is no free ground for it")
     if situation.tools.takes_drafts or not work.draft:
         return work
     situation.notes.append("No painter is connected, so the draft is as it was cut and pasted.")
@@ -46,7 +46,7 @@ def _describe(situation: Situation, thing: str) -> str:
     """
     nouns = (noun for check in situation.checks for noun in check.claim.nouns)
     prompt_noun = next((noun for noun in nouns if noun.key == thing), None)
-    name = described(prompt_noun, situation.checks).one if prompt_noun else thing
+    name = with_wanted_looks(prompt_noun, situation.checks).one if prompt_noun else thing
     return indefinite(name) if name else _DEFAULT_DESCRIPTION
 
 
@@ -77,13 +77,13 @@ def _region(situation: Situation, core: Shape) -> Shape:
     """Returns the region to work on around the core. Raises CannotError if it is all protected."""
     detections = situation.sight
     if not (unprotected := core.without(filter(None, [detections.protected]))):
-        raise CannotError("it is protected")
+        raise CannotRepairError("it is protected")
     return region_around(detections, unprotected)
 
 
 def _patch_for(situation: Situation, core: Shape, words: str) -> Patch:
     """Returns a patch with the words as an editor's instruction, or a painter's description."""
-    if situation.tools.edits:
+    if situation.tools.has_editor:
         return Patch(_region(situation, core), "editor", Instruction.of(words, Scope.OBJECT))
     return Patch(_region(situation, core), "painter", situation.styled(words), _CHANGE_STRENGTH)
 
@@ -105,7 +105,7 @@ def change(situation: Situation, core: Shape, thing: str, words: str) -> Work:
     A crop shows the thing's neighbours too, so the "it" of "Make it red" is replaced by its name.
     """
     verb, _, rest = words.partition(" it ")
-    if thing and rest and verb.isalpha() and situation.tools.edits:
+    if thing and rest and verb.isalpha() and situation.tools.has_editor:
         words = f"{verb} the {thing} {rest}"
     return Work(words, (_patch_for(situation, core, words),))
 
@@ -116,7 +116,7 @@ def _connected_parts(mask: Tensor) -> list[Shape]:
 
     labels, count = ndimage.label(np.asarray(mask[0].cpu() > 0.5))
     if not 0 < count <= _MAX_TARGET_PARTS:
-        raise CannotError(
+        raise CannotRepairError(
             f"target has {count} separate parts, and needs from 1 to {_MAX_TARGET_PARTS}"
         )
     mask_box, parts = Box(0, 0, *labels.shape[::-1]), []
@@ -132,7 +132,7 @@ def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
     """Returns the work that carries out the step inside each part of the mask."""
     parts = _connected_parts(mask)
     # The mask may be of the hand, and the step "Remove the ring". Only an editor can tell.
-    if Instruction.read(step).verb == "remove" and not situation.tools.edits:
+    if Instruction.read(step).verb == "remove" and not situation.tools.has_editor:
         situation.notes.append(
             "A painter takes no sentences, so all that target covers was erased."
         )

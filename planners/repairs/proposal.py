@@ -26,18 +26,18 @@ class Tools:
     """What the connected models and the user's settings allow. The default is an editor alone."""
 
     # An editor is connected, which follows instructions.
-    edits: bool = True
+    has_editor: bool = True
     # Something is connected that takes a draft.
     takes_drafts: bool = False
     # What takes the draft is a model, so it can also paint what no draft has.
     paints: bool = False
     # Repairs may be aimed at one part of the picture.
-    aims: bool = False
+    may_aim: bool = False
     may_mirror: bool = False
     # All of a step's patches get one description, as in the open loop.
     paints_once: bool = False
     # A new picture can start with one prompt and finish with another.
-    stages: bool = False
+    can_stage: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Fault:
     # For a count, how many to add. It is negative if some are to be removed.
     change: int = 0
     # The user's or a planner's own words for mending it.
-    given: str = ""
+    supplied_words: str = ""
     # The sentences that have failed to mend it in this very picture.
     tried: tuple[str, ...] = ()
 
@@ -75,7 +75,7 @@ class Fault:
     @property
     def has_words_left(self) -> bool:
         """Whether someone supplied an instruction for it, and that still has tries left."""
-        return bool(self.given) and len(self.tried) < TRIES_PER_WORDING
+        return bool(self.supplied_words) and len(self.tried) < TRIES_PER_WORDING
 
 
 @dataclass
@@ -108,7 +108,7 @@ class Situation:
         return [
             fault
             for fault in self.faults
-            if self.tools.aims and fault.claim.kind in kinds and fault.claim.subject
+            if self.tools.may_aim and fault.claim.kind in kinds and fault.claim.subject
         ]
 
     def styled(self, subject: str) -> str:

@@ -5,14 +5,14 @@ from functools import partial
 
 from PIL import Image
 
-from ...common.cache import fingerprint, tried_once
+from ...common.cache import fingerprint, try_cached
 from ...common.job import Job
-from ...common.mllm import MLLM, Message, UnreadableError, ask, record_of
+from ...common.mllm import MLLM, Message, UnreadableError, ask, strict_object_schema
 from .. import prompts
 from ..checks.check import Check
 from ..replies import read_reply
 from .proposal import TRIES_PER_WORDING, Fault, Proposal, Situation, Work
-from .words import about, instruction_for
+from .words import instruction_for, scoped_instruction
 
 # Success rates in a public log of 2,700 edits by Qwen-Image-Edit.
 _SUCCESS_PROBABILITIES = {"count": 0.2, "position": 0.2, "attribute": 0.48}
@@ -38,8 +38,8 @@ def _reword_by_judge(
 
     attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
     request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
-    message = Message("user", request, image, record_of(feedback={"type": "string"}))
-    return tried_once(
+    message = Message("user", request, image, strict_object_schema(feedback={"type": "string"}))
+    return try_cached(
         mllm, (request, fingerprint(image)), lambda: ask(mllm.reply, [message], read, job)
     )
 
@@ -67,13 +67,13 @@ def _next_instruction(situation: Situation, fault: Fault) -> str:
 
 def _prepare(situation: Situation, fault: Fault) -> Work:
     if fault.has_words_left:
-        return Work(fault.given)
-    return Work(about(fault.finding, _next_instruction(situation, fault)))
+        return Work(fault.supplied_words)
+    return Work(scoped_instruction(fault.finding, _next_instruction(situation, fault)))
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields one whole-frame edit for each fault, if there is an editor."""
-    for fault in situation.faults if situation.tools.edits else ():
+    for fault in situation.faults if situation.tools.has_editor else ():
         probability = _SUCCESS_PROBABILITIES.get(fault.claim.kind, _DEFAULT_SUCCESS_PROBABILITY)
         cost = _SUPPLIED_WORDS_COST if fault.has_words_left else 1.0
         yield Proposal("sentence", fault, probability, partial(_prepare, situation, fault), cost)

@@ -5,7 +5,7 @@ from functools import partial
 
 from ..seeing.findings import Finding
 from .proposal import Fault, Proposal, Situation, Stage, Work
-from .words import described, several
+from .words import counted_phrase, with_wanted_looks
 
 # The latest switch to try, as a share of the steps.
 _MAX_SWITCH_SHARE = 0.65
@@ -39,14 +39,14 @@ def _prepare(situation: Situation, fault: Fault) -> Work:
     high = min(
         (stage.share for stage, finding in tries if not _lacks(finding)), default=_MAX_SWITCH_SHARE
     )
-    thing = several(1, described(fault.claim.subject, situation.checks))
+    thing = counted_phrase(1, with_wanted_looks(fault.claim.subject, situation.checks))
     next_stage = Stage(fault.index, thing, situation.styled(thing), (low + high) / 2)
     return Work(situation.prompt, stage=next_stage)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields a staged picture for each thing that every unstaged picture has lacked."""
-    if not (situation.may_redraw and situation.tools.stages):
+    if not (situation.may_redraw and situation.tools.can_stage):
         return
     for fault in situation.aimable("present"):
         unstaged = (findings for stage, findings in situation.drawings if not stage)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...common.instruction import Instruction, Scope
 from ..checks.check import Check
-from ..checks.nouns import Noun, indefinite, spelt
+from ..checks.nouns import Noun, indefinite, number_word
 from ..seeing.findings import Finding
 
 # Past this many, a number to add or remove is no use to an editor.
@@ -20,16 +20,16 @@ def _instruction_to_add(subject: Noun, count: int, missing: int) -> str:
     if count == 0 and missing == 1:
         return f"Add {indefinite(subject.one)}"
     if count == 0:
-        return f"Add {spelt(missing)} {subject.many}"
+        return f"Add {number_word(missing)} {subject.many}"
     existing = "the other" if count == 1 else "the others"
-    return f"Add {spelt(missing)} more {subject.counted(missing)}, like {existing}"
+    return f"Add {number_word(missing)} more {subject.form_for_count(missing)}, like {existing}"
 
 
 def _instruction_to_remove(subject: Noun, extra: int, side: str) -> str:
     """Returns an instruction to remove the extra things from that side."""
     if extra == 1:
         return f"Remove the {side}most {subject.one}"
-    return f"Remove the {spelt(extra)} {side}most {subject.many}"
+    return f"Remove the {number_word(extra)} {side}most {subject.many}"
 
 
 def change_of_count(finding: Finding, count: int) -> int:
@@ -49,15 +49,15 @@ def wanted_attributes(subject: Noun, checks: Sequence[Check]) -> list[str]:
     ]
 
 
-def described(subject: Noun, checks: Sequence[Check]) -> Noun:
+def with_wanted_looks(subject: Noun, checks: Sequence[Check]) -> Noun:
     """Returns the subject with up to two attributes that the checks want of it.
 
     They are spelt out because an editor may not copy them from the things that it sees.
     """
-    return subject.kind.looking(wanted_attributes(subject, checks)[:2])
+    return subject.unqualified.with_looks(wanted_attributes(subject, checks)[:2])
 
 
-def about(finding: Finding, words: str) -> Instruction:
+def scoped_instruction(finding: Finding, words: str) -> Instruction:
     """Returns the words as an instruction, with the scope that mending this finding has."""
     claim = finding.check.claim
     if not claim.subject or claim.kind == "other":
@@ -74,9 +74,9 @@ def styled(style: tuple[str, str], subject: str) -> str:
     return f"{before}{subject}{after}"
 
 
-def several(count: int, subject: Noun) -> str:
+def counted_phrase(count: int, subject: Noun) -> str:
     """Returns the subject with its number, such as "a duck" or "three ducks"."""
-    return indefinite(subject.one) if count == 1 else f"{spelt(count)} {subject.many}"
+    return indefinite(subject.one) if count == 1 else f"{number_word(count)} {subject.many}"
 
 
 def instruction_for(
@@ -91,7 +91,7 @@ def instruction_for(
     if check.claim.kind == "count" and subject and count is not None:
         change = change_of_count(finding, count)
         if change > 0 and (change <= _MAX_COUNT_CHANGE or count == 0):
-            return _instruction_to_add(described(subject, checks), count, change)
+            return _instruction_to_add(with_wanted_looks(subject, checks), count, change)
         if 0 < -change <= _MAX_COUNT_CHANGE:
             return _instruction_to_remove(subject, -change, side)
     return check.fix

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import Question, chance_of_yes, count_of
+from ...common.mllm import Question, likeliest_count, probability_of_yes
 from ...common.pixels import sheets
-from ...common.pixels.boxes import Box, Boxes, around
+from ...common.pixels.boxes import Box, Boxes, enclosing_box
 from .. import prompts
 from ..checks.check import Check
 from ..checks.nouns import Noun, indefinite
@@ -21,7 +21,7 @@ from .inspector import Inspector
 from .reliability import Rates
 
 # The locator's boxes by name: first for the picture before the edit, then for the one after.
-Located = Sequence[Mapping[str, Boxes]]
+BoxesBeforeAndAfter = Sequence[Mapping[str, Boxes]]
 
 # Pictures are compared at this size, at which repainted texture averages out.
 _COMPARISON_SIZE_PX = 192
@@ -42,7 +42,7 @@ _MIN_MEAN_COLOUR_CHANGE = 0.01
 _FIRM_YES_PROBABILITY = 0.75
 
 
-def not_done(check: Check) -> Finding:
+def pending_step_finding(check: Check) -> Finding:
     """Returns a failed finding for a plan step, in the picture that the step was written for."""
     return Finding(check, (Reading.of_yes("plan", check.claim, 0.0, Rates(0.01, 0.01)),))
 
@@ -57,7 +57,7 @@ def _single_subjects(checks: Sequence[Check]) -> list[Noun]:
     return [noun for noun in dict.fromkeys(singular) if noun.key not in counted_keys]
 
 
-def doubled(
+def duplicate_extras(
     checks: Sequence[Check], original: Mapping[str, Boxes], drawn: Mapping[str, Boxes]
 ) -> tuple[str, ...]:
     """Returns "another X" for each single subject that a redrawn image has multiplied."""
@@ -68,7 +68,7 @@ def doubled(
     )
 
 
-def overshot(target: Check, findings: Sequence[Finding]) -> tuple[str, ...]:
+def overshoot_extras(target: Check, findings: Sequence[Finding]) -> tuple[str, ...]:
     """Returns "another X" if an edit was to add a missing X and any witness now counts too many."""
     subject = target.claim.subject
     if not subject or target.claim.kind != "present":
@@ -95,7 +95,7 @@ class Comparison:
         """Returns after minus before, downscaled, with colours from 0 to 1."""
         size = self.before.size
         if max(size) > _COMPARISON_SIZE_PX:
-            size = sheets.contained(self.before, _COMPARISON_SIZE_PX).size
+            size = sheets.scaled_to_side(self.before, _COMPARISON_SIZE_PX).size
         before, after = (
             np.asarray(picture.resize(size), float) / 255 for picture in (self.before, self.after)
         )
@@ -126,7 +126,7 @@ class Comparison:
         ]
 
     @property
-    def focus(self) -> Box | None:
+    def focus_crop(self) -> Box | None:
         """Returns a crop around the strongest change, or None if no region changed."""
         if not self.changes:
             return None
@@ -155,11 +155,11 @@ class Comparison:
         pair.paste(self.after, (width, 0))
         pair.thumbnail((1536, 1536))
         pair_question = Question(prompts.COMPARE.format(question=question))
-        return chance_of_yes(
+        return probability_of_yes(
             witnesses.ask(self.inspector.mllm, pair, [pair_question], self.job)(pair_question)
         )
 
-    def obeyed(self, check: Check) -> Finding:
+    def obedience_finding(self, check: Check) -> Finding:
         """Returns a finding on whether the edit did as told, for a step that no check covers."""
         did_something = (
             bool(self.changes) or np.abs(self._difference).mean() > _MIN_MEAN_COLOUR_CHANGE
@@ -185,18 +185,18 @@ class Comparison:
         mllm, question = self.inspector.mllm, Question(prompts.BLEMISHED)
         if not (painted and self._can_compare):
             return ()
-        crop = around(painted).grown(_CROP_SCALE - 1)
+        crop = enclosing_box(painted).grown(_CROP_SCALE - 1)
 
         def is_blemished(picture: Image.Image, threshold: float) -> bool:
             answer = witnesses.ask(mllm, crop.crop(picture), [question], self.job)(question)
-            return chance_of_yes(answer) > threshold
+            return probability_of_yes(answer) > threshold
 
         is_new = is_blemished(self.after, _FIRM_YES_PROBABILITY) and not is_blemished(
             self.before, 0.5
         )
         return ("a patch that looks pasted or smeared",) if is_new else ()
 
-    def _counts(self, noun: Noun, located: Located) -> list[list[int]]:
+    def _counts(self, noun: Noun, located: BoxesBeforeAndAfter) -> list[list[int]]:
         """Returns the noun's [before, after] counts from each witness that can count it."""
         counts = []
         if all(noun.key in boxes_by_name for boxes_by_name in located):
@@ -207,11 +207,11 @@ class Comparison:
                 witnesses.ask(self.inspector.mllm, image, [question], self.job)(question)
                 for image in (self.before, self.after)
             ]
-            counts.append([count_of(answer) or 0 for answer in answers])
+            counts.append([likeliest_count(answer) or 0 for answer in answers])
         return counts
 
     def _duplicates(
-        self, target: Check, checks: Sequence[Check], located: Located
+        self, target: Check, checks: Sequence[Check], located: BoxesBeforeAndAfter
     ) -> Iterator[str]:
         """Yields "another X" for each single subject that all witnesses say has multiplied."""
         _, after = located
@@ -225,7 +225,7 @@ class Comparison:
                 ):
                     yield f"another {noun.one}"
 
-    def _new_things(self, checks: Sequence[Check], located: Located) -> Iterator[str]:
+    def _new_things(self, checks: Sequence[Check], located: BoxesBeforeAndAfter) -> Iterator[str]:
         """Yields the things that the locator now sees more of, away from all that checks name."""
         before, after = located
         nouns = (noun for check in checks for noun in check.claim.nouns)
@@ -238,7 +238,9 @@ class Comparison:
             if len(boxes) > len(before.get(name, ())) and any(map(is_apart, boxes)):
                 yield indefinite(name)
 
-    def extras(self, target: Check, checks: Sequence[Check], located: Located) -> tuple[str, ...]:
+    def extras(
+        self, target: Check, checks: Sequence[Check], located: BoxesBeforeAndAfter
+    ) -> tuple[str, ...]:
         """Returns a phrase for each unwanted thing that the edit added."""
         duplicates = tuple(self._duplicates(target, checks, located))
         subject = target.claim.subject
@@ -251,7 +253,7 @@ class Comparison:
         if duplicates or subject.is_plural or target.claim.kind == "position":
             return duplicates
         intrusion_probability = (
-            self._ask_side_by_side(prompts.INTRUDED.format(subject=subject.text)) or 0
+            self._ask_side_by_side(prompts.OBJECT_ADDED.format(subject=subject.text)) or 0
         )
         return (
             ("something that nobody asked for",)

@@ -57,7 +57,7 @@ class Detections:
     def boxes(self, noun: Noun | None) -> Boxes:
         return self.located.get(noun.key, ()) if noun else ()
 
-    def beside(self, boxes: Sequence[Box]) -> list[Box]:
+    def other_boxes(self, boxes: Sequence[Box]) -> list[Box]:
         """Returns the boxes of all other things, except the surfaces that `boxes` stand on."""
         groups = [group for group in self.located.values() if not set(group).isdisjoint(boxes)]
         same_kind = {box for group in groups for box in group}
@@ -90,4 +90,4 @@ class Detections:
         return Shape.of_mask(np.asarray(self.protect[0].cpu() > 0), FRAME)
 
     def is_protected(self, shape: Shape) -> bool:
-        return self.protected is not None and shape.meets(self.protected)
+        return self.protected is not None and shape.overlaps(self.protected)

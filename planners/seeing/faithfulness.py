@@ -9,7 +9,7 @@ from PIL import Image
 
 from ...common.job import Job
 from ...common.judge import as_judge
-from ...common.mllm import MLLM, Answer, Question, chance_of_yes, count_of
+from ...common.mllm import MLLM, Answer, Question, likeliest_count, probability_of_yes
 from ..checks.check import Check
 from ..checks.checklist import Checklist
 from . import questions, witnesses
@@ -36,7 +36,7 @@ def soft_tifa(probabilities: Sequence[float]) -> float:
 def _expected_probability(check: Check, question: Question, answer: Answer) -> float:
     """Returns the probability of the answer that the check expects: yes, or a right count."""
     if question.form == "yes/no":
-        return chance_of_yes(answer)
+        return probability_of_yes(answer)
     return sum(answer.get(str(count), 0.0) for count in check.claim.counts)
 
 
@@ -61,7 +61,7 @@ def score(mllm: MLLM, image: Image.Image, checklist: Checklist, job: Job) -> dic
     ]
     soft_probabilities = [
         probability
-        if count_of(answer(question)) is None
+        if likeliest_count(answer(question)) is None
         else _expected_probability(check, question, answer(question))
         for check, question, probability in zip(checks, soft_questions, probabilities, strict=True)
     ]

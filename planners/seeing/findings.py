@@ -43,12 +43,12 @@ _CLEAR_COUNT_PROBABILITY = 0.65
 # A guess at how often a picture that misleads one witness misleads the next in the same way.
 _SHARED_ERROR_PROBABILITY = 1 / 3
 # Acting needs a margin. From this probability up to one half, a check is only in doubt.
-FAILS_BELOW = 0.4
+FAIL_THRESHOLD = 0.4
 
 
 def verdict_at(probability: float) -> Verdict:
     """Returns the verdict for a check that is met with this probability."""
-    if probability < FAILS_BELOW:
+    if probability < FAIL_THRESHOLD:
         return "failed"
     return "met" if probability > 0.5 else "unsure"
 
@@ -60,7 +60,7 @@ def met_states(claim: Claim) -> NDArray[np.bool_]:
 
 
 @lru_cache(1024)
-def distances(claim: Claim) -> States:
+def distances_to_met(claim: Claim) -> States:
     """Returns how many single changes each state is from being met."""
     states = np.arange(len(met := met_states(claim)))
     return np.asarray(np.abs(states[:, None] - states[met]).min(1), float)
@@ -70,7 +70,7 @@ def distances(claim: Claim) -> States:
 def prior(claim: Claim, probability: float = 0.5) -> States:
     """Returns a prior over the states, in which the claim is met with this probability."""
     met = met_states(claim)
-    falloff = _MISDRAW_FALLOFF ** distances(claim)
+    falloff = _MISDRAW_FALLOFF ** distances_to_met(claim)
     return np.asarray(
         np.where(met, probability / met.sum(), (1 - probability) * falloff / falloff[~met].sum())
     )
@@ -131,17 +131,17 @@ class Finding:
     # For a text check, what the judge read.
     text: str | None = None
     # The probability of yes to the question just as it is written.
-    as_written: float | None = None
+    as_written_probability: float | None = None
     # False when a check that it needs has failed.
     is_asked: bool = True
     # The verdict, once other pictures of the run have been weighed too.
-    settled: Verdict | None = None
+    settled_verdict: Verdict | None = None
 
     def with_reading(self, reading: Reading) -> "Finding":
         return replace(self, readings=(*self.readings, reading))
 
     @property
-    def said(self) -> dict[str, str]:
+    def answers(self) -> dict[str, str]:
         """Returns each witness's answer, by the witness's name."""
         return {reading.witness: reading.answer for reading in self.readings}
 
@@ -172,7 +172,7 @@ class Finding:
         return np.asarray(joint / joint.sum())
 
     @property
-    def chance(self) -> float:
+    def probability(self) -> float:
         """Returns the probability that the check is met, or 0 if it was not asked."""
         return float(self.posterior[met_states(self.check.claim)].sum()) if self.is_asked else 0.0
 
@@ -181,7 +181,7 @@ class Finding:
         """Returns the likeliest count that agrees with the verdict, or None if nobody counted."""
         if self.check.claim.kind != "count" or not self.counts:
             return None
-        agreeing = met_states(self.check.claim) == (self.chance > 0.5)
+        agreeing = met_states(self.check.claim) == (self.probability > 0.5)
         return int(np.where(agreeing, self.posterior, 0).argmax())
 
     @property
@@ -210,19 +210,19 @@ class Finding:
         return (
             weaker > _MIN_DISPUTE_LOG_ODDS
             and stronger < _MAX_DISPUTE_RATIO * weaker
-            and _DISPUTE_PROBABILITY_RANGE[0] < self.chance < _DISPUTE_PROBABILITY_RANGE[1]
+            and _DISPUTE_PROBABILITY_RANGE[0] < self.probability < _DISPUTE_PROBABILITY_RANGE[1]
         )
 
     @property
     def verdict(self) -> Verdict:
-        if self.settled:
-            return self.settled
+        if self.settled_verdict:
+            return self.settled_verdict
         if not self.is_asked:
             return "not asked"
-        return "unsure" if self.is_disputed or not self.readings else verdict_at(self.chance)
+        return "unsure" if self.is_disputed or not self.readings else verdict_at(self.probability)
 
     @property
-    def seen(self) -> str:
+    def observation(self) -> str:
         """Returns a few words on what the image shows, or "" if yes or no says it all."""
         claim = self.check.claim
         if not self.is_asked:
@@ -235,16 +235,18 @@ class Finding:
             count = f"over {MAX_COUNT}" if self.count > MAX_COUNT else self.count
             bound = claim.amount.rpartition(" ")[0].replace("exactly", "")
             wanted = f"{bound} {claim.count}".strip()
-            return f"{count} {claim.subject.counted(self.count)}, {wanted} wanted"
+            return f"{count} {claim.subject.form_for_count(self.count)}, {wanted} wanted"
         if self.text is not None:
             return f'it reads "{self.text[:80]}"'
         if claim.kind in ("present", "absent") and self.boxes and claim.subject:
-            return f"{len(self.boxes)} {claim.subject.counted(len(self.boxes))} found"
+            return f"{len(self.boxes)} {claim.subject.form_for_count(len(self.boxes))} found"
         return ""
 
     def __str__(self) -> str:
         mark = {"met": "yes", "failed": "NO"}.get(self.verdict, self.verdict)
-        return f"{mark}: {self.check.question}" + (f" ({self.seen})" if self.seen else "")
+        return f"{mark}: {self.check.question}" + (
+            f" ({self.observation})" if self.observation else ""
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -253,8 +255,8 @@ class Finding:
             "weight": self.check.weight,
             "things": [noun.key for noun in self.check.claim.nouns],
             "verdict": self.verdict,
-            "chance": round(self.chance, 3),
-            "seen": self.seen,
-            "said": self.said,
+            "chance": round(self.probability, 3),
+            "seen": self.observation,
+            "said": self.answers,
             "boxes": self.boxes and [[round(edge, 4) for edge in box] for box in self.boxes],
         }

@@ -16,12 +16,12 @@ def direction(claim: Claim) -> tuple[str, int] | None:
     return None if axis == "depth" else (axis, sign)
 
 
-def middle(boxes: Boxes, axis: str) -> float:
+def mean_centre(boxes: Boxes, axis: str) -> float:
     """Returns the mean of the boxes' centres along the axis, "x" or "y"."""
     return fmean(getattr(box, axis) for box in boxes)
 
 
-def holds(claim: Claim, boxes: Boxes | None, others: Boxes | None) -> bool | None:
+def position_holds(claim: Claim, boxes: Boxes | None, others: Boxes | None) -> bool | None:
     """Returns whether the subject's `boxes` lie as claimed, relative to `others` or the frame.
 
     Returns None where boxes can't tell: something was not found, or the relation is one of depth.
@@ -29,9 +29,9 @@ def holds(claim: Claim, boxes: Boxes | None, others: Boxes | None) -> bool | Non
     if not boxes or (claim.other and not others):
         return None
     if claim.value == "in the middle":
-        return abs(middle(boxes, "x") - 0.5) < _MAX_OFF_CENTRE_SHARE
+        return abs(mean_centre(boxes, "x") - 0.5) < _MAX_OFF_CENTRE_SHARE
     if not (axis_and_sign := direction(claim)):
         return None
     axis, sign = axis_and_sign
-    reference = middle(others, axis) if others else 0.5
-    return sign * (middle(boxes, axis) - reference) > _MIN_OFFSET_SHARE
+    reference = mean_centre(others, axis) if others else 0.5
+    return sign * (mean_centre(boxes, axis) - reference) > _MIN_OFFSET_SHARE

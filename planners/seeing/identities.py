@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ...common.pixels.boxes import Box, Boxes, around
+from ...common.pixels.boxes import Box, Boxes, enclosing_box
 from ..checks.claims import DIRECTIONS, Claim
-from ..checks.nouns import ORDINALS, TWINS, Noun
+from ..checks.nouns import ANONYMOUS_LABELS, ORDINALS, Noun
 
 # Scores how well a box suits all that is asked of a noun.
 Fit = Callable[[Noun, Box], float]
@@ -26,7 +26,9 @@ def with_owners(nouns: Iterable[Noun]) -> list[Noun]:
     return list(nouns_by_key.values())
 
 
-def without_the_wanted(located: Mapping[str, Boxes], claims: Sequence[Claim]) -> dict[str, Boxes]:
+def without_wanted_among_banned(
+    located: Mapping[str, Boxes], claims: Sequence[Claim]
+) -> dict[str, Boxes]:
     """Returns `located` without the boxes of banned things that are really wanted things.
 
     With "a corgi, and no animals", the corgi is not the animal to be rid of.
@@ -53,7 +55,7 @@ def without_the_wanted(located: Mapping[str, Boxes], claims: Sequence[Claim]) ->
 def _pick_by_place(which: str, boxes: Boxes) -> Boxes:
     """Returns the one box, if any, that an ordinal or a place such as "on the left" picks out."""
     if which in ORDINALS:
-        spread = around(Box(box.x, box.y, box.x, box.y) for box in boxes)
+        spread = enclosing_box(Box(box.x, box.y, box.x, box.y) for box in boxes)
         in_order = sorted(boxes, key=lambda box: box.x if spread.width >= spread.height else box.y)
         return tuple(in_order[ORDINALS.index(which) :][:1])
     if which not in DIRECTIONS:
@@ -84,17 +86,19 @@ def _assign_boxes(namesakes: Sequence[Noun], boxes: Boxes, fit: Fit) -> dict[str
     if len(boxes) < len(namesakes):
         return {}
     placed = {
-        noun.key: _pick_by_place(noun.which, boxes) for noun in namesakes if noun.which not in TWINS
+        noun.key: _pick_by_place(noun.which, boxes)
+        for noun in namesakes
+        if noun.which not in ANONYMOUS_LABELS
     }
     free_boxes = [box for box in boxes if (box,) not in placed.values()]
     return placed | _assign_by_fit(
-        [noun for noun in namesakes if noun.which in TWINS], free_boxes, fit
+        [noun for noun in namesakes if noun.which in ANONYMOUS_LABELS], free_boxes, fit
     )
 
 
-def place_of(noun: Noun | None, located: Mapping[str, Boxes]) -> Boxes:
+def boxes_or_owners(noun: Noun | None, located: Mapping[str, Boxes]) -> Boxes:
     """Returns the noun's boxes, or its owner's if it has none."""
-    return (located.get(noun.key) or place_of(noun.owner, located)) if noun else ()
+    return (located.get(noun.key) or boxes_or_owners(noun.owner, located)) if noun else ()
 
 
 def identify(nouns: Iterable[Noun], located: Mapping[str, Boxes], fit: Fit) -> dict[str, Boxes]:

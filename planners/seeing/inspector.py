@@ -8,8 +8,8 @@ from PIL import Image
 
 from ...common.job import Job
 from ...common.judge import Judge, as_judge
-from ...common.mllm import MLLM, Question, chance_of_yes, count_of
-from ...common.pixels.boxes import Box, Boxes, around
+from ...common.mllm import MLLM, Question, likeliest_count, probability_of_yes
+from ...common.pixels.boxes import Box, Boxes, enclosing_box
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.nouns import Noun
@@ -103,7 +103,9 @@ class _Visit:
         self.looks_twice = self.inspector.looks_twice and self.answers_openly
         nouns = [noun for check in self.checks for noun in check.claim.nouns]
         found = self.inspector.locate(self.viewing.image, nouns, self.viewing.job)
-        found = identities.without_the_wanted(found, [check.claim for check in self.checks])
+        found = identities.without_wanted_among_banned(
+            found, [check.claim for check in self.checks]
+        )
         self.answer = self.viewing.ask(self._questions(self.checks))
         confirmed = {
             noun.name: self._confirmed_boxes(noun, found[noun.name])
@@ -133,8 +135,8 @@ class _Visit:
         """Returns whether the judge sees fewer of the check's subject than there are boxes."""
         answer = self.answer(questions.open_ended(check) or questions.as_written(check))
         if check.claim.kind != "count":
-            return check.claim.kind in ("present", "absent") and chance_of_yes(answer) < 0.5
-        count = count_of(answer)
+            return check.claim.kind in ("present", "absent") and probability_of_yes(answer) < 0.5
+        count = likeliest_count(answer)
         return count is not None and count < len(boxes)
 
     def _disputed_subjects(self, found: Mapping[str, Boxes]) -> set[Noun]:
@@ -158,7 +160,7 @@ class _Visit:
         return tuple(
             box
             for box, answer in pairs
-            if chance_of_yes(answer(question)) > _MIN_CONFIRM_PROBABILITY
+            if probability_of_yes(answer(question)) > _MIN_CONFIRM_PROBABILITY
         )
 
     def _finding_on_crop(self, check: Check, box: Box) -> Finding:
@@ -178,7 +180,7 @@ class _Visit:
     def _fit(self, twin: Noun, box: Box) -> float:
         """Returns how many of the twin's checks the thing in the box is expected to meet."""
         twin_checks = (check for check in self.checks if _crop_key(check) == twin.key)
-        return sum(self._finding_on_crop(check, box).chance for check in twin_checks)
+        return sum(self._finding_on_crop(check, box).probability for check in twin_checks)
 
     def _crop_for(self, check: Check) -> Box | None:
         """Returns the box on which to ask the check, or None for the whole image.
@@ -188,10 +190,10 @@ class _Visit:
         subject, kind = check.claim.subject, check.claim.kind
         if not (subject and _crop_key(check)):
             return None
-        boxes = identities.place_of(
+        boxes = identities.boxes_or_owners(
             subject if kind in _APPEARANCE_KINDS else subject.owner, self.located
         )
-        return around(boxes) if boxes else None
+        return enclosing_box(boxes) if boxes else None
 
     def _reading_from_marks(self, claim: Claim) -> Reading | None:
         """Returns a reading from the boxes, if the user has marked any of the claim's things."""

@@ -1,12 +1,17 @@
 """The protocols for a locator, and for one that can also outline what it finds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol, runtime_checkable
 
+import torch
 from PIL import Image
 from torch import Tensor
+from torchvision import ops
 
 from ...common.job import Job
+from ...common.pixels.boxes import Box
+
+_DUPLICATE_IOU = 0.6
 
 
 @runtime_checkable
@@ -38,3 +43,11 @@ def identity_of(locator: Locator) -> str:
 class PointOutliner(Protocol):
     def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
         """Returns a mask like `outline`'s for the thing at a point, in shares of the image."""
+
+
+def nms(best_first: Iterable[Box]) -> list[Box]:
+    """Returns the boxes without those that are only another guess at a better one."""
+    boxes = [box for box in best_first if box.area > 0]
+    corners = torch.tensor(boxes, dtype=torch.float64).view(-1, 4)
+    survivors = ops.nms(corners, -torch.arange(len(boxes), dtype=torch.float64), _DUPLICATE_IOU)
+    return [boxes[index] for index in survivors.tolist()]

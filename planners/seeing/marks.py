@@ -32,7 +32,7 @@ def with_marks(located: Mapping[str, Boxes], marks: Sequence[Mark]) -> dict[str,
     return boxes_by_name
 
 
-def handed_down(marks: Sequence[Mark], changed: Iterable[Box]) -> tuple[Mark, ...]:
+def inherited_marks(marks: Sequence[Mark], changed: Iterable[Box]) -> tuple[Mark, ...]:
     """Returns the marks that an edited picture inherits: those on parts the edit left alone."""
     changed_boxes = list(changed)
     untouched = (

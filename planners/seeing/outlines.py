@@ -10,7 +10,7 @@ from torch import Tensor
 from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
 from ...common.pixels.boxes import FRAME, Box
-from ...common.pixels.filling import touching
+from ...common.pixels.filling import components_touching
 from ...common.pixels.shapes import Mask, Shape
 from .locator import Locator, Outliner, PointOutliner, identity_of
 
@@ -69,7 +69,9 @@ def _outline_or_box(box: Box, raw_mask: Tensor) -> Outline:
     mask = raw_mask.float().nan_to_num().cpu().numpy()
     if mask.mean() > _MAX_FRAME_SHARE:
         return Outline.of_box(box, "filled the frame")
-    near = Shape.of_box(box.grown(_MAX_OVERHANG_SHARE)).over(FRAME, (mask.shape[1], mask.shape[0]))
+    near = Shape.of_box(box.grown(_MAX_OVERHANG_SHARE)).rasterise(
+        FRAME, (mask.shape[1], mask.shape[0])
+    )
     shape = Shape.of_mask(mask * near)
     if not shape or shape.area < _MIN_BOX_FILL_SHARE * box.area:
         return Outline.of_box(box, "was empty")
@@ -119,7 +121,7 @@ def outline_at(
 
 def _part_at(mask: Mask, point: tuple[float, float]) -> Mask:
     """Returns the mask's connected part at the point, without an outliner's specks elsewhere."""
-    near = Shape.of_box(Box(*point, *point).grown(0, _CLICK_TOLERANCE_SHARE)).over(
+    near = Shape.of_box(Box(*point, *point).grown(0, _CLICK_TOLERANCE_SHARE)).rasterise(
         FRAME, mask.shape[::-1]
     )
-    return touching(mask > 0.5, near > 0)
+    return components_touching(mask > 0.5, near > 0)

@@ -14,7 +14,7 @@ _COLOURS = {"met": sheets.GOOD, "unsure": sheets.DOUBTFUL, "failed": sheets.BAD}
 
 def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image:
     """Returns a thumbnail with each box drawn in the colour of its subject's worst verdict."""
-    marked = sheets.contained(picture)
+    marked = sheets.scaled_to_side(picture)
     draw = ImageDraw.Draw(marked)
     for verdict, colour in _COLOURS.items():
         for box in (
@@ -26,7 +26,7 @@ def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image
 
 def with_regions(picture: Image.Image, regions: Sequence[Shape]) -> Image.Image:
     """Returns a thumbnail with the edges of the regions drawn on it."""
-    marked = sheets.contained(picture)
+    marked = sheets.scaled_to_side(picture)
     inside = Image.fromarray(union(regions, FRAME, marked.size) > 0).convert("L")
     marked.paste(
         sheets.NEUTRAL, ImageChops.subtract(inside, inside.filter(ImageFilter.MinFilter(5)))

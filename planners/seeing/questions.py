@@ -27,7 +27,7 @@ def crop_around(box: Box) -> Box:
 
 def on_its_crop(check: Check) -> Check:
     """Returns the check as it is asked on a crop, where "the second sign" is only "the sign"."""
-    return Check.of(check.claim.on_its_crop)
+    return Check.of(check.claim.for_crop)
 
 
 def how_many(noun: Noun) -> Question:

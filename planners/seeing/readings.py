@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ...common.mllm import Answer, Question, chance_of_yes, count_of
+from ...common.mllm import Answer, Question, likeliest_count, probability_of_yes
 from ...common.pixels.boxes import Boxes
 from ..checks.check import Check
 from ..checks.claims import Claim
-from ..checks.lettering import reads_right
+from ..checks.lettering import lettering_matches
 from . import geometry, questions
 from .findings import Finding, Reading
 from .reliability import Rates, Reliability
@@ -29,18 +29,18 @@ def _with_open_answer(finding: Finding, answer: Answer, reliability: Reliability
     claim = finding.check.claim
     if claim.kind == "absent":
         return finding.with_reading(
-            presence_reading("mllm", claim, chance_of_yes(answer), reliability.present)
+            presence_reading("mllm", claim, probability_of_yes(answer), reliability.present)
         )
     if claim.kind == "text":
         text = max(answer, key=answer.__getitem__, default="")
         may_repeat = not claim.subject or claim.subject.is_plural
-        is_right = reads_right(text, claim.value, may_repeat)
+        is_right = lettering_matches(text, claim.value, may_repeat)
         reading = Reading.of_yes(
             "mllm reading", claim, 1.0 if is_right else 0.0, reliability.reading
         )
         # A judge will agree that "OPENN" says "OPEN", so its yes is nothing beside what it read.
         return replace(finding, text=text, readings=(reading,))
-    if (count := count_of(answer)) is None:
+    if (count := likeliest_count(answer)) is None:
         return finding
     return finding.with_reading(
         Reading.of_count("mllm counting", count, reliability.counting, reliability.counts_up_to)
@@ -54,9 +54,9 @@ def finding_from_answers(
     claim, finding = check.claim, Finding(check)
     written = questions.as_written(check)
     if written.form == "yes/no":
-        yes_probability = chance_of_yes(answer(written))
+        yes_probability = probability_of_yes(answer(written))
         rates = reliability.of_kind(claim.kind)
-        finding = replace(finding, as_written=yes_probability)
+        finding = replace(finding, as_written_probability=yes_probability)
         # Asked both ways whether a thing is absent, a model is still one witness.
         if rates.is_informative and not (answers_openly and claim.kind == "absent"):
             finding = finding.with_reading(Reading.of_yes("mllm", claim, yes_probability, rates))
@@ -75,6 +75,9 @@ def reading_from_boxes(
         return Reading.of_count("locator", len(boxes), reliability.counting)
     if boxes is not None and claim.kind in ("present", "absent"):
         return presence_reading("locator", claim, 1.0 if boxes else 0.0, reliability.present)
-    if claim.kind == "position" and (holds := geometry.holds(claim, boxes, others)) is not None:
+    if (
+        claim.kind == "position"
+        and (holds := geometry.position_holds(claim, boxes, others)) is not None
+    ):
         return Reading.of_yes("locator", claim, 1.0 if holds else 0.0, reliability.position)
     return None

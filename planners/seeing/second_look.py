@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...common.mllm import Question, chance_of_yes, count_of
-from ...common.pixels.boxes import Box, around
+from ...common.mllm import Question, likeliest_count, probability_of_yes
+from ...common.pixels.boxes import Box, enclosing_box
 from ..checks.check import Check
 from . import questions
 from .findings import Finding, Reading
@@ -45,14 +45,14 @@ class SecondLook:
             if other.claim.kind == check.claim.kind
             and (not is_same_subject or other.claim.subject == check.claim.subject)
         ]
-        return chance_of_yes(
+        return probability_of_yes(
             self.viewing.ask(same_kind_questions, crop)(questions.as_written(check))
         )
 
     def _with_crop_reading(self, finding: Finding) -> Finding:
         """Returns the finding with a further reading, taken on a crop around its boxes."""
         check = finding.check
-        crop = questions.crop_around(around(finding.boxes or ()))
+        crop = questions.crop_around(enclosing_box(finding.boxes or ()))
         yes_probability = self._ask_on_crop(crop, check, is_same_subject=True)
         return finding.with_reading(
             Reading.of_yes("crop", check.claim, yes_probability, self.reliability.crop)
@@ -86,7 +86,7 @@ class SecondLook:
             )
             if yes_probability > threshold:
                 break
-        if best_probability <= (finding.as_written or 0):
+        if best_probability <= (finding.as_written_probability or 0):
             return finding
         closer = Reading.of_yes("crop", check.claim, best_probability, self.reliability.present)
         others = (reading for reading in finding.readings if reading.witness != "mllm")
@@ -100,9 +100,9 @@ class SecondLook:
         if question.form == "yes/no":
             rates = max(_REPHRASED_RATES, self.reliability.of_kind(claim.kind), key=sum)
             return finding.with_reading(
-                Reading.of_yes("mllm again", claim, chance_of_yes(answer), rates)
+                Reading.of_yes("mllm again", claim, probability_of_yes(answer), rates)
             )
-        if (count := count_of(answer)) is None:
+        if (count := likeliest_count(answer)) is None:
             return finding
         return finding.with_reading(
             presence_reading("mllm again", claim, 1.0 if count else 0.0, _REPHRASED_RATES)
@@ -114,7 +114,7 @@ class SecondLook:
         if kind == "attribute" and finding.boxes:
             return self._with_crop_reading(finding)
         threshold = _TOSS_UP_PROBABILITY if kind == "position" else 0.5
-        if finding.chance > threshold or not finding.readings:
+        if finding.probability > threshold or not finding.readings:
             return finding
         if kind == "present" and self._search_crops(finding):
             return self._with_closer_look(finding)

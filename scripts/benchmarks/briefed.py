@@ -7,8 +7,8 @@ from operator import eq
 from pathlib import Path
 
 from ...common.job import Job
-from ...common.mllm import Message, UnreadableError, cut_off
-from ...planners.checks.writing import from_scene, write_scene
+from ...common.mllm import Message, UnreadableError, cut_off_error
+from ...planners.checks.writing import checklist_from_scene, write_scene
 from .measuring import progress, table
 
 WRITER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -44,7 +44,7 @@ class _Writer:
         new = whole[0, given["input_ids"].shape[1] :]
         print(reply := str(self.tokenizer.decode(new, skip_special_tokens=True)), flush=True)
         if len(new) >= _MAX_TOKENS:
-            raise cut_off(_MAX_TOKENS)
+            raise cut_off_error(_MAX_TOKENS)
         return reply
 
 
@@ -53,7 +53,8 @@ def report() -> None:
     for label in progress(json.loads(_PROMPTS.read_text(encoding="utf-8")), "scenes"):
         prompt = label["prompt"]
         try:
-            told = " ".join(from_scene(write_scene(writer, prompt, Job()), prompt).questions)  # type: ignore[arg-type]
+            scene = write_scene(writer, prompt, Job())  # type: ignore[arg-type]
+            told = " ".join(checklist_from_scene(scene, prompt).questions)
             valid.append(True)
         except UnreadableError as error:
             told = f"Refused: {error}"

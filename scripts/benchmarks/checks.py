@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 
 from ...common.job import Job
-from ...common.mllm import Answer, Question, Sampling, yes_or_no
+from ...common.mllm import Answer, Question, Sampling, look_by_answering
 from ...common.pixels.boxes import Boxes
 from ...common.pixels.pictures import to_pil
 from ...demo.graphs import DETR, SMOLVLM
@@ -24,7 +24,7 @@ from ...demo.lessons import scatter
 from ...demo.scenes import COLOURS, SHAPES, Thing, render
 from ...planners.checks.check import Check
 from ...planners.checks.kinds import KINDS
-from ...planners.checks.nouns import Noun, spelt
+from ...planners.checks.nouns import Noun, number_word
 from ...planners.english.grammar import noun
 from ...planners.seeing import witnesses
 from ...planners.seeing.inspector import Inspector
@@ -43,7 +43,7 @@ class Case:
 
 
 def _count_question(thing: Noun, count: int) -> str:
-    return f"{'Is' if count == 1 else 'Are'} there exactly {spelt(count)} {thing.counted(count)}?"
+    return f"{'Is' if count == 1 else 'Are'} there exactly {number_word(count)} {thing.form_for_count(count)}?"
 
 
 def _drawn(rng: Random) -> Case:
@@ -101,7 +101,11 @@ class _Counted:
                 grade=getattr(of, "grade", ""), identity=uuid.uuid4().hex, **methods
             )
 
-        asking = {"answer": self._answer} if is_open else {"look": partial(yes_or_no, self._answer)}
+        asking = (
+            {"answer": self._answer}
+            if is_open
+            else {"look": partial(look_by_answering, self._answer)}
+        )
         return Inspector(
             witness(self.mllm, **asking),
             self.locator and witness(self.locator, locate=self._locate),
@@ -117,7 +121,11 @@ def measure(
     for case in progress(cases, "images"):
         seen = inspector.inspect(case.image, [Check(q) for q, _ in case.truths], Job())
         for finding, (_, truth) in zip(seen.findings, case.truths, strict=True):
-            passes = finding.verdict != "failed" if is_open else (finding.as_written or 0) > 0.5
+            passes = (
+                finding.verdict != "failed"
+                if is_open
+                else (finding.as_written_probability or 0) > 0.5
+            )
             right[finding.check.claim.kind].append(passes == truth)
     return {kind: fmean(right[kind]) for kind in KINDS if kind in right}, counted.visits / len(
         cases

@@ -110,8 +110,8 @@ def _resuming(folder: Path, server: LocalServer, seed: int) -> dict[str, float]:
         with Image.open(file) as picture:
             picture.load()
     decoding = perf_counter() - started
-    (found := read_folder(pictures, store.folder)).remember(store.folder)
-    for name, read in found.read.items():
+    (found := read_folder(pictures, store.folder)).save_index(store.folder)
+    for name, read in found.index_entries.items():
         store.journal.add({**record, "key": read.key, "name": name})
     fix()
     started, shown = perf_counter(), fix()

@@ -90,7 +90,7 @@ class DriftingPainter:
 def mended(picture: Tensor, wanted: int, painter: Any, store: ImageStore | None = None) -> Run:
     finder: Any = BallFinder()
     checker = Checker(finder, read_checklist(f"Are there exactly {wanted} balls?"), replans=False)
-    tools = Tools(edits=False, takes_drafts=True, paints=True, aims=True)
+    tools = Tools(has_editor=False, takes_drafts=True, paints=True, may_aim=True)
     run = start(
         Run(Task(Plan("aligned"), 0, checker, locator=finder, tools=tools), store=store),
         picture,

@@ -11,7 +11,7 @@ from ...common.mllm import MLLM
 from ...common.pixels.pictures import to_pil
 from ...demo import reader
 from ...demo.judge import ExactJudge, boxes_of
-from ...evaluation.intervals import estimate, gain
+from ...evaluation.intervals import estimate, paired_gain
 from ...planners.loop.fix import start, step
 from ...planners.loop.run import Run
 from ...planners.loop.task import Checker, Task
@@ -33,7 +33,7 @@ METHODS: Methods = {
     "base": [methods.base],
     "repeated": [methods.repeated],
     "best_of_n": [Looped("best_of_n", confidence) for confidence in (0.8, 1.0)],
-    "rewrites": [Looped(tools=Tools(edits=False))],
+    "rewrites": [Looped(tools=Tools(has_editor=False))],
     "sentences": [_SENTENCES],
     "checked": [Looped()],
 }
@@ -87,7 +87,7 @@ def _report(title: str, outcomes: Mapping[str, Sequence[Outcome]], by_kind: bool
     images = {name: fmean(outcome.images for outcome in own) for name, own in outcomes.items()}
     kinds = _KINDS if by_kind else ()
     for name, own in outcomes.items():
-        gains = (f"{gain(right[other], right[name]):+.3f}" for other in ("base", "checked"))
+        gains = (f"{paired_gain(right[other], right[name]):+.3f}" for other in ("base", "checked"))
         shares = [
             fmean(met for o in own for (k, _), met in o.verdicts.items() if k == kind)
             for kind in kinds

@@ -11,15 +11,15 @@ from PIL import Image
 
 from ...common.files import write_picture
 from ...common.job import Job
-from ...common.mllm import Sampling, count_of
+from ...common.mllm import Sampling, likeliest_count
 from ...common.pixels import sheets
 from ...common.pixels.boxes import Box
 from ...common.pixels.pictures import to_pil, to_tensor
 from ...demo.graphs import DETR, SAM2, SMOLVLM
 from ...demo.painter import KeepsDrafts
-from ...planners.checks.nouns import indefinite, spelt
+from ...planners.checks.nouns import indefinite, number_word
 from ...planners.english.grammar import noun
-from ...planners.english.phrases import from_phrases
+from ...planners.english.phrases import checklist_by_rule
 from ...planners.loop.fix import start, step
 from ...planners.loop.run import Run
 from ...planners.loop.task import Checker, Task
@@ -50,7 +50,9 @@ class Case:
         if not self.counts:
             return f"{indefinite(self.subject)} to the right of {indefinite(self.other)}"
         _, wanted = self.counts
-        return f"{spelt(wanted) if wanted else 'no'} {noun(self.subject).counted(wanted)}"
+        return (
+            f"{number_word(wanted) if wanted else 'no'} {noun(self.subject).form_for_count(wanted)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def _mended(case: Case, mllm: Any, locator: Any, seed: int, job: Job) -> Run:
     from ...nodes.performing import Models
 
     models = Models(KeepsDrafts())
-    checker = Checker(mllm, from_phrases(case.prompt), budget=BUDGET, replans=False)
+    checker = Checker(mllm, checklist_by_rule(case.prompt), budget=BUDGET, replans=False)
     tools = models.tools(aims=True, may_mirror=case.ask == "position")
     run = Run(Task(Plan("aligned"), seed, checker, locator=locator, tools=tools))
     run = start(run, to_tensor(case.image), job)
@@ -100,7 +102,7 @@ def _shows(case: Case, image: Image.Image, detector: Any, is_result: bool) -> bo
         return len(own) == (wanted if is_result else labelled)
     if not (own and others):
         return False
-    return (geometry.middle(own, "x") > geometry.middle(others, "x")) == is_result
+    return (geometry.mean_centre(own, "x") > geometry.mean_centre(others, "x")) == is_result
 
 
 def _outcome(case: Case, mllm: Any, locator: Any, seed: int) -> Outcome:
@@ -128,7 +130,7 @@ def _second_opinion(outcomes: Sequence[Outcome], counter: Any) -> str:
     """Of the sources that it counts right."""
 
     def count(image: Image.Image, subject: str) -> int | None:
-        return count_of(counter.answer(image, [questions.how_many(noun(subject))], Job())[0])
+        return likeliest_count(counter.answer(image, [questions.how_many(noun(subject))], Job())[0])
 
     verdicts = []
     for own in progress(outcomes, "second opinion"):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from ...common import seeds
-from ...evaluation.intervals import estimate, gain
+from ...evaluation.intervals import estimate, paired_gain
 from ..harness.server import import_host
 from .measuring import progress, table
 
@@ -31,7 +31,7 @@ def _table(title: str, results: Results) -> None:
     for name, own in results.items():
         wins = [result.success for result in own]
         means = (_mean(own, measure) for measure in ("cost", "probes", "seconds"))
-        rows.append([name, f"{estimate(wins):.3f}", f"{gain(plain, wins):+.3f}", *means])
+        rows.append([name, f"{estimate(wins):.3f}", f"{paired_gain(plain, wins):+.3f}", *means])
     header = "method", "success", "against plain", "cost", "probes", "seconds"
     table(f"{title}: {len(plain)} cases at {STEPS} steps, 95% intervals", header, rows)
 
@@ -94,7 +94,7 @@ def run(seed: int, full: bool) -> dict[str, Any]:
     results["best_fixed"] = _best_fixed(cases, every_step=full)
     _table(f"Blind spots, scored with noise of {SoftReader.noise}", results)
     wins = {name: [result.success for result in results[name]] for name in ("binary", "fast")}
-    print(f"fast against binary: {gain(wins['binary'], wins['fast']):+.3f}\n")
+    print(f"fast against binary: {paired_gain(wins['binary'], wins['fast']):+.3f}\n")
     if full:
         _other_cases(numbers[:OTHER_CASES])
     order = "plain", "best_of_n", "binary", "fast", "best_fixed"

@@ -16,10 +16,10 @@ from ...common.job import Job
 from ...demo import models, reader
 from ...demo.judge import ExactJudge
 from ...demo.scenes import SHAPES, SIZE, THINGS, Holder, Thing
-from ...moce.rescuing import MOST_TRIES
+from ...moce.rescuing import DEFAULT_MAX_TRIES
 from ...moce.search import WIDE_SPAN
 from ...nodes.auto_sampler import AutoSampling
-from ...nodes.ksampler import KSampling
+from ...nodes.ksampler import KSamplerSettings
 from ...planners.seeing.inspector import Inspector
 from . import studio
 from .measuring import chance_from, progress, table
@@ -92,10 +92,10 @@ class Trial(NamedTuple):
     tries: int
 
 
-def trial(case: Case, judge: ExactJudge, tries: int = MOST_TRIES) -> Trial:
+def trial(case: Case, judge: ExactJudge, tries: int = DEFAULT_MAX_TRIES) -> Trial:
     model, clip, vae = studio.generator()
     latent = {"samples": torch.zeros(1, models.CHANNELS, SIZE // 8, SIZE // 8)}
-    settings = KSampling(model, case.seed, STEPS, 1.0, "euler", "simple", latent, 1.0, None)
+    settings = KSamplerSettings(model, case.seed, STEPS, 1.0, "euler", "simple", latent, 1.0, None)
     sampling = AutoSampling(settings, clip, vae, Inspector(judge), case.prompt)
     outcome, plain = sampling.draw([], WIDE_SPAN, tries, Job())
     (image,), told = outcome.report["images"], outcome.report

@@ -29,7 +29,7 @@ def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
             staging.draw_searching(sampler, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
         else:
             sampler.draw([(0,)])
-    shelves = sampler.warehouse.shelves.values() if sampler.warehouse else ()
+    shelves = sampler.warehouse.predictions_by_input.values() if sampler.warehouse else ()
     stored = sum(prediction.nbytes for shelf in shelves for prediction in shelf)
     return peak.bytes / _MIB, stored / _MIB
 

@@ -41,7 +41,7 @@ class Decision(NamedTuple):
 
 
 def _first_decision(image: Image.Image, prompt: str, mllm: Any, locator: Any) -> Decision:
-    job, tools = Job(), Tools(takes_drafts=True, paints=True, aims=True)
+    job, tools = Job(), Tools(takes_drafts=True, paints=True, may_aim=True)
     checker = Checker(mllm, best_checklist(mllm, prompt, job), replans=False)
     run = Run(Task(Plan("aligned"), 0, checker, can_regenerate=True, locator=locator, tools=tools))
     run = start(run, to_tensor(image), job)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ...common import seeds
 from ...common.job import Job
-from ...evaluation.intervals import estimate, gain
+from ...evaluation.intervals import estimate, paired_gain
 from ...moce import staging
-from ...moce.scoring import strengths
+from ...moce.scoring import concept_strengths
 from ...moce.search import WIDE_SPAN
 from ...moce.space import Probe, Space
 from . import studio
@@ -53,7 +53,7 @@ def _pick(case: Case, drawn: Sequence[Tensor]) -> float:
     """The first is the plain picture. It picks as the search does, by the same scorer."""
     judge, space = case.judge(_SCORER), Space(0, 0, 0, _SCORER.threshold, _SCORER.tolerance)
     probes = [
-        Probe((place,), False, strengths(judge.measure(judge.decode(own))))
+        Probe((place,), False, concept_strengths(judge.measure(judge.decode(own))))
         for place, own in enumerate(drawn)
     ]
     (place,) = space.result(probes).switch
@@ -63,7 +63,7 @@ def _pick(case: Case, drawn: Sequence[Tensor]) -> float:
 def _trial(case: Case, steps: int) -> Trial:
     sampler = case.sampler(steps=steps)
     sampler.begin_search(keeps_last_stage=False)
-    drawn = [sampler.draw([(step,) * len(sampler.plain)]) for step in range(steps)]
+    drawn = [sampler.draw([(step,) * len(sampler.plain_switch)]) for step in range(steps)]
     return Trial(fast(case, steps), list(map(case.is_met_by, drawn)), _pick(case, drawn))
 
 
@@ -97,7 +97,7 @@ def short(title: str, cases: Sequence[Case], steps: int) -> dict[str, float]:
     }
     rows: list[Sequence[Any]] = [
         *figures.items(),
-        ["fast against every_step", f"{gain(every, wins):+.3f}"],
+        ["fast against every_step", f"{paired_gain(every, wins):+.3f}"],
     ]
     rows.append(["plain", fmean(trial.plain for trial in trials)])
     if were_right:
@@ -141,7 +141,7 @@ def narrow(cases: Sequence[Case]) -> dict[str, float]:
     }
     every = {"every_step": [trial.every_step for trial in trials]}
     rows = [
-        [name, f"{estimate(own):.3f}", f"{gain(wins['fast'], own):+.3f}"]
+        [name, f"{estimate(own):.3f}", f"{paired_gain(wins['fast'], own):+.3f}"]
         for name, own in (wins | every).items()
     ]
     title = f"Narrow windows: {len(cases)} cases at {STEPS} steps, where fast costs {cost:.2f}"

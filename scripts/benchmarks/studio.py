@@ -24,7 +24,7 @@ from ...demo.scenes import COLOURS, SHAPES, SIZE, Holder
 from ...moce import embedding, sampling, staging
 from ...moce.concepts import Concept, Concepts
 from ...moce.guider import StagedGuider
-from ...moce.scoring import AskingScorer, measure, strengths
+from ...moce.scoring import AskingScorer, concept_strengths, measure
 from ...moce.search import USUAL_SPAN
 from ...moce.space import Switch
 from ...planners.mllms.local import LocalMLLM
@@ -94,8 +94,8 @@ class Case:
         _, _, vae = self.generator
         return vae
 
-    def judge(self, scorer: Any) -> staging.Judge:
-        return staging.Judge(self.vae, scorer, self.concepts)
+    def judge(self, scorer: Any) -> staging.ProbeJudge:
+        return staging.ProbeJudge(self.vae, scorer, self.concepts)
 
     def is_met_by(self, samples: Tensor) -> float:
         (picture,) = self.vae.decode(samples)
@@ -139,7 +139,9 @@ def best_of_n(case: Case, scorer: Any, budget: float) -> Result:
     drawn = [Case(case.wanted, number).sampler().draw([(0,)]) for number in numbers]
 
     def merit(samples: Tensor) -> float:
-        return min(strengths(measure(scorer, judge.vae.decode(samples), case.concepts, Job())))
+        return min(
+            concept_strengths(measure(scorer, judge.vae.decode(samples), case.concepts, Job()))
+        )
 
     return Result(case.is_met_by(max(drawn, key=merit)), len(drawn), perf_counter() - started)
 
@@ -151,7 +153,7 @@ def at_fixed_step(cases: Sequence[Case], step: int) -> list[Result]:
         alike = [case for case in cases if case.wanted == wanted]
         sampler = alike[0].sampler()
         sampler.guider.switches = [(step,)]
-        noise = torch.cat([sample.prepare_noise(sampler.start, case.seed) for case in alike])
+        noise = torch.cat([sample.prepare_noise(sampler.start_latent, case.seed) for case in alike])
         euler = samplers.sampler_object("euler")
         drawn = sampler.guider.sample(noise, 0 * noise, euler, sampler.sigmas, disable_pbar=True)
         wins |= {case: case.is_met_by(s) for case, s in zip(alike, drawn.split(1), strict=True)}

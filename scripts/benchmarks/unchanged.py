@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...common.pixels.pictures import MAX_SIDE, resize
+from ...common.pixels.pictures import MAX_SIDE_PX, resize
 from ...editors.unchanged import keep_unchanged
 from .measuring import PeakMemory, table
 
@@ -60,7 +60,10 @@ def _extra_copies(seed: int, edited_side: int, instruction: str) -> float:
     changed = (small.roll(2, 1) + DRIFT).clamp(0, 1)
     changed[:, 100:800, 100:800] = 1 - changed[:, 100:800, 100:800] ** 0.3
     keep_unchanged(small, changed)
-    source, edited = resize(small, MAX_SIDE, MAX_SIDE), resize(changed, edited_side, edited_side)
+    source, edited = (
+        resize(small, MAX_SIDE_PX, MAX_SIDE_PX),
+        resize(changed, edited_side, edited_side),
+    )
     with PeakMemory() as peak:
         image, mask = keep_unchanged(source, edited, instruction=instruction)
     return max(0.0, (peak.bytes - image.nbytes - mask.nbytes) / source.nbytes)
@@ -80,9 +83,11 @@ def run(seed: int, full: bool) -> dict[str, Any]:
     removed, stayed = zip(*(drift_removed(s, "Add a red box") for s in sources), strict=True)
     rows = [["Keep Unchanged", min(removed), fmean(stayed)], ["the edit as it is", 0.0, 1.0]]
     table("One object, under 2% drift", ("result", "other pixels restored", "object kept"), rows)
-    cases = [(side, text) for side in (1024, MAX_SIDE) for text in ("Add a box", "Make it warmer")]
+    cases = [
+        (side, text) for side in (1024, MAX_SIDE_PX) for text in ("Add a box", "Make it warmer")
+    ]
     copies = [_alone(seed, *case) for case in cases]
-    title = f"Peak memory at {MAX_SIDE} px beyond inputs and outputs, each in a fresh process"
+    title = f"Peak memory at {MAX_SIDE_PX} px beyond inputs and outputs, each in a fresh process"
     table(
         title,
         ("edit's side", "instruction", "copies"),

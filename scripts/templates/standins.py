@@ -10,7 +10,7 @@ from ...common.pixels.pictures import to_pil
 from ...demo import graphs
 from ...demo.lessons import BLIND_SPOTS, scatter
 from ...demo.scenes import SIZE, THINGS, Holder, caption, render
-from ...editors.families import OTHER
+from ...editors.families import OTHER_FAMILY
 from ..harness.graph import Graph
 from .files import DOWNLOADS, PIXEDIT
 
@@ -76,7 +76,7 @@ def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) ->
             elif name == "steps" and isinstance(value, int):
                 node["inputs"][name] = max(value, least_steps)
         if node["class_type"] == "GraPEMakeEditor":
-            node["inputs"] |= {"family": OTHER, "steps": 6, "resolution": SIZE}
+            node["inputs"] |= {"family": OTHER_FAMILY, "steps": 6, "resolution": SIZE}
     graph.nodes[graph.titled("prompt")]["inputs"]["value"] = prompt
     graph.nodes[graph.titled("seed")]["inputs"]["value"] = seed
     return graph

@@ -9,7 +9,7 @@ import torch
 import official
 from grape_moce.common.job import Job
 from grape_moce.editors import reference
-from grape_moce.editors.families import AUTO, FAMILIES, OTHER
+from grape_moce.editors.families import AUTO, FAMILIES, OTHER_FAMILY
 from grape_moce.editors.recognising import family_name, find_family
 from grape_moce.scripts.harness.graph import Graph
 from official import OFFICIAL
@@ -51,7 +51,7 @@ class Recorder:
 
 def test_every_family_has_its_facts():
     named = {name.partition(" + ")[0] for name in OFFICIAL}
-    assert named == FAMILIES.keys() - {OTHER, "InstructPix2Pix"}
+    assert named == FAMILIES.keys() - {OTHER_FAMILY, "InstructPix2Pix"}
 
 
 @pytest.mark.parametrize("name", OFFICIAL)
@@ -79,7 +79,14 @@ def test_a_family_is_recognised_and_run_as_its_template_runs_it(name, monkeypatc
         for node in graph.nodes.values()
         if node["class_type"] not in OURS and not node["class_type"].startswith("Empty")
     }
-    for helper in ("check_vae", "schedule", "guided", "run_guider", "decoded", "empty_latent"):
+    for helper in (
+        "check_vae",
+        "schedule",
+        "make_cfg_guider",
+        "run_guider",
+        "decode_images",
+        "empty_latent",
+    ):
         monkeypatch.setattr(reference, helper, MagicMock())
     monkeypatch.setattr(reference, "ConditioningCache", lambda clip, encode: Mock(encoded=encode))
     model, vae = MagicMock(model_options={}), MagicMock(latent_channels=4)

@@ -13,7 +13,7 @@ from grape_moce.editors.unchanged import keep_unchanged
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.loop.compositing import fit_edit
 from grape_moce.planners.loop.restoring import restore_bystanders
-from grape_moce.planners.repairs.words import about
+from grape_moce.planners.repairs.words import scoped_instruction
 from grape_moce.planners.seeing.detections import Detections
 from grape_moce.planners.seeing.findings import Finding
 from grape_moce.scripts.benchmarks.unchanged import textured
@@ -87,7 +87,10 @@ def test_an_added_things_shadow_stays_whole_on_the_table():
 
 
 def test_a_repair_states_its_reach_and_typed_words_are_read_for_theirs():
-    assert about(Finding(Check("Is the light red?")), "Make the light red").scope == Scope.OBJECT
+    assert (
+        scoped_instruction(Finding(Check("Is the light red?")), "Make the light red").scope
+        == Scope.OBJECT
+    )
     assert Instruction.read("Make the traffic light red").scope == Scope.OBJECT
     assert (
         Instruction.read("Edit the image so this is true: Is the dog chasing the cat?").scope

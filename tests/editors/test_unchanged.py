@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from grape_moce.common.instruction import Instruction
 from grape_moce.common.pixels.pictures import resize
 from grape_moce.editors.unchanged import keep_unchanged
 from grape_moce.planners.loop.compositing import fit_edit
@@ -112,7 +113,11 @@ def test_a_protected_area_is_the_sources_even_under_a_global_edit():
 
 
 @pytest.mark.parametrize(
-    "fit", [fit_edit, lambda s, e, text: keep_unchanged(s, e, instruction=text)[0]]
+    "fit",
+    [
+        lambda s, e, text: fit_edit(s, e, Instruction.read(text)),
+        lambda s, e, text: keep_unchanged(s, e, instruction=text)[0],
+    ],
 )
 @pytest.mark.parametrize(
     ("top", "bottom", "left", "right"),

@@ -33,7 +33,7 @@ def test_it_runs_on_the_demos_server_and_holds_no_private_path(server, capsys, t
 
 
 def test_a_missing_file_is_named_with_its_link(server, capsys, monkeypatch):
-    monkeypatch.setattr(check, "_DEMO", Path("absent"))
+    monkeypatch.setattr(check, "_DEMO_WORKFLOW", Path("absent"))
     (server.folder / "models/vae/flux2-vae.safetensors").unlink(missing_ok=True)
     (server.folder / "models/checkpoints/sd_xl_base_1.0.safetensors").unlink(missing_ok=True)
     try:

@@ -22,7 +22,7 @@ from service import error, raw, says
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(client, "_PAUSES", (0.01,) * 4)
+    monkeypatch.setattr(client, "_RETRY_PAUSES_SECONDS", (0.01,) * 4)
     Path("grape.json").write_text(json.dumps(graphs.grape(exact=True).nodes))
     Path("moce.json").write_text(json.dumps(graphs.moce(exact=True).nodes))
 

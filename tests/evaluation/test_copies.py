@@ -18,8 +18,8 @@ from grape_moce.demo import graphs
 from grape_moce.demo.judge import is_true, scene_of
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation import copies, store
-from grape_moce.evaluation.grafting import grafted
-from grape_moce.evaluation.opening import opened
+from grape_moce.evaluation.grafting import graft_repairs
+from grape_moce.evaluation.opening import open_picture
 from grape_moce.scripts.harness.graph import Graph
 from grape_moce.scripts.templates.browser import comfy_page
 from helpers import command, fresh, seen
@@ -154,7 +154,7 @@ def test_a_large_packed_workflow_and_an_oddly_named_text_survive_the_graft():
     (notes := PngImagePlugin.PngInfo()).add_text("workflow", workflow := "x" * 2**21, zip=True)
     notes.add_text("dpi", "high")
     drawing().save(content := io.BytesIO(), "PNG", pnginfo=notes)
-    copy = grafted(opened(content.getvalue()), drawing(), drawing(1), RIGHT, [])
+    copy = graft_repairs(open_picture(content.getvalue()), drawing(), drawing(1), RIGHT, [])
     assert Image.open(io.BytesIO(copy)).info["workflow"] == workflow
 
 

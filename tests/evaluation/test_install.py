@@ -94,6 +94,7 @@ def test_an_installed_pack_runs_the_demo_graphs(way, repository, tmp_path, servi
                 server.run(graph.nodes)
 
 
+@pytest.mark.server
 @pytest.mark.parametrize("transformers", ["transformers==4.57.6", "transformers>=5"])
 def test_neither_our_requirements_nor_our_advice_on_diffusers_breaks_the_host(
     transformers, tmp_path

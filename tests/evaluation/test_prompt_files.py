@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grape_moce.evaluation.prompts import Prompt, Question, read_prompts
+from grape_moce.evaluation.prompts import Prompt, Question, read_prompt_file
 from grape_moce.evaluation.tables import write_table
 
 TEXTS = ["a cat, on a mat", "東京の夜"]
@@ -31,7 +31,7 @@ FORMS = {
 
 def read(folder, name, content, **options):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_prompts(folder / name, **options)
+    return read_prompt_file(folder / name, **options).prompts
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -79,7 +79,7 @@ def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "a.txt").open("wb") as stream:
         stream.truncate(64_000_001)
     with pytest.raises(ValueError, match="limit of 64 MB"):
-        read_prompts(tmp_path / "a.txt")
+        read_prompt_file(tmp_path / "a.txt")
 
 
 def test_column_settles_an_ambiguity(tmp_path):

@@ -7,7 +7,7 @@ import os
 import pytest
 from PIL import Image
 
-from grape_moce.evaluation.changes import Judged, Pairing, Picture
+from grape_moce.evaluation.changes import JudgedImage, Pairing, PictureResult
 from grape_moce.evaluation.store import open_store
 from grape_moce.scripts.templates.browser import blank_page
 from helpers import command
@@ -229,7 +229,8 @@ def test_a_winner_takes_enough_prompts(count, winner):
     def run(passes):
         records = ({"key": f"{n}-0", "prompt": str(n), "seed": 0} for n in range(count))
         return [
-            Picture(own, 0, None, Judged("", {own["key"]: passes}), None, []) for own in records
+            PictureResult(own, 0, None, JudgedImage("", {own["key"]: passes}), None, [])
+            for own in records
         ]
 
     assert Pairing.of(run(False), run(True)).winner == winner

@@ -39,7 +39,7 @@ def test_a_sweep_scores_every_step_and_its_report_keeps_prompts_as_text(server, 
     results = [record for record in records if "error" not in record]
     assert [record["prompt"] for record in records if "error" in record] == [",", ","]
     assert results[0]["before"]["score"] != results[1]["before"]["score"]
-    dsg, curve = summary.scores(results)["DSG"], summary.score_by_step(results)
+    dsg, curve = summary.estimates_by_measure(results)["DSG"], summary.score_by_step(results)
     assert dsg["before"].mean < dsg["after"].mean
     assert [curve[0].mean, curve[-1].mean] == pytest.approx([dsg["before"].mean, dsg["after"].mean])
 
@@ -126,7 +126,7 @@ def test_mistakes_are_named(server, tmp_path):
     [(0, 5), (1, 4), (5, 4), (6, 3), (10, 3), (11, 2), (15, 2), (16, 1), (20, 1)],
 )
 def test_levels(correct, level):
-    assert summary.level(correct, 20) == level
+    assert summary.difficulty_level(correct, 20) == level
 
 
 def test_fraction_pools_questions_where_dsg_averages_images():
@@ -134,7 +134,7 @@ def test_fraction_pools_questions_where_dsg_averages_images():
         image = {"passed": passed, "asked": asked, "dsg": passed / asked, "dsg_independent": 0}
         return {"key": key, "after": {"score": {"images": [image]}}}
 
-    table = summary.scores([result("a-0", 1, 1), result("b-0", 1, 4)])
+    table = summary.estimates_by_measure([result("a-0", 1, 1), result("b-0", 1, 4)])
     means = [
         table[summary.MEASURES[name]]["after"].mean for name in ("fraction", "dsg", "full_mark")
     ]
@@ -206,7 +206,7 @@ def test_a_geneval2_file_is_read_as_it_is_and_reported_by_kind(server, tmp_path)
     assert run(server, tmp_path, [line, {**line, "vqa_list": asked[:2]}]) == 0
     results = Store(tmp_path / "run").results()
     assert [result["after"]["score"]["soft_tifa"] for result in results] == [0, 1]
-    kinds = summary.by_kind(results)
+    kinds = summary.estimates_by_kind(results)
     assert {kind: row["after"].mean for kind, row in kinds.items()} == {
         "count": 0.75,
         "attribute": 1,

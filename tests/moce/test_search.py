@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts, find_concepts
-from grape_moce.moce.scoring import measure, strengths
+from grape_moce.moce.scoring import concept_strengths, measure
 from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast, next_round
-from grape_moce.planners.english.setting import setting_of
+from grape_moce.planners.english.setting import style_affixes
 
 SPACE = Space(40, 1, 19, threshold=0.72, tolerance=0.01)
 
@@ -130,13 +130,13 @@ class Table:
 def test_s_is_the_better_wordings_mean_over_the_batch():
     scorer = Table(False, cup=[1.0, 0.0], porcelain=[0.5, 0.75], coke=[0.25, 0.25])
     concepts = Concepts("", (Concept("cup", "porcelain"), Concept("coke")))
-    assert strengths(measure(scorer, None, concepts, Job())) == (0.625, 0.25)
+    assert concept_strengths(measure(scorer, None, concepts, Job())) == (0.625, 0.25)
 
 
 def test_an_intruder_counts_against_the_first_concept():
     concepts = Concepts("", (Concept("cup"), Concept("coke")), intruder="glass")
     scorer = Table(True, cup=[1.0], coke=[1.0], glass=[0.75])
-    assert strengths(measure(scorer, None, concepts, Job())) == (0.25, 1.0)
+    assert concept_strengths(measure(scorer, None, concepts, Job())) == (0.25, 1.0)
 
 
 class Saying(str):
@@ -204,5 +204,5 @@ def test_on_eight_steps_any_window_is_found_in_three_visits_of_the_judge(low, wi
     ],
 )
 def test_the_first_stage_keeps_style_viewpoint_and_trigger_words(prompt, first):
-    concepts = Concepts(prompt, (Concept("a vase"), Concept("soup")), setting=setting_of(prompt))
+    concepts = Concepts(prompt, (Concept("a vase"), Concept("soup")), setting=style_affixes(prompt))
     assert concepts.first_prompt == first

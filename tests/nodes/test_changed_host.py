@@ -6,7 +6,7 @@ import torch
 from grape_moce.common import compat, residency
 from helpers import Fix, fails, value
 
-MISSED = [own for own in compat.EVERY if own.is_missed]
+MISSED = [own for own in compat.PRIVATE_NAMES if own.is_needed]
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def test_this_host_has_them_all(server):
 
 @pytest.mark.parametrize(
     "gone",
-    [*([own] for own in MISSED), compat.EVERY],
+    [*([own] for own in MISSED), compat.PRIVATE_NAMES],
     ids=lambda own: own[0].path if len(own) == 1 else "all",
 )
 def test_fix_image_still_mends_and_names_what_is_missing(server, without, gone):
@@ -44,5 +44,5 @@ def test_the_open_loop_names_what_it_lacks(server, without, gone):
 def test_a_network_that_cannot_stream_is_loaded_whole(monkeypatch):
     monkeypatch.setattr(compat, "STREAMING_LAYER", compat.PrivateName("comfy.ops:gone", ""))
     network = torch.nn.Sequential(torch.nn.Linear(2, 2))
-    residency.let_stream(network)
+    residency.enable_weight_streaming(network)
     assert residency.fixed_layers(network) == [network[0]]

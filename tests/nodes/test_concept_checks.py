@@ -5,7 +5,7 @@ import torch
 
 from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts
-from grape_moce.nodes.concept_checks import InspectingScorer, concepts_for, strangers
+from grape_moce.nodes.concept_checks import InspectingScorer, concepts_for, names_not_in_prompt
 from grape_moce.planners.seeing.inspector import Inspector
 from witnesses import Asked
 
@@ -22,7 +22,7 @@ SMALL = SimpleNamespace(grade="small", concurrency=1)
     ],
 )
 def test_a_typed_concept_is_found_by_whole_words(prompt, name, is_there):
-    assert strangers(prompt, [name]) == ([] if is_there else [name])
+    assert names_not_in_prompt(prompt, [name]) == ([] if is_there else [name])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,8 @@ def scores(prompt, names, verdicts):
         told = [verdicts.get(check.question, ("met", 0.9)) for check in checks]
         pairs = zip(checks, told, strict=True)
         found = [
-            SimpleNamespace(check=own, verdict=v, chance=c, count=None) for own, (v, c) in pairs
+            SimpleNamespace(check=own, verdict=v, probability=c, count=None)
+            for own, (v, c) in pairs
         ]
         return SimpleNamespace(findings=found)
 

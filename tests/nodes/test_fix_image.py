@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from grape_moce.common.job import Job
-from grape_moce.editors.families import OTHER
+from grape_moce.editors.families import OTHER_FAMILY
 from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation.client import PromptError
 from grape_moce.planners.loop.choices import read_choices, with_choices
@@ -71,7 +71,7 @@ def test_an_editor_that_can_draw_does_so_unless_the_picture_must_stay(server, ma
     fix = Fix("black star", "a red circle, a blue square, a green triangle and a yellow circle")
     parts = fix.graph.add("MiniatureLoader", model="generator")
     made = {"model": parts, "clip": parts[1], "vae": parts[2], "steps": 6, "resolution": 96}
-    editor = fix.graph.add("GraPEMakeEditor", family=OTHER, **made)
+    editor = fix.graph.add("GraPEMakeEditor", family=OTHER_FAMILY, **made)
     typed = {} if may_redraw is None else {"may_redraw": may_redraw}
     _, (report,) = fix.wire(fix.start, editor=editor[0], steps="<REGENERATE>", **typed).run(server)
     actions = [attempt["action"] for attempt in report["attempts"]]
@@ -107,7 +107,7 @@ def test_bad_input_is_named_before_any_edit(server, inputs, cause):
     [
         ("auto", "can't edit a picture"),
         ("FLUX.2 Klein", "but the model is"),
-        (OTHER, "takes no reference latent"),
+        (OTHER_FAMILY, "takes no reference latent"),
     ],
 )
 def test_a_model_that_cannot_edit_is_refused(server, family, cause):

@@ -38,7 +38,7 @@ def test_the_sheet_of_a_batch_can_be_read_in_a_preview_of_520_px(server, service
     service.script = [says("yes\n" * 4)]
     graph, _, score = scored(server, service, 8)
     _, _, width, _ = value(server, graph, score.output("sheet"))["shape"]
-    assert sheets.LARGE.font_size * 520 / width >= 12
+    assert sheets.LARGE_STYLE.font_size * 520 / width >= 12
 
 
 def test_the_grade_rates_the_comparison_without_its_feedback(server, service):

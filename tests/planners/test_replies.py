@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from grape_moce.common.markup import MAX_TEXT
-from grape_moce.common.mllm import Question, UnreadableError, count_of
+from grape_moce.common.markup import MAX_TEXT_CHARS
+from grape_moce.common.mllm import Question, UnreadableError, likeliest_count
 from grape_moce.planners import prompts
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.grading import read_grade
-from grape_moce.planners.mllms.quiz import read_answers, read_replies
-from grape_moce.planners.plan import MAX_INSTRUCTION, MAX_STEPS
+from grape_moce.planners.mllms.quiz import read_replies
+from grape_moce.planners.plan import MAX_INSTRUCTION_CHARS, MAX_STEPS
 from grape_moce.planners.repairs.new_picture import read_rewrite
-from grape_moce.planners.replies import read_lines, read_reply
+from grape_moce.planners.replies import read_reply, read_typed_plan
 from helpers import DATA
 
 SAMPLES = json.loads((DATA / "planner-replies.json").read_bytes())
@@ -31,7 +31,13 @@ steps = st.lists(
 )
 markers = st.sampled_from(["", "- ", "* ", "• ", "{n}. ", "{n}) ", "({n}) ", "Step {n}: "])
 line_ends = st.sampled_from(["\n", "\r\n", "\n\n", " \n"])
-READERS = read_reply, read_lines, read_checklist, lambda text: read_answers(text, 2)
+
+
+def read_answers(reply, count):
+    return [answer == "yes" for answer in read_replies(reply, [Question("")] * count)]
+
+
+READERS = read_reply, read_typed_plan, read_checklist, lambda text: read_answers(text, 2)
 
 
 def verdict(reply):
@@ -112,7 +118,7 @@ def test_a_reply_that_says_nothing_is_an_error(pieces):
 )
 def test_list_style_does_not_matter(instructions, marker, end, heading):
     listed = end.join(marker.format(n=n) + step for n, step in enumerate(instructions, 1))
-    assert list(read_lines(listed).steps) == instructions
+    assert list(read_typed_plan(listed).steps) == instructions
     assert (
         list(read_reply(f"<think>Feedback: no</think>{heading}{end}{listed}").steps) == instructions
     )
@@ -135,21 +141,21 @@ def test_reading_time_grows_linearly_up_to_the_limit(lead, piece):
         return time.thread_time() - started
 
     # Ten times the text: quadratic growth would make this a hundred times.
-    assert work(MAX_TEXT) < 40 * work(MAX_TEXT // 10) + 0.2
+    assert work(MAX_TEXT_CHARS) < 40 * work(MAX_TEXT_CHARS // 10) + 0.2
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("x" * (MAX_TEXT + 1), "limit is 100,000"),
+        ("x" * (MAX_TEXT_CHARS + 1), "limit is 100,000"),
         ("Add a cup\n" * (MAX_STEPS + 1), "65 steps"),
-        ("x" * (MAX_INSTRUCTION + 1), "Step 1 has"),
+        ("x" * (MAX_INSTRUCTION_CHARS + 1), "Step 1 has"),
     ],
     ids=["text", "steps", "instruction"],
 )
 def test_limits(text, cause):
     with pytest.raises(UnreadableError, match=cause):
-        read_lines(text)
+        read_typed_plan(text)
 
 
 @pytest.mark.parametrize(
@@ -222,7 +228,9 @@ def test_an_answer_goes_to_its_own_question_or_is_refused(reply, expected):
 
 
 def test_open_answers_are_read():
-    assert count_of({read_replies("1. Several", [Question("Ducks?", "number")])[0]: 1}) is None
+    assert (
+        likeliest_count({read_replies("1. Several", [Question("Ducks?", "number")])[0]: 1}) is None
+    )
     asked = [Question("Ducks?", "number"), Question("Cats?", "number"), Question("Sign?", "words")]
     assert read_replies('1. There are five ducks.\n2. 12\n3. "No entry"', asked) == [
         "5",
@@ -264,4 +272,4 @@ def test_a_rewritten_prompt_is_taken_whole_and_must_keep_its_tags():
     ],
 )
 def test_typed_steps_neither_vanish_nor_fall_apart(text, expected):
-    assert list(read_lines(text).steps) == expected
+    assert list(read_typed_plan(text).steps) == expected

@@ -280,7 +280,7 @@ def test_its_api_form_is_current_and_ready_for_a_sweep(name):
     workflow = Workflow(
         graph, find_node(graph, "prompt"), {s: find_node(graph, s) for s in ("before", "after")}
     )
-    fitted = workflow.fitted(Prompt("x"), 7)
+    fitted = workflow.prepare_graph(Prompt("x"), 7)
     assert fitted[workflow.prompt_node]["inputs"] == {"value": "x"}
     assert 7 in [v for node in fitted.values() for v in node["inputs"].values()]
 

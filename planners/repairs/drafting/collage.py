@@ -85,7 +85,7 @@ class Collage:
     @cached_property
     def _things(self) -> list[Outline]:
         """The lifted things, and all others beside them."""
-        beside = self.detections.beside([thing.box for thing in self._lifted])
+        beside = self.detections.other_boxes([thing.box for thing in self._lifted])
         return [*self._lifted, *self.detections.outlines(beside)]
 
     @cached_property

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from ....common.pixels.boxes import Box
-from ....common.pixels.filling import averaged, distance_from, spread
+from ....common.pixels.filling import box_blur, distance_from, fill_from_nearest
 from ....common.pixels.shapes import Mask, Shape
 from ....common.pixels.windows import Window
 
@@ -43,7 +43,7 @@ def matches_sample(picture: Mask, sample: Mask) -> Mask:
 
     if not sample.any():
         return np.ones_like(sample)
-    bins = np.clip(averaged(picture, 3, 3) * _COLOUR_BINS, 0, _COLOUR_BINS - 1).astype(int)
+    bins = np.clip(box_blur(picture, 3, 3) * _COLOUR_BINS, 0, _COLOUR_BINS - 1).astype(int)
     counts, _ = np.histogramdd(bins[sample], _COLOUR_BINS, [(0, _COLOUR_BINS)] * 3)
     shares = ndimage.convolve(counts, np.ones((3, 3, 3)), mode="constant") / sample.sum()
     return np.asarray(shares[tuple(np.moveaxis(bins, -1, 0))] > _MIN_COMMON_SHARE)
@@ -126,9 +126,9 @@ def fill(picture: Tensor, hole: Shape, not_ground: Sequence[Shape]) -> None:
     distance = distance_from(inside)
     is_ground &= matches_sample(window.small, is_ground & (distance < _TILE_PX / 2))
     guess = np.where(
-        is_ground[..., None], window.small, spread(window.small, is_ground, sideways=12)
+        is_ground[..., None], window.small, fill_from_nearest(window.small, is_ground, sideways=12)
     )
     quilt = _quilted(window, guess, distance < 3, is_ground & (distance >= 1))
-    difference = averaged(guess - window.shrunk(quilt), 3, 3)
-    quilt += window.enlarged(spread(difference, is_ground & (distance < 3), finest=5))
+    difference = box_blur(guess - window.shrunk(quilt), 3, 3)
+    quilt += window.enlarged(fill_from_nearest(difference, is_ground & (distance < 3), finest=5))
     window.pixels.lerp_(quilt.clamp_(0, 1).to(picture), window.full_mask([hole]))

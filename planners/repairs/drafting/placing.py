@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from ....common.pixels.boxes import FRAME, Box
-from ....common.pixels.filling import averaged, distance_from, spread
+from ....common.pixels.filling import box_blur, distance_from, fill_from_nearest
 from ....common.pixels.shapes import Mask
 from ....common.pixels.windows import Window
 from ...seeing.detections import Detections
@@ -81,9 +81,9 @@ class Floor:
         distance = distance_from(window.mask(thing.shape for thing in (*lifted, *standing)) > 0.1)
         is_ground = distance > 2
         self._foreign = is_ground & ~matches_sample(window.small, is_ground & (distance < 8))
-        filled = spread(window.small, is_ground, sideways=8)
+        filled = fill_from_nearest(window.small, is_ground, sideways=8)
         self.colours = np.where(is_ground[..., None], window.small, filled)
-        self._clutter = np.abs(self.colours - averaged(self.colours, 7, 7)).max(-1)
+        self._clutter = np.abs(self.colours - box_blur(self.colours, 7, 7)).max(-1)
         self._occupied = window.mask(thing.shape for thing in standing)
         self._boxes = [thing.box for thing in standing]
         self._protected = window.mask(filter(None, [detections.protected]))
@@ -116,7 +116,7 @@ class Floor:
         """Returns the mean of the array under the pasted shape."""
         shape = paste.shape
         part = self._crop(array, shape.bounds)
-        weights = shape.over(shape.bounds, (part.shape[1], part.shape[0]))
+        weights = shape.rasterise(shape.bounds, (part.shape[1], part.shape[0]))
         return float((part * weights).sum() / max(weights.sum(), 1e-6))
 
     def _hidden_share(self, paste: Paste) -> float:

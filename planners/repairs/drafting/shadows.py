@@ -6,7 +6,12 @@ import numpy as np
 from torch import Tensor
 
 from ....common.pixels.boxes import Box
-from ....common.pixels.filling import averaged, distance_from, spread, touching
+from ....common.pixels.filling import (
+    box_blur,
+    components_touching,
+    distance_from,
+    fill_from_nearest,
+)
 from ....common.pixels.shapes import Shape
 from ....common.pixels.windows import Window
 from ...seeing.outlines import Outline
@@ -37,12 +42,12 @@ def shadow_of(picture: Tensor, thing: Outline, others: Sequence[Outline]) -> Sha
     foot_distance = distance_from(body & (window.mask([foot]) > 0))
     reach = np.minimum(distance / _HALO_REACH_SHARE, foot_distance / _CAST_REACH_SHARE)
     near = (reach < span) & (distance < distance_from(neighbours))
-    light = averaged(window.small.mean(-1, keepdims=True), 3, 3)
-    ground = spread(light, ~near & ~neighbours, sideways=8)
+    light = box_blur(window.small.mean(-1, keepdims=True), 3, 3)
+    ground = fill_from_nearest(light, ~near & ~neighbours, sideways=8)
     shade = (1 - (light + 0.02) / (ground + 0.02))[..., 0]
-    dark = touching(near & ~body & (shade > _MIN_SHADE_SHARE), distance < 3)
+    dark = components_touching(near & ~body & (shade > _MIN_SHADE_SHARE), distance < 3)
     fading = np.clip(3 * (1 - reach / span), 0, 1)
-    return window.shape(averaged((shade * dark * fading).astype(np.float32), 3, 3))
+    return window.shape(box_blur((shade * dark * fading).astype(np.float32), 3, 3))
 
 
 def reflection_of(picture: Tensor, thing: Outline) -> Shape | None:
@@ -61,8 +66,10 @@ def reflection_of(picture: Tensor, thing: Outline) -> Shape | None:
     mirrored = body[::-1] & ~body
     if not mirrored.any():
         return None
-    contrast = window.small - spread(window.small, distance_from(body | mirrored) > 2, sideways=8)
-    contrast = averaged(contrast, 3, 3)
+    contrast = window.small - fill_from_nearest(
+        window.small, distance_from(body | mirrored) > 2, sideways=8
+    )
+    contrast = box_blur(contrast, 3, 3)
     below, above = contrast[mirrored].ravel(), contrast[::-1][mirrored].ravel()
     agreement, norms = below @ above, (np.linalg.norm(below), np.linalg.norm(above))
     is_alike = agreement > _MIN_REFLECTION_CORRELATION * np.prod(norms)

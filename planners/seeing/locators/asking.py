@@ -11,10 +11,11 @@ from PIL import Image
 from ....common import markup
 from ....common.job import Job
 from ....common.judge import as_judge
-from ....common.mllm import MLLM, Message, UnreadableError, ask, record_of
-from ....common.pixels.boxes import Box, nms
+from ....common.mllm import MLLM, Message, UnreadableError, ask, strict_object_schema
+from ....common.pixels.boxes import Box
 from ... import prompts
 from ...english.grammar import noun
+from ..locator import nms
 
 _COORDINATE_SCALE = 1000
 _MAX_BOXES = 100
@@ -49,12 +50,12 @@ def _read_box(record: dict[str, Any]) -> Box:
 
 def _read_records(reply: str) -> Iterator[dict[str, Any]]:
     """Yields each JSON object in a reply, with its keys in one spelling ("box_2d" is "box 2d")."""
-    values = markup.every_json(markup.visible(reply))
+    values = markup.every_json(markup.without_thinking(reply))
     for value in values or [None]:
         records = value.get("objects", [value]) if isinstance(value, dict) else value
         if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
             raise UnreadableError("It has no JSON list of objects.")
-        yield from map(markup.fields, records)
+        yield from map(markup.with_normalised_keys, records)
 
 
 def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
@@ -96,8 +97,10 @@ class AskingLocator:
             return {}
         box_key, edges = _Y_FIRST if as_judge(self.mllm).boxes_y_first else _X_FIRST
         box_schema = {box_key: {"type": "array", "items": {"type": "integer"}}}
-        object_schema = record_of(label={"type": "string", "enum": list(subjects)}, **box_schema)
-        reply_schema = record_of(objects={"type": "array", "items": object_schema})
+        object_schema = strict_object_schema(
+            label={"type": "string", "enum": list(subjects)}, **box_schema
+        )
+        reply_schema = strict_object_schema(objects={"type": "array", "items": object_schema})
         text = prompts.LOCATE.format(subjects=", ".join(subjects), box=f'"{box_key}": {edges}')
         request = Message("user", text, image, reply_schema)
         return ask(self.mllm.reply, [request], partial(read_boxes, subjects=subjects), job)

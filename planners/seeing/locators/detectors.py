@@ -11,8 +11,9 @@ from torch import Tensor
 
 from ....common.extras import missing_package
 from ....common.job import Job
-from ....common.pixels.boxes import Box, nms
+from ....common.pixels.boxes import Box
 from ....common.residency import Resident, auxiliary_devices
+from ..locator import nms
 
 HUB_DETECTORS = (
     "IDEA-Research/grounding-dino-base",

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from ....common.cache import LRUCache, fingerprint
 from ....common.job import Job
-from ....common.pixels.boxes import FRAME, Box, nms
+from ....common.pixels.boxes import FRAME, Box
 from ....common.pixels.pictures import to_tensor
 from ...checks.claims import MAX_COUNT
+from ..locator import nms
 
 
 def _with_presence(network: object, inputs: object, outputs: dict[str, Any]) -> dict[str, Any]:

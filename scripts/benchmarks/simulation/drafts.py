@@ -13,7 +13,7 @@ from ....common.pixels.stitching import Patch
 from ....planners.loop.history import Action
 from ....planners.repairs import every_repair
 from ....planners.repairs.proposal import Proposal, Situation, Work
-from ....planners.repairs.words import described, several
+from ....planners.repairs.words import counted_phrase, with_wanted_looks
 from . import models
 from .scenes import COLUMNS, ROWS, SUBJECTS, Cell, Prompt, cells_of, read, render
 from .users import User
@@ -66,8 +66,8 @@ class Drafts:
             return Work(proposal.repair, (patch,), draw)
         words = fault.finding.check.fix
         if proposal.repair == "place":
-            things = described(fault.claim.subject, situation.checks)
-            words = f"Add {several(max(fault.change, 1), things)}"
+            things = with_wanted_looks(fault.claim.subject, situation.checks)
+            words = f"Add {counted_phrase(max(fault.change, 1), things)}"
         return Work(
             words, (Patch(region, "painter" if proposal.by == "painter" else "editor", ""),)
         )

@@ -15,7 +15,7 @@ from ....common.pixels.pictures import to_pil
 from ....common.pixels.shapes import Shape
 from ....common.pixels.stitching import Patch
 from ....planners.checks.checklist import Checklist
-from ....planners.english.phrases import from_phrases
+from ....planners.english.phrases import checklist_by_rule
 from ....planners.loop.fix import start, step
 from ....planners.loop.run import Run
 from ....planners.loop.task import Checker, Task
@@ -72,7 +72,7 @@ class Case:
 
     @cached_property
     def checklist(self) -> Checklist:
-        return from_phrases(str(self.prompt))
+        return checklist_by_rule(str(self.prompt))
 
     @cached_property
     def mllm(self) -> Witnesses:

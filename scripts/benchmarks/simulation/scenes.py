@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ....planners.checks.nouns import spelt
+from ....planners.checks.nouns import number_word
 
 SUBJECTS, COLOURS = ("duck", "cup", "chair"), ("red", "green", "blue", "yellow")
 COLUMNS, ROWS, CELL = 12, 10, 8
@@ -68,7 +68,11 @@ class Prompt:
             " ".join(
                 filter(
                     None,
-                    [spelt(n), self.colours.get(subject), subject if n == 1 else f"{subject}s"],
+                    [
+                        number_word(n),
+                        self.colours.get(subject),
+                        subject if n == 1 else f"{subject}s",
+                    ],
                 )
             )
             for subject, n in self.counts.items()

@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from ....common.job import Job
-from ....common.mllm import Answer, Answerer, Question, yes_or_no
+from ....common.mllm import Answer, Answerer, Question, look_by_answering
 from ....common.pixels.boxes import Box
 from ....planners.english.grammar import number
 from ....planners.seeing.reliability import Rates
@@ -67,7 +67,7 @@ class Witnesses:
         raise RuntimeError("This MLLM only answers questions.")
 
     def look(self, image: Image.Image, questions: Sequence[str], job: Job) -> Answerer:
-        return yes_or_no(self.answer, image, questions, job)
+        return look_by_answering(self.answer, image, questions, job)
 
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         if image.size == SIZE:

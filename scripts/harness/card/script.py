@@ -122,9 +122,9 @@ class ScriptedEditor:
     real: Any
 
     def __post_init__(self) -> None:
-        self.settings, self.foresee, self.draw = (
+        self.settings, self.prefetch_texts, self.draw = (
             self.real.settings,
-            self.real.foresee,
+            self.real.prefetch_texts,
             self.real.draw,
         )
         self.can_draw = not self.story.mends

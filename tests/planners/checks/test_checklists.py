@@ -12,7 +12,7 @@ from grape_moce.planners import styles
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import Checklist, read_checklist
 from grape_moce.planners.checks.nouns import indefinite
-from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.planners.examples import load_examples
 from grape_moce.planners.seeing.faithfulness import dsg
 
@@ -52,7 +52,9 @@ def test_a_bad_checklist_is_named(text, cause):
 
 
 def test_phrases_ask_for_presence_before_attributes():
-    assert str(from_phrases("A photo of two red cups on a table, no cat, 8k")).splitlines() == [
+    assert str(
+        checklist_by_rule("A photo of two red cups on a table, no cat, 8k")
+    ).splitlines() == [
         "1. Are there cups? | Add two red cups",
         "2. Are there exactly two cups? | Show exactly two cups | needs 1",
         "3. Are the cups red? | Make the cups red | needs 1",
@@ -66,7 +68,7 @@ def test_phrases_ask_for_presence_before_attributes():
 def test_any_prompts_checklist_can_be_pasted_back(prompt):
     made = None
     with suppress(UnreadableError):
-        made = from_phrases(prompt)
+        made = checklist_by_rule(prompt)
     if made:
         assert not made.checks or read_checklist(str(made)).checks == made.checks
 
@@ -76,7 +78,7 @@ def test_the_colour_of_a_missing_cup_is_not_asked():
         def look(self, image, questions, job):
             return {"Is there a cup?": 0.1}.__getitem__
 
-    plan = styles.plan_by_checklist(Blind(), None, "", from_phrases("a red cup"), Job())
+    plan = styles.plan_by_checklist(Blind(), None, "", checklist_by_rule("a red cup"), Job())
     assert plan.steps == ("Add a red cup",)
 
 
@@ -197,12 +199,12 @@ def test_a_plain_question_gives_its_kind_and_a_fix(question, kind, fix):
     ],
 )
 def test_phrases_read_prompts_as_people_write_them(prompt, fixes):
-    assert "; ".join(check.fix for check in from_phrases(prompt).checks) == fixes
+    assert "; ".join(check.fix for check in checklist_by_rule(prompt).checks) == fixes
 
 
 def test_a_long_prompt_keeps_its_dozen_most_important_checks_and_names_the_rest():
     things = "cup hat dog cat cow pig bus car van bed fox owl".split()
-    checklist = from_phrases(", ".join(f"a red {thing}" for thing in things) + ", three ducks")
+    checklist = checklist_by_rule(", ".join(f"a red {thing}" for thing in things) + ", three ducks")
     assert len(checklist.checks) == 12
     assert {"Are there exactly three ducks?", "Is the cup red?"} <= set(checklist.questions)
     assert "Is there an owl?" in checklist.left_out
@@ -228,3 +230,8 @@ def test_a_typed_fix_is_used_unless_it_only_repeats_the_count(fix, is_used):
 )
 def test_the_article_goes_by_sound(named):
     assert indefinite(named.strip().partition(" ")[2]) == named.strip()
+
+
+def test_a_position_may_be_measured_from_a_bare_noun():
+    claim = Check("Is there a bird above water?").claim
+    assert (claim.kind, claim.subject.name, claim.other.name) == ("position", "bird", "water")

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grape_moce.common.job import Job
-from grape_moce.common.mllm import UnreadableError, cut_off
+from grape_moce.common.mllm import UnreadableError, cut_off_error
 from grape_moce.common.pixels.boxes import Box
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.claims import DIRECTIONS, RELATIONS
@@ -17,8 +17,8 @@ from grape_moce.planners.checks.composing import compose
 from grape_moce.planners.checks.nouns import ORDINALS, PLACES
 from grape_moce.planners.checks.scene import Scene
 from grape_moce.planners.checks.writing import best_checklist, read_scene
-from grape_moce.planners.english.phrases import from_phrases
-from grape_moce.planners.seeing.identities import without_the_wanted
+from grape_moce.planners.english.phrases import checklist_by_rule
+from grape_moce.planners.seeing.identities import without_wanted_among_banned
 from helpers import DATA
 
 PROMPTS = json.loads((DATA / "prompts.json").read_text(encoding="utf-8"))
@@ -44,7 +44,7 @@ def thing(name, **more):
 
 @pytest.mark.parametrize(("label", "known"), LABELLED)
 def test_the_rules_keep_the_subject_and_ask_nothing_forbidden(label, known):
-    checklist = from_phrases(label["prompt"])
+    checklist = checklist_by_rule(label["prompt"])
     asked = " ".join(f"{check.question} {check.fix}" for check in checklist.checks).lower()
     assert known["subject"] in asked if known["subject"] else not asked
     assert [words for words in known["never"] if words.lower() in asked] == []
@@ -74,7 +74,7 @@ def test_a_judge_is_asked_again_once_with_the_error_and_held_to_the_schema():
     assert complaint.form["required"] == list(Scene.model_fields)
 
 
-@pytest.mark.parametrize("replies", [[cut_off(64)], ['{"things": [{"quote": "a', "No."]])
+@pytest.mark.parametrize("replies", [[cut_off_error(64)], ['{"things": [{"quote": "a', "No."]])
 def test_a_reply_that_is_no_use_falls_back_to_the_rules_and_says_so(replies):
     checklist = best_checklist(Writer(*replies), "a cat", Job())
     assert checklist.questions == ["Is there a cat?"]
@@ -204,7 +204,7 @@ def test_a_wanted_thing_is_not_the_banned_one_that_it_is_a_kind_of():
     claims = [
         own.claim for own in read_checklist("Is there a corgi?\nAre there no animals?").checks
     ]
-    located = without_the_wanted({"corgi": (corgi,), "animal": (corgi, cat)}, claims)
+    located = without_wanted_among_banned({"corgi": (corgi,), "animal": (corgi, cat)}, claims)
     assert located == {"corgi": (corgi,), "animal": (cat,)}
 
 

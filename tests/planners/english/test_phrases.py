@@ -2,7 +2,7 @@
 
 import pytest
 
-from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.english.phrases import checklist_by_rule
 
 
 @pytest.mark.parametrize(
@@ -79,4 +79,4 @@ from grape_moce.planners.english.phrases import from_phrases
     ],
 )
 def test_the_rules_give_no_check_where_they_are_unsure(prompt, questions):
-    assert " ".join(from_phrases(prompt).questions) == questions
+    assert " ".join(checklist_by_rule(prompt).questions) == questions

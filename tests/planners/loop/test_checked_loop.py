@@ -19,14 +19,14 @@ from grape_moce.demo.scenes import Thing, render
 from grape_moce.planners.checks.check import Check
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.steps import steps_for
-from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.planners.loop import report
 from grape_moce.planners.loop.fix import start, step
 from grape_moce.planners.loop.inputs import region_of
 from grape_moce.planners.loop.run import Run
 from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
-from grape_moce.planners.replies import read_lines
+from grape_moce.planners.replies import read_typed_plan
 from grape_moce.scripts.benchmarks.unchanged import textured
 from grape_moce.scripts.harness.graph import Graph
 from helpers import Loop, seen, values
@@ -197,20 +197,20 @@ def test_a_judge_that_contradicts_itself_on_a_count_is_still_heard_on_the_rest()
     )
 
 
-@pytest.mark.parametrize("step", ["Make the blue square bigger", "Add a second circle"])
-def test_a_typed_step_is_tried_though_the_checks_on_its_thing_pass(step):
-    checker = Checker(ExactJudge(), from_phrases("a red circle and a blue square"))
-    run = Run(Task(read_lines(f"{step}\nAdd a star"), 0, replace(checker, budget=3)))
+@pytest.mark.parametrize("typed", ["Make the blue square bigger", "Add a second circle"])
+def test_a_typed_step_is_tried_though_the_checks_on_its_thing_pass(typed):
+    checker = Checker(ExactJudge(), checklist_by_rule("a red circle and a blue square"))
+    run = Run(Task(read_typed_plan(f"{typed}\nAdd a star"), 0, replace(checker, budget=3)))
     run, told = start(run, picture := render({0: CIRCLE, 5: SQUARE})[None], Job()), []
     while run.pending:
         told.append(run.pending.instruction)
         run = step(run, picture, Job())
-    assert told == [step, "Add a star"]
+    assert told == [typed, "Add a star"]
     assert len(run.history.still_wrong) == 2
 
 
 def test_an_undone_edit_is_no_evidence_against_its_source():
-    checks = from_phrases("a green star to the left of a blue square")
+    checks = checklist_by_rule("a green star to the left of a blue square")
     scene, told, report = play({0: SQUARE, 3: STAR}, str(checks), lambda *_: {3: STAR})
     assert (scene, len(told) > 2) == ({0: SQUARE, 3: STAR}, True)
     assert all(words.startswith("Move") for words in told)

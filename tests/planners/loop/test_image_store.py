@@ -14,7 +14,7 @@ def test_a_nearly_full_disk_costs_only_the_pictures_of_earlier_runs(tmp_path, mo
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=10**6))
     store.begin("now")
     new = [store.save(own) for own in pictures[1:]]
-    assert [own.is_whole for own in (old, *new)] == [False, True, True]
+    assert [own.is_intact for own in (old, *new)] == [False, True, True]
 
 
 def test_a_truncated_picture_is_made_again(tmp_path):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from grape_moce.planners.checks.check import Check
-from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.planners.loop import policy
 from grape_moce.planners.loop.beliefs import Aim, Beliefs, Evidence
-from grape_moce.planners.repairs.new_picture import laid_out
+from grape_moce.planners.repairs.new_picture import prompt_with_layout
 from grape_moce.planners.repairs.proposal import Fault, Proposal
 from grape_moce.planners.seeing.findings import Finding, Reading
 
@@ -77,8 +77,8 @@ def test_only_a_clear_gain_replaces_the_original():
 
 def test_each_new_picture_is_worded_differently_and_keeps_the_prompt():
     prompt = "ohwx style, five ducks to the left of a boat <lora:ink:0.8>"
-    checks = from_phrases(prompt).checks
-    wordings = [laid_out(prompt, checks, checks[1:2], number) for number in range(7)]
+    checks = checklist_by_rule(prompt).checks
+    wordings = [prompt_with_layout(prompt, checks, checks[1:2], number) for number in range(7)]
     assert len(set(wordings)) == 7
     assert all(words.startswith(prompt) for words in wordings)
     assert wordings[0].splitlines()[1] == (

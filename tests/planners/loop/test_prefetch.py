@@ -39,7 +39,7 @@ def test_it_works_ahead_only_for_an_encoder_that_is_off_the_card(loaded, first_v
         SimpleNamespace(patcher=patcher), lambda text: encoded.append(text) or [text]
     )
     texts.upcoming = ["a", "b", "c"]
-    texts.encoded("a")
+    texts.get_or_encode("a")
     assert encoded == first_visit
-    assert [texts.encoded(text) for text in "bcab"] == [["b"], ["c"], ["a"], ["b"]]
+    assert [texts.get_or_encode(text) for text in "bcab"] == [["b"], ["c"], ["a"], ["b"]]
     assert encoded == ["a", "b", "c"]

@@ -127,11 +127,11 @@ def test_a_clip_that_cannot_generate_is_refused_by_name():
 
 def test_half_precision_that_overflows_is_given_up_for_full():
     logits, tried = HostLogits.__new__(HostLogits), []
-    logits._overflows = False
+    logits._has_overflowed = False
 
     def answer(*given):
         tried.append(logits._dtype(torch.device("cpu")))
-        if not logits._overflows:
+        if not logits._has_overflowed:
             raise OverflowedError
         return [{"yes": 1.0}]
 

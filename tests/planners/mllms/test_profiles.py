@@ -1,6 +1,10 @@
 import pytest
 
-from grape_moce.planners.mllms.profiles import BUILT_IN, find_profile, load_profiles, read_key
+from grape_moce.planners.mllms.profiles import BUILT_IN, find_profile, profile_names, read_key
+
+
+def load_profiles(file):
+    return {name: find_profile(name, file) for name in profile_names(file)}
 
 
 @pytest.fixture
@@ -60,3 +64,17 @@ def test_a_file_in_another_encoding_is_named(file):
     file.write_bytes("# café\nopenai: {}".encode("cp1252"))
     with pytest.raises(ValueError, match=r"profiles\.yaml is not UTF-8"):
         load_profiles(file)
+
+
+def test_a_file_in_the_first_releases_form_opens(file):
+    file.write_text(
+        "openai:\n  key: sk-3\n  max_calls: 50\n  models: [gpt-6-luna]\n\n"
+        "older-llama:\n  like: llama.cpp\n  base_url: http://localhost:8080/v1\n"
+    )
+    hosted, local = find_profile("openai", file), find_profile("older-llama", file)
+    assert (read_key(hosted, file), hosted.max_calls, [*hosted.models]) == (
+        "sk-3",
+        50,
+        ["gpt-6-luna"],
+    )
+    assert local.base_url == "http://localhost:8080/v1"

@@ -186,7 +186,9 @@ def test_a_small_fault_in_a_4k_picture_keeps_its_pixels_and_leaves_no_seam(wante
     window = crop_around(patch.region.bounds, large.HEIGHT, large.WIDTH, 512, 16)
     assert run.history.best == 1
     assert crop.shape[2] >= window.width * large.WIDTH > large.BALL
-    outside = torch.from_numpy(patch.region.over(FRAME, (large.WIDTH, large.HEIGHT)) == 0)[None]
+    outside = torch.from_numpy(patch.region.rasterise(FRAME, (large.WIDTH, large.HEIGHT)) == 0)[
+        None
+    ]
     assert torch.equal(result[outside], source[outside])
     assert float((result - action.draft)[~outside].mean().abs()) < 0.003
 

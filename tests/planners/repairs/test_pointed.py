@@ -52,7 +52,7 @@ def order(do, **more):
 
 def obeyed(picture, overrides, editor=None, painter=None, **more):
     checker = Checker(finder := BallFinder(), read_checklist(CHECK), replans=False)
-    tools = Tools(bool(editor), takes_drafts=bool(painter), paints=bool(painter), aims=True)
+    tools = Tools(bool(editor), takes_drafts=bool(painter), paints=bool(painter), may_aim=True)
     run = Run(
         Task(Plan("aligned"), 0, checker, locator=finder, tools=tools, **more), overrides=overrides
     )

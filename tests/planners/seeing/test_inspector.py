@@ -26,7 +26,7 @@ def test_a_count_is_asked_openly_and_says_what_was_seen(count):
     found = finding(
         "Are there exactly three ducks?", Asked({"exactly": "yes", "How many ducks": str(count)})
     )
-    assert (found.verdict, found.seen) == ("failed", f"{count} ducks, 3 wanted")
+    assert (found.verdict, found.observation) == ("failed", f"{count} ducks, 3 wanted")
 
 
 @pytest.mark.parametrize(("grade", "verdict"), [("small", "met"), ("mllm", "unsure")])
@@ -73,7 +73,7 @@ def test_absence_and_text_are_asked_without_leading_the_witness():
     )
     assert found.verdict == "failed"
     found = finding('Does the sign say "OPEN"?', Asked({"What text": "OPNE", "": "yes"}))
-    assert (found.verdict, found.seen) == ("failed", 'it reads "OPNE"')
+    assert (found.verdict, found.observation) == ("failed", 'it reads "OPNE"')
 
 
 def test_too_many_by_one_witness_and_too_few_by_the_other_is_unsure():

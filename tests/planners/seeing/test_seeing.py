@@ -14,8 +14,8 @@ from grape_moce.common.pixels.pictures import to_pil, to_tensor
 from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.planners.checks.check import Check
-from grape_moce.planners.checks.lettering import reads_right
-from grape_moce.planners.english.phrases import from_phrases
+from grape_moce.planners.checks.lettering import lettering_matches
+from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.planners.loop.fix import start
 from grape_moce.planners.loop.run import Run
 from grape_moce.planners.loop.task import Checker, Task
@@ -44,9 +44,11 @@ class ByShade:
 
 
 def begun(prompt, judge, boxes, image=None, may_redraw=False):
-    checker = Checker(judge, from_phrases(prompt), replans=False)
+    checker = Checker(judge, checklist_by_rule(prompt), replans=False)
     run = Run(
-        Task(Plan("aligned"), 0, checker, may_redraw, locator=Boxed(boxes), tools=Tools(aims=True))
+        Task(
+            Plan("aligned"), 0, checker, may_redraw, locator=Boxed(boxes), tools=Tools(may_aim=True)
+        )
     )
     return start(run, to_tensor(image or judge.image), Job())
 
@@ -93,7 +95,7 @@ def test_typed_questions_are_read_as_they_are_meant(question, kind, key, counts)
     ],
 )
 def test_lettering_is_compared_letter_for_letter(wanted, read, is_right):
-    assert reads_right(read, wanted) == is_right
+    assert lettering_matches(read, wanted) == is_right
 
 
 def test_swapped_jackets_are_caught_each_on_its_owner():

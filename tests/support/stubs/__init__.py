@@ -34,7 +34,7 @@ from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.editors.editor import Settings
 from grape_moce.nodes.auto_sampler import AutoSampling
-from grape_moce.nodes.ksampler import KSampling
+from grape_moce.nodes.ksampler import KSamplerSettings
 from grape_moce.scripts.benchmarks.world import World
 
 NODE_CLASS_MAPPINGS = {}
@@ -394,6 +394,6 @@ def compiled(model):
 )
 def auto_stage(model, clip, latent_image, positive, negative, settings, first):
     """Auto Sampler's own staged picture, with a switch at step 3."""
-    given = KSampling(model, latent_image=latent_image, sigmas=None, **json.loads(settings))
+    given = KSamplerSettings(model, latent_image=latent_image, sigmas=None, **json.loads(settings))
     sampling = AutoSampling(given, clip, None, None, "a cup", "", positive, negative)
     return given.latent(sampling.sampler([first]).draw([(3,)]))
