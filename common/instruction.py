@@ -36,6 +36,21 @@ class Instruction(str):
     # Things only come, go or move, so any change of a thing's colour is drift.
     rearranges: bool
 
+    @property
+    def is_order(self) -> bool:
+        """False for a description, such as "a blue wall"."""
+        return self.verb != "change" or not _CHANGING_VERBS.isdisjoint(self.words[:1])
+
+    @property
+    def bare_subject(self) -> Words:
+        return tuple(word for word in self.subject if word not in _DETERMINERS)
+
+    @property
+    def outcome(self) -> Words:
+        """What the subject is to become: ("blue",) in "make it blue", or ("a", "cat")."""
+        rest = self.replacement or self.words[1 + len(self.subject) :]
+        return rest[1:] if rest[:1] in (("to",), ("into",), ("in",)) else rest
+
     @staticmethod
     def read(text: str) -> "Instruction":
         """Returns the text parsed as English, or as it is if it has been read already."""
@@ -118,6 +133,16 @@ _REFRAMES = re.compile(
     r"\b(?:zoom(?:ed)? (?:in|out)|close-?up|reframe|outpaint)\b|(?:^|\W\s)crop\b"
 )
 _MAX_PARSED_CHARACTERS = 2000
+_OTHER_WORDS_FOR_REMOVE = re.compile(
+    r"^\W*(?:please )?(?:get rid of|take (?:away|out|off)|do away with|wipe (?:out|away)|lose)\b",
+    re.I,
+)
+# No more of such an order can be read, but it must not be painted as a description.
+_FOREIGN_REMOVE = re.compile(
+    r"去掉|去除|删除|删掉|移除|擦除|消して|削除|지워|제거|убер|удал"
+    r"|\b(?:entfern|supprim|enl[eè]v|quita|elimina\b|borra|rimuov|togli|remov[ae]r?\b(?<!remove))",
+    re.I,
+)
 
 
 def _is_state(word: str) -> bool:
@@ -140,6 +165,8 @@ def _split_phrase(words: Sequence[str], *more_ends: str) -> tuple[Words, Words]:
 
 def _subject(verb: str, words: Sequence[str]) -> Words:
     """Returns what the verb acts on, without what that is to become: the flower, and not its red."""
+    if words[:1] in (["it"], ["them"]):
+        return tuple(words[:1])
     phrase, rest = _split_phrase(words, "and")
     is_state = _may_be_state if verb in _LINKING_VERBS and not rest else _is_state
     if verb in _VERBS or not phrase or not is_state(phrase[-1]):
@@ -222,11 +249,14 @@ def _clauses(text: str) -> list[str]:
 
 @lru_cache(4096)
 def _parse(text: str) -> Instruction:
-    instruction, clauses = Instruction(text), _clauses(text)
+    instruction, text = Instruction(text), _OTHER_WORDS_FOR_REMOVE.sub("remove", text)
+    clauses = _clauses(text)
     instruction.words = tuple(word.removesuffix("'s") for word in _tokens(text))
     first, *rest = instruction.words or ("",)
     instruction.verb, instruction.subject = _VERBS.get(first, "change"), _subject(first, rest)
     instruction.replacement = ()
+    if first not in _VERBS and _FOREIGN_REMOVE.search(text):
+        instruction.verb, instruction.subject = "remove", ()
     if first == "replace" and "with" in rest:
         instruction.replacement, _ = _split_phrase(rest[rest.index("with") + 1 :], "and")
 

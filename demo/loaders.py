@@ -4,7 +4,7 @@ from comfy_api.latest import ComfyExtension, io
 
 from . import models, reader
 from .judge import ExactJudge
-from .painter import KeepsDrafts
+from .painter import KeepsDrafts, Marks
 
 
 class LoadMiniature(io.ComfyNode):
@@ -78,6 +78,22 @@ class DraftPainter(io.ComfyNode):
         return io.NodeOutput(KeepsDrafts())
 
 
+class MarkerPainter(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            "MarkerPainter",
+            "Marker Painter",
+            "grape-moce demo",
+            description="A painter that turns magenta all that it may change.",
+            outputs=[io.Custom("GRAPE_EDITOR").Output(display_name="editor")],
+        )
+
+    @classmethod
+    def execute(cls) -> io.NodeOutput:
+        return io.NodeOutput(Marks())
+
+
 class Extension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [LoadMiniature, ExactReader, ShapeQuestions, DraftPainter]
+        return [LoadMiniature, ExactReader, ShapeQuestions, DraftPainter, MarkerPainter]

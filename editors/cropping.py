@@ -1,10 +1,11 @@
 """Runs models on crops of a picture, at the model's resolution, and stitches the results back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, prod, sqrt
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,31 +14,51 @@ from ..common.instruction import Instruction
 from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
 from ..common.pixels.boxes import FRAME, Box, enclosing_box
+from ..common.pixels.filling import distance_from
 from ..common.pixels.pictures import resize, rgb
 from ..common.pixels.shapes import Shape, union
-from ..common.pixels.stitching import Patch, crop_around, stitch
+from ..common.pixels.stitching import crop_around, stitch, wide_mask
 from ..common.pixels.windows import Window
-from .editor import Editor, Settings, edit_images, keeps_drafts, require_finite, without_references
+from ..common.recipes import Patch, Recipe, recipe_for
+from .editor import (
+    Editor,
+    MaskedEditor,
+    Settings,
+    can_draw,
+    can_paint,
+    edit_images,
+    keeps_drafts,
+    kind_of,
+    only_marks,
+    require_finite,
+    without_references,
+)
 
 _MAX_RAISED_RESOLUTION_PX = 768
+_MASK_SIDE_PX = 384
+# The rim of a pasted thing, as a share of its size.
+_RIM_SHARE = 0.02
 
 
-def _group_patches(
-    patches: Sequence[Patch], height: int, width: int, side: int
-) -> list[list[Patch]]:
+def _group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> list[list[Patch]]:
     """Returns the patches in groups that can share one crop.
 
     Patches share a crop if they have the same words and it costs none of them any sharpness.
     """
+
+    height, width = size
 
     def longer_side_px(group: Sequence[Patch]) -> float:
         bounds = enclosing_box(patch.region.bounds for patch in group)
         return max(bounds.width * width, bounds.height * height)
 
     def fits(group: Sequence[Patch], patch: Patch) -> bool:
-        is_alike = replace(group[0], region=patch.region) == patch
-        # An editor that is told to add one thing adds only one, however many regions there are.
-        can_share = patch.model == "painter" or not Instruction.read(patch.words).rearranges
+        is_alike = all(
+            getattr(group[0], name) == getattr(patch, name)
+            for name in ("job", "description", "order")
+        )
+        # An editor that is told to add or remove one thing may stop at one, unless a mask says where.
+        can_share = patch.job != "add" and (patch.model == "painter" or patch.job != "remove")
         return (
             is_alike
             and can_share
@@ -79,31 +100,17 @@ def _settings_for_crop(window: Window, settings: Settings) -> Settings:
     return replace(settings, resolution=needed) if can_raise and is_near else settings
 
 
-def _edit_window(
-    editor: Editor, window: Window, instruction: str, seed: int, settings: Settings, job: Job
-) -> Tensor:
-    """Returns the editor's result for the crop, with what it should not have changed restored."""
-    settings = _settings_for_crop(window, settings)
-    edited, _ = edit_images(
-        editor, window.pixels, instruction, seed, settings, job, keeps_unchanged=True
-    )
-    return edited
-
-
-def _paint_window(
-    painter: Any, window: Window, group: Sequence[Patch], seed: int, job: Job
-) -> Tensor:
-    """Returns the crop with the group's regions repainted, at the painter's working size."""
-    settings = _settings_for_crop(window, painter.settings)
-    rows, columns = settings.working_size(*window.full_size[::-1])
-    # The seam is painted too, so that there is something to fade into.
-    mask = union((patch.region for patch in group), window.box, (columns, rows)) > 0
-    crop = resize(window.pixels, rows, columns).contiguous()
-    first = group[0]
-    painted = painter.paint(
-        crop, torch.from_numpy(mask).float()[None], first.words, first.strength, seed, job
-    )
-    return require_finite(painted, "painter")
+def masks_of(window: Window, patch: Patch, recipe: Recipe) -> tuple[Shape, Shape]:
+    """Returns the wide mask for a model to sample in, and the strict one to take the result through."""
+    window = Window(window.picture, window.box, _MASK_SIDE_PX)
+    wide, strict = wide_mask(window, patch.region, recipe.mask), patch.region
+    if patch.pasted and recipe.pasted != "all":
+        rim = _RIM_SHARE * window.span(patch.pasted.bounds) if recipe.pasted == "rim" else 0
+        depth = distance_from(window.mask([patch.pasted]) < 0.5)
+        interior = np.clip(depth / (1 + rim) if rim < 1 else depth / rim - 0.5, 0, 1)
+        wide = wide * (1 - interior)
+        strict = window.shape(window.mask([strict]) * (1 - interior)) or strict
+    return window.shape(wide * (1 - window.mask(patch.keeps))) or strict, strict
 
 
 @dataclass(frozen=True)
@@ -113,32 +120,77 @@ class Finisher:
     editor: Any = None
     painter: Any = None
 
-    def finish(self, draft: Tensor, patches: Sequence[Patch], seed: int, job: Job) -> Tensor:
-        """Returns the draft, changed in place, with each patch repainted or edited by its model."""
+    def finish(
+        self,
+        draft: Tensor,
+        patches: Sequence[Patch],
+        seed: int,
+        job: Job,
+        load_source: Callable[[], Tensor] | None = None,
+    ) -> Tensor:
+        """Returns the draft, changed in place. Without `load_source`, it is its own source."""
         for role, model in (("painter", self.painter), ("editor", self.editor)):
             role_patches = [patch for patch in patches if patch.model == role]
             if not role_patches or keeps_drafts(model):
                 continue
-            groups = _group_patches(
-                role_patches, draft.shape[1], draft.shape[2], model.settings.resolution
-            )
+            if only_marks(model):
+                _mark(model, draft, role_patches, job)
+                continue
+            groups = _group_patches(role_patches, draft.shape[1:3], model.settings.resolution)
             for number, group in enumerate(groups):
                 job.stop_if_cancelled()
-                regions = [patch.region for patch in group]
-                window = _crop_window(
-                    draft, enclosing_box(region.bounds for region in regions), model.settings
-                )
                 group_seed = seeds.derive(seed, "patch", number) if number else seed
-                worker = without_references(model) if group[0].is_ground else model
-                if role == "painter":
-                    result = _paint_window(worker, window, group, group_seed, job)
-                else:
-                    editor_view = window if model.settings.zoom > 1 else _isolate(window, regions)
-                    result = _edit_window(
-                        worker, editor_view, group[0].words, group_seed, model.settings, job
-                    )
-                stitch(window, result, regions)
+                _rework(model, draft, group, group_seed, job, load_source or (lambda: draft))
         return draft
+
+
+def _mark(marker: Any, draft: Tensor, patches: Sequence[Patch], job: Job) -> None:
+    """Takes a marker's work through the strict masks, without the tint that would hide a seam."""
+    for patch in patches:
+        window, recipe = Window(draft, patch.region.bounds), recipe_for(patch, kind_of(marker))
+        wide, strict = (window.full_mask([mask]) for mask in masks_of(window, patch, recipe))
+        marked = marker.paint(window.pixels, wide[..., 0], patch.description, 1.0, 0, job)
+        window.pixels.lerp_(marked, strict)
+
+
+def _rework(
+    model: Any,
+    draft: Tensor,
+    group: Sequence[Patch],
+    seed: int,
+    job: Job,
+    load_source: Callable[[], Tensor],
+) -> None:
+    """Has the model do patches that share a crop, as their recipe says, and stitches them in."""
+    patch, recipe = group[0], recipe_for(group[0], kind_of(model))
+    if not recipe.strength:
+        return
+    bounds = enclosing_box(member.region.bounds for member in group)
+    window = shown = _crop_window(draft, bounds, model.settings)
+    wide, strict = zip(*(masks_of(window, member, recipe) for member in group), strict=True)
+    if recipe.reference == "source":
+        shown = Window(load_source(), window.box)
+    model = without_references(model) if patch.job in ("remove", "fill") else model
+    settings = _settings_for_crop(window, model.settings)
+    takes_masks = isinstance(model, MaskedEditor) and can_paint(model)
+    if patch.model == "editor" and not takes_masks:
+        pixels = shown.pixels if settings.zoom > 1 else _isolate(shown, strict).pixels
+        edited, _ = edit_images(model, pixels, patch.order, seed, settings, job, None, True)
+        return stitch(window, edited, strict)
+
+    rows, columns = settings.working_size(*window.full_size[::-1])
+    crop, reference = (resize(w.pixels, rows, columns).contiguous() for w in (window, shown))
+    mask, hole = (
+        torch.from_numpy(union(m, window.box, (columns, rows)))[None] for m in (wide, strict)
+    )
+    if recipe.erases and (eraser := getattr(model, "eraser", None)):
+        crop = require_finite(eraser(crop, hole), "eraser")
+    # An editor that can't draw is not known to follow a description.
+    if takes_masks and (recipe.reference or not can_draw(model)):
+        result = model.edit_masked(crop, mask, reference, patch.order, seed, job)
+    else:
+        result = model.paint(crop, mask, patch.description, recipe.strength, seed, job)
+    stitch(window, require_finite(result, patch.model), strict)
 
 
 def edit_crop(

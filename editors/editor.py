@@ -12,6 +12,7 @@ from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
 from ..common.pixels.compositing import blend
 from ..common.pixels.pictures import is_finite, join_batches, masks_for, resize, rgb
+from ..common.recipes import ModelKind
 from .unchanged import keep_unchanged
 
 MAX_INSTRUCTION_CHARS = 20_000
@@ -97,13 +98,29 @@ class Editor(Protocol):
 class Painter(Protocol):
     """A model that repaints a masked area from a description.
 
-    One with `keeps_drafts` set only hands drafts back, and needs no `settings`.
+    Its mask is soft, and wider than what is taken back. It may have a `kind` (see `ModelKind`) and an
+    `eraser`. One with `keeps_drafts` set only hands drafts back, and one with `only_marks` set shows
+    where it may paint. Neither needs `settings`, and a marker's work is not undone.
     """
 
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
     ) -> Tensor:
         """Returns the repainted image: an RGB batch of one, at the working size of `settings`."""
+
+
+@runtime_checkable
+class MaskedEditor(Protocol):
+    """An editor that can also work inside a mask. A painter of the kind "reference" is one."""
+
+    def edit_masked(
+        self, image: Tensor, mask: Tensor, reference: Tensor, instruction: str, seed: int, job: Job
+    ) -> Tensor:
+        """Returns the image with its mask sampled anew, as an edit of the reference."""
+
+
+def kind_of(painter: object) -> ModelKind:
+    return getattr(painter, "kind", "plain")
 
 
 def max_zoom(model: Any) -> float:
@@ -129,6 +146,10 @@ def without_references(model: Any) -> Any:
 def keeps_drafts(painter: object) -> bool:
     """Returns whether the painter hands drafts back unchanged."""
     return bool(getattr(painter, "keeps_drafts", False))
+
+
+def only_marks(painter: object) -> bool:
+    return bool(getattr(painter, "only_marks", False))
 
 
 def require_finite(picture: Tensor, role: str) -> Tensor:

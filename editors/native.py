@@ -5,41 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import latent_preview
 import torch
-from comfy import model_base, sample, samplers
+from comfy import model_base, samplers
+from comfy.sample import prepare_noise
 from comfy_extras.nodes_custom_sampler import Guider_DualCFG
 from torch import Tensor
 
-from ..common import seeds
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
 from .conditioning import Conditioning
 from .conditioning_cache import ConditioningCache
-from .editor import EVEN_TIMESTEPS, Settings
-
-
-def schedule(model: Any, settings: Settings) -> Tensor:
-    """Returns the sigmas for these settings."""
-    if settings.scheduler == EVEN_TIMESTEPS:
-        timesteps = torch.linspace(999, 0, settings.steps + 1)[:-1]
-        sigmas = torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))
-        # Only a last step to zero is first-order. Second order there overshoots and over-sharpens.
-        return torch.cat([sigmas, sigmas.new_zeros(1)])
-    sampler = samplers.KSampler(
-        model, settings.steps, model.load_device, settings.sampler, settings.scheduler
-    )
-    return torch.as_tensor(sampler.sigmas)
-
-
-def check_vae(model: Any, vae: Any) -> None:
-    """Raises a ValueError if the VAE's latents have the wrong number of channels for the model."""
-    needed = model.get_model_object("latent_format").latent_channels
-    if vae.latent_channels != needed:
-        raise ValueError(
-            f"The VAE makes {vae.latent_channels}-channel latents, but the model needs "
-            f"{needed}. Connect the VAE of its own family."
-        )
+from .editor import Settings
+from .sampling import check_vae, sample, schedule
 
 
 @dataclass
@@ -106,17 +83,7 @@ class NativeEditor:
         guider.set_cfg(settings.text_guidance, settings.image_guidance)
         sampler = samplers.sampler_object(settings.sampler)
         sigmas = schedule(self.model, settings) if self.sigmas is None else self.sigmas
-        preview = latent_preview.prepare_callback(self.model, settings.steps)
-        return guider.sample(
-            noise,
-            torch.zeros_like(noise),
-            sampler,
-            sigmas,
-            None,
-            preview,
-            True,
-            seeds.for_sampler(seed),
-        )
+        return sample(guider, sampler, torch.zeros_like(noise), sigmas, seed, noise=noise)
 
     def edit(
         self, images: Iterable[Tensor], instruction: str, seed: int, settings: Settings, job: Job
@@ -125,5 +92,5 @@ class NativeEditor:
         for image in images:
             job.stop_if_cancelled()
             source = self.vae.encode(image)
-            noise = sample.prepare_noise(source, seed)
+            noise = prepare_noise(source, seed)
             yield self.vae.decode(self.denoise(noise, source, texts, seed, settings))

@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-import latent_preview
 import node_helpers
-import torch
-from comfy import model_management, sample, samplers
 from torch import Tensor
 
-from ..common import seeds
 from ..common.job import Job
-from .conditioning import Conditioning
-from .conditioning_cache import ConditioningCache, encode
-from .editor import FirstStage, Settings
-from .native import check_vae
+from ..common.recipes import ModelKind
+from .conditioning import Conditioned, Conditioning
+from .eraser import Eraser
+from .sampling import Diffusion
 
 # The keys are the host's names for model families. All later ones were trained at a megapixel.
 _TRAINED_RESOLUTIONS_PX = {"SD15": 512, "SD20": 768}
+# As ComfyUI's template for it has.
+_FLUX_FILL_GUIDANCE = 30.0
 
 
 def trained_resolution(model: Any) -> int:
@@ -38,115 +35,46 @@ def is_inpainting_model(model: Any) -> bool:
     return "mask" in network.concat_keys or "Inpaint" in type(network.model_config).__name__
 
 
-def make_cfg_guider(model: Any, texts: Sequence[Conditioning], settings: Settings) -> Any:
-    """Returns a CFG guider. `texts` is the positive, and then the negative if there is one."""
-    guider = samplers.CFGGuider(model)
-    guider.set_conds(texts[0], texts[-1])
-    guider.set_cfg(settings.text_guidance)
-    return guider
-
-
-def run_guider(
-    guider: Any, sampler: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
-) -> Tensor:
-    """Returns the latent that the guider samples. With a mask, only that area is denoised."""
-    sampled = guider.sample(
-        sample.prepare_noise(latent, seed),
-        latent,
-        sampler,
-        sigmas,
-        denoise_mask=None if mask is None else mask[:, None],
-        callback=latent_preview.prepare_callback(guider.model_patcher, len(sigmas) - 1),
-        disable_pbar=True,
-        seed=seeds.for_sampler(seed),
-    )
-    return torch.as_tensor(sampled.to(model_management.intermediate_device()))
-
-
-def decode_images(vae: Any, latent: Tensor) -> Tensor:
-    """Returns the latent decoded to a batch of images."""
-    pictures = torch.as_tensor(vae.decode(latent))
-    # A video model's VAE returns a video of one frame.
-    return pictures.reshape(-1, *pictures.shape[-3:])
-
-
-def empty_latent(model: Any, vae: Any, height: int, width: int) -> Tensor:
-    scale = vae.spacial_compression_encode()
-    latent = torch.zeros(1, vae.latent_channels, height // scale, width // scale)
-    return torch.as_tensor(sample.fix_empty_latent_channels(model, latent))
-
-
 @dataclass
-class CheckpointPainter:
+class CheckpointPainter(Diffusion):
     """A text-to-image model that repaints masks and draws new pictures."""
 
-    model: Any
-    clip: Any
-    vae: Any
-    settings: Settings
     negative: str = ""
+    # For a distilled model that takes it as an input. At 0, the model's own.
+    guidance: float = 0.0
+    # Multiplies each recipe's strength.
+    strength_scale: float = 1.0
+    eraser: Eraser | None = None
+
     can_draw = takes_opening = True
 
-    def __post_init__(self) -> None:
-        check_vae(self.model, self.vae)
-        self.texts = ConditioningCache(self.clip, partial(encode, self.clip))
+    @property
+    def kind(self) -> ModelKind:
+        return "inpainting" if is_inpainting_model(self.model) else "plain"
+
+    @property
+    def conditioning_values(self) -> dict[str, Any]:
+        is_fill = type(self.model.model.model_config).__name__ == "FluxInpaint"
+        guidance = self.guidance or (_FLUX_FILL_GUIDANCE if is_fill else 0)
+        return {"guidance": guidance} if guidance else {}
 
     def prefetch_texts(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]
 
-    def _encode_prompts(self, text: str) -> list[Conditioning]:
-        """Returns the positive conditioning for `text`, and then the negative."""
-        return [self.texts.get_or_encode(text), self.texts.get_or_encode(self.negative)]
-
-    def _sigmas(self, strength: float) -> Tensor:
-        """Returns the sigmas as KSampler's denoise does: all the steps, over part of the range."""
-        settings, device = self.settings, self.model.load_device
-        sampler = samplers.KSampler(
-            self.model, settings.steps, device, settings.sampler, settings.scheduler, strength
-        )
-        return torch.as_tensor(sampler.sigmas)
-
-    def _sample(
-        self, guider: Any, latent: Tensor, sigmas: Tensor, seed: int, mask: Tensor | None = None
-    ) -> Tensor:
-        """Returns the sampled picture, decoded."""
-        sampler = samplers.sampler_object(self.settings.sampler)
-        return decode_images(self.vae, run_guider(guider, sampler, latent, sigmas, seed, mask))
+    def describe(self, description: str) -> list[Conditioning]:
+        return [self.texts.get_or_encode(description), self.texts.get_or_encode(self.negative)]
 
     def paint(
         self, image: Tensor, mask: Tensor, description: str, strength: float, seed: int, job: Job
     ) -> Tensor:
         job.stop_if_cancelled()
-        texts = self._encode_prompts(description)
-        if is_inpainting_model(self.model):
-            masked_image = (image - 0.5) * (1 - mask[..., None].to(image)) + 0.5
-            inpaint_values = {
-                "concat_latent_image": self.vae.encode(masked_image),
-                "concat_mask": mask[:, None],
-            }
-            texts = [node_helpers.conditioning_set_values(text, inpaint_values) for text in texts]
-        latent, sigmas = self.vae.encode(image), self._sigmas(strength)
-        return self._sample(
-            make_cfg_guider(self.model, texts, self.settings), latent, sigmas, seed, mask
+        texts = self.describe(description)
+        if self.kind == "inpainting":
+            greyed = (image - 0.5) * (1 - mask.round()[..., None].to(image)) + 0.5
+            known = {"concat_latent_image": self.vae.encode(greyed), "concat_mask": mask[:, None]}
+            texts = [node_helpers.conditioning_set_values(text, known) for text in texts]
+        conditioned, strength = (
+            Conditioned(texts, self.vae.encode(image)),
+            strength * self.strength_scale,
         )
-
-    def draw(
-        self,
-        prompt: str,
-        seed: int,
-        height: int,
-        width: int,
-        job: Job,
-        opening: FirstStage | None = None,
-    ) -> Tensor:
-        job.stop_if_cancelled()
-        texts = self._encode_prompts(prompt)
-        latent = empty_latent(self.model, self.vae, height, width)
-        guider = make_cfg_guider(self.model, texts, self.settings)
-        sigmas = self._sigmas(1)
-        if opening:
-            first_stage, cfg = self.texts.get_or_encode(opening.prompt), self.settings.text_guidance
-            guider = opening.guider(
-                self.model, first_stage, texts[0], texts[-1], cfg, len(sigmas) - 1
-            )
-        return self._sample(guider, latent, sigmas, seed)
+        return self.render(conditioned, image.shape[1:3], seed, self.settings, mask, strength)

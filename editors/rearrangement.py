@@ -11,6 +11,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from ..common.pixels.drift import AlignedPair
 from ..common.pixels.filling import (
     components_touching,
     distance_from,
@@ -18,7 +19,6 @@ from ..common.pixels.filling import (
     without_holes,
 )
 from ..common.pixels.framing import Array, blur
-from .drift import AlignedPair
 
 _FIT_SAMPLE_PIXELS = 24_000
 _FIT_ITERATIONS = 10

@@ -9,8 +9,9 @@ from torch import Tensor
 from ..common.instruction import Instruction, Scope
 from ..common.pixels import framing
 from ..common.pixels.compositing import Warp, no_larger_than, whole_frame
+from ..common.pixels.drift import AlignedPair, Tint, changed_regions, find_tint
+from ..common.pixels.filling import feathered
 from ..common.pixels.framing import Array
-from .drift import AlignedPair, Tint, changed_regions, feather_mask, find_tint
 from .rearrangement import ColourCurve, find_rearrangement
 
 # Past this share of the frame, too little is left to be worth a seam.
@@ -79,7 +80,9 @@ def select_changes(
     pair = _align(small_source, edited, warp)
     is_rearranged = scope == Scope.OBJECT and Instruction.read(instruction).rearranges
     if is_rearranged and (rearrangement := find_rearrangement(pair, threshold)):
-        soft_mask = torch.from_numpy(feather_mask(rearrangement.regions, feather))[None]
+        soft_mask = torch.from_numpy(
+            feathered(rearrangement.regions, feather * max(rearrangement.regions.shape))
+        )[None]
         offset = torch.from_numpy(rearrangement.offset)[None]
         return Selection(warp, torch.eye(4, 3), soft_mask, rearrangement.curve, offset)
     tint, unedited_share = find_tint(pair, threshold)
@@ -89,5 +92,9 @@ def select_changes(
         regions, tint = _large_part_mask(pair, threshold), _NO_TINT
     else:
         regions = _objects_mask(pair, tint, unedited_share, scope, threshold)
-    mask = None if regions is None else torch.from_numpy(feather_mask(regions, feather))[None]
+    mask = (
+        None
+        if regions is None
+        else torch.from_numpy(feathered(regions, feather * max(regions.shape)))[None]
+    )
     return Selection(warp, torch.from_numpy(tint.matrix).float(), mask)

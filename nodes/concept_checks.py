@@ -18,11 +18,12 @@ from ..moce.scoring import AskingScorer, Assessment, FailedCheck
 from ..planners.checks.check import Check
 from ..planners.checks.checklist import Checklist
 from ..planners.checks.claims import Claim
+from ..planners.checks.looks import with_wanted_looks
 from ..planners.checks.nouns import Noun
 from ..planners.checks.writing import best_checklist, can_write_checks
 from ..planners.english.grammar import head, noun, singular
 from ..planners.english.setting import style_affixes
-from ..planners.repairs.words import counted_phrase, with_wanted_looks
+from ..planners.repairs.words import counted_phrase
 from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspector
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..common.pixels.alpha import on_plain_ground
 from ..common.pixels.pictures import rgb
 from ..editors.editor import PUBLISHED_SETTINGS, Settings, max_zoom
+from ..editors.eraser import Eraser
 from ..editors.families import AUTO, FAMILIES, FLUX2_SCHEDULE
 from ..editors.loading import load_editor
 from ..editors.native import NativeEditor
@@ -16,6 +17,7 @@ from ..editors.painter import CheckpointPainter, trained_resolution
 from ..editors.pipelines import HUB_EDITORS, PipelineEditor
 from ..editors.recognising import family_name, find_family
 from ..editors.reference import ReferenceEditor
+from ..editors.sampling import has_hints
 from . import host
 from .base import GRAPH_AND_ID, MENU, EditorSocket, Node
 from .graph import Graph
@@ -23,6 +25,7 @@ from .provenance import model_files
 from .stock import run_stock
 
 CATEGORY = f"{MENU}/editing"
+_NO_ERASER = "none"
 
 
 def _editor_output() -> list[io.Output]:
@@ -118,6 +121,13 @@ class LoadDiffusersEditor(Node):
         return io.NodeOutput(PipelineEditor(_pipelines()[model], model))
 
 
+def _say_if_hinted(model: Any) -> None:
+    if has_hints(model):
+        host.current_job().say(
+            "Its ControlNet is for the whole picture, so crops are painted without it."
+        )
+
+
 def _describe_sampling(settings: Settings, sigmas: Tensor | None) -> str:
     """Returns the sampling settings as a status line. Refuses `sigmas` that has no steps."""
     if sigmas is not None and len(sigmas) < 2:
@@ -199,11 +209,12 @@ class MakeEditor(Node):
         settings = model_family.settings.overridden(**chosen_values, zoom=max_zoom(model))
         label = family_name(family, model.model, files, loras)
         host.current_job().say(f"{label}: {_describe_sampling(settings, sigmas)}")
+        _say_if_hinted(model)
         if model_family.architecture == "IP2P" and references is None:
             return io.NodeOutput(NativeEditor(model, clip, vae, settings, sigmas))
         pictures = () if references is None else rgb(on_plain_ground(references)).split(1)
         editor = ReferenceEditor(
-            model, clip, vae, model_family, settings, run_stock, pictures, clip_vision, sigmas
+            model, clip, vae, settings, run_stock, model_family, pictures, clip_vision, sigmas
         )
         return io.NodeOutput(editor)
 
@@ -241,6 +252,31 @@ class MakePainter(Node):
                     step=16,
                     tooltip="It paints on about this many pixels squared. 0 means the model's own.",
                 ),
+                io.Combo.Input(
+                    "eraser",
+                    [_NO_ERASER, *host.eraser_files()],
+                    optional=True,
+                    default=_NO_ERASER,
+                    tooltip="A LaMa file in models/inpaint, such as big-lama.pt. It fills a hole before the checkpoint paints it, so that the thing stays away.",
+                ),
+                io.Float.Input(
+                    "guidance",
+                    optional=True,
+                    default=0.0,
+                    min=0.0,
+                    max=100.0,
+                    step=0.1,
+                    tooltip="As in FluxGuidance. 0 means the model's own: 30 for Flux Fill, and 3.5 for Flux.",
+                ),
+                io.Float.Input(
+                    "strength",
+                    optional=True,
+                    default=1.0,
+                    min=0.05,
+                    max=2.0,
+                    step=0.05,
+                    tooltip="Multiplies the denoise of each repair. Lower keeps more of the draft.",
+                ),
             ],
             outputs=[
                 EditorSocket.Output(
@@ -261,11 +297,17 @@ class MakePainter(Node):
         scheduler: str,
         negative: str,
         resolution: int,
+        eraser: str,
+        guidance: float,
+        strength: float,
     ) -> io.NodeOutput:
+        _say_if_hinted(model)
         settings = Settings(steps, cfg, 1.0, sampler_name, scheduler, multiple=16).overridden(
             resolution=resolution or trained_resolution(model), zoom=max_zoom(model)
         )
-        return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, negative))
+        lama = None if eraser == _NO_ERASER else Eraser(host.eraser_files()[eraser])
+        options = negative, guidance, strength, lama
+        return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, run_stock, *options))
 
 
 class EditorFromModel(Node):

@@ -1,5 +1,6 @@
 """Fix Image: the checked loop as one node."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from comfy_api.latest import io
@@ -45,6 +46,13 @@ def _plan(prompt: str, steps: str) -> Plan:
     except UnreadableError as error:
         raise ValueError(f"steps can't be read. {error}") from None
     return replace(typed, prompt=prompt.strip() and checked_prompt(prompt), is_typed=True)
+
+
+def _targets(picture_count: int, target: Tensor | None) -> Sequence[Tensor | None]:
+    """Returns a mask for each picture. A detector gives one picture any number of them."""
+    if target is not None and (picture_count == 1 or not len(target)) and target.ndim == 3:
+        target = target.sum(0, keepdim=True).clamp(max=1)
+    return masks_for(picture_count, target, "target masks")
 
 
 def _with_target(run: Run, target: Tensor | None) -> Run:
@@ -170,7 +178,7 @@ class FixImage(Node):
     ) -> io.NodeOutput:
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
         protected = masks_for(len(image), protect, "protect masks")
-        targets = masks_for(len(image), target, "target masks")
+        targets = _targets(len(image), target)
         models, plan = Models(editor, painter), _plan(prompt, steps)
         checklist = _checklist(mllm, checks, plan, job)
         checker = Checker(mllm, checklist, budget=budget, replans=can_write_checks(mllm))

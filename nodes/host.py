@@ -254,6 +254,17 @@ def editor_files() -> dict[str, Path]:
     }
 
 
+def eraser_files() -> dict[str, Path]:
+    """Returns the path of every model in models/inpaint, and in the host's extra paths for it."""
+    extra_paths = folder_paths.folder_names_and_paths.get("inpaint", [[]])[0]
+    return {
+        file.relative_to(root).as_posix(): file
+        for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, "inpaint")])
+        for file in sorted(root.rglob("*"))
+        if file.suffix in folder_paths.supported_pt_extensions
+    }
+
+
 def example_folders() -> dict[str, Path]:
     """Returns the user's folders of worked examples for the planner, by name."""
     root = Path(folder_paths.get_input_directory(), "grape_examples")

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from torch import Tensor
 
 from ..common.job import Job
+from ..common.pixels.pictures import rgb
 from ..editors.cropping import Finisher
 from ..editors.editor import (
     Editor,
@@ -17,6 +18,8 @@ from ..editors.editor import (
     draw_image,
     edit_images,
     keeps_drafts,
+    kind_of,
+    only_marks,
     prefetch_texts,
 )
 from ..moce.guider import fixed_switch_guider
@@ -61,7 +64,14 @@ class Models:
         paints = takes_drafts and not keeps_drafts(self.painter)
         stages = aims and can_draw_in_stages(self.generator)
         return Tools(
-            self.editor is not None, takes_drafts, paints, aims, may_mirror, can_stage=stages
+            self.editor is not None,
+            takes_drafts,
+            paints,
+            aims,
+            may_mirror,
+            can_stage=stages,
+            painter_kind=kind_of(self.painter),
+            only_marks=only_marks(self.painter),
         )
 
     def carry_out(self, run: Run, job: Job) -> Tensor:
@@ -70,7 +80,8 @@ class Models:
         assert action
         if action.patches:
             finisher = Finisher(self.editor, self.painter)
-            return finisher.finish(draft_of(run), action.patches, action.seed, job)
+            load_source = cache(lambda: rgb(source_of(run)))
+            return finisher.finish(draft_of(run), action.patches, action.seed, job, load_source)
         source = source_of(run)
         if action.kind == "regenerate":
             (_, height, width, _), stage = source.shape, action.stage
@@ -99,10 +110,9 @@ class Performer:
     def perform(self, waiting: Sequence[Run]) -> list[Callable[[], Tensor]]:
         """Returns a loader for the result of each run's pending action."""
         instructions, prompts = likely_texts(waiting)
-        prefetch_texts(
-            self.models.on_editor, instructions, [] if self.models.on_painter else prompts
-        )
-        prefetch_texts(self.models.on_painter, [], prompts)
+        editor, painter = self.models.on_editor, self.models.on_painter
+        prefetch_texts(editor, instructions, [] if painter else prompts)
+        prefetch_texts(painter, instructions if kind_of(painter) == "reference" else [], prompts)
         return list(map(self._result_loader, waiting))
 
     def _result_loader(self, run: Run) -> Callable[[], Tensor]:

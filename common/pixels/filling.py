@@ -4,6 +4,7 @@ scipy is slow to import, so each function imports it when it is first needed.
 """
 
 import numpy as np
+from PIL import Image, ImageDraw
 
 from .shapes import Mask
 
@@ -35,6 +36,15 @@ def without_holes(mask: Mask) -> Mask:
     return np.asarray(ndimage.binary_fill_holes(mask))
 
 
+def without_small_holes(mask: Mask, share: float) -> Mask:
+    """Returns the mask with each hole filled that is less than that share of its area."""
+    from scipy import ndimage
+
+    labels, _ = ndimage.label(without_holes(mask) & ~mask)
+    is_small = np.bincount(labels.ravel()) < share * mask.sum()
+    return np.asarray(mask | (is_small[labels] & (labels > 0)))
+
+
 def box_blur(values: Mask, down: float, across: float) -> Mask:
     """Returns the values under a box filter that is that many pixels tall and wide."""
     from scipy import ndimage
@@ -62,3 +72,19 @@ def fill_from_nearest(
         result += share * sums / np.maximum(support, 1e-4)
         unfilled, reach = unfilled - share, 2 * reach
     return np.asarray(result + unfilled * (values[is_known].mean(0) if is_known.any() else 0))
+
+
+def convex_hull(mask: Mask) -> Mask:
+    """Returns the smallest convex mask that holds the mask."""
+    from scipy.spatial import ConvexHull
+
+    if not len(rows := np.flatnonzero(mask.any(1))):
+        return mask
+    lefts, rights = mask[rows].argmax(1), mask.shape[1] - mask[rows, ::-1].argmax(1)
+    # The pixels' corners, which never all lie on one line.
+    corners = np.vstack([np.c_[x, rows + down] for x in (lefts, rights) for down in (0, 1)])
+    hull = Image.new("1", mask.shape[::-1])
+    ImageDraw.Draw(hull).polygon(
+        [(x - 0.5, y - 0.5) for x, y in corners[ConvexHull(corners).vertices]], 1
+    )
+    return np.asarray(np.asarray(hull) | mask)

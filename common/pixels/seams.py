@@ -1,4 +1,4 @@
-"""Pastes part of a source back over its edit, with no seam."""
+"""Joins parts of a source and of its edit, with no seam."""
 
 from typing import Any
 
@@ -7,22 +7,32 @@ import torch
 from torch import Tensor
 
 from .compositing import blend, strips
+from .filling import box_blur, distance_from, feathered, fill_from_nearest
 from .pictures import shrink
+from .shapes import Mask
 
 _WORKING_SIDE_PX = 384
 # Detail fades over this share of the longer side.
 _FEATHER_SHARE = 0.012
 # The correction of the editor's tint fades over this share of it.
 _TINT_REACH_SHARE = 0.12
-# A difference along the seam that is larger than this is content, and not tint.
-_MAX_TINT = 0.08
+# A difference that strays this far from the seam's usual one is content, and not tint.
+_MAX_TINT_SPREAD = 0.1
+# A seam's usual difference is corrected in full up to this size, and not at all at twice it.
+_MAX_TINT = 0.2
+# A change of colour that an editor may make without meaning to.
+_DRIFT_THRESHOLD = 0.03
 # One level of an 8-bit picture.
 _MIN_DRIFT = 0.004
 
 
-def _is_tint(difference: Any) -> Any:
-    """Returns a mask of the pixels whose difference is small enough to be only a tint."""
-    return np.abs(difference).max(-1) < _MAX_TINT
+def seam_offset(difference: Mask, seam: Mask, grain_px: float) -> Mask:
+    """Returns a smooth picture to add to an edit, so that it meets its source along the seam."""
+    blurred = box_blur(difference, 3, 3)
+    usual = np.median(blurred[seam], 0) if seam.any() else np.zeros(3)
+    trust = float(np.clip(2 - np.abs(usual).max() / _MAX_TINT, 0, 1))
+    is_tint = np.abs(blurred - usual).max(-1) < _MAX_TINT_SPREAD
+    return trust * fill_from_nearest(difference, seam & is_tint, grain_px)
 
 
 def without_drift(source: Tensor, edited: Tensor) -> Tensor:
@@ -30,7 +40,8 @@ def without_drift(source: Tensor, edited: Tensor) -> Tensor:
 
     Any box of the one then joins the other without a seam.
     """
-    from .framing import blur, find_warp
+    from .drift import AlignedPair, find_tint
+    from .framing import find_warp
 
     def small(picture: Tensor) -> Any:
         return shrink(picture, _WORKING_SIDE_PX)[0].float().numpy()
@@ -43,36 +54,16 @@ def without_drift(source: Tensor, edited: Tensor) -> Tensor:
         aligned[:, strip.rows] = blend(
             source[:, strip.rows], strip.sample_image(edited, warp), covered
         )
-    before, after = (
-        blur(small(picture)[..., :3], 2).reshape(-1, 3) for picture in (source, aligned)
+    before, after = small(source)[..., :3], small(aligned)[..., :3]
+    # From the edit to the source, which undoes it.
+    tint, _ = find_tint(
+        AlignedPair(after, before, np.ones(before.shape[:2], bool)), _DRIFT_THRESHOLD
     )
-    unedited = _is_tint(before - after - np.median(before - after, 0))
-    colours = np.c_[after, np.ones(len(after))][unedited]
-    # The ridge keeps colours that the picture lacks as they are.
-    ridge = np.diag([1, 1, 1, 1e-3]) * 2e-4 * (1 + len(colours))
-    colour_fit = np.linalg.solve(
-        colours.T @ colours + ridge, colours.T @ (before - after)[unedited]
-    )
-    *gains, offset = torch.from_numpy(colour_fit).to(aligned)
+    *gains, offset = torch.from_numpy(tint.matrix).to(aligned)
     for strip in strips(*source.shape[1:3]):
         rows = aligned[:, strip.rows, :, :3]
-        rows.add_(rows @ torch.stack(gains) + offset).clamp_(0, 1)
+        rows.copy_(rows @ torch.stack(gains) + offset).clamp_(0, 1)
     return aligned
-
-
-def _seam_correction(difference: Any, inside: Any, distance: Any) -> Any:
-    """Returns what to add to the edit so that it meets the source at the seam, fading outwards."""
-    from scipy import ndimage
-
-    reach = _TINT_REACH_SHARE * max(inside.shape)
-    is_tint = _is_tint(ndimage.uniform_filter(difference, (5, 5, 1)))
-    is_near_seam = (distance <= 3) & ndimage.binary_dilation(~inside, iterations=3)
-    rim = (is_near_seam & is_tint).astype(np.float32)
-    sigma = reach / 3
-    support = ndimage.gaussian_filter(rim, sigma)[..., None]
-    rim_difference = ndimage.gaussian_filter(difference * rim[..., None], (sigma, sigma, 0))
-    tint = rim_difference / (support + 1e-5)
-    return tint * (0.5 + 0.5 * np.cos(np.pi * np.clip(distance / reach, 0, 1)))[..., None]
 
 
 def paste_back(
@@ -82,8 +73,6 @@ def paste_back(
 
     The blend stays out of `edited_region` too, where the source would show as a ghost.
     """
-    from scipy import ndimage
-
     before, after, small_mask = (
         shrink(part, _WORKING_SIDE_PX)[0].float().numpy()
         for part in (source, edited, mask[..., None])
@@ -91,11 +80,13 @@ def paste_back(
     inside = small_mask[..., 0] > 0.5
     if not inside.any() or np.array_equal(before, after):
         return blend(edited, source, mask)
-    distance = ndimage.distance_transform_edt(~inside)
-    falloff = np.clip(1 - distance / (1 + _FEATHER_SHARE * max(inside.shape)), 0, 1)
-    feather = torch.from_numpy(falloff).float()[None]
-    # Offset by 0.5, since a strip clamps what it samples to between 0 and 1.
-    tint = torch.from_numpy(0.5 + _seam_correction(before - after, inside, distance)).float()[None]
+    distance, reach = distance_from(inside), _TINT_REACH_SHARE * max(inside.shape)
+    feather = torch.from_numpy(feathered(inside, _FEATHER_SHARE * max(inside.shape)))[None]
+    seam = (distance <= 3) & (distance_from(~inside) <= 3)
+    falloff = 0.5 + 0.5 * np.cos(np.pi * np.clip(distance / reach, 0, 1))
+    offset = seam_offset(before - after, seam, reach / 3) * falloff[..., None]
+    # Raised by 0.5, since a strip clamps what it samples to between 0 and 1.
+    tint = torch.from_numpy(0.5 + offset).float()[None]
     result = torch.empty_like(edited)
     for strip in strips(*source.shape[1:3]):
         fade = strip.sample_mask(feather) * (

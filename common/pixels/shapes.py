@@ -1,7 +1,7 @@
 """Soft masks that are small to keep, and can be drawn over any part of a picture at any size."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ Mask = NDArray[Any]
 Size = tuple[int, int]
 # Shapes are compared on this many pixels each way.
 _COMPARISON_SIZE = 128, 128
+_MAX_WORKING_SIDE_PX = 768
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +69,21 @@ class Shape:
         )
         return np.asarray(drawn, np.float32) / 255
 
-    def without(self, others: Iterable["Shape"]) -> "Shape | None":
+    def without(self, others: Sequence["Shape"]) -> "Shape | None":
         """Returns what is left when the others are cut out of it, or None if nothing is."""
-        rest = self.rasterise(self.bounds, _COMPARISON_SIZE) * (
-            1 - union(others, self.bounds, _COMPARISON_SIZE)
-        )
-        return Shape.of_mask(rest, self.bounds)
+        return self._times(1 - union(others, self.bounds, self._working_size)) if others else self
+
+    def within(self, other: "Shape") -> "Shape | None":
+        """Returns the part of it that lies in the other, or None if none does."""
+        return self._times(other.rasterise(self.bounds, self._working_size))
+
+    @property
+    def _working_size(self) -> Size:
+        width, height = np.clip(self.weights.size, _COMPARISON_SIZE, _MAX_WORKING_SIDE_PX).tolist()
+        return width, height
+
+    def _times(self, mask: Mask) -> "Shape | None":
+        return Shape.of_mask(self.rasterise(self.bounds, self._working_size) * mask, self.bounds)
 
     def overlaps(self, other: "Shape") -> bool:
         """Returns whether the two shapes overlap."""

@@ -1,40 +1,27 @@
-"""Crop and stitch: which part of a picture a model is shown, and how its work is taken back."""
+"""Crop and stitch: what a model is shown, where it may sample, and how its work is taken back."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor
 
 from .boxes import Box
-from .filling import box_blur, distance_from, fill_from_nearest
+from .filling import convex_hull, distance_from, feathered, without_holes
 from .pictures import resize
-from .shapes import Shape
+from .seams import seam_offset
+from .shapes import Mask, Shape
 from .windows import Window
 
 # A crop is this many times its region each way, where the model has the pixels for that.
 _CONTEXT_RATIO = 2.0
-_MIN_CONTEXT_RATIO = 1.15
+_MIN_CONTEXT_RATIO = 1.4
 # Enlarged further than this, a crop is only blur.
 _MAX_ENLARGEMENT = 6
-# A difference along the seam that is larger than this is content, and not tint.
-_MAX_TINT = 0.1
+# The soft edge of a wide mask, as a share of its diagonal, and at least this share of the crop.
+_FEATHER_DIAGONAL_SHARE = 0.1
+_MIN_FEATHER_CROP_SHARE = 0.03
 # Over this many pixels of a window's small copy, a painter's new texture averages out.
 _GRAIN_PX = 9
-
-
-@dataclass(frozen=True)
-class Patch:
-    """One place for a model to work on. Its region's soft edge is the seam."""
-
-    region: Shape
-    # A painter is told what is there, and an editor what to do.
-    model: Literal["painter", "editor"]
-    words: str
-    # How much of the draft a painter may forget, as KSampler's denoise.
-    strength: float = 1.0
-    # Whether an object was removed from here, so that only background is to be painted.
-    is_ground: bool = False
 
 
 def crop_around(bounds: Box, height: int, width: int, resolution: int, zoom: float) -> Box:
@@ -54,13 +41,23 @@ def crop_around(bounds: Box, height: int, width: int, resolution: int, zoom: flo
     return Box(*map(float, (left, top, left + width_share, top + height_share)))
 
 
-def stitch(window: Window, edited: Tensor, region: list[Shape]) -> None:
-    """Writes a model's version of the window into the region, tinted to meet its surroundings."""
+def wide_mask(window: Window, region: Shape, core: str = "outline") -> Mask:
+    """Returns a soft mask round the region, or its "hull" or "box", for a model to sample in."""
+    inside = window.mask([Shape.of_box(region.bounds) if core == "box" else region]) > 0
+    inside = convex_hull(inside) if core == "hull" else inside
+    left, top, right, bottom = region.bounds.transformed(window.box, Box(0, 0, *window.size))
+    diagonal = float(np.hypot(right - left, bottom - top))
+    feather = max(_FEATHER_DIAGONAL_SHARE * diagonal, _MIN_FEATHER_CROP_SHARE * max(window.size))
+    holes = without_holes(inside) & ~inside
+    return np.asarray(feathered(inside, feather, margin=1 + feather / 2) * ~holes)
+
+
+def stitch(window: Window, edited: Tensor, regions: Sequence[Shape]) -> None:
+    """Writes a model's version of the window into the regions, tinted to meet their surroundings."""
     edited = resize(edited[..., :3].to(window.pixels), *window.full_size[::-1])
-    weights, difference = window.mask(region), window.small - window.shrunk(edited)
-    is_tint = np.abs(box_blur(difference, 3, 3)).max(-1) < _MAX_TINT
+    weights, difference = window.mask(regions), window.small - window.shrunk(edited)
     seam = (weights > 0) & (weights < 1)
     if seam.sum() < _GRAIN_PX**2:  # A mask with a hard edge is met just outside it.
         seam = (distance_from(weights == 1) < _GRAIN_PX / 2) & (weights < 1)
-    tint = fill_from_nearest(difference, seam & is_tint, _GRAIN_PX)
-    window.pixels.lerp_(window.enlarged(tint).add_(edited).clamp_(0, 1), window.full_mask(region))
+    offset = window.enlarged(seam_offset(difference, seam, _GRAIN_PX))
+    window.pixels.lerp_(offset.add_(edited).clamp_(0, 1), window.full_mask(regions))

@@ -17,7 +17,7 @@ class Window:
     """A view of one box of a picture, with a small copy at most `longest` pixels a side."""
 
     def __init__(self, picture: Tensor, box: Box, longest: int = 256) -> None:
-        _, height, width, _ = picture.shape
+        self.picture, (_, height, width, _) = picture, picture.shape
         left, top, right, bottom = box.clipped().pixels(width, height)
         self.box = Box(left / width, top / height, right / width, bottom / height)
         # A view, so that what is written here is written in the picture.

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ...common.job import Job
 from ...common.prompt_syntax import as_plain_text
+from ...common.recipes import recipe_for
 from ...planners.loop import report
 from ...planners.loop.compositing import first_image
 from ...planners.loop.fix import start, step
@@ -130,7 +131,7 @@ def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
     mask, painted = progress.region(job), [p for p in run.pending.patches if p.model == "painter"]
     draft = draft_of(run).to(device) if progress.branch.reads(Output.DRAFT) else None
     # One pass paints every patch. Later words are of things, which matter more than the ground.
-    description = painted[-1].words if painted else as_plain_text(run.pending.instruction)
+    description = painted[-1].description if painted else as_plain_text(run.pending.instruction)
     return {
         Output.LOOP: None,
         Output.IMAGE: source_of(run).to(device),
@@ -141,7 +142,7 @@ def _iterator_outputs(progress: Progress, job: Job) -> dict[Output, Any]:
         Output.REGION: None if mask is None else mask.to(device),
         Output.DRAFT: draft,
         Output.DESCRIPTION: description,
-        Output.STRENGTH: painted[-1].strength if painted else 1.0,
+        Output.STRENGTH: recipe_for(painted[-1], "plain").strength if painted else 1.0,
     }
 
 

@@ -107,3 +107,11 @@ FOREIGN = words("""el la los las un una unos unas del con sobre y sin le les des
     der das im ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")
 # Parts and marks that a picture can do without.
 BANNABLE = words("text watermark signature logo beard moustache mustache glass collar leash")
+# A style phrase with one of these says how all of the picture is made, and nothing of its subject.
+MEDIA = words("""photo photograph photography photorealistic realistic illustration painting drawing
+    sketch render art artwork style anime cartoon manga comic watercolor watercolour oil ink pencil
+    vector lineart pixel isometric cinematic film lighting monochrome greyscale grayscale sepia
+    masterpiece quality macro bokeh background""")
+PLACES = words("""indoors outdoors kitchen room bedroom classroom office studio street city town village
+    road alley park garden forest woods jungle field meadow farm beach desert mountain lake river sea
+    ocean sky snow grass night sunset sunrise dusk dawn""")

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from .clauses import CREDIT, clauses_of
-from .lexicon import CHINESE_STYLE
+from .grammar import singular
+from .lexicon import CHINESE_STYLE, GARMENTS, MEDIA, PARTS, PEOPLE, PLACES
+from .mentions import Mention
 from .prompt_text import triggers, wanted_part, without_tags
 
 # A clause runs to a comma or a full stop, but never ends inside brackets, a tag or a quotation.
@@ -80,3 +83,39 @@ def style_affixes(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     if lead_in is None:
         return "", ""
     return ", ".join([*before, lead_in]), ", ".join(["", *after])
+
+
+@lru_cache(64)
+def scenery(prompt: str, erased: str) -> tuple[str, ...]:
+    """Returns the prompt's phrases for place and medium, which suit a part with no subject in it.
+
+    Tags such as "smile", and trigger words, would invite the subject back.
+    """
+    phrases = []
+    for clause, mentions in clauses_of(without_tags(prompt)):
+        is_medium = not MEDIA.isdisjoint(re.findall(r"[a-z]+", clause.lower()))
+        if (
+            is_medium
+            and mentions
+            and all(m.is_style or m.head in MEDIA for m in mentions if m.words)
+        ):
+            phrases.append(clause)
+        else:
+            phrases += [m.text for m in mentions if _is_place(m) or _is_medium(m)]
+        phrases += _leading_style(clause, ())
+    unwanted = {*erased.lower().split()[-1:], "portrait", "selfie"}
+    kept = (p for p in phrases if unwanted.isdisjoint(map(singular, re.findall(r"\w+", p.lower()))))
+    return tuple(dict.fromkeys(kept))
+
+
+def _is_medium(mention: Mention) -> bool:
+    return mention.head in MEDIA and mention.determiner != "no"
+
+
+def _is_place(mention: Mention) -> bool:
+    if mention.determiner == "no" or mention.head in PEOPLE | PARTS | GARMENTS or not mention.words:
+        return False
+    link = mention.link[-1] if mention.link else ""
+    return (link in ("in", "inside", "at", "on") and mention.head != "viewer") or (
+        mention.head in PLACES and link != "without"
+    )

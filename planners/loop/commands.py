@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from ...common.job import Job
 from ...common.pixels.boxes import Box
-from ...common.pixels.shapes import Shape
 from ..checks.correcting import corrected_checklist
 from ..checks.steps import uncovered_steps
 from ..repairs import pointed
@@ -78,7 +77,7 @@ def accept_result(run: Run) -> Run:
     """
     history, last = run.history, run.spent - 1
     action, halt_reason = history.attempts[last].action, run.overrides.halt_reason
-    if not (action and action.is_ordered):
+    if not (action and (action.is_ordered or (action.is_painted and run.task.tools.only_marks))):
         return run
     assert action.source is not None
     if history.attempts[last].is_unchanged:
@@ -90,6 +89,7 @@ def accept_result(run: Run) -> Run:
         for before, after in pairs
         if before.verdict != after.verdict or before.count != after.count
     }
+    changed |= {run.task.checks[aim.check].question for aim in action.aims}
     return _pin(run, last, halt_reason).override(waived=run.overrides.waived | changed)
 
 
@@ -211,9 +211,13 @@ def _pointed_outline(detections: Detections, order: Order) -> Outline:
 
 def _pointed_work(situation: Situation, order: Order) -> Work:
     if order.do in ("redraw", "change"):
-        box = Box(*order.box) if order.box else _pointed_outline(situation.sight, order).box
+        part = (
+            Outline.of_box(Box(*order.box))
+            if order.box
+            else _pointed_outline(situation.sight, order)
+        )
         repaint = pointed.change if order.do == "change" else pointed.redraw
-        return repaint(situation, Shape.of_box(box), order.thing, order.words)
+        return repaint(situation, part, order.thing, order.words)
     outline = _pointed_outline(situation.sight, order)
     if order.do == "move" and order.to:
         (x, y), (to_x, to_y) = order.point or (outline.box.x, outline.box.y), order.to

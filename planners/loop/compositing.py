@@ -13,8 +13,9 @@ from ...common.pixels.compositing import Warp, blend, put_back, strips, whole_fr
 from ...common.pixels.pictures import is_finite, resize, rgb
 from ...common.pixels.seams import paste_back
 from ...common.pixels.shapes import Shape
-from ...common.pixels.stitching import Patch, stitch
+from ...common.pixels.stitching import stitch
 from ...common.pixels.windows import Window
+from ...common.recipes import Patch
 from .run import Run
 from .task import Task
 

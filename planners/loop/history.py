@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...common.instruction import Instruction
 from ...common.pixels.boxes import Boxes
-from ...common.pixels.stitching import Patch
+from ...common.recipes import Patch
 from ..repairs.proposal import Stage
 from ..seeing.findings import Finding, Verdict
 from ..seeing.marks import Mark

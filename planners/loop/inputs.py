@@ -43,7 +43,8 @@ def region_of(run: Run, job: Job) -> Tensor:
     assert run.pending
     picture = source_of(run)
     if run.pending.patches:
-        return frame_mask((patch.region for patch in run.pending.patches), *picture.shape[1:3])
+        regions = (patch.region for patch in run.pending.patches)
+        return frame_mask(regions, *picture.shape[1:3])
     mask = _area_of_action(run, run.pending, picture, job).mask(*picture.shape[1:3])
     return mask if run.task.protect is None else mask * (1 - protect_mask(run.task, picture))
 
@@ -53,7 +54,7 @@ def cache_key(run: Run) -> Hashable:
     action = run.pending
     assert action
     pictures = digest_of(_source(run)), None if action.draft is None else digest_of(action.draft)
-    patches = tuple((p.region.key, p.model, p.words, p.strength) for p in action.patches)
+    patches = tuple(patch.key for patch in action.patches)
     words = action.instruction, action.prompt, action.stage
     return pictures, action.kind, words, patches, action.seed, run.spent
 

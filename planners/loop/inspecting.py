@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from ...common.instruction import Scope
 from ...common.job import Job
-from ...common.pixels.alpha import on_plain_ground, with_alpha_of
+from ...common.pixels.alpha import with_alpha_of
 from ...common.pixels.boxes import Boxes
-from ...common.pixels.pictures import rgb, to_pil
+from ...common.pixels.pictures import to_pil
 from ...common.pixels.sheets import TILE_PX
 from ..checks.check import Check
 from ..checks.steps import check_for, steps_needing_checks
@@ -55,11 +56,7 @@ def inspector_of(task: Task, marks: Sequence[Mark] = ()) -> Inspector:
 
 def detections_of(run: Run, index: int, job: Job) -> Detections:
     """Returns an attempt's picture and boxes, as repairs take them."""
-
-    def load() -> Tensor:
-        return rgb(on_plain_ground(run.history.picture(index)))
-
-    located = run.history.attempts[index].located
+    load, located = partial(run.history.picture, index), run.history.attempts[index].located
     return Detections(load, located, run.task.locator, job, run.task.protect)
 
 
@@ -158,7 +155,7 @@ def _restore_bystanders(
     assert action.source is not None
     nouns = [noun for check in task.checklist.checks for noun in check.claim.nouns]
     located = inspector_of(task).locate(to_pil(picture)[0], nouns, source.job)
-    edited = Detections(lambda: rgb(on_plain_ground(picture)), located, task.locator, source.job)
+    edited = Detections(lambda: picture, located, task.locator, source.job)
     claim = task.checks[action.target].claim
     restored, names = restore_bystanders(source, edited, claim, rearranges)
     if restored is edited.picture:

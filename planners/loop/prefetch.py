@@ -3,16 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from ...common.recipes import recipe_for
+from ..checks.looks import described, in_setting
 from ..repairs.new_picture import checks_to_spell_out, prompt_with_layout
 from ..repairs.sentence import insist
-from ..repairs.words import (
-    BARE_GROUND,
-    change_of_count,
-    counted_phrase,
-    instruction_for,
-    styled,
-    with_wanted_looks,
-)
+from ..repairs.words import BARE_GROUND, change_of_count, instruction_for, styled
 from ..seeing.findings import Finding
 from .proposing import faults_of
 from .run import Run
@@ -24,14 +19,18 @@ _GUESSES_PER_EDIT_LEFT = 2
 def likely_texts(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     """Returns instructions, and prompts for drawing and painting. The pending ones come first."""
     actions = [run.pending for run in waiting if run.pending]
-    patches = [patch for action in actions for patch in action.patches]
+    patches = [
+        (patch, recipe_for(patch, run.task.tools.painter_kind).reference)
+        for run in waiting
+        for patch in (run.pending.patches if run.pending else ())
+    ]
     edits = (action for action in actions if action.kind == "edit" and not action.is_aimed)
     instructions: list[str] = [edit.instruction for edit in edits]
-    instructions += [patch.words for patch in patches if patch.model == "editor"]
+    instructions += [patch.order for patch, reference in patches if reference]
     instructions += _interleave([_instructions(run) for run in waiting])
     prompts = [action.prompt for action in actions if action.kind == "regenerate"]
     prompts += [action.stage.prompt for action in actions if action.stage]
-    prompts += [patch.words for patch in patches if patch.model == "painter"]
+    prompts += [patch.description for patch, reference in patches if not reference]
     prompts += [text for run in waiting for text in (*_descriptions(run), *_rewrites(run))]
     return list(dict.fromkeys(instructions)), list(dict.fromkeys(prompts))
 
@@ -70,11 +69,15 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
 def _descriptions(run: Run) -> list[str]:
     """Returns what a painter may be told is in a crop."""
     task = run.task
-    if not (task.checker and task.tools.paints and task.tools.may_aim):
+    if (
+        not (task.checker and task.tools.paints and task.tools.may_aim)
+        or task.tools.painter_kind == "reference"
+    ):
         return []
     nouns = [noun for finding in run.history.still_wrong for noun in finding.check.claim.nouns]
-    subjects = [counted_phrase(1, with_wanted_looks(noun, task.checks)) for noun in nouns]
-    return [styled(task.checklist.style, subject) for subject in (BARE_GROUND, *subjects)]
+    holes = (in_setting(BARE_GROUND, task.prompt, noun.name) for noun in nouns)
+    things = (styled(task.checklist.style, described(noun.key, task.checks)) for noun in nouns)
+    return [*holes, *things]
 
 
 def _rewrites(run: Run) -> list[str]:

@@ -1,5 +1,6 @@
 """From what is wrong to an action: repairs propose, the best is drafted, and its draft is checked."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from ...common.job import Job
 from ...common.pixels.alpha import with_alpha_of
 from ...common.pixels.pictures import to_pil
 from ...common.pixels.sheets import TILE_PX
+from ...common.recipes import Patch
 from ..checks.steps import steps_for
 from ..repairs import every_repair
 from ..repairs.proposal import Fault, Proposal, Situation, Work
@@ -141,7 +143,7 @@ class Proposer:
         """Returns the run with the user's own work pending. Its draft is not put to the judge."""
         action = replace(
             self.run.new_edit(work.words, self.run.history.best),
-            patches=work.patches,
+            patches=self._with_retries(work.patches),
             draft=self._draw([work]) if work.draft else None,
             is_ordered=True,
         )
@@ -183,9 +185,16 @@ class Proposer:
         return replace(
             self.run.new_edit(words, self.run.history.best),
             aims=tuple(policy.aim_of(part.proposal) for part in parts),
-            patches=tuple(patch for part in parts for patch in part.work.patches),
+            patches=self._with_retries([patch for part in parts for patch in part.work.patches]),
             draft=draft,
         )
+
+    def _with_retries(self, patches: Sequence[Patch]) -> tuple[Patch, ...]:
+        """Returns the patches, each with how often its job has been tried on this picture."""
+        history = self.run.history
+        earlier = (action for action in history.actions if action.source == history.best)
+        tries = Counter(job for action in earlier for job in {p.job for p in action.patches})
+        return tuple(replace(patch, retry=tries[patch.job]) for patch in patches)
 
     def _save_draft(self, action: Action) -> Action:
         if not isinstance(draft := action.draft, Tensor):

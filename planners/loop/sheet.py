@@ -1,6 +1,7 @@
 """A run as the tiles of the `history` sheet."""
 
 from ...common.pixels import sheets
+from ...common.recipes import words_for
 from ..seeing.overlays import with_boxes, with_regions
 from .report import attempt_status, is_right, is_waiting, remarks
 from .run import Run
@@ -40,6 +41,9 @@ def _draft_tile(run: Run, index: int) -> sheets.Tile | None:
         return None
     picture = action.draft_thumbnail or run.history.attempts[action.source].thumbnail
     marked = with_regions(picture, [patch.region for patch in action.patches])
-    lines = dict.fromkeys(f"To the {patch.model}: {patch.words}" for patch in action.patches)
+    kind = run.task.tools.painter_kind
+    lines = dict.fromkeys(
+        f"To the {patch.model}: {words_for(patch, kind)}" for patch in action.patches
+    )
     title = f"{index}. {'region' if action.draft is None else 'draft'}"
     return sheets.Tile(marked, title, "\n".join(lines))

@@ -5,10 +5,12 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from math import sqrt
 from typing import Any
 
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
+from torch import Tensor
 
 from ...common import compat
 from ...common.job import Job
@@ -40,6 +42,7 @@ _QWEN3_VL_SAMPLED = {
 }
 # No chat template ends in this many identical tokens, so they must be padding.
 _MIN_PADDING_TOKENS = 4
+_MIN_SIDE_PX = 256
 
 
 def _holds_image(tokens: Any) -> bool:
@@ -139,7 +142,7 @@ class ClipMLLM:
             for message in conversation
         ]
         images = [message.image for message in conversation if message.image]
-        tokens = self._tokenize("\n\n".join(turns), to_tensor(images[-1]) if images else None)
+        tokens = self._tokenize("\n\n".join(turns), _pixels(images[-1]) if images else None)
         limit = self.sampling.max_tokens
         try:
             generated = self.clip.generate(
@@ -162,7 +165,7 @@ class ClipMLLM:
         if self._logits and not self._logits_errors:
             try:
                 return self._logits.answer(
-                    self._tokenize(QUESTION_PLACEHOLDER, to_tensor(image)), questions, job
+                    self._tokenize(QUESTION_PLACEHOLDER, _pixels(image)), questions, job
                 )
             except ChangedHostError as error:
                 self._logits_errors.append(str(error))
@@ -171,3 +174,12 @@ class ClipMLLM:
                 job.say(warning)
         answers = quiz(partial(self.reply, is_short=True), image, questions, job)
         return [{answer: 1.0} for answer in answers]
+
+
+def _pixels(image: Image.Image) -> Tensor:
+    """Returns the image at no less than the least size of Qwen3-VL's own processor.
+
+    The host would make four tokens of an 80 px crop.
+    """
+    scale = max(1.0, _MIN_SIDE_PX / sqrt(image.width * image.height))
+    return to_tensor(ImageOps.scale(image, scale) if scale > 1 else image)

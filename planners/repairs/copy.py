@@ -3,19 +3,26 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from ...common.instruction import Instruction, Scope
 from ...common.pixels.boxes import Box
+from ...common.recipes import Patch
+from ..checks.looks import with_wanted_looks
 from ..seeing.detections import Detections
+from ..seeing.neighbours import completeness, with_held
 from ..seeing.outlines import Outline
 from .drafting.collage import Collage, Paste
-from .drafting.placing import Floor, completeness
+from .drafting.placing import Floor
+from .matching import miscast
 from .proposal import Fault, Proposal, Situation, Work
-from .words import counted_phrase, with_wanted_looks
+from .words import counted_phrase
 
 _MAX_WAYS = 2
-# High enough that the copy is not an exact twin.
-_STRENGTH = 0.55
 # The share of its edge that must be free for a thing to be taken for whole.
-_MIN_COMPLETENESS = 0.6
+MIN_COMPLETENESS = 0.65
+_SETTLE_ORDER = (
+    "Blend the pasted {} into the scene: match its light and give it a contact shadow. "
+    "Keep its shape, colours and place"
+)
 
 
 def best_to_copy(detections: Detections, boxes: Sequence[Box]) -> list[Outline]:
@@ -24,13 +31,11 @@ def best_to_copy(detections: Detections, boxes: Sequence[Box]) -> list[Outline]:
     A small one ranks lower, since it is far off or partly hidden.
     """
     candidates = detections.outlines(boxes)
-    things = [*candidates, *detections.outlines(detections.other_boxes(boxes))]
     largest_area = max(box.area for box in boxes)
-    wholeness = {thing.box: completeness(detections, thing, things) for thing in candidates}
-    whole = [thing for thing in candidates if wholeness[thing.box] > _MIN_COMPLETENESS]
-    return sorted(
-        whole, key=lambda thing: -wholeness[thing.box] - 0.15 * thing.box.area / largest_area
-    )
+    wholeness = {thing.box: completeness(detections, thing) for thing in candidates}
+    whole = [thing for thing in candidates if wholeness[thing.box] > MIN_COMPLETENESS]
+    whole.sort(key=lambda thing: -wholeness[thing.box] - 0.15 * thing.box.area / largest_area)
+    return [with_held(detections, thing) for thing in whole]
 
 
 def low_counts(situation: Situation) -> Iterator[Fault]:
@@ -38,7 +43,8 @@ def low_counts(situation: Situation) -> Iterator[Fault]:
     for fault in situation.aimable("count"):
         located_count = len(situation.sight.boxes(fault.claim.subject))
         can_lift = situation.tools.takes_drafts and situation.sight.can_outline
-        if can_lift and fault.change > 0 and 0 < located_count < fault.claim.counts[0]:
+        is_low = fault.change > 0 and 0 < located_count < fault.claim.counts[0]
+        if can_lift and is_low and not miscast(situation, fault):
             yield fault
 
 
@@ -61,14 +67,24 @@ def collage_of_copies(
     return collage if len(pasted) == count and collage.is_allowed else None
 
 
-def copy_work(
-    situation: Situation, collage: Collage | None, words: str, description: str
-) -> Work | None:
-    """Returns the work that pastes the collage's copies and repaints them, or None without one."""
+def settle_patches(situation: Situation, collage: Collage, names: Sequence[str]) -> Iterator[Patch]:
+    """Yields a patch for each pasted thing, to seat it in its new place. `names` has one for each."""
+    for paste, landing, name in zip(collage.pasted, collage.landings, names, strict=True):
+        description = situation.styled(situation.describe(name or "object"))
+        order = Instruction.of(
+            _SETTLE_ORDER.format(name or "object"), Scope.OBJECT, rearranges=True
+        )
+        yield Patch(
+            landing.region, "painter", "settle", description, order, landing.keeps, paste.shape
+        )
+
+
+def copy_work(situation: Situation, collage: Collage | None, words: str, name: str) -> Work | None:
+    """Returns the work that pastes the collage's copies and settles them, or None without one."""
     if not collage:
         return None
-    patches = collage.patches(collage.footprints, situation.styled(description), _STRENGTH)
-    return Work(words, patches, collage.draw)
+    patches = settle_patches(situation, collage, [name] * len(collage.pasted))
+    return Work(words, tuple(patches), collage.draw)
 
 
 def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
@@ -83,7 +99,7 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
         situation,
         collage,
         f"Add {counted_phrase(fault.change, subject)}",
-        counted_phrase(1, subject),
+        fault.claim.subject.key,
     )
 
 

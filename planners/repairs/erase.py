@@ -1,56 +1,122 @@
-"""Mends a surplus or forbidden thing by erasing it with its shadow, and painting the ground."""
+"""Mends a surplus or forbidden thing by erasing it with its shadow, and painting what it hid."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Literal
+
+from torch import Tensor
 
 from ...common.instruction import Instruction, Scope
 from ...common.pixels.boxes import Box
+from ...common.pixels.shapes import Shape
+from ...common.pixels.windows import Window
+from ...common.recipes import Patch
 from ..seeing.detections import Detections
+from ..seeing.neighbours import Neighbour, neighbours_of
 from ..seeing.outlines import Outline
-from .drafting.collage import Collage
-from .drafting.placing import completeness
+from .drafting.collage import Collage, Place
 from .proposal import Fault, Proposal, Situation, Work
 from .words import BARE_GROUND, counted_phrase
 
 _MAX_WAYS = 3
-GROUND_STRENGTH = 0.6
+# A neighbour is named to the model if this share of the erased thing may have hidden it.
+_MIN_UNCOVERED_SHARE = 0.12
+_FILL_ORDER = "Repair the smeared area, so that it continues its surroundings naturally"
 
 
 def _least_missed_first(detections: Detections, boxes: Sequence[Box]) -> list[Outline]:
     """Returns the outlines of the unprotected boxes, the best to erase first.
 
-    The best are cut off by the frame, least surely detected, small, or hiding no other.
+    The best touches and hides nothing. After that it is cut off, least surely detected, or small.
     """
-    candidates = detections.outlines(boxes)
-    things = [*candidates, *detections.outlines(detections.other_boxes(boxes))]
     largest_area = max(box.area for box in boxes)
 
-    def ease(thing: Outline) -> float:
-        is_cut_off = thing.is_traced and thing.is_cut_off
-        freedom = 1.5 if is_cut_off else completeness(detections, thing, things)
-        doubt = boxes.index(thing.box) / len(boxes)
-        return freedom + 0.5 * doubt - 0.5 * thing.box.area / largest_area
+    def loss(thing: Outline) -> float:
+        others = [other for other in neighbours_of(detections, thing) if other.is_thing]
+        hidden = (other.overlap * thing.box.area / other.outline.box.area for other in others)
+        entanglement = sum(other.contact for other in others) + sum(min(h, 1) for h in hidden)
+        certainty = 1 - boxes.index(thing.box) / len(boxes)
+        is_whole = not (thing.is_traced and thing.is_cut_off)
+        return 10 * entanglement + is_whole + 0.5 * certainty + 0.5 * thing.box.area / largest_area
 
-    allowed = [thing for thing in candidates if not detections.is_protected(thing.shape)]
-    return sorted(allowed, key=ease, reverse=True)
+    allowed = [t for t in detections.outlines(boxes) if not detections.is_protected(t.shape)]
+    return sorted(allowed, key=loss)
 
 
-def erase_work(situation: Situation, things: Sequence[Outline], words: str) -> Work | None:
-    """Returns the work that erases the things, or None if a protected part would change.
+def _uncovered(situation: Situation, collage: Collage, thing: Outline) -> list[Neighbour]:
+    """Returns the named neighbours that the thing hid, the most hidden first."""
+    erased = {other.box for other in collage.erased}
+    hidden = (
+        other
+        for other in neighbours_of(situation.sight, thing)
+        if other.name and other.role != "held" and other.outline.box not in erased
+        if other.overlap > _MIN_UNCOVERED_SHARE
+    )
+    return sorted(hidden, key=lambda other: -other.overlap)
 
-    With no painter, the editor gets `words` as its instruction on the crop of each.
-    """
-    collage = Collage(situation.sight, things)
+
+def _hole_patches(
+    situation: Situation, collage: Collage, hole: Place, name: str, job: Literal["remove", "fill"]
+) -> Iterator[Patch]:
+    """Yields the patches for one hole, whose words say what belongs there."""
+    pasted = [paste.shape for paste in collage.pasted]
+    if not (region := hole.region.without(pasted)):
+        return
+    hidden = _uncovered(situation, collage, hole.thing)
+    kind = next(
+        (n for n, boxes in situation.sight.everything.items() if hole.thing.box in boxes), name
+    )
+    alike = [other for other in hidden if other.name == kind]
+    names = list(dict.fromkeys(other.name for other in hidden if other not in alike))[:2]
+    description = " and ".join(map(situation.describe, names)) or BARE_GROUND
+    order = f"Remove the {name}" if job == "remove" else _FILL_ORDER
+    if completed := [
+        *(f"the {other}" for other in names),
+        *([f"the other {kind}"] if alike else []),
+    ]:
+        order += f", and complete {' and '.join(completed)} where it was"
+    keeps = (*hole.keeps, *pasted, *(other.outline.shape for other in alike))
+    order = Instruction.of(order, Scope.OBJECT, rearranges=True)
+    patch = Patch(region, "painter", job, situation.in_setting(description, kind), order, keeps)
+    yield patch
+    # In the whole hole, its name would bring the erased one back.
+    for other in alike if situation.tools.painter_kind != "reference" else ():
+        if part := region.within(Shape.of_box(other.outline.box.grown(0.1))):
+            described = situation.styled(situation.describe(kind))
+            yield replace(patch, region=part, job="redraw", description=described, keeps=hole.keeps)
+
+
+def hole_patches(
+    situation: Situation, collage: Collage, name: str, job: Literal["remove", "fill"]
+) -> tuple[Patch, ...]:
+    """Returns the patches for all of a collage's holes. `name` is what an order calls the things."""
+    return tuple(
+        p for hole in collage.holes for p in _hole_patches(situation, collage, hole, name, job)
+    )
+
+
+def _clear(canvas: Tensor, regions: Sequence[Shape]) -> None:
+    """Makes the regions of a cut-out transparent, in place."""
+    for region in regions:
+        alpha = Window(canvas[..., 3:], region.bounds)
+        alpha.pixels.mul_(alpha.full_mask([region]) == 0)
+
+
+def erase_work(
+    situation: Situation, things: Sequence[Outline], words: str, name: str
+) -> Work | None:
+    """Returns the work that erases the things, or None if there is no safe mask for one."""
+    detections, collage = situation.sight, Collage(situation.sight, things)
     if not collage.is_allowed:
         return None
-    patches = collage.patches(collage.holes, situation.styled(BARE_GROUND), GROUND_STRENGTH)
+    if all(map(detections.is_on_transparency, things)):
+        clear = partial(_clear, regions=[hole.region for hole in collage.holes])
+        return Work(words, draft=clear, moves_alpha=True)
+    patches = hole_patches(situation, collage, name, "remove")
     if situation.tools.takes_drafts:
         return Work(words, patches, collage.draw)
-    instruction = Instruction.of(words, Scope.OBJECT, rearranges=True)
-    return Work(
-        words, tuple(replace(patch, model="editor", words=instruction) for patch in patches)
-    )
+    return Work(words, tuple(replace(p, model="editor") for p in patches if p.job == "remove"))
 
 
 def _prepare(situation: Situation, fault: Fault, surplus: int, way: int) -> Work | None:
@@ -60,30 +126,29 @@ def _prepare(situation: Situation, fault: Fault, surplus: int, way: int) -> Work
     chosen = _least_missed_first(detections, detections.boxes(subject))[way : way + surplus]
     if len(chosen) < surplus:
         return None
-    # Only the region is taken from an editor, so it need not tell one from another.
-    phrase = (
-        counted_phrase(surplus, subject) if situation.tools.takes_drafts else f"every {subject.one}"
-    )
-    return erase_work(situation, chosen, f"Remove {phrase}")
+    # Only the regions are taken from an editor, so it need not tell one from another.
+    name = subject.form_for_count(surplus if situation.tools.takes_drafts else 1)
+    return erase_work(situation, chosen, f"Remove {counted_phrase(surplus, subject)}", name)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields a few choices of what to erase, for each surplus that the locator also finds."""
     tools = situation.tools
-    for fault in (
-        situation.aimable("count", "absent") if tools.takes_drafts or tools.has_editor else ()
-    ):
-        located_count = len(situation.sight.boxes(fault.claim.subject))
-        max_count = fault.claim.counts[-1] if fault.claim.kind == "count" else 0
-        surplus = (
-            min(located_count, -fault.change) if fault.claim.kind == "count" else located_count
+    if not (tools.takes_drafts or tools.has_editor):
+        return
+    for fault in situation.aimable("count", "absent"):
+        found, is_count = (
+            len(situation.sight.boxes(fault.claim.subject)),
+            fault.claim.kind == "count",
         )
-        if surplus > 0 and located_count > max_count:
-            for way in range(min(_MAX_WAYS, located_count - surplus + 1)):
-                prepare = partial(_prepare, situation, fault, surplus, way)
-                if tools.takes_drafts:
-                    yield Proposal(
-                        "erase", fault, 0.75, prepare, way=way, is_checkable=True, by="painter"
-                    )
-                else:
-                    yield Proposal("erase", fault, 0.5, prepare, way=way, by="editor on a crop")
+        surplus = min(found, -fault.change) if is_count else found
+        if surplus <= 0 or found <= (fault.claim.counts[-1] if is_count else 0):
+            continue
+        for way in range(min(_MAX_WAYS, found - surplus + 1)):
+            prepare = partial(_prepare, situation, fault, surplus, way)
+            if tools.takes_drafts:
+                yield Proposal(
+                    "erase", fault, 0.75, prepare, way=way, is_checkable=True, by="painter"
+                )
+            else:
+                yield Proposal("erase", fault, 0.5, prepare, way=way, by="editor on a crop")

@@ -7,14 +7,18 @@ from math import ceil
 from statistics import median
 
 from ...common.pixels.boxes import Box, enclosing_box
+from ..checks.looks import with_wanted_looks
+from ..seeing.neighbours import completeness, with_held
 from ..seeing.outlines import Outline
-from .copy import best_to_copy, low_counts
-from .drafting.collage import Collage, Paste
+from .copy import low_counts
+from .drafting.collage import Paste
 from .drafting.placing import Floor
+from .move import move_work
 from .proposal import Fault, Proposal, Situation, Work
-from .words import counted_phrase, with_wanted_looks
+from .words import counted_phrase
 
-_STRENGTH = 0.4
+# The share of each thing's edge that must be free.
+_MIN_COMPLETENESS = 0.9
 # Smaller than this, they are toys of what they were.
 _MIN_SCALE = 0.5
 # How far the group may spread to each side, in widths of one of its things.
@@ -73,25 +77,24 @@ def _layouts(things: Sequence[Outline], group: Sequence[Box], floor: Floor) -> l
 
 
 def _prepare(situation: Situation, fault: Fault) -> Work | None:
-    """Returns the work for the best grid on free ground, or None if there is none."""
+    """Returns the work for the best grid on free ground, which has each thing that was there.
+
+    It is None if there is no such grid, or unless each thing is whole and apart.
+    """
     assert fault.claim.subject
     detections, group = situation.sight, situation.sight.boxes(fault.claim.subject)
-    originals = sorted(best_to_copy(detections, group), key=lambda thing: group.index(thing.box))
-    if not originals:
+    if any(completeness(detections, t) < _MIN_COMPLETENESS for t in detections.outlines(group)):
         return None
-    things = list(islice(cycle(originals), len(group) + fault.change))
-    lifted = detections.outlines(group)
+    lifted = [with_held(detections, thing) for thing in detections.outlines(group)]
+    things = list(islice(cycle(lifted), len(group) + fault.change))
     floor = Floor(detections, lifted, detections.outlines(detections.other_boxes(group)))
     layouts = (
         grid for grid in _layouts(things, group, floor) if _smallest_scale(grid) >= _MIN_SCALE
     )
     pastes = next((grid for grid in layouts if all(map(floor.is_free, grid))), None)
-    if not pastes or not (collage := Collage(detections, lifted, pastes)).is_allowed:
-        return None
     phrase = counted_phrase(len(things), with_wanted_looks(fault.claim.subject, situation.checks))
-    cores = [*collage.holes, *collage.footprints]
-    patches = collage.patches(cores, situation.styled(phrase), _STRENGTH)
-    return Work(f"Lay out {phrase}", patches, collage.draw)
+    named = dict.fromkeys(pastes or (), fault.claim.subject.key)
+    return move_work(situation, named, f"Lay out {phrase}") if named else None
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

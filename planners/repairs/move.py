@@ -1,22 +1,20 @@
 """Mends a wrong position by moving one of the two things, or swapping them, and repainting."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from ...common.pixels.boxes import FRAME, Box, Boxes, enclosing_box
 from ..checks.claims import Claim
 from ..seeing import geometry
 from ..seeing.detections import Detections
+from ..seeing.neighbours import completeness, with_held
+from ..seeing.outlines import Outline
+from .copy import MIN_COMPLETENESS, settle_patches
 from .drafting.collage import Collage, Paste
-from .drafting.placing import Floor, completeness
-from .erase import GROUND_STRENGTH
+from .drafting.placing import Floor
+from .erase import hole_patches
 from .proposal import Fault, Proposal, Situation, Work
-from .words import BARE_GROUND, counted_phrase, with_wanted_looks
 
-# Low, so that the moved thing keeps its identity.
-_STRENGTH = 0.35
-# The share of a thing's edge that must be free. The rest would show as a bite out of it.
-_MIN_COMPLETENESS = 0.7
 # Centres must pass each other by this share of the thing's size, so that any judge can see it.
 _CLEARANCE_SHARE = 0.6
 
@@ -34,13 +32,14 @@ def _holds_clearly(claim: Claim, subject_boxes: Boxes, other_boxes: Boxes) -> bo
 
 def _floor_without(detections: Detections, moved: Boxes) -> Floor | None:
     """Returns the floor with those things lifted off, or None unless all of them are whole."""
-    lifted = detections.outlines(moved)
+    if any(completeness(detections, t) <= MIN_COMPLETENESS for t in detections.outlines(moved)):
+        return None
     standing = detections.outlines(detections.other_boxes(moved))
-    is_whole = all(
-        completeness(detections, thing, [*lifted, *standing]) > _MIN_COMPLETENESS
-        for thing in lifted
-    )
-    return Floor(detections, lifted, standing) if is_whole else None
+    return Floor(detections, _lifted(detections, moved), standing)
+
+
+def _lifted(detections: Detections, boxes: Boxes) -> list[Outline]:
+    return [with_held(detections, thing) for thing in detections.outlines(boxes)]
 
 
 def _relocate(
@@ -51,7 +50,7 @@ def _relocate(
     pastes = []
     if not (floor := _floor_without(detections, misplaced)):
         return None
-    for thing in detections.outlines(misplaced):
+    for thing in _lifted(detections, misplaced):
         if not (paste := floor.best_place(thing, boxes, suits)):
             return None
         floor.occupy(paste)
@@ -95,23 +94,25 @@ def _swap(detections: Detections, claim: Claim) -> list[Paste] | None:
         across, down = 2 * (bounds.x - box.x), 2 * (bounds.y - box.y)
         return box.shifted(across, 0) if axis == "x" else box.shifted(0, down)
 
-    pastes = [Paste(thing, opposite(thing.box)) for thing in detections.outlines(both)]
+    pastes = [Paste(thing, opposite(thing.box)) for thing in _lifted(detections, both)]
     return pastes if all(map(floor.is_free, pastes)) else None
 
 
-def move_work(
-    situation: Situation, pastes: Sequence[Paste], words: str, description: str
-) -> Work | None:
-    """Returns the work that moves the things and repaints both places.
+def move_work(situation: Situation, pastes: Mapping[Paste, str], words: str) -> Work | None:
+    """Returns the work that moves the things, given with their names, and repaints both places.
 
     It is None if a thing would leave the frame, or a protected part would change.
     """
-    collage = Collage(situation.sight, [paste.thing for paste in pastes], pastes)
-    if not collage.is_allowed or any(paste.to.share_in(FRAME) < 0.99 for paste in pastes):
+    lifted = {paste.thing.box: paste.thing for paste in pastes}
+    collage = Collage(situation.sight, list(lifted.values()), list(pastes))
+    if any(paste.to.share_in(FRAME) < 0.99 for paste in pastes) or not collage.is_allowed:
         return None
-    ground_patches = collage.patches(collage.holes, situation.styled(BARE_GROUND), GROUND_STRENGTH)
-    thing_patches = collage.patches(collage.footprints, situation.styled(description), _STRENGTH)
-    return Work(words, (*ground_patches, *thing_patches), collage.draw)
+    names = list(pastes.values())
+    patches = (
+        *hole_patches(situation, collage, names[0], "fill"),
+        *settle_patches(situation, collage, names),
+    )
+    return Work(words, patches, collage.draw)
 
 
 def _prepare(
@@ -120,12 +121,9 @@ def _prepare(
     """Returns the work for that way of moving things, or None if it finds no good place."""
     if not (pastes := way(situation.sight, fault.claim)):
         return None
-    moved = {paste.thing.box for paste in pastes}
-    nouns = [noun for noun in fault.claim.nouns if moved.intersection(situation.sight.boxes(noun))]
-    description = " and ".join(
-        counted_phrase(1, with_wanted_looks(noun, situation.checks)) for noun in nouns
-    )
-    return move_work(situation, pastes, fault.finding.check.default_fix, description)
+    names = {box: noun.key for noun in fault.claim.nouns for box in situation.sight.boxes(noun)}
+    named = {paste: names[paste.thing.box] for paste in pastes}
+    return move_work(situation, named, fault.finding.check.default_fix)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:

@@ -22,11 +22,12 @@ from ...common.mllm import (
 from .. import prompts
 from ..checks.check import Check
 from ..checks.claims import Claim
+from ..checks.looks import with_wanted_looks
 from ..checks.nouns import number_word
 from ..checks.steps import is_step
 from ..checks.writing import verbatim_parts
 from .proposal import Fault, Proposal, Situation, Work
-from .words import counted_phrase, with_wanted_looks
+from .words import counted_phrase
 
 _STRING_SCHEMA = {"type": "string"}
 _AFTERWORD = re.compile(

@@ -1,25 +1,28 @@
 """Mends a missing thing by choosing a place, and having one painted or added there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import median
+from typing import Literal
 
 from ...common.pixels.boxes import FRAME, Box
 from ...common.pixels.shapes import Shape
-from ...common.pixels.stitching import Patch
+from ...common.recipes import Patch
+from ..checks.looks import wanted_attributes, with_wanted_looks
 from ..checks.nouns import Noun
 from ..seeing import geometry
 from ..seeing.outlines import Outline
-from .drafting.collage import Paste, region_around
-from .drafting.colours import colour_named, paint_blots
+from .drafting import regions
+from .drafting.collage import Paste
+from .drafting.colours import GREY, colour_named, paint_blots
 from .drafting.placing import Floor
+from .matching import miscast
 from .proposal import Fault, Proposal, Situation, Work
-from .words import counted_phrase, scoped_instruction, wanted_attributes, with_wanted_looks
+from .words import counted_phrase, scoped_instruction
 
-# One for each way. If the painter wipes out the blot, the next try is weaker, in another place.
-_STRENGTHS = 0.9, 0.7, 0.5
+_MAX_WAYS = 3
 # A new thing's share of the frame each way, if there is no other of its kind to go by.
 _DEFAULT_SIZE_SHARE = 0.25
 _RESTS_ON = ("on", "on top of", "in", "inside")
@@ -75,6 +78,24 @@ def _candidate_places(situation: Situation, subject: Noun) -> tuple[list[Box], l
     return list(filter(suits, _lattice(width, height, within))), supports
 
 
+def _patch(
+    situation: Situation, fault: Fault, place: Box, standing: Sequence[Outline]
+) -> Patch | None:
+    """Returns the patch that adds one thing in that place, or None if all of it must stay."""
+    assert fault.claim.subject
+    detections, box = situation.sight, Shape.of_box(place)
+    window, others = regions.window_around(detections, box), (thing.shape for thing in standing)
+    weights = regions.banded(
+        window, window.mask([box]) > 0, regions.band_width(window, box), others
+    )
+    keeps = regions.details_to_keep(detections, box, with_its_own=True)
+    thing = situation.describe(fault.claim.subject.key)
+    order = scoped_instruction(fault.finding, f"Add {thing} in the middle")
+    model: Literal["painter", "editor"] = "painter" if situation.tools.paints else "editor"
+    region = regions.region_of(window, weights, keeps)
+    return Patch(region, model, "add", situation.styled(thing), order, keeps) if region else None
+
+
 def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
     """Returns the work that adds the missing things, or None if there is too little free room.
 
@@ -91,19 +112,19 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
             return None
         floor.occupy(Paste(Outline.of_box(place), place))
         chosen.append(place)
-    description = counted_phrase(1, with_wanted_looks(fault.claim.subject, situation.checks))
-    regions = (region_around(detections, Shape.of_box(place), standing) for place in chosen[way:])
-    words = f"Add {counted_phrase(count, with_wanted_looks(fault.claim.subject, situation.checks))}"
+    subject = with_wanted_looks(fault.claim.subject, situation.checks)
+    words = f"Add {counted_phrase(count, subject)}"
+    patches = tuple(filter(None, (_patch(situation, fault, box, standing) for box in chosen[way:])))
+    if len(patches) < count:
+        return None
     if not situation.tools.paints:
-        instruction = scoped_instruction(fault.finding, f"Add {description} in the middle")
-        return Work(words, tuple(Patch(region, "editor", instruction) for region in regions))
-    patches = tuple(
-        Patch(region, "painter", situation.styled(description), _STRENGTHS[way])
-        for region in regions
-    )
+        return Work(words, patches)
+    # A neutral fill leaves the model most freedom. If that is not enough, the blot has its colour.
     attributes = wanted_attributes(fault.claim.subject, situation.checks)
-    colours = map(colour_named, [*attributes, *fault.claim.subject.text.split()[:-1]])
-    colour = next(filter(None, colours), None)
+    colours = map(
+        colour_named, [*attributes, *fault.claim.subject.text.split()[:-1]] if way else []
+    )
+    colour = next(filter(None, colours), GREY)
     return Work(words, patches, partial(paint_blots, places=chosen[way:], colour=colour))
 
 
@@ -114,8 +135,13 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         is_missing = fault.claim.kind == "present" or fault.change > 0
         is_free_standing = all(noun.is_plain and not noun.owner for noun in fault.claim.nouns)
         # With no locator there is no knowing what ground is free.
-        if is_missing and situation.sight.locator and is_free_standing:
-            for way in range(len(_STRENGTHS)):
+        if (
+            is_missing
+            and situation.sight.locator
+            and is_free_standing
+            and not miscast(situation, fault)
+        ):
+            for way in range(_MAX_WAYS):
                 prepare = partial(_prepare, situation, fault, way)
                 proposal = Proposal("place", fault, 0.4, prepare, way=way, by="painter")
                 yield (

@@ -1,4 +1,4 @@
-"""Repairs that the user points at. They are made as asked, so nothing proposes them."""
+"""Repairs that the user points at. They are made as asked, or refused with the reason."""
 
 from dataclasses import replace
 
@@ -7,135 +7,220 @@ from torch import Tensor
 
 from ...common.instruction import Instruction, Scope
 from ...common.pixels.boxes import FRAME, Box
+from ...common.pixels.filling import distance_from
 from ...common.pixels.shapes import Shape
-from ...common.pixels.stitching import Patch
+from ...common.recipes import Patch, PatchJob
 from ..checks.nouns import indefinite
+from ..checks.steps import claim_of
+from ..seeing.naming import name_of
+from ..seeing.neighbours import hidden_share, with_held
 from ..seeing.outlines import Outline
-from .copy import collage_of_copies, copy_work
-from .drafting.collage import Paste, region_around
+from .copy import MIN_COMPLETENESS, collage_of_copies, copy_work
+from .crop import Model, recolour_work
+from .drafting import regions
+from .drafting.collage import Paste
+from .drafting.colours import colour_named
 from .erase import erase_work
 from .move import move_work
 from .proposal import Situation, Work
-from .words import with_wanted_looks
 
-# Enough to form a hand anew, and little enough that it stays where it is.
-_REDRAW_STRENGTH = 0.65
-_CHANGE_STRENGTH = 0.9
+_UNNAMED = "thing in the middle"
 _DEFAULT_DESCRIPTION = "a natural, well-formed detail"
+_PRONOUNS = frozenset("it this that these those them everything thing object one".split())
 _MAX_TARGET_PARTS = 16
+# Parts of a mask that are closer than this share of its side are one.
+_PART_GAP_SHARE = 0.006
+# A part with less than this share of the largest part's pixels is a stray.
+_MAX_STRAY_SHARE = 0.01
+# Another thing that fills less of a dragged box than this is only caught in it.
+_MAX_CAUGHT_SHARE = 0.35
 
 
 class CannotRepairError(Exception):
     """The repair can't be made as asked. The message says why."""
 
 
+def remove(situation: Situation, outline: Outline, thing: str) -> Work:
+    """Returns the work that erases the outlined thing."""
+    name = thing or _name(situation, outline) or _UNNAMED
+    return _runnable(situation, erase_work(situation, [outline], f"Remove the {name}", name))
+
+
+def copy(situation: Situation, outline: Outline, thing: str) -> Work:
+    """Returns the work that puts a copy of the outlined thing on free ground."""
+    _require_whole(situation, outline, moved_by=(1, 1))
+    name, original = thing or _name(situation, outline), with_held(situation.sight, outline)
+    collage = collage_of_copies(situation.sight, [outline.box], [original], 1)
+    return _runnable(situation, copy_work(situation, collage, f"Copy the {name or 'thing'}", name))
+
+
+def move(situation: Situation, outline: Outline, thing: str, across: float, down: float) -> Work:
+    """Returns the work that shifts the thing by those shares of the frame, stopping at its edge."""
+    box, name = outline.box, thing or _name(situation, outline)
+    across = min(max(across, -box.left), 1 - box.right)
+    down = min(max(down, -box.top), 1 - box.bottom)
+    _require_whole(situation, outline, moved_by=(across, down))
+    # By whole pixels, so that it is not resampled.
+    _, height, width, _ = situation.sight.picture.shape
+    to = box.shifted(int(across * width) / width, int(down * height) / height)
+    pastes = {Paste(with_held(situation.sight, outline), to): name}
+    return _runnable(situation, move_work(situation, pastes, f"Move the {name or 'thing'}"))
+
+
+def redraw(situation: Situation, part: Outline, thing: str, words: str) -> Work:
+    """Returns the work that draws the part again, as `words` describe it if there are any."""
+    name = thing or ("" if words else _name(situation, part))
+    described = words or (situation.describe(name) if name else _DEFAULT_DESCRIPTION)
+    order = f"Draw the {name or _UNNAMED} again, so that it is well formed"
+    order += f": {words}" if words else ""
+    caught = () if thing else _caught_things(situation, part, words)
+    patch = _patch(situation, part, "redraw", described, order, caught)
+    patch = replace(patch, model="painter" if situation.tools.takes_drafts else "editor")
+    return Work(f"Draw the {name or 'part'} again" + (f", as {words}" if words else ""), (patch,))
+
+
+def change(situation: Situation, part: Outline, thing: str, words: str) -> Work:
+    """Returns the work that changes the part as `words` say, which may be an order or a description."""
+    instruction, tools = Instruction.read(words), situation.tools
+    is_about_it = bool(instruction.subject) and instruction.subject[-1] in _PRONOUNS
+    name = thing or (_name(situation, part) if is_about_it else "")
+    # A crop shows the thing's neighbours too, so an editor is told which one "it" is.
+    verb, _, rest = f"{words} ".partition(" it ")
+    order = (
+        f"{verb} the {name} {rest}".strip()
+        if name and is_about_it and verb != f"{words} "
+        else words
+    )
+    if tools.has_editor or tools.painter_kind == "reference":
+        return Work(order, (_patch(situation, part, "change", words, order),))
+    if instruction.verb == "remove":
+        return _erase_named(situation, part, instruction, name)
+    subject = name if is_about_it else " ".join(instruction.bare_subject)
+    description = _outcome(situation, instruction, subject)
+    colour = colour_named(" ".join(instruction.outcome))
+    if colour and part.is_traced and (is_about_it or subject == name):
+        styled = situation.styled(description)
+        return _runnable(
+            situation, recolour_work(situation, [part], colour, "painter", styled, order)
+        )
+    return Work(order, (_patch(situation, part, "change", description, order),))
+
+
+def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
+    """Returns the work that carries out the step inside each part of the mask."""
+    parts = (Outline(shape.bounds, shape, is_traced=False) for shape in _connected_parts(mask))
+    works = [change(situation, part, "", step) for part in parts]
+
+    def draw(canvas: Tensor) -> None:
+        for work in works:
+            assert work.draft
+            work.draft(canvas)
+
+    patches = tuple(patch for work in works for patch in work.patches)
+    return Work(step, patches, draw if all(work.draft for work in works) else None)
+
+
+def _name(situation: Situation, outline: Outline) -> str:
+    return name_of(situation.sight, situation.mllm, outline.box)
+
+
 def _runnable(situation: Situation, work: Work | None) -> Work:
-    """Returns the work, as its draft alone if there is no painter. Raises CannotError for None."""
+    """Returns the work, as its draft alone if there is no painter. Raises if there is no work."""
     if work is None:
         raise CannotRepairError("it is protected, or there is no free ground for it")
-    if situation.tools.takes_drafts or not work.draft:
+    if situation.tools.takes_drafts or not (work.draft and work.patches):
         return work
     situation.notes.append("No painter is connected, so the draft is as it was cut and pasted.")
     return replace(work, patches=())
 
 
-def _describe(situation: Situation, thing: str) -> str:
-    """Returns a phrase for the thing, with the attributes that the prompt gives it.
-
-    A painter would otherwise choose them anew.
-    """
-    nouns = (noun for check in situation.checks for noun in check.claim.nouns)
-    prompt_noun = next((noun for noun in nouns if noun.key == thing), None)
-    name = with_wanted_looks(prompt_noun, situation.checks).one if prompt_noun else thing
-    return indefinite(name) if name else _DEFAULT_DESCRIPTION
+def _require_whole(situation: Situation, outline: Outline, moved_by: tuple[float, float]) -> None:
+    """Raises if a part of the thing that the picture doesn't show would be missed in its new place."""
+    for axis in outline.cut_axes:
+        if abs(moved_by[axis]) > 0.01:
+            raise CannotRepairError("the frame cuts it off, so only a part of it would be there")
+    if outline.is_traced and 1 - hidden_share(situation.sight, outline) < MIN_COMPLETENESS:
+        raise CannotRepairError("other things hide too much of it")
 
 
-def remove(situation: Situation, outline: Outline, thing: str) -> Work:
-    """Returns the work that erases the outlined thing."""
-    words = f"Remove the {thing or 'thing in the middle'}"
-    return _runnable(situation, erase_work(situation, [outline], words))
+def _caught_things(situation: Situation, part: Outline, words: str) -> tuple[Shape, ...]:
+    """Returns the small things in a dragged box that its words are not about."""
+    boxes = [
+        box
+        for name, boxes in situation.sight.located.items()
+        for box in boxes
+        if words and name not in words.lower()
+        if box.share_in(part.box) > 0.5 and box.area < _MAX_CAUGHT_SHARE * part.box.area
+    ]
+    return tuple(thing.shape for thing in situation.sight.outlines(boxes) if thing.is_traced)
 
 
-def copy(situation: Situation, outline: Outline, thing: str) -> Work:
-    """Returns the work that puts a copy of the outlined thing on free ground."""
-    collage = collage_of_copies(situation.sight, [outline.box], [outline], 1)
-    words = f"Copy the {thing or 'thing'}"
-    return _runnable(situation, copy_work(situation, collage, words, _describe(situation, thing)))
-
-
-def move(situation: Situation, outline: Outline, thing: str, across: float, down: float) -> Work:
-    """Returns the work that shifts the thing by those shares of the frame, stopping at its edge."""
-    box = outline.box
-    across = min(max(across, -box.left), 1 - box.right)
-    down = min(max(down, -box.top), 1 - box.bottom)
-    pastes = [Paste(outline, box.shifted(across, down))]
-    words = f"Move the {thing or 'thing'}"
-    return _runnable(situation, move_work(situation, pastes, words, _describe(situation, thing)))
-
-
-def _region(situation: Situation, core: Shape) -> Shape:
-    """Returns the region to work on around the core. Raises CannotError if it is all protected."""
+def _patch(
+    situation: Situation,
+    part: Outline,
+    job: PatchJob,
+    description: str,
+    order: str,
+    spared: tuple[Shape, ...] = (),
+) -> Patch:
+    """Returns a patch on the user's own mask as it is, or on the box of a thing that they clicked."""
     detections = situation.sight
-    if not (unprotected := core.without(filter(None, [detections.protected]))):
+    region = Shape.of_box(part.box.grown(0.05)) if part.is_traced else part.shape
+    keeps = (*regions.details_to_keep(detections, part.shape), *spared)
+    if not (rest := region.without(keeps)):
         raise CannotRepairError("it is protected")
-    return region_around(detections, unprotected)
+    model: Model = "editor" if situation.tools.has_editor else "painter"
+    order = Instruction.of(order, Scope.OBJECT)
+    return Patch(rest, model, job, situation.styled(description), order, keeps)
 
 
-def _patch_for(situation: Situation, core: Shape, words: str) -> Patch:
-    """Returns a patch with the words as an editor's instruction, or a painter's description."""
-    if situation.tools.has_editor:
-        return Patch(_region(situation, core), "editor", Instruction.of(words, Scope.OBJECT))
-    return Patch(_region(situation, core), "painter", situation.styled(words), _CHANGE_STRENGTH)
+def _outcome(situation: Situation, instruction: Instruction, subject: str) -> str:
+    """Returns what should be there once the instruction is carried out, for a painter."""
+    outcome = " ".join(instruction.outcome)
+    if not instruction.is_order:
+        return str(instruction)
+    if instruction.verb == "add" and subject:
+        return " ".join(instruction.words[1:])
+    if outcome and instruction.outcome[0] in ("a", "an"):
+        return outcome
+    if not outcome:
+        raise CannotRepairError("a painter takes no orders. Describe what should be there instead")
+    noun = subject or "object"
+    return indefinite(f"{outcome} {noun}") if len(instruction.outcome) < 3 else f"{noun}, {outcome}"
 
 
-def redraw(situation: Situation, core: Shape, thing: str, words: str) -> Work:
-    """Returns the work that draws the part again, as `words` describe it if a painter does it."""
-    name = thing or "thing in the middle"
-    if not situation.tools.takes_drafts:
-        instruction = f"Draw the {name} again, so that it is well formed"
-        return Work(instruction, (_patch_for(situation, core, instruction),))
-    description = situation.styled(words or _describe(situation, thing))
-    patch = Patch(_region(situation, core), "painter", description, _REDRAW_STRENGTH)
-    return Work(f"Draw the {thing or 'part'} again" + (f", as {words}" if words else ""), (patch,))
-
-
-def change(situation: Situation, core: Shape, thing: str, words: str) -> Work:
-    """Returns the work that changes the part as `words` say.
-
-    A crop shows the thing's neighbours too, so the "it" of "Make it red" is replaced by its name.
-    """
-    verb, _, rest = words.partition(" it ")
-    if thing and rest and verb.isalpha() and situation.tools.has_editor:
-        words = f"{verb} the {thing} {rest}"
-    return Work(words, (_patch_for(situation, core, words),))
+def _erase_named(situation: Situation, part: Outline, order: Instruction, name: str) -> Work:
+    """Returns the work that erases what the order names: the part, or a thing within it."""
+    detections, subject = situation.sight, claim_of(order).subject
+    if not subject:
+        raise CannotRepairError('a painter can\'t tell what is to go. Say "Remove it", in English')
+    things = [part]
+    if order.subject[-1] not in _PRONOUNS:
+        name, found = subject.name, detections.find([subject.name]).get(subject.name, ())
+        inside = [box for box in found if box.share_in(part.box) > 0.5 or part.box.iou(box) > 0.3]
+        is_all_of_it = any(part.box.iou(box) > 0.5 for box in inside)
+        if inside and not is_all_of_it:
+            things = detections.outlines(inside)
+        elif not inside and name not in _name(situation, part):
+            raise CannotRepairError(f'no {name} was found there. To erase it all, say "Remove it"')
+    return _runnable(situation, erase_work(situation, things, order, name or _UNNAMED))
 
 
 def _connected_parts(mask: Tensor) -> list[Shape]:
-    """Returns the mask's connected parts, so that each detected hand gets its own crop."""
+    """Returns the mask's separate parts without its strays, so that each hand gets its own crop."""
     from scipy import ndimage
 
-    labels, count = ndimage.label(np.asarray(mask[0].cpu() > 0.5))
-    if not 0 < count <= _MAX_TARGET_PARTS:
+    weights = mask[0].float().cpu().numpy()
+    near = distance_from(weights > 0) <= max(1.5, _PART_GAP_SHARE * max(weights.shape) / 2)
+    labels, _ = ndimage.label(near)
+    sizes = np.bincount(labels.ravel(), weights.ravel())[1:]
+    places, frame, parts = ndimage.find_objects(labels), Box(0, 0, *labels.shape[::-1]), []
+    if len(kept := np.flatnonzero(sizes >= _MAX_STRAY_SHARE * sizes.max())) > _MAX_TARGET_PARTS:
         raise CannotRepairError(
-            f"target has {count} separate parts, and needs from 1 to {_MAX_TARGET_PARTS}"
+            f"target has {len(kept)} separate parts, and the limit is {_MAX_TARGET_PARTS}"
         )
-    mask_box, parts = Box(0, 0, *labels.shape[::-1]), []
-    for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
-        bounds = Box(columns.start, rows.start, columns.stop, rows.stop).transformed(
-            mask_box, FRAME
-        )
-        parts.append(Shape.of_mask(labels[rows, columns] == number, bounds))
+    for index in kept:
+        rows, columns = place = places[index]
+        bounds = Box(columns.start, rows.start, columns.stop, rows.stop).transformed(frame, FRAME)
+        parts.append(Shape.of_mask(weights[place] * (labels[place] == index + 1), bounds))
     return list(filter(None, parts))
-
-
-def in_target(situation: Situation, mask: Tensor, step: str) -> Work:
-    """Returns the work that carries out the step inside each part of the mask."""
-    parts = _connected_parts(mask)
-    # The mask may be of the hand, and the step "Remove the ring". Only an editor can tell.
-    if Instruction.read(step).verb == "remove" and not situation.tools.has_editor:
-        situation.notes.append(
-            "A painter takes no sentences, so all that target covers was erased."
-        )
-        things = [Outline(part.bounds, part, is_traced=False) for part in parts]
-        return _runnable(situation, erase_work(situation, things, step))
-    return Work(step, tuple(_patch_for(situation, part, step) for part in parts))

@@ -10,9 +10,10 @@ from typing import Literal
 from torch import Tensor
 
 from ...common.mllm import MLLM
-from ...common.pixels.stitching import Patch
+from ...common.recipes import ModelKind, Patch
 from ..checks.check import Check
 from ..checks.claims import Claim
+from ..checks.looks import described, in_setting
 from ..seeing.detections import Detections
 from ..seeing.findings import Finding
 from .words import styled
@@ -38,6 +39,9 @@ class Tools:
     paints_once: bool = False
     # A new picture can start with one prompt and finish with another.
     can_stage: bool = False
+    painter_kind: ModelKind = "plain"
+    # The painter only shows where it may paint, so there is nothing in its work to judge.
+    only_marks: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,14 @@ class Situation:
     def styled(self, subject: str) -> str:
         """Returns the subject wrapped in the prompt's style words."""
         return styled(self.style, subject)
+
+    def describe(self, name: str) -> str:
+        """Returns one thing of that name or key, with all the looks that the checks give it."""
+        return described(name, self.checks)
+
+    def in_setting(self, description: str, erased: str) -> str:
+        """Returns the description with the prompt's place and medium, and nothing of what is erased."""
+        return in_setting(description, self.prompt, erased)
 
     def worded(self, by_judge: Callable[[], str], by_rule: str) -> str:
         """Returns the judge's wording, or the rule's if the judge doesn't write or fails to."""

@@ -11,6 +11,7 @@ from ...common.mllm import MLLM, Message, UnreadableError, ask, strict_object_sc
 from .. import prompts
 from ..checks.check import Check
 from ..replies import read_reply
+from .matching import miscast, order_for_look
 from .proposal import TRIES_PER_WORDING, Fault, Proposal, Situation, Work
 from .words import instruction_for, scoped_instruction
 
@@ -68,6 +69,8 @@ def _next_instruction(situation: Situation, fault: Fault) -> str:
 def _prepare(situation: Situation, fault: Fault) -> Work:
     if fault.has_words_left:
         return Work(fault.supplied_words)
+    if things := miscast(situation, fault):
+        return Work(order_for_look(situation, fault, things[0]))
     return Work(scoped_instruction(fault.finding, _next_instruction(situation, fault)))
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from ..checks.looks import with_wanted_looks
 from ..seeing.findings import Finding
 from .proposal import Fault, Proposal, Situation, Stage, Work
-from .words import counted_phrase, with_wanted_looks
+from .words import counted_phrase
 
 # The latest switch to try, as a share of the steps.
 _MAX_SWITCH_SHARE = 0.65

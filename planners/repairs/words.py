@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ...common.instruction import Instruction, Scope
 from ..checks.check import Check
+from ..checks.looks import with_wanted_looks
 from ..checks.nouns import Noun, indefinite, number_word
 from ..seeing.findings import Finding
 
@@ -36,25 +37,6 @@ def change_of_count(finding: Finding, count: int) -> int:
     """Returns how many to add to reach the nearest allowed count. It is negative for too many."""
     allowed_counts = finding.check.claim.counts
     return min(max(count, allowed_counts[0]), allowed_counts[-1]) - count
-
-
-def wanted_attributes(subject: Noun, checks: Sequence[Check]) -> list[str]:
-    """Returns the attributes, such as colour and material, that the checks want of the subject."""
-    return [
-        check.claim.value.removeprefix("made of ")
-        for check in checks
-        if check.claim.kind == "attribute"
-        and check.claim.subject
-        and check.claim.subject.key == subject.key
-    ]
-
-
-def with_wanted_looks(subject: Noun, checks: Sequence[Check]) -> Noun:
-    """Returns the subject with up to two attributes that the checks want of it.
-
-    They are spelt out because an editor may not copy them from the things that it sees.
-    """
-    return subject.unqualified.with_looks(wanted_attributes(subject, checks)[:2])
 
 
 def scoped_instruction(finding: Finding, words: str) -> Instruction:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import permutations
 
 from PIL import Image
 
@@ -25,6 +26,9 @@ from .second_look import SecondLook
 _MAX_BOXES_TO_CONFIRM = 8
 # Crops are small and odd, so it takes a firm no to strike a box out.
 _MIN_CONFIRM_PROBABILITY = 0.25
+_FIRM_YES_PROBABILITY = 0.6
+_MAX_SHARE_IN_ANOTHER = 0.8
+_MIN_AREA_RATIO = 0.12
 # The kinds of check that are about how a thing looks.
 _APPEARANCE_KINDS = ("attribute", "text")
 
@@ -107,9 +111,18 @@ class _Visit:
             found, [check.claim for check in self.checks]
         )
         self.answer = self.viewing.ask(self._questions(self.checks))
-        confirmed = {
-            noun.name: self._confirmed_boxes(noun, found[noun.name])
+        close_ups = {
+            noun.name: self._close_ups(noun, found[noun.name])
             for noun in self._disputed_subjects(found)
+        }
+        confirmed = {
+            name: tuple(box for box, yes in seen.items() if yes > _MIN_CONFIRM_PROBABILITY)
+            for name, seen in close_ups.items()
+        }
+        self.counted_up_close = {
+            name
+            for name, boxes in confirmed.items()
+            if _are_plainly_several(boxes, close_ups[name])
         }
         # A locator whose every box is denied has only been overruled. It has not said no.
         self.overruled_names = {name for name, boxes in confirmed.items() if not boxes}
@@ -152,16 +165,11 @@ class _Visit:
             if self._judge_sees_fewer(check, found[subject.name])
         }
 
-    def _confirmed_boxes(self, noun: Noun, boxes: Boxes) -> Boxes:
-        """Returns the boxes on whose crops the judge does not firmly deny seeing the noun."""
+    def _close_ups(self, noun: Noun, boxes: Boxes) -> dict[Box, float]:
+        """Returns, for each box, the judge's probability that its crop shows the noun."""
         question = questions.is_there(replace(noun, text=noun.one, is_plural=False))
-        answers = (self.viewing.ask([question], questions.crop_around(box)) for box in boxes)
-        pairs = zip(boxes, answers, strict=True)
-        return tuple(
-            box
-            for box, answer in pairs
-            if probability_of_yes(answer(question)) > _MIN_CONFIRM_PROBABILITY
-        )
+        answers = {box: self.viewing.ask([question], questions.crop_around(box)) for box in boxes}
+        return {box: probability_of_yes(answer(question)) for box, answer in answers.items()}
 
     def _finding_on_crop(self, check: Check, box: Box) -> Finding:
         """Returns the check's finding on a crop around the box.
@@ -217,20 +225,35 @@ class _Visit:
         finding = replace(
             finding, boxes=self.located.get(claim.subject.key) if claim.subject else None
         )
+        if claim.kind == "count" and claim.subject and claim.subject.key in self.counted_up_close:
+            # The judge has now seen each one, which is worth more than its count at a glance.
+            accuracy = self.inspector.judge_reliability.counting
+            reading = Reading.of_count("mllm up close", len(finding.boxes or ()), accuracy)
+            finding = replace(finding, readings=(reading,))
         if user_reading := self._reading_from_marks(claim):
             return replace(finding, readings=(user_reading,))
         locator_votes = self.overruled_names.isdisjoint(noun.key for noun in claim.nouns)
         if locator_votes and (
-            reading := readings.reading_from_boxes(
+            locators := readings.reading_from_boxes(
                 claim, self.located, self.inspector.locator_reliability
             )
         ):
             earlier = () if self.inspector.locator_is_judge else finding.readings
-            finding = replace(finding, readings=(*earlier, reading))
+            finding = replace(finding, readings=(*earlier, locators))
         can_err = self.inspector.judge.grade != "exact"
         if self.looks_twice and can_err and not crop:
             return self.second_look.recheck(finding)
         return finding
+
+
+def _are_plainly_several(boxes: Boxes, yes_probabilities: Mapping[Box, float]) -> bool:
+    """Returns whether each box firmly holds a thing of its own, and none is a part or far off."""
+    return len(boxes) > 1 and all(
+        yes_probabilities[box] > _FIRM_YES_PROBABILITY
+        and box.share_in(other) < _MAX_SHARE_IN_ANOTHER
+        and box.area > _MIN_AREA_RATIO * other.area
+        for box, other in permutations(boxes, 2)
+    )
 
 
 def _crop_key(check: Check) -> str:

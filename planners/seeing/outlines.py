@@ -46,7 +46,11 @@ class Outline:
 
     @property
     def is_cut_off(self) -> bool:
-        """Returns whether the thing goes on beyond the edge of the frame."""
+        return bool(self.cut_axes)
+
+    @property
+    def cut_axes(self) -> set[int]:
+        """Holds 0 if the thing goes on beyond a side of the frame, and 1 if beyond top or bottom."""
         bounds, solid = self.shape.bounds, np.asarray(self.shape.weights) > 127
         # Outlines stop a little short of the edge.
         rows, columns = (max(1, side // 50) for side in solid.shape)
@@ -56,9 +60,11 @@ class Outline:
             (bounds.top, solid[:rows].any(0)),
             (1 - bounds.bottom, solid[-rows:].any(0)),
         )
-        return any(
-            gap < 0.003 and contact.mean() > _MAX_EDGE_CONTACT_SHARE for gap, contact in sides
-        )
+        return {
+            side // 2
+            for side, (gap, contact) in enumerate(sides)
+            if gap < 0.003 and contact.mean() > _MAX_EDGE_CONTACT_SHARE
+        }
 
 
 _outline_cache: LRUCache[Outline] = LRUCache(2048)

@@ -86,9 +86,12 @@ class Viewing:
 
 
 def locate(
-    locator: Locator, image: Image.Image, subjects: Sequence[str], job: Job
+    locator: Locator, image: Image.Image, subjects: Sequence[str], job: Job, is_aside: bool = False
 ) -> dict[str, Boxes]:
-    """Returns the boxes by name, without the subjects that are beyond the locator's vocabulary."""
+    """Returns the boxes by name, without the subjects that are beyond the locator's vocabulary.
+
+    What is asked as an aside is cached apart, so that a second run's inspections are as the first's.
+    """
 
     def find(missing: list[str]) -> dict[str, Boxes]:
         found = locator.locate(image, missing, job)
@@ -96,5 +99,6 @@ def locate(
             name: without_groups([Box(*box).clipped() for box in found[name]]) for name in found
         }
 
-    boxes_by_name = _cached(identity_of(locator), image, list(dict.fromkeys(subjects)), find)
+    identity = identity_of(locator) and identity_of(locator) + " aside" * is_aside
+    boxes_by_name = _cached(identity, image, list(dict.fromkeys(subjects)), find)
     return {name: boxes for name, boxes in boxes_by_name.items() if boxes is not None}

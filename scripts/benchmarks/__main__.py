@@ -11,6 +11,7 @@ NAMES = (
     "unchanged",
     "checks",
     "mend",
+    "spare",
     "restraint",
     "loop",
     "moce",
@@ -25,11 +26,11 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--full", action="store_true", help="add the cases that have no target")
     parser.add_argument(
-        "--folder", type=Path, help="for checks, mend and restraint: pictures with a labels.json"
+        "--folder", type=Path, help="for checks, mend, spare and restraint: labelled pictures"
     )
     given = parser.parse_args()
-    if given.folder and given.name not in ("checks", "mend", "restraint"):
-        parser.error("only checks, mend and restraint take --folder")
+    if given.folder and given.name not in ("checks", "mend", "spare", "restraint"):
+        parser.error("only checks, mend, spare and restraint take --folder")
     more = {"folder": given.folder} if given.folder else {}
     benchmark = importlib.import_module(f"{__package__}.{given.name}")
     print(json.dumps(benchmark.run(given.seed, given.full, **more)))

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from grape_moce.common.job import Job
 from grape_moce.editors.editor import edit_images
 from grape_moce.editors.loading import load_editor
-from grape_moce.editors.native import schedule
+from grape_moce.editors.sampling import schedule
 from helpers import DATA
 
 EXPECTED = load_file(DATA / "pixedit-expected.safetensors")

@@ -3,30 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from ....common.pixels.boxes import Box
-from ....common.pixels.filling import distance_from, feathered, without_holes
+from ....common.pixels.filling import distance_from, without_small_holes
 from ....common.pixels.pictures import resize
-from ....common.pixels.shapes import Mask, Shape
-from ....common.pixels.stitching import Patch
+from ....common.pixels.shapes import Shape
 from ....common.pixels.windows import Window
 from ...seeing.detections import Detections
+from ...seeing.neighbours import neighbours_of
 from ...seeing.outlines import Outline
-from . import ground
+from . import ground, regions
 from .shadows import reflection_of, shadow_of
 
-_WORKING_SIDE_PX = 320
-# How far a thing may reach past its outline, as a share of its size.
-_FRINGE_SHARE = 0.035
-# A region's solid margin, as a share of its core's size.
-_MARGIN_SHARE = 0.05
-# The soft seam outside that margin, likewise.
-_SEAM_SHARE = 0.1
 # A thing is behind one whose foot is lower by this share of its height.
 _MIN_NEARER_SHARE = 0.02
+# The ground that a pasted thing gets for a shadow, as a share of its size round its foot.
+_SHADOW_ROOM_SHARE = 0.15
+_FOOT_SHARE = 0.2
+# A larger hole in an outline may hold another thing, as a ring does.
+_MAX_HOLE_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -47,25 +46,17 @@ class Paste:
         return self.transformed(self.thing.shape)
 
 
-def _window_around(detections: Detections, bounds: Box) -> Window:
-    """Returns a window on the bounds and their surroundings."""
-    return Window(detections.picture, bounds.grown(0.5, 0.01), _WORKING_SIDE_PX)
+class Place(NamedTuple):
+    """Where a thing is erased or put down."""
+
+    thing: Outline
+    region: Shape
+    # The faces, lettering and protected area near it.
+    keeps: tuple[Shape, ...]
 
 
-def _solid_mask(window: Window, things: Sequence[Outline]) -> Mask:
-    """Returns a boolean mask of the things, their soft edges included."""
-    return np.asarray(window.mask(thing.shape for thing in things) > 0.05)
-
-
-def region_around(detections: Detections, core: Shape, spared: Sequence[Outline] = ()) -> Shape:
-    """Returns the core with a margin and a soft seam, which avoid spared and protected things."""
-    window = _window_around(detections, core.bounds)
-    inside, span = window.mask([core]) > 0, window.span(core.bounds)
-    weights = feathered(inside, max(2, _SEAM_SHARE * span), max(1, _MARGIN_SHARE * span))
-    weights[_solid_mask(window, spared) & ~inside] = 0
-    if detections.protected:
-        weights[window.mask([detections.protected]) > 0] = 0
-    return window.shape(weights) or core
+def _place(thing: Outline, region: Shape | None, keeps: tuple[Shape, ...]) -> Place | None:
+    return Place(thing, region, keeps) if region else None
 
 
 @dataclass(frozen=True)
@@ -77,97 +68,133 @@ class Collage:
     pasted: Sequence[Paste] = ()
 
     @cached_property
+    def holes(self) -> list[Place]:
+        """Each erased thing with its band, shadow and reflection."""
+        return list(filter(None, map(self._hole, self.erased)))
+
+    @cached_property
+    def landings(self) -> list[Place]:
+        """Each pasted thing with its band, and room on the ground for a shadow."""
+        return list(filter(None, map(self._landing, self.pasted)))
+
+    @property
+    def is_allowed(self) -> bool:
+        """Whether each thing has a region, and none is protected or put on a face or lettering."""
+        shapes = [*(thing.shape for thing in self.erased), *(p.shape for p in self.pasted)]
+        if len(shapes) > len(self.holes) + len(self.landings):
+            return False
+        landings = zip(self.pasted, self.landings, strict=True)
+        hides_details = any(any(map(p.shape.overlaps, place.keeps)) for p, place in landings)
+        return not (hides_details or any(map(self.detections.is_protected, shapes)))
+
+    def draw(self, canvas: Tensor) -> None:
+        """Draws the draft in place: fills holes, casts shadows, and pastes back to front."""
+        for index, hole in enumerate(self.holes):
+            unfilled = [other.region for other in self.holes[index + 1 :]]
+            # What it hid goes on behind it, and is the best guess at what was there.
+            neighbours = neighbours_of(self.detections, hole.thing)
+            others = [n.outline.shape for n in neighbours if n.is_thing and n.overlap < 0.6]
+            ground.fill(canvas, hole.region, [*unfilled, *others])
+        for paste, landing in zip(self.pasted, self.landings, strict=True):
+            self._cast_shadow(canvas, paste, landing)
+        for paste in sorted(self.pasted, key=lambda paste: paste.to.bottom):
+            self._put_down(canvas, paste)
+
+    @cached_property
     def _lifted(self) -> list[Outline]:
         """The things that are erased or pasted, once each."""
         things = [*self.erased, *(paste.thing for paste in self.pasted)]
         return list({thing.box: thing for thing in things}.values())
 
-    @cached_property
-    def _things(self) -> list[Outline]:
-        """The lifted things, and all others beside them."""
-        beside = self.detections.other_boxes([thing.box for thing in self._lifted])
-        return [*self._lifted, *self.detections.outlines(beside)]
+    def _stays(self, other: Outline) -> bool:
+        """Returns False for what is erased, or is part of something that is."""
+        near = [thing.shape for thing in self.erased if thing.box.intersection_area(other.box)]
+        rest = other.shape.without(near)
+        return rest is not None and rest.area > 0.3 * other.shape.area
+
+    def _not_ground(self, thing: Outline) -> list[Shape]:
+        """Returns all that stays round a thing, but for its ground."""
+        others = (n.outline for n in neighbours_of(self.detections, thing) if n.role != "ground")
+        return [other.shape for other in others if self._stays(other)]
 
     @cached_property
-    def standing(self) -> list[Outline]:
-        """The things that stay where they are."""
-        erased_boxes = {thing.box for thing in self.erased}
-        return [thing for thing in self._things if thing.box not in erased_boxes]
+    def _standing(self) -> list[Outline]:
+        """The things that a paste may come before or behind."""
+        lifted = [thing.box for thing in self._lifted]
+        things = [*self._lifted, *self.detections.outlines(self.detections.other_boxes(lifted))]
+        return list(filter(self._stays, things))
 
     @cached_property
     def _shadows(self) -> dict[Box, Shape | None]:
         """The shadow of each lifted thing, by its box."""
+        return {thing.box: shadow_of(self.detections, thing) for thing in self._lifted}
 
-        def shadow(thing: Outline) -> Shape | None:
-            others = [other for other in self._things if other is not thing]
-            return shadow_of(self.detections.picture, thing, others)
+    def _hole(self, thing: Outline) -> Place | None:
+        detections = self.detections
+        if not thing.is_traced:  # A box or a user's mask holds some ground already.
+            region = thing.shape
+            keeps = regions.details_to_keep(detections, region)
+            return (
+                Place(thing, rest, keeps)
+                if (rest := region.without(keeps) if keeps else region)
+                else None
+            )
+        reflection = reflection_of(detections.picture, thing)
+        window = regions.window_around(
+            detections, Shape.of_box(thing.box.grown(0.5)) if reflection else thing.shape
+        )
+        others, band = self._not_ground(thing), regions.band_width(window, thing.shape)
+        body = without_small_holes(window.mask([thing.shape]) > 0.1, _MAX_HOLE_SHARE)
+        cast = window.mask(filter(None, [reflection, self._shadows[thing.box]])) > 0.03
+        things = [
+            n.outline.shape
+            for n in neighbours_of(detections, thing)
+            if n.is_thing and self._stays(n.outline)
+        ]
+        weights = np.maximum(
+            regions.banded(window, body, band, things),
+            regions.on_ground(window, cast, band, others),
+        )
+        keeps = regions.details_to_keep(detections, thing.shape)
+        return _place(thing, regions.region_of(window, weights, keeps), keeps)
 
-        return {thing.box: shadow(thing) for thing in self._lifted}
+    def _landing(self, paste: Paste) -> Place | None:
+        window, to = regions.window_around(self.detections, paste.shape), paste.to
+        others = [thing.shape for thing in self._standing]
+        body, band = window.mask([paste.shape]) > 0, regions.band_width(window, paste.shape)
+        foot = Shape.of_box(to._replace(top=to.bottom - _FOOT_SHARE * to.height))
+        room = distance_from(body & (window.mask([foot]) > 0)) < _SHADOW_ROOM_SHARE * window.span(
+            to
+        )
+        if shadow := self._shadows[paste.thing.box]:
+            room |= window.mask([paste.transformed(shadow)]) > 0.03
+        weights = np.maximum(
+            regions.banded(window, body, band, others),
+            regions.on_ground(window, room, band, others),
+        )
+        details = regions.details_to_keep(self.detections, paste.shape, with_its_own=True)
+        keeps = tuple(
+            d
+            for d in details
+            if d is self.detections.protected or self._stays(Outline(d.bounds, d))
+        )
+        return _place(paste.thing, regions.region_of(window, weights, keeps), keeps)
 
-    def _hole(self, thing: Outline) -> Shape | None:
-        """Returns what to fill when the thing is erased: itself, its shadow and its reflection."""
-        reflection = reflection_of(self.detections.picture, thing) if thing.is_traced else None
-        window = _window_around(self.detections, thing.box.grown(0.5) if reflection else thing.box)
-        body = window.mask(filter(None, [thing.shape, reflection])) > 0.1
-        shade = window.mask(filter(None, [self._shadows[thing.box]])) > 0.03
-        fringe = max(1.5, _FRINGE_SHARE * window.span(thing.box)) if thing.is_traced else 0
-        weights = feathered(without_holes(body | shade), max(1, fringe / 2), fringe)
-        # Where two boxes overlap, there is no telling whose the pixels are.
-        belongs_to_thing = window.mask([thing.shape]) > 0.5 if thing.is_traced else body
-        weights[_solid_mask(window, self.standing) & ~belongs_to_thing] = 0
-        return window.shape(weights)
-
-    @cached_property
-    def holes(self) -> list[Shape]:
-        return list(filter(None, map(self._hole, self.erased)))
-
-    def _footprint(self, paste: Paste) -> Shape:
-        """Returns what the paste covers at its destination, with its shadow."""
-        shadow = self._shadows[paste.thing.box]
-        shapes = [paste.shape, *([paste.transformed(shadow)] if shadow else [])]
-        window = _window_around(self.detections, paste.to)
-        return window.shape(distance_from(window.mask(shapes) > 0) < 2) or paste.shape
-
-    @cached_property
-    def footprints(self) -> list[Shape]:
-        return list(map(self._footprint, self.pasted))
-
-    @property
-    def is_allowed(self) -> bool:
-        """Whether it leaves everything that is protected alone."""
-        return not any(map(self.detections.is_protected, [*self.holes, *self.footprints]))
-
-    def patches(self, cores: Sequence[Shape], words: str, strength: float) -> tuple[Patch, ...]:
-        """Returns a painter's patch around each core."""
-        is_ground = all(core in self.holes for core in cores)
-        regions = (region_around(self.detections, core, self.standing) for core in cores)
-        return tuple(Patch(region, "painter", words, strength, is_ground) for region in regions)
-
-    def draw(self, canvas: Tensor) -> None:
-        """Draws the draft in place: fills holes, casts shadows, and pastes back to front."""
-        for index, hole in enumerate(self.holes):
-            unfilled = self.holes[index + 1 :]
-            ground.fill(canvas, hole, [*unfilled, *(thing.shape for thing in self.standing)])
-        for paste in self.pasted:
-            self._cast_shadow(canvas, paste)
-        for paste in sorted(self.pasted, key=lambda paste: paste.to.bottom):
-            self._put_down(canvas, paste)
-
-    def _cast_shadow(self, canvas: Tensor, paste: Paste) -> None:
+    def _cast_shadow(self, canvas: Tensor, paste: Paste, landing: Place) -> None:
         if shadow := self._shadows[paste.thing.box]:
             window = Window(canvas, paste.transformed(shadow).bounds)
-            things = window.full_mask(thing.shape for thing in self.standing)
-            window.pixels.mul_(1 - window.full_mask([paste.transformed(shadow)]) * (1 - things))
+            shade = window.full_mask([paste.transformed(shadow)])
+            things = window.full_mask(thing.shape for thing in self._standing)
+            window.pixels.mul_(1 - shade * window.full_mask([landing.region]) * (1 - things))
 
     def _put_down(self, canvas: Tensor, paste: Paste) -> None:
         """Pastes the thing onto the canvas, behind any standing thing that is nearer."""
         origin = Window(self.detections.picture, paste.thing.shape.bounds)
         destination = Window(canvas, origin.box.transformed(paste.thing.box, paste.to))
         foot = paste.to.bottom + _MIN_NEARER_SHARE * paste.to.height
-        in_front = destination.full_mask(
-            thing.shape for thing in self.standing if thing.box.bottom > foot
+        nearer = (thing.shape for thing in self._standing if thing.box.bottom > foot)
+        size = destination.full_size[::-1]
+        cover = resize(origin.full_mask([paste.thing.shape]), *size)
+        destination.pixels.lerp_(
+            resize(origin.pixels, *size), cover * (1 - destination.full_mask(nearer))
         )
-        cover = resize(origin.full_mask([paste.thing.shape]), *destination.full_size[::-1]) * (
-            1 - in_front
-        )
-        destination.pixels.lerp_(resize(origin.pixels, *destination.full_size[::-1]), cover)

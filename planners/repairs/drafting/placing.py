@@ -41,20 +41,6 @@ _COSTS = {
 }
 
 
-def completeness(detections: Detections, thing: Outline, others: Sequence[Outline]) -> float:
-    """Returns the share of the thing's edge that is free of other things.
-
-    It is 0 if the frame cuts the thing, or it has no traced outline.
-    """
-    if thing.is_cut_off or not thing.is_traced:
-        return 0.0
-    window = Window(detections.picture, thing.box.grown(0.15), 96)
-    distance = distance_from(window.mask([thing.shape]) > 0.5)
-    rim = (distance > 0) & (distance < 3)
-    other_shapes = (other.shape for other in others if other.box != thing.box)
-    return 1 - float(window.mask(other_shapes)[rim].mean()) if rim.any() else 0.0
-
-
 def _weighted_cost(flaws: Mapping[str, float]) -> float:
     """Returns the weighted sum of the flaws."""
     return float(sum(_COSTS[name] * flaw for name, flaw in flaws.items()))

@@ -1,7 +1,5 @@
 """Finds what a thing casts on its ground: a shadow, and on water or polish a reflection."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from torch import Tensor
 
@@ -14,6 +12,8 @@ from ....common.pixels.filling import (
 )
 from ....common.pixels.shapes import Shape
 from ....common.pixels.windows import Window
+from ...seeing.detections import Detections
+from ...seeing.neighbours import neighbours_of, shade_of
 from ...seeing.outlines import Outline
 
 _WORKING_SIDE_PX = 128
@@ -31,21 +31,23 @@ _MIN_REFLECTION_CORRELATION = 0.6
 _MIN_REFLECTION_STRENGTH = 0.15
 
 
-def shadow_of(picture: Tensor, thing: Outline, others: Sequence[Outline]) -> Shape | None:
-    """Returns the thing's shadow, weighted by the share of light that it takes, or None."""
-    window = Window(picture, thing.box.grown(0.7), _WORKING_SIDE_PX)
+def shadow_of(detections: Detections, thing: Outline) -> Shape | None:
+    """Returns the thing's shadow, weighted by the share of light that it takes, or None.
+
+    A shadow lies on the ground and has the ground's hue, so a dark neighbour is none.
+    """
+    window = Window(detections.picture, thing.box.grown(0.7), _WORKING_SIDE_PX)
     body = window.mask([thing.shape]) > 0.3
-    neighbours = window.mask(other.shape for other in others) > 0.3
+    others = (n.outline.shape for n in neighbours_of(detections, thing) if n.role != "ground")
+    neighbours = window.mask(others) > 0.3
     box, span = thing.box, window.span(thing.box)
     foot = Shape.of_box(box._replace(top=box.bottom - _FOOT_SHARE * box.height))
     distance = distance_from(body)
     foot_distance = distance_from(body & (window.mask([foot]) > 0))
     reach = np.minimum(distance / _HALO_REACH_SHARE, foot_distance / _CAST_REACH_SHARE)
     near = (reach < span) & (distance < distance_from(neighbours))
-    light = box_blur(window.small.mean(-1, keepdims=True), 3, 3)
-    ground = fill_from_nearest(light, ~near & ~neighbours, sideways=8)
-    shade = (1 - (light + 0.02) / (ground + 0.02))[..., 0]
-    dark = components_touching(near & ~body & (shade > _MIN_SHADE_SHARE), distance < 3)
+    shade = np.nan_to_num(shade_of(window.small, ~near & ~neighbours))
+    dark = components_touching(near & ~body & (shade > _MIN_SHADE_SHARE), distance < 4)
     fading = np.clip(3 * (1 - reach / span), 0, 1)
     return window.shape(box_blur((shade * dark * fading).astype(np.float32), 3, 3))
 

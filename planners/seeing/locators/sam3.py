@@ -35,6 +35,13 @@ def _with_presence(network: object, inputs: object, outputs: dict[str, Any]) -> 
     }
 
 
+def _centred(pixels: Tensor, picture_mean: float) -> Tensor:
+    """Returns the pixels from -1 to 1, as SAM 3 was trained. Some hosts pass them from 0 to 1."""
+    mean = float(pixels.float().mean())
+    is_centred = abs(mean - (2 * picture_mean - 1)) < abs(mean - picture_mean)
+    return pixels if is_centred else 2 * pixels - 1
+
+
 @dataclass(frozen=True, repr=False)
 class Sam3Locator:
     # The host's node class.
@@ -45,6 +52,8 @@ class Sam3Locator:
     _conditionings: dict[str, Any] = field(default_factory=dict)
     # The masks that came with its boxes, at up to 1 MB each.
     _masks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(256))
+    # The trunk is most of the work, and is the same for every name, box and point in a picture.
+    _trunks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(1))
 
     def _conditioning(self, subject: str) -> Any:
         """Returns the subject's text conditioning, encoding it only once."""
@@ -56,17 +65,30 @@ class Sam3Locator:
             )
         return self._conditionings[subject]
 
+    def _run(self, image: Image.Image, job: Job, **prompt: Any) -> tuple[Any, ...]:
+        """Returns the outputs of the host's node, with the network fed and scored as its makers do."""
+        job.stop_if_cancelled()
+        network, pixels = self.model.model.diffusion_model, to_tensor(image)
+
+        def with_trunk(backbone: Any, args: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+            if (trunk := self._trunks.get(key := fingerprint(image))) is None:
+                self._trunks.put(
+                    key, trunk := backbone.trunk(_centred(args[0], float(pixels.mean())))
+                )
+            return args, options | {"cached_trunk": trunk.to(args[0])}
+
+        backbone = network.detector.backbone["vision_backbone"]
+        with (
+            backbone.register_forward_pre_hook(with_trunk, with_kwargs=True),
+            network.register_forward_hook(_with_presence),
+        ):
+            return tuple(
+                self.detect.execute(self.model, pixels, refine_iterations=0, **prompt).args
+            )
+
     def _detect(self, image: Image.Image, conditioning: Any, job: Job) -> list[Box]:
         """Returns one subject's boxes, and caches their masks for `outline`."""
-        job.stop_if_cancelled()
-        with self.model.model.diffusion_model.register_forward_hook(_with_presence):
-            masks, (records,) = self.detect.execute(
-                self.model,
-                to_tensor(image),
-                conditioning,
-                refine_iterations=0,
-                individual_masks=True,
-            ).args
+        masks, (records,) = self._run(image, job, conditioning=conditioning, individual_masks=True)
         pixel_boxes = (
             Box(0, 0, record["width"], record["height"]).shifted(record["x"], record["y"])
             for record in records
@@ -86,7 +108,6 @@ class Sam3Locator:
 
     def _segment(self, image: Image.Image, box: Box, job: Job) -> Tensor:
         """Returns the mask of the thing in the box."""
-        job.stop_if_cancelled()
         pixel_box = box.transformed(FRAME, Box(0, 0, *image.size))
         record = {
             "x": pixel_box.left,
@@ -94,9 +115,7 @@ class Sam3Locator:
             "width": pixel_box.width,
             "height": pixel_box.height,
         }
-        masks, _ = self.detect.execute(
-            self.model, to_tensor(image), bboxes=[record], refine_iterations=0
-        ).args
+        masks, _ = self._run(image, job, bboxes=[record])
         return torch.as_tensor(masks[0])
 
     def outline(
@@ -108,10 +127,7 @@ class Sam3Locator:
         return [self._segment(image, box, job) if mask is None else mask for box, mask in cached]
 
     def outline_at(self, image: Image.Image, point: tuple[float, float], job: Job) -> Tensor:
-        job.stop_if_cancelled()
         x, y = point
         clicks = json.dumps([{"x": x * image.width, "y": y * image.height}])
-        masks, _ = self.detect.execute(
-            self.model, to_tensor(image), positive_coords=clicks, refine_iterations=0
-        ).args
+        masks, _ = self._run(image, job, positive_coords=clicks)
         return torch.as_tensor(masks[0])

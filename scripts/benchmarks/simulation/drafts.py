@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ....common.pixels.boxes import FRAME, Box
 from ....common.pixels.shapes import Shape
-from ....common.pixels.stitching import Patch
+from ....common.recipes import Patch
+from ....planners.checks.looks import with_wanted_looks
 from ....planners.loop.history import Action
 from ....planners.repairs import every_repair
 from ....planners.repairs.proposal import Proposal, Situation, Work
-from ....planners.repairs.words import counted_phrase, with_wanted_looks
+from ....planners.repairs.words import counted_phrase
 from . import models
 from .scenes import COLUMNS, ROWS, SUBJECTS, Cell, Prompt, cells_of, read, render
 from .users import User
@@ -62,14 +63,18 @@ class Drafts:
         assert fault.claim.subject
         region = _strip(fault.claim.subject.name)
         if proposal.repair in DRAFT_WORKS:
-            patch, draw = Patch(region, "painter", ""), partial(self._draw, situation, proposal)
+            patch, draw = (
+                Patch(region, "painter", "settle", "", ""),
+                partial(self._draw, situation, proposal),
+            )
             return Work(proposal.repair, (patch,), draw)
         words = fault.finding.check.fix
         if proposal.repair == "place":
             things = with_wanted_looks(fault.claim.subject, situation.checks)
             words = f"Add {counted_phrase(max(fault.change, 1), things)}"
         return Work(
-            words, (Patch(region, "painter" if proposal.by == "painter" else "editor", ""),)
+            words,
+            (Patch(region, "painter" if proposal.by == "painter" else "editor", "change", "", ""),),
         )
 
     def propose(self, situation: Situation) -> Iterator[Proposal]:

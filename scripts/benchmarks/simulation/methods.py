@@ -13,7 +13,7 @@ from ....common.job import Job
 from ....common.pixels.boxes import FRAME
 from ....common.pixels.pictures import to_pil
 from ....common.pixels.shapes import Shape
-from ....common.pixels.stitching import Patch
+from ....common.recipes import Patch
 from ....planners.checks.checklist import Checklist
 from ....planners.english.phrases import checklist_by_rule
 from ....planners.loop.fix import start, step

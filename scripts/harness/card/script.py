@@ -127,11 +127,17 @@ class ScriptedEditor:
             self.real.prefetch_texts,
             self.real.draw,
         )
-        self.can_draw = not self.story.mends
+        self.can_draw, self.kind = not self.story.mends, self.real.kind
 
     def edit(self, images: Iterable[Tensor], instruction: str, *more: Any) -> Iterator[Tensor]:
         self.story.edit(instruction)
         yield from self.real.edit(images, instruction, *more)
+
+    def edit_masked(
+        self, image: Tensor, mask: Tensor, reference: Tensor, instruction: str, *more: Any
+    ) -> Tensor:
+        self.story.edit(instruction)
+        return torch.as_tensor(self.real.edit_masked(image, mask, reference, instruction, *more))
 
     def paint(self, image: Tensor, mask: Tensor, description: str, *more: Any) -> Tensor:
         self.story.edit(description)

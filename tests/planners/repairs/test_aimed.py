@@ -12,7 +12,8 @@ from grape_moce.common.job import Job
 from grape_moce.common.pixels.boxes import FRAME, Box
 from grape_moce.common.pixels.pictures import to_pil
 from grape_moce.common.pixels.shapes import Shape
-from grape_moce.common.pixels.stitching import Patch, crop_around
+from grape_moce.common.pixels.stitching import crop_around
+from grape_moce.common.recipes import Patch
 from grape_moce.demo import reader
 from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.lessons import scatter

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..common.pixels.framing import Array, blur
+from .framing import Array, blur
 
 # This is plenty to fit a tint's twelve numbers.
 _FIT_SAMPLE_PIXELS = 24_000
@@ -126,11 +126,3 @@ def changed_regions(pair: AlignedPair, threshold: float, unedited_share: float) 
     holes, _ = ndimage.label(ndimage.binary_fill_holes(grown) & ~grown)
     is_small = np.bincount(holes.ravel()) < grown.size * _MAX_HOLE_SHARE
     return np.asarray(grown | (is_small[holes] & (holes > 0)))
-
-
-def feather_mask(regions: Array, feather: float) -> Array:
-    """Returns the regions as a soft mask that fades out over `feather` of the longer side."""
-    if not regions.any():
-        return np.zeros(regions.shape, np.float32)
-    distance = ndimage.distance_transform_edt(~regions)
-    return np.asarray(np.clip(1 - distance / (1 + feather * max(regions.shape)), 0, 1), np.float32)
