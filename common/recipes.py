@@ -48,8 +48,8 @@ class Recipe:
     mask: Literal["outline", "hull", "box"] = "outline"
     # Whether an eraser, if there is one, fills the region first.
     erases: bool = False
-    # How much of a pasted thing is repainted.
-    pasted: Literal["all", "rim", "none"] = "all"
+    # How much of a pasted thing is repainted. The rest keeps its pixels.
+    pasted: Literal["rim", "none"] = "rim"
 
 
 def _erasing(*strengths: float) -> tuple[Recipe, ...]:
@@ -75,8 +75,8 @@ _RECIPES: dict[PatchJob, dict[ModelKind, tuple[Recipe, ...]]] = {
         "inpainting": (Recipe(1, mask="box"), Recipe(0.8, mask="box")),
     },
     "settle": {
-        "reference": (Recipe(1, "draft", "box"), Recipe(0.4, pasted="rim")),
-        "plain": (Recipe(0.45, pasted="rim"), Recipe(0.3, pasted="rim")),
+        "reference": (Recipe(1, "draft", "box"), Recipe(0.4)),
+        "plain": (Recipe(0.45), Recipe(0.3)),
         "inpainting": (Recipe(1, pasted="none"), Recipe(0.6, pasted="none")),
     },
     "recolour": {

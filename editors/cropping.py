@@ -104,7 +104,7 @@ def masks_of(window: Window, patch: Patch, recipe: Recipe) -> tuple[Shape, Shape
     """Returns the wide mask for a model to sample in, and the strict one to take the result through."""
     window = Window(window.picture, window.box, _MASK_SIDE_PX)
     wide, strict = wide_mask(window, patch.region, recipe.mask), patch.region
-    if patch.pasted and recipe.pasted != "all":
+    if patch.pasted:
         rim = _RIM_SHARE * window.span(patch.pasted.bounds) if recipe.pasted == "rim" else 0
         depth = distance_from(window.mask([patch.pasted]) < 0.5)
         interior = np.clip(depth / (1 + rim) if rim < 1 else depth / rim - 0.5, 0, 1)

@@ -257,7 +257,7 @@ class MakePainter(Node):
                     [_NO_ERASER, *host.eraser_files()],
                     optional=True,
                     default=_NO_ERASER,
-                    tooltip="A LaMa file in models/inpaint, such as big-lama.pt. It fills a hole before the checkpoint paints it, so that the thing stays away.",
+                    tooltip="A LaMa file in models/inpaint. It fills a hole before that is painted, so that the thing stays away.",
                 ),
                 io.Float.Input(
                     "guidance",

@@ -38,11 +38,19 @@ def without_holes(mask: Mask) -> Mask:
 
 def without_small_holes(mask: Mask, share: float) -> Mask:
     """Returns the mask with each hole filled that is less than that share of its area."""
+    return np.asarray(mask | _small_parts(without_holes(mask) & ~mask, share * mask.sum()))
+
+
+def without_specks(mask: Mask, share: float) -> Mask:
+    """Returns the mask without each part that is less than that share of its area."""
+    return np.asarray(mask & ~_small_parts(mask, share * mask.sum()))
+
+
+def _small_parts(mask: Mask, max_pixels: float) -> Mask:
     from scipy import ndimage
 
-    labels, _ = ndimage.label(without_holes(mask) & ~mask)
-    is_small = np.bincount(labels.ravel()) < share * mask.sum()
-    return np.asarray(mask | (is_small[labels] & (labels > 0)))
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    return np.asarray(mask & (np.bincount(labels.ravel()) < max_pixels)[labels])
 
 
 def box_blur(values: Mask, down: float, across: float) -> Mask:

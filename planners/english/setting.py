@@ -104,7 +104,9 @@ def scenery(prompt: str, erased: str) -> tuple[str, ...]:
             phrases += [m.text for m in mentions if _is_place(m) or _is_medium(m)]
         phrases += _leading_style(clause, ())
     unwanted = {*erased.lower().split()[-1:], "portrait", "selfie"}
-    kept = (p for p in phrases if unwanted.isdisjoint(map(singular, re.findall(r"\w+", p.lower()))))
+    kept = (
+        p for p in phrases if unwanted.isdisjoint(map(singular, re.findall(r"[\w'’]+", p.lower())))
+    )
     return tuple(dict.fromkeys(kept))
 
 

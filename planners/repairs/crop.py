@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal
 
 from ...common.instruction import Instruction, Scope
+from ...common.pixels.filling import without_specks
 from ...common.pixels.shapes import Shape
 from ...common.recipes import Patch
 from ..checks.check import Check
@@ -24,6 +25,8 @@ from .words import counted_phrase
 Model = Literal["painter", "editor"]
 # The crop of a thing that fills more of the frame is the whole picture.
 _MAX_AREA_SHARE = 0.7
+# An outline of hair takes in lashes and lips, as small parts of their own.
+_MAX_SPECK_SHARE = 0.05
 # Round a label, as a share of its thing. A latent is coarse, and would repaint what lay nearer.
 _LABEL_MARGIN_SHARE = 0.03
 
@@ -44,7 +47,10 @@ def recolour_work(
         margin = _LABEL_MARGIN_SHARE if model == "painter" else 0
         label = markings_of(detections.picture, thing.shape, margin)
         faces = regions.details_to_keep(detections, thing.shape, ["face"], with_its_own=True)
-        body, band = window.mask([thing.shape]) > 0.1, regions.band_width(window, thing.shape) / 2
+        body, band = (
+            without_specks(window.mask([thing.shape]) > 0.1, _MAX_SPECK_SHARE),
+            regions.band_width(window, thing.shape) / 2,
+        )
         weights = regions.banded(window, body, band, _other_things(detections, thing))
         if region := regions.region_of(window, weights, faces):
             keeps = (*faces, *filter(None, [label]))

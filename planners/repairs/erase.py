@@ -22,6 +22,9 @@ from .words import BARE_GROUND, counted_phrase
 _MAX_WAYS = 3
 # A neighbour is named to the model if this share of the erased thing may have hidden it.
 _MIN_UNCOVERED_SHARE = 0.12
+_MIN_CONTACT_SHARE = 0.03
+# Past this share, the hole is that neighbour and no ground.
+_MIN_HOLDER_SHARE = 0.6
 _FILL_ORDER = "Repair the smeared area, so that it continues its surroundings naturally"
 
 
@@ -51,7 +54,7 @@ def _uncovered(situation: Situation, collage: Collage, thing: Outline) -> list[N
         other
         for other in neighbours_of(situation.sight, thing)
         if other.name and other.role != "held" and other.outline.box not in erased
-        if other.overlap > _MIN_UNCOVERED_SHARE
+        if other.overlap > _MIN_UNCOVERED_SHARE and other.contact > _MIN_CONTACT_SHARE
     )
     return sorted(hidden, key=lambda other: -other.overlap)
 
@@ -69,7 +72,9 @@ def _hole_patches(
     )
     alike = [other for other in hidden if other.name == kind]
     names = list(dict.fromkeys(other.name for other in hidden if other not in alike))[:2]
-    description = " and ".join(map(situation.describe, names)) or BARE_GROUND
+    description = " and ".join(map(situation.describe, names))
+    if not any(other.overlap > _MIN_HOLDER_SHARE for other in hidden if other.name in names):
+        description = f"{description} behind bare ground" if names else BARE_GROUND
     order = f"Remove the {name}" if job == "remove" else _FILL_ORDER
     if completed := [
         *(f"the {other}" for other in names),

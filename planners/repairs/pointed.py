@@ -91,18 +91,16 @@ def change(situation: Situation, part: Outline, thing: str, words: str) -> Work:
         if name and is_about_it and verb != f"{words} "
         else words
     )
-    if tools.has_editor or tools.painter_kind == "reference":
-        return Work(order, (_patch(situation, part, "change", words, order),))
-    if instruction.verb == "remove":
+    takes_orders = tools.has_editor or tools.painter_kind == "reference"
+    if instruction.verb == "remove" and not takes_orders:
         return _erase_named(situation, part, instruction, name)
     subject = name if is_about_it else " ".join(instruction.bare_subject)
-    description = _outcome(situation, instruction, subject)
+    description = words if takes_orders else _outcome(situation, instruction, subject)
     colour = colour_named(" ".join(instruction.outcome))
-    if colour and part.is_traced and (is_about_it or subject == name):
-        styled = situation.styled(description)
-        return _runnable(
-            situation, recolour_work(situation, [part], colour, "painter", styled, order)
-        )
+    if colour and part.is_traced and subject == name:
+        model: Model = "editor" if tools.has_editor else "painter"
+        texts = situation.styled(description), Instruction.of(order, Scope.OBJECT)
+        return _runnable(situation, recolour_work(situation, [part], colour, model, *texts))
     return Work(order, (_patch(situation, part, "change", description, order),))
 
 
@@ -147,7 +145,7 @@ def _caught_things(situation: Situation, part: Outline, words: str) -> tuple[Sha
     """Returns the small things in a dragged box that its words are not about."""
     boxes = [
         box
-        for name, boxes in situation.sight.located.items()
+        for name, boxes in situation.sight.everything.items()
         for box in boxes
         if words and name not in words.lower()
         if box.share_in(part.box) > 0.5 and box.area < _MAX_CAUGHT_SHARE * part.box.area

@@ -7,7 +7,13 @@ from typing import Literal
 import numpy as np
 
 from ...common.pixels.boxes import Box
-from ...common.pixels.filling import box_blur, convex_hull, distance_from, fill_from_nearest
+from ...common.pixels.filling import (
+    box_blur,
+    convex_hull,
+    distance_from,
+    fill_from_nearest,
+    without_small_holes,
+)
 from ...common.pixels.shapes import Mask, Shape
 from ...common.pixels.windows import Window
 from .detections import SAME_THING_IOU, Detections
@@ -26,6 +32,7 @@ _MIN_LIT_SHARE = 0.28
 _MAX_LOG_HUE_SHIFT = 0.3
 # A thing is behind one whose foot is lower by this share of that one's height.
 _MIN_NEARER_SHARE = 0.08
+_MAX_GAP_SHARE = 0.015
 # What things stand on. Anything else that holds a thing within its box is a holder.
 _SURFACES = frozenset(
     """table desk counter countertop shelf floor ground rug carpet mat bed couch sofa bench plate tray
@@ -75,7 +82,11 @@ def with_held(detections: Detections, thing: Outline) -> Outline:
     """Returns the thing's outline joined with all that it holds."""
     held = [n.outline.shape for n in neighbours_of(detections, thing) if n.role == "held"]
     window = Window(detections.picture, thing.box.grown(0.3), max(detections.image.size))
-    shape = window.shape(window.mask([thing.shape, *held])) if held else None
+    weights = window.mask([thing.shape, *held])
+    # A gap would show the old ground through the thing, wherever it is put.
+    gap = _MAX_GAP_SHARE * window.span(thing.box)
+    closed = distance_from(distance_from(weights > 0.5) > gap) > gap
+    shape = window.shape(np.maximum(weights, without_small_holes(closed, _MAX_GAP_SHARE)))
     return Outline(thing.box, shape, thing.is_traced) if shape else thing
 
 

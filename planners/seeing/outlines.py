@@ -10,7 +10,7 @@ from torch import Tensor
 from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
 from ...common.pixels.boxes import FRAME, Box
-from ...common.pixels.filling import components_touching
+from ...common.pixels.filling import components_touching, without_small_holes, without_specks
 from ...common.pixels.shapes import Mask, Shape
 from .locator import Locator, Outliner, PointOutliner, identity_of
 
@@ -20,6 +20,7 @@ _MIN_BOX_FILL_SHARE = 0.05
 # The share of a box that must lie within its outline's bounds.
 _MIN_BOX_REACH_SHARE = 0.55
 _MAX_FRAME_SHARE = 0.95
+_MAX_SPECK_SHARE = 0.01
 # A click that outlines more of the frame than this was on the background.
 _MAX_CLICKED_FRAME_SHARE = 0.6
 # How far a click may miss its thing, as a share of the frame.
@@ -83,7 +84,15 @@ def _outline_or_box(box: Box, raw_mask: Tensor) -> Outline:
         return Outline.of_box(box, "was empty")
     if box.share_in(shape.bounds) < _MIN_BOX_REACH_SHARE:
         return Outline.of_box(box, "missed part of its thing")
-    return Outline(box, shape)
+    return Outline(box, _tidied(shape))
+
+
+def _tidied(shape: Shape) -> Shape:
+    """Returns the shape without an outliner's specks and pinholes."""
+    weights = np.asarray(shape.weights) / 255
+    solid = weights > 0.5
+    tidy = without_specks(without_small_holes(solid, _MAX_SPECK_SHARE), _MAX_SPECK_SHARE)
+    return Shape.of_mask(np.where(tidy == solid, weights, tidy), shape.bounds) or shape
 
 
 def outlines(
@@ -119,7 +128,7 @@ def outline_at(
         shape := Shape.of_mask(_part_at(mask, point))
     ):
         return None
-    outline = Outline(shape.bounds, shape)
+    outline = Outline(shape.bounds, _tidied(shape))
     if identity_of(locator):
         _outline_cache.put(key, outline)
     return outline

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
 import torch
 from PIL import Image
+from torch import Tensor
 
 from ...common.files import write_picture
 from ...common.job import Job
@@ -32,6 +34,8 @@ from .measuring import progress, table
 BUDGET = 3
 SECOND_COUNTER = "HuggingFaceTB/SmolVLM-500M-Instruct"
 _SHEET = Path("demo-output", "mend.png")
+_MAX_UNLIKENESS = 0.08
+_MIN_THING_FRAME_SHARE, _MAX_THING_FRAME_SHARE = 0.01, 0.4
 _UNMIRRORED = "position, may_mirror off"
 
 
@@ -105,6 +109,35 @@ def _shows(case: Case, image: Image.Image, detector: Any, is_result: bool) -> bo
     return (geometry.mean_centre(own, "x") > geometry.mean_centre(others, "x")) == is_result
 
 
+def _keeps_the_rest(case: Case, result: Image.Image, locator: Any) -> bool:
+    """Returns whether each thing that was not to go is still there, in its place or in another."""
+    before, after = (_things(image, case.subject, locator) for image in (case.image, result))
+    for name, looks in after:
+        alike = (
+            (_unlikeness(looks, thing[1]), i) for i, thing in enumerate(before) if thing[0] == name
+        )
+        distance, index = min(alike, default=(inf, 0))
+        if distance < _MAX_UNLIKENESS:
+            del before[index]
+    to_go = max(0, case.counts[0] - case.counts[1]) if case.counts else 0
+    return len(before) <= to_go and all(name == case.subject for name, _ in before)
+
+
+def _things(image: Image.Image, subject: str, locator: Any) -> list[tuple[str, Tensor]]:
+    """Returns the name and a thumbnail of each thing that DETR finds, but for specks and grounds."""
+    return [
+        (name, to_tensor(box.crop(image).resize((12, 12), Image.Resampling.BOX)))
+        for name, boxes in locator.detector.locate(image, [subject], Job()).items()
+        for box in map(Box._make, boxes)
+        if name == subject or _MIN_THING_FRAME_SHARE < box.area < _MAX_THING_FRAME_SHARE
+    ]
+
+
+def _unlikeness(one: Tensor, other: Tensor) -> float:
+    """Returns the median difference of two thumbnails, as they are or with one mirrored."""
+    return min(float((one - view).abs().mean(-1).median()) for view in (other, other.flip(2)))
+
+
 def _outcome(case: Case, mllm: Any, locator: Any, seed: int) -> Outcome:
     run = _mended(case, mllm, locator, seed, job := Job())
     source, result = run.history.picture(0), run.history.result
@@ -119,7 +152,9 @@ def _outcome(case: Case, mllm: Any, locator: Any, seed: int) -> Outcome:
         image,
         [aim.repair for action in actions for aim in action.aims],
         # A picture that was left alone is not mended, whatever DETR makes of it.
-        bool(actions) and _shows(case, image, locator.detector, is_result=True),
+        bool(actions)
+        and _shows(case, image, locator.detector, is_result=True)
+        and _keeps_the_rest(case, image, locator),
         _shows(case, case.image, locator.detector, is_result=False),
         float((source == result).all(-1).float().mean()),
         len(job.calls),
@@ -184,9 +219,9 @@ def run(seed: int, full: bool, folder: Path | None = None) -> dict[str, Any]:
     kept = [own.untouched for own in outcomes if own.case.counts and own.repairs]
     return {
         "mended": {
-            ask: round(fmean(scored), 4)
-            for ask, own in by_ask.items()
-            if ask != _UNMIRRORED and (scored := [o.is_mended for o in own if o.is_seen_right])
+            ask: round(fmean(outcome.is_mended for outcome in outcomes), 4)
+            for ask, outcomes in by_ask.items()
+            if ask != _UNMIRRORED
         },
         "untouched": round(median(kept), 4) if kept else None,
     }

@@ -8,7 +8,7 @@ import torch
 
 import official
 from grape_moce.common.job import Job
-from grape_moce.editors import reference
+from grape_moce.editors import reference, sampling
 from grape_moce.editors.families import AUTO, FAMILIES, OTHER_FAMILY
 from grape_moce.editors.recognising import family_name, find_family
 from grape_moce.scripts.harness.graph import Graph
@@ -79,18 +79,15 @@ def test_a_family_is_recognised_and_run_as_its_template_runs_it(name, monkeypatc
         for node in graph.nodes.values()
         if node["class_type"] not in OURS and not node["class_type"].startswith("Empty")
     }
-    for helper in (
-        "check_vae",
-        "schedule",
-        "make_cfg_guider",
-        "run_guider",
-        "decode_images",
-        "empty_latent",
-    ):
-        monkeypatch.setattr(reference, helper, MagicMock())
-    monkeypatch.setattr(reference, "ConditioningCache", lambda clip, encode: Mock(encoded=encode))
+    for helper in ("check_vae", "sample", "samplers", "fix_empty_latent_channels"):
+        monkeypatch.setattr(sampling, helper, MagicMock())
+    monkeypatch.setattr(sampling, "torch", MagicMock())
+    monkeypatch.setattr(reference, "schedule", MagicMock())
+    monkeypatch.setattr(
+        sampling, "ConditioningCache", lambda clip, encode: Mock(get_or_encode=encode)
+    )
     model, vae = MagicMock(model_options={}), MagicMock(latent_channels=4)
-    parts = model, MagicMock(), vae, family, settings, stock, pictures[1:], MagicMock()
+    parts = model, MagicMock(), vae, settings, stock, family, pictures[1:], MagicMock()
     list(reference.ReferenceEditor(*parts).edit(pictures[:1], official.WORDS, 7, settings, Job()))
     # With no guidance, the negative is not encoded.
     assert stock.calls == {own for own in theirs if facts.cfg != 1 or ("prompt", "") not in own}

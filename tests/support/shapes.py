@@ -1,7 +1,5 @@
 """The aimed loop on a picture of shapes, with no server."""
 
-from dataclasses import replace
-
 from grape_moce.common.job import Job
 from grape_moce.demo import reader
 from grape_moce.demo.judge import ExactJudge
@@ -25,11 +23,11 @@ def begun(
     judge=None,
     may_mirror=False,
     budget=8,
-    style=("", ""),
+    prompt="",
     overrides=Overrides(),
     **more,
 ):
-    judge, checklist = judge or ExactJudge(), replace(read_checklist(checks), style=style)
+    judge, checklist = judge or ExactJudge(), read_checklist(checks, prompt)
     tools = Models(model or KeepsDrafts()).tools(aims=True, may_mirror=may_mirror)
     checker = Checker(judge, checklist, budget=budget, replans=False)
     run = Run(Task(Plan("aligned"), 0, checker, locator=judge, tools=tools, **more), overrides)

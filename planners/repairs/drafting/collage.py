@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from ....common.pixels.boxes import Box
-from ....common.pixels.filling import distance_from, without_small_holes
+from ....common.pixels.filling import distance_from, without_small_holes, without_specks
 from ....common.pixels.pictures import resize
 from ....common.pixels.shapes import Shape
 from ....common.pixels.windows import Window
@@ -26,6 +26,7 @@ _SHADOW_ROOM_SHARE = 0.15
 _FOOT_SHARE = 0.2
 # A larger hole in an outline may hold another thing, as a ring does.
 _MAX_HOLE_SHARE = 0.03
+_MAX_SPECK_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -112,11 +113,6 @@ class Collage:
         rest = other.shape.without(near)
         return rest is not None and rest.area > 0.3 * other.shape.area
 
-    def _not_ground(self, thing: Outline) -> list[Shape]:
-        """Returns all that stays round a thing, but for its ground."""
-        others = (n.outline for n in neighbours_of(self.detections, thing) if n.role != "ground")
-        return [other.shape for other in others if self._stays(other)]
-
     @cached_property
     def _standing(self) -> list[Outline]:
         """The things that a paste may come before or behind."""
@@ -132,28 +128,25 @@ class Collage:
     def _hole(self, thing: Outline) -> Place | None:
         detections = self.detections
         if not thing.is_traced:  # A box or a user's mask holds some ground already.
-            region = thing.shape
-            keeps = regions.details_to_keep(detections, region)
-            return (
-                Place(thing, rest, keeps)
-                if (rest := region.without(keeps) if keeps else region)
-                else None
-            )
+            keeps = regions.details_to_keep(detections, thing.shape)
+            return _place(thing, thing.shape.without(keeps), keeps)
         reflection = reflection_of(detections.picture, thing)
         window = regions.window_around(
             detections, Shape.of_box(thing.box.grown(0.5)) if reflection else thing.shape
         )
-        others, band = self._not_ground(thing), regions.band_width(window, thing.shape)
-        body = without_small_holes(window.mask([thing.shape]) > 0.1, _MAX_HOLE_SHARE)
+        staying = [n for n in neighbours_of(detections, thing) if self._stays(n.outline)]
+        band = regions.band_width(window, thing.shape)
+        things = [n.outline.shape for n in staying if n.is_thing]
+        # Where two outlines claim a pixel, it is more often the smaller thing's.
+        named = (n.outline for n in staying if n.name and n.is_thing and n.outline.is_traced)
+        rivals = (other.shape for other in named if other.shape.area < thing.shape.area)
+        body = (window.mask([thing.shape]) > 0.3) & (window.mask(rivals) < 0.5)
+        body = without_small_holes(without_specks(body, _MAX_SPECK_SHARE), _MAX_HOLE_SHARE)
         cast = window.mask(filter(None, [reflection, self._shadows[thing.box]])) > 0.03
-        things = [
-            n.outline.shape
-            for n in neighbours_of(detections, thing)
-            if n.is_thing and self._stays(n.outline)
-        ]
+        not_ground = (n.outline.shape for n in staying if n.role != "ground")
         weights = np.maximum(
             regions.banded(window, body, band, things),
-            regions.on_ground(window, cast, band, others),
+            regions.on_ground(window, cast, band, not_ground),
         )
         keeps = regions.details_to_keep(detections, thing.shape)
         return _place(thing, regions.region_of(window, weights, keeps), keeps)

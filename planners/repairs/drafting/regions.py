@@ -1,6 +1,6 @@
 """Strict masks: a thing and a narrow band, and beyond that only ground. Faces and lettering stay."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,10 @@ _MIN_BAND_PX = 2.0
 _BAND_SHARE_ON_THINGS = 0.6
 # The outer part of the band is the seam.
 _SEAM_SHARE = 0.4
+# The share of a person's height in which their face is likely to be.
+_HEAD_SHARE = 0.35
+# With less of it than this outside a thing, a detail is the thing's own.
+_MIN_APART_SHARE = 0.4
 _DETAILS = "face", "text"
 
 
@@ -62,14 +66,27 @@ def details_to_keep(
 
     def is_kept(detail: Outline) -> bool:
         rest = detail.shape.without([thing])
-        is_its_own = not rest or rest.area < 0.3 * detail.shape.area
+        is_its_own = not rest or rest.area < _MIN_APART_SHARE * detail.shape.area
         return thing.bounds.share_in(detail.box) < 0.7 and (with_its_own or not is_its_own)
 
     found = detections.find(kinds) if detections.can_outline else {}
     near = thing.bounds.grown(0.5, 0.03)
     boxes = [box for kind in kinds for box in found.get(kind, ()) if box.intersection_area(near)]
-    details = (detail.shape for detail in detections.outlines(boxes) if is_kept(detail))
+    details = [detail.shape for detail in detections.outlines(boxes) if is_kept(detail)]
+    if detections.can_outline and "face" not in found:
+        details += _heads_near(detections, thing)
     return (*details, *filter(None, [detections.protected]))
+
+
+def _heads_near(detections: Detections, thing: Shape) -> Iterator[Shape]:
+    """Yields the tops of other people without the thing, for a locator that knows no faces."""
+    people = detections.everything.get("person", ())
+    near = [box for box in people if box.intersection_area(thing.bounds.grown(0, 0.03))]
+    for person in detections.outlines(near):
+        top = person.box._replace(bottom=person.box.top + _HEAD_SHARE * person.box.height)
+        head = person.shape.within(Shape.of_box(top)) if person.is_traced else None
+        if head and (rest := head.without([thing])) and rest.area > _MIN_APART_SHARE * head.area:
+            yield rest
 
 
 def region_of(window: Window, weights: Mask, keeps: Sequence[Shape]) -> Shape | None:

@@ -25,6 +25,8 @@ _CAST_REACH_SHARE = 0.3
 _FOOT_SHARE = 0.3
 # A ground that has lost this share of its light is in shade.
 _MIN_SHADE_SHARE = 0.1
+# A box that holds more of the thing than this holds its shadow too.
+_MAX_BOX_OVERLAP = 0.5
 # How well what is under a thing must correlate with the thing upside down.
 _MIN_REFLECTION_CORRELATION = 0.6
 # The share of the thing's contrast that its reflection must have.
@@ -38,14 +40,19 @@ def shadow_of(detections: Detections, thing: Outline) -> Shape | None:
     """
     window = Window(detections.picture, thing.box.grown(0.7), _WORKING_SIDE_PX)
     body = window.mask([thing.shape]) > 0.3
-    others = (n.outline.shape for n in neighbours_of(detections, thing) if n.role != "ground")
-    neighbours = window.mask(others) > 0.3
+    others = [n for n in neighbours_of(detections, thing) if n.role != "ground"]
+    neighbours = window.mask(n.outline.shape for n in others) > 0.3
+    # An outline misses a thing's dark parts first, so none of its box is safe.
+    boxes = (Shape.of_box(n.outline.box) for n in others if n.name and n.overlap < _MAX_BOX_OVERLAP)
     box, span = thing.box, window.span(thing.box)
     foot = Shape.of_box(box._replace(top=box.bottom - _FOOT_SHARE * box.height))
     distance = distance_from(body)
     foot_distance = distance_from(body & (window.mask([foot]) > 0))
-    reach = np.minimum(distance / _HALO_REACH_SHARE, foot_distance / _CAST_REACH_SHARE)
-    near = (reach < span) & (distance < distance_from(neighbours))
+    # Light comes from above, so little that is dark round a thing's top is its shadow.
+    is_low = window.mask([Shape.of_box(window.box._replace(top=box.y))]) > 0
+    halo_share = np.where(is_low, _HALO_REACH_SHARE, _HALO_REACH_SHARE / 4)
+    reach = np.minimum(distance / halo_share, foot_distance / _CAST_REACH_SHARE)
+    near = (reach < span) & (distance < distance_from(neighbours)) & (window.mask(boxes) == 0)
     shade = np.nan_to_num(shade_of(window.small, ~near & ~neighbours))
     dark = components_touching(near & ~body & (shade > _MIN_SHADE_SHARE), distance < 4)
     fading = np.clip(3 * (1 - reach / span), 0, 1)

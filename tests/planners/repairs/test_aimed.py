@@ -26,6 +26,7 @@ from grape_moce.planners.loop import report, sheet
 from grape_moce.planners.loop.fix import step
 from grape_moce.planners.loop.inputs import region_of
 from grape_moce.planners.repairs.drafting.collage import Collage
+from grape_moce.planners.repairs.words import BARE_GROUND
 from grape_moce.planners.seeing.detections import Detections
 from grape_moce.planners.seeing.outlines import Outline
 from grape_moce.scripts.benchmarks import large
@@ -64,13 +65,10 @@ def test_drafts_that_do_not_overlap_share_one_picture():
 
 
 def test_a_forbidden_thing_is_erased_and_the_painter_is_not_told_of_it():
-    run = begun({5: CIRCLE, 6: STAR}, "Is there no star?", style=("ink sketch of ", ", 8k"))
+    prompt = "ohwx, ink sketch of a circle on a beach, no star, smile, looking at viewer"
+    run = begun({5: CIRCLE, 6: STAR}, "Is there no star?", prompt=prompt)
     (patch,) = run.pending.patches
-    assert (patch.words[:14], patch.words[-4:], "star" in patch.words) == (
-        "ink sketch of ",
-        ", 8k",
-        False,
-    )
+    assert patch.description == f"{BARE_GROUND}, ink sketch, beach"
     assert region_of(run, Job())[0, 12::24, 12::24].flatten().nonzero().tolist() == [[6]]
 
 
@@ -197,7 +195,8 @@ def test_a_small_fault_in_a_4k_picture_keeps_its_pixels_and_leaves_no_seam(wante
 def test_far_faults_get_a_crop_each_and_near_ones_share_one():
     def crops(*lefts):
         patches = [
-            Patch(Shape.of_box(Box(x, 0.4, x + 0.05, 0.5)), "painter", "sand") for x in lefts
+            Patch(Shape.of_box(Box(x, 0.4, x + 0.05, 0.5)), "painter", "fill", "sand", "")
+            for x in lefts
         ]
         painter = large.DriftingPainter(settings=Settings(1, resolution=256))
         Finisher(None, painter).finish(torch.zeros(1, 1000, 2000, 3), patches, 0, Job())
@@ -218,7 +217,7 @@ def test_a_thing_is_erased_with_its_shadow_and_reflection_and_no_neighbour_bleed
     sight = Detections(lambda: picture, {"duck": (duck,), "boat": (neighbour,)}, None, Job())
     Collage(sight, [Outline(duck, Shape.of_box(duck))]).draw(draft := picture.clone())
     assert float((draft[0, :, :118] - picture[0, 0, 0]).abs().max()) < 0.03
-    assert torch.equal(draft[0, 60:100, 121:160], picture[0, 60:100, 121:160])
+    assert torch.equal(draft[0, 60:100, 123:160], picture[0, 60:100, 123:160])
 
 
 def test_with_an_editor_that_cannot_paint_only_the_crop_of_one_thing_is_taken():

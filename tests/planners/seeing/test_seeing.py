@@ -104,7 +104,7 @@ def test_swapped_jackets_are_caught_each_on_its_owner():
     run = begun(prompt, judge, {"man": [LEFT], "woman": [RIGHT]})
     assert wrong(run) == ["Is the man's jacket red?", "Is the woman's jacket blue?"]
     (patch,) = run.pending.patches
-    assert (patch.words, patch.region.bounds.x < 0.5) == ("Make the jacket red", True)
+    assert (patch.order, patch.region.bounds.x < 0.5) == ("Make the jacket red", True)
 
 
 @pytest.mark.parametrize("boxes", [[LEFT, RIGHT], [RIGHT, LEFT]])
@@ -113,7 +113,7 @@ def test_one_wrong_sign_of_two_is_found_and_only_its_crop_is_edited(boxes):
     run = begun('a sign that says "OPEN" and a sign that says "EXIT"', judge, {"sign": boxes})
     assert wrong(run) == ['Does one sign say "OPEN"?']
     (patch,) = run.pending.patches
-    assert (patch.model, patch.words) == ("editor", 'Make the sign say "OPEN"')
+    assert (patch.model, patch.order) == ("editor", 'Make the sign say "OPEN"')
     assert patch.region.bounds.left > LEFT.right
 
 
