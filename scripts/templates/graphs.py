@@ -146,7 +146,7 @@ def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
     planner = parts.hosted(graph)
     plan = graph.add("GraPEPlan", image=image, prompt=prompt, mllm=planner, style="object-centric")
     graph.group("Edit, one step at a time")
-    loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed)
+    loop = graph.add("GraPEPlanIterator", image=image, plan=plan, seed=seed, repairs="sentences")
     step = {name: loop.output(name) for name in ("image", "instruction", "seed")}
     edited = graph.add("GraPEInstructEdit", editor=editor, **step, keep_unchanged=False)
     end = _end(graph, loop, image=edited)

@@ -1,20 +1,28 @@
 """Make Painter, outlines and drafts, through a real server."""
 
 import json
+from functools import cache
 from random import Random
 
 import pytest
 import torch
+from comfy_extras.nodes_differential_diffusion import DifferentialDiffusion
 from PIL import Image, ImageDraw
+from spandrel.architectures.LaMa import LaMa
 
 from grape_moce.common.job import Job
-from grape_moce.demo import graphs
+from grape_moce.common.pixels.shapes import frame_mask
+from grape_moce.demo import graphs, models
 from grape_moce.demo.lessons import scatter
-from grape_moce.demo.scenes import render
+from grape_moce.demo.scenes import COLOURS, SHAPES, Thing, render
+from grape_moce.editors.editor import Settings, max_zoom
+from grape_moce.editors.painter import CheckpointPainter
+from grape_moce.planners.english.phrases import checklist_by_rule
+from grape_moce.planners.loop.orders import Order, Overrides
 from grape_moce.planners.seeing.locators.sam2 import Sam2
-from grape_moce.scripts.harness.graph import Graph
+from grape_moce.scripts.harness.graph import Graph, Node
 from helpers import Fix, fails, fresh, seen, values
-from shapes import CIRCLE, SQUARE, STAR
+from shapes import CIRCLE, SQUARE, STAR, mended, scene_of
 
 TWO, THREE = "red circle, red circle, blue square", "three red circles and a blue square"
 COUNTS = [
@@ -31,6 +39,20 @@ COUNTS = [
     (5, 2),
     (6, 3),
 ]
+
+
+THREE_DRAWN = "red circle, red circle, red circle"
+
+
+@cache
+def miniature_painter():
+    model, clip, vae = models.load("generator")
+    settings = Settings(8, 1.0, 1.0, "euler", "simple", 96, multiple=16, zoom=max_zoom(model))
+    return CheckpointPainter(model, clip, vae, settings, differential)
+
+
+def differential(node, model):
+    return DifferentialDiffusion.execute(model).args
 
 
 def painted(scene, prompt, **inputs):
@@ -66,6 +88,71 @@ def test_the_miniature_generator_alone_mends_sides(server):
     assert sum(map(mends, range(12))) >= 10
 
 
+def dragged(seed):
+    """Returns how the painter changed each pixel of a circle that was dropped at a random place."""
+    rng = Random(seed)
+    x, y = rng.uniform(0.4, 0.85), rng.uniform(0.15, 0.85)
+    order = Order(do="move", on="0" * 12, box=(0, 0, 0.25, 0.25), to=(x, y))
+    overrides = Overrides((order.model_copy(update={"on": ""}),))
+    run = mended({0: CIRCLE}, "Is there a circle?", miniature_painter(), overrides=overrides)
+    (pasted,) = (p.pasted for p in run.history.attempts[1].action.patches if p.pasted)
+    inside = frame_mask([pasted], 96, 96) > 0.9
+    return (run.history.result - run.history.attempts[1].action.draft).abs().amax(-1)[inside]
+
+
+@torch.inference_mode()
+def test_a_dragged_thing_keeps_its_pixels():
+    assert sum(float((dragged(seed) < 0.15).float().mean()) > 0.9 for seed in range(12)) >= 11
+
+
+@torch.inference_mode()
+def test_a_wrong_colour_among_like_shapes_is_mended_on_the_shape_that_has_it():
+    def mends(seed):
+        rng = Random(seed)
+        shape, (right, wanted, wrong) = rng.choice(SHAPES), rng.sample(sorted(COLOURS), 3)
+        scene = scatter(rng, [Thing(right, shape), Thing(wrong, shape)])
+        prompt = f"a {right} {shape} and a {wanted} {shape}"
+        run = mended(scene, str(checklist_by_rule(prompt)), miniature_painter(), budget=4)
+        swap = {Thing(wrong, shape): Thing(wanted, shape)}
+        return scene_of(run) == {cell: swap.get(thing, thing) for cell, thing in scene.items()}
+
+    print(got := sum(map(mends, range(12))))
+    assert got >= 10
+
+
+def test_any_number_of_masks_is_a_target_for_one_picture(server):
+    for count, chosen_step in ((2, 1), (0, 0)):
+        fix = painted(TWO, "", steps="a green star")
+        masks = fix.graph.add("CellMasks", count=count)
+        _, (report,) = fix.wire(fix.start, target=masks.first).run(server)
+        assert report["chosen_step"] == chosen_step
+        assert len(report["attempts"][-1]["regions"]) == count
+
+
+def with_eraser(name):
+    fix = painted(THREE_DRAWN, "two red circles")
+    painter, _ = fix.graph.nodes[fix.start.id]["inputs"]["editor"]
+    fix.graph.nodes[painter]["inputs"]["eraser"] = name
+    return fix, Node(painter)
+
+
+def test_a_small_random_lama_runs_through_make_painter(server):
+    torch.manual_seed(0)
+    (folder := server.folder / "models" / "inpaint").mkdir(parents=True, exist_ok=True)
+    weights = {name: value.half() for name, value in LaMa().state_dict().items()}
+    torch.save(weights, folder / "lama.pt")
+    (folder / "notes.pt").write_text("no model")
+    _, (report,) = with_eraser("lama.pt")[0].run(server)
+    assert (report["attempts"][1]["repairs"], "LaMa" in str(server.get("/loaded"))) == (
+        ["erase"],
+        True,
+    )
+    fix, painter = with_eraser("notes.pt")
+    fails(server, fix.graph, painter, "The eraser notes.pt is no LaMa file")
+    with pytest.raises(Exception, match=r"gone\.pt"):
+        with_eraser("gone.pt")[0].run(server)
+
+
 @pytest.mark.parametrize(
     ("prompt", "repair"),
     [("a red circle and a green star", "place"), ("a yellow square", "paint crop")],
@@ -86,12 +173,12 @@ def test_a_painter_draws_the_new_picture_in_the_editors_place(server):
     assert report["attempts"][1]["action"] == "regenerate"
 
 
-def test_a_workflow_without_the_input_mends_by_sentences(server):
+def test_with_an_editor_and_a_painter_repairs_chooses_between_them(server):
     fix = painted(TWO, THREE)
     inputs = fix.graph.nodes[fix.start.id]["inputs"]
     inputs |= {"painter": inputs["editor"], "editor": fix.editor.first}
     assert fix.run(server)[1][0]["attempts"][1]["repairs"] == ["copy"]
-    del inputs["repairs"]
+    inputs["repairs"] = "sentences"
     assert fix.run(server)[1][0]["attempts"][1]["repairs"] == ["sentence"]
 
 

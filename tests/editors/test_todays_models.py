@@ -15,8 +15,6 @@ from helpers import fails, start_server, value, values
 from official import OFFICIAL, SIDE, WORDS
 
 pytestmark = pytest.mark.skipif(not has_todays_models(), reason="needs ComfyUI 0.33 or newer")
-# The shortest schedule whose last four steps start at the noise of a denoise of 0.6.
-KLEINS_STEPS = 10
 
 
 @pytest.fixture(scope="module")
@@ -166,9 +164,19 @@ def test_the_users_sampler_and_sigmas_are_used(card):
     assert value(card, graph, graph.add("Distance", one=ours, other=theirs)) == 0
 
 
-def ksampler_painting(graph, model, image, mask, is_inpainting=False):
+def differential(graph, model):
+    return graph.add("DifferentialDiffusion", model=model.model)
+
+
+def ksampler_painting(graph, model, image, mask, strength, is_inpainting=False, guidance=0):
     settings = {"steps": 3, "cfg": 4.0, "sampler_name": "dpmpp_2m", "scheduler": "simple"}
-    positive, negative = parts.encode(graph, model, WORDS), parts.encode(graph, model, "blur")
+    positive, negative = (parts.encode(graph, model, text) for text in (WORDS, "blur"))
+    if guidance:
+        guided = (
+            graph.add("FluxGuidance", conditioning=c, guidance=guidance)
+            for c in (positive, negative)
+        )
+        positive, negative = guided
     if is_inpainting:
         given = {"positive": positive, "negative": negative, "vae": model.vae, "noise_mask": True}
         fitted = graph.add("InpaintModelConditioning", **given, pixels=image, mask=mask)
@@ -177,57 +185,83 @@ def ksampler_painting(graph, model, image, mask, is_inpainting=False):
         source = graph.add("VAEEncode", pixels=image, vae=model.vae)
         latent = graph.add("SetLatentNoiseMask", samples=source, mask=mask)
     texts = {"positive": positive, "negative": negative, "latent_image": latent}
-    sampled = graph.add("KSampler", model=model.model, seed=7, denoise=0.6, **settings, **texts)
+    sampled = graph.add(
+        "KSampler", model=differential(graph, model), seed=7, denoise=strength, **settings, **texts
+    )
     return model, sampled, graph.add("GraPEMakePainter", **vars(model), **settings, negative="blur")
 
 
-def sdxl_painting(graph, image, mask):
-    return ksampler_painting(graph, parts.checkpoint(graph, files.SDXL), image, mask)
+def sdxl_painting(graph, *how):
+    return ksampler_painting(graph, parts.checkpoint(graph, files.SDXL), *how)
 
 
-def unet_inpainting(graph, image, mask):
+def unet_inpainting(graph, *how):
     sdxl = parts.checkpoint(graph, files.SDXL)
-    unet = graph.add("UNETLoader", unet_name="sdxl_inpainting.safetensors", weight_dtype="default")
-    return ksampler_painting(graph, parts.Model(unet, sdxl.clip, sdxl.vae), image, mask, True)
+    model = parts.Model(unet(graph, "sdxl_inpainting"), sdxl.clip, sdxl.vae)
+    return ksampler_painting(graph, model, *how, is_inpainting=True)
 
 
-def z_image_painting(graph, image, mask):
-    return ksampler_painting(graph, parts.z_image(graph), image, mask)
+def flux_fill(graph, *how):
+    flux = loaded(graph, replace(OFFICIAL["FLUX.1 Kontext"], file="flux1-fill-dev"))
+    model = parts.Model(flux.model, flux.clip, flux.vae)
+    return ksampler_painting(graph, model, *how, is_inpainting=True, guidance=30)
 
 
-def klein_painting(graph, image, mask):
-    model = parts.klein(graph)
-    source = graph.add("VAEEncode", pixels=image, vae=model.vae)
-    schedule = graph.add("Flux2Scheduler", steps=KLEINS_STEPS, width=128, height=128)
+def z_image_painting(graph, *how):
+    return ksampler_painting(graph, parts.z_image(graph), *how)
+
+
+def klein_painting(graph, image, mask, strength, reference=None):
+    model, steps = parts.klein(graph), int(4 / strength)
+    source, text = (
+        graph.add("VAEEncode", pixels=image, vae=model.vae),
+        parts.encode(graph, model, WORDS),
+    )
+    if reference:
+        shown = graph.add("VAEEncode", pixels=reference, vae=model.vae)
+        text = graph.add("ReferenceLatent", conditioning=text, latent=shown)
+    schedule = graph.add("Flux2Scheduler", steps=steps, width=128, height=128)
     sampled = graph.add(
         "SamplerCustomAdvanced",
-        guider=graph.add(
-            "BasicGuider", model=model.model, conditioning=parts.encode(graph, model, WORDS)
-        ),
+        guider=graph.add("BasicGuider", model=differential(graph, model), conditioning=text),
         noise=graph.add("RandomNoise", noise_seed=7),
         sampler=graph.add("KSamplerSelect", sampler_name="euler"),
-        sigmas=graph.add("SplitSigmas", sigmas=schedule, step=KLEINS_STEPS - 4)[1],
+        sigmas=graph.add("SplitSigmas", sigmas=schedule, step=steps - 4)[1],
         latent_image=graph.add("SetLatentNoiseMask", samples=source, mask=mask),
     )
-    return model, sampled, parts.editor(graph, model)
+    return model, sampled, make_editor(graph, model, resolution=128)
 
 
+def soft_mask(graph, image):
+    return graph.add("InvertMask", mask=graph.add("ImageToMask", image=image, channel="green"))
+
+
+def assert_is_stock(card, graph, theirs, node, **inputs):
+    ours = {seed: graph.add(node, **inputs, text=WORDS, seed=seed) for seed in (7, 8)}
+    same, other = (graph.add("Distance", one=one, other=theirs) for one in ours.values())
+    got = values(card, graph, same=same, other=other)
+    assert (got["same"], got["other"] > 0.01) == (0, True)
+
+
+@pytest.mark.parametrize("strength", [0.45, 0.7, 1.0])
 @pytest.mark.parametrize(
-    "stock", [sdxl_painting, unet_inpainting, z_image_painting, klein_painting]
+    "stock", [sdxl_painting, unet_inpainting, flux_fill, z_image_painting, klein_painting]
 )
-def test_painting_gives_what_the_stock_masked_graph_does(card, stock):
+def test_painting_gives_what_the_stock_masked_graph_does(card, stock, strength):
     card.fetch("/card", {})
     image = scene(graph := grouped())
-    mask = graph.add("ImageToMask", image=image, channel="green")
-    mask = graph.add("InvertMask", mask=graph.add("ThresholdMask", mask=mask, value=0.9))
-    model, sampled, painter = stock(graph, image, mask)
-    theirs, distances = parts.decode(graph, model, sampled), {}
-    for name, seed in {"same": 7, "other": 8}.items():
-        ours = graph.add("Paint", painter=painter, image=image, mask=mask, text=WORDS, seed=seed)
-        distances[name] = graph.add("Distance", one=ours, other=theirs)
-    got = values(card, graph, **distances)
-    assert got["same"] == 0
-    assert got["other"] > 0.01
+    model, sampled, painter = stock(graph, image, mask := soft_mask(graph, image), strength)
+    inputs = {"painter": painter, "image": image, "mask": mask, "strength": strength}
+    assert_is_stock(card, graph, parts.decode(graph, model, sampled), "Paint", **inputs)
+
+
+def test_klein_edits_in_a_mask_as_the_stock_graph_does(card):
+    card.fetch("/card", {})
+    image = scene(graph := grouped())
+    mask, reference = soft_mask(graph, image), graph.add("ImageInvert", image=image)
+    model, sampled, editor = klein_painting(graph, image, mask, 1.0, reference)
+    inputs = {"painter": editor, "image": image, "mask": mask, "reference": reference}
+    assert_is_stock(card, graph, parts.decode(graph, model, sampled), "Paint", **inputs)
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,10 @@ class Collage:
         body = (window.mask([thing.shape]) > 0.3) & (window.mask(rivals) < 0.5)
         body = without_small_holes(without_specks(body, _MAX_SPECK_SHARE), _MAX_HOLE_SHARE)
         cast = window.mask(filter(None, [reflection, self._shadows[thing.box]])) > 0.03
-        not_ground = (n.outline.shape for n in staying if n.role != "ground")
+        # An outliner takes a reflection for a thing. A shadow was looked for on the ground alone.
+        not_ground = (
+            n.outline.shape for n in staying if n.role != "ground" and (n.name or not reflection)
+        )
         weights = np.maximum(
             regions.banded(window, body, band, things),
             regions.on_ground(window, cast, band, not_ground),

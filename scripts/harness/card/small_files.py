@@ -46,6 +46,8 @@ def _flux() -> Iterator[tuple[str, Weights]]:
         {**blocks, **conditioned, "img_in.weight": (128, 64), "txt_in.weight": (128, 4096)}
     )
     yield "diffusion_models/flux1-dev-kontext", kontext
+    wide_input = random_tensor("img_in.weight", torch.Size((128, 384))).to(HALF)
+    yield "diffusion_models/flux1-fill-dev", kontext | {"img_in.weight": wide_input}
     yield "text_encoders/clip_l", weights_of(sd1_clip.SDClipModel(dtype=HALF).transformer)
     yield "text_encoders/t5xxl_fp16", weights_of(flux.FluxClipModel(dtype=HALF).t5xxl.transformer)
 

@@ -76,11 +76,14 @@ def test_absence_and_text_are_asked_without_leading_the_witness():
     assert (found.verdict, found.observation) == ("failed", 'it reads "OPNE"')
 
 
-def test_too_many_by_one_witness_and_too_few_by_the_other_is_unsure():
-    mllm = Asked({"How many": "2", "": "yes"})
-    assert (
-        finding("Are there exactly three ducks?", mllm, Boxed({"duck": row(4)})).verdict == "unsure"
-    )
+def test_too_many_by_the_judge_and_too_few_by_the_locator_is_unsure():
+    mllm, locator = Asked({"How many": "4", "": "yes"}), Boxed({"duck": row(2)})
+    assert finding("Are there exactly three ducks?", mllm, locator).verdict == "unsure"
+
+
+def test_a_judge_that_counts_short_is_overruled_by_its_own_closer_look():
+    mllm, locator = Asked({"How many": "3", "": "yes"}), Boxed({"duck": row(4)})
+    assert finding("Are there exactly three ducks?", mllm, locator).verdict == "failed"
 
 
 def test_at_least_is_met_by_more():

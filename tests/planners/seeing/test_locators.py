@@ -131,7 +131,8 @@ def test_sam3_is_refused_where_it_is_missing_or_the_model_is_another(server):
 @pytest.mark.skipif(
     not (host_folder() / "comfy_extras" / "nodes_sam3.py").exists(), reason="no SAM 3"
 )
-def test_sam3_finds_every_instance_through_the_hosts_own_node():
+@pytest.mark.parametrize("host_centres", [False, True])
+def test_sam3_finds_every_instance_through_the_hosts_own_node(host_centres):
     from comfy.text_encoders.sam3_clip import SAM3TokenizerWrapper
     from comfy_extras.nodes_sam3 import SAM3_Detect
 
@@ -142,10 +143,19 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
         ]
         return [[None, {"sam3_multi_cond": texts}]]
 
+    class Backbone(torch.nn.Module):
+        def trunk(self, pixels):
+            ranges.append((float(pixels.min()), float(pixels.max())))
+            return pixels
+
+        def forward(self, images, cached_trunk=None):
+            return self.trunk(images) if cached_trunk is None else cached_trunk
+
     class Network(torch.nn.Module):
-        presence = 9.0
+        presence, detector = 9.0, SimpleNamespace(backbone={"vision_backbone": Backbone()})
 
         def forward(self, frame, orig_size, **given):
+            self.detector.backbone["vision_backbone"](2 * frame - 1 if host_centres else frame)
             boxes = [[0.0, 0, 32, 64], [64, 0, 128, 32], [0, 0, 9, 9], [64, 0, 127, 32]]
             return {
                 "boxes": torch.tensor([boxes]),
@@ -154,7 +164,7 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
                 "presence": torch.tensor([[self.presence]]),
             }
 
-    network = Network()
+    network, ranges = Network(), []
     model = SimpleNamespace(
         model=SimpleNamespace(get_dtype=lambda: torch.float32, diffusion_model=network)
     )
@@ -165,6 +175,8 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node():
         found = (sam := Sam3Locator(SAM3_Detect, model, clip)).locate(WIDE, ["duck"], Job())
         network.presence = -3.0
         assert sam.locate(WIDE, ["goose"], Job()) == {"goose": []}
+    # The picture is black, and its trunk is run once.
+    assert ranges == [(-1, -1)]
     # With no further call of the network, which could not load now.
     assert [mask.all() for mask in sam.outline(WIDE, found["duck"], Job())] == [True, True]
     assert found == {"duck": [(0, 0, 0.25, 1), (0.5, 0, 1, 0.5)]}

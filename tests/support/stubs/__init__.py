@@ -200,9 +200,28 @@ def watched_editor(label, editor=None, pause=0.0, fails_at=0):
     return Watched(editor, label, pause, fails_at)
 
 
-@node("IMAGE", painter="GRAPE_EDITOR", image="IMAGE", mask="MASK", text="STRING", seed="INT")
-def paint(painter, image, mask, text, seed):
-    return painter.paint(image, mask, text, 0.6, seed, Job())
+@node(
+    "IMAGE",
+    painter="GRAPE_EDITOR",
+    image="IMAGE",
+    mask="MASK",
+    text="STRING",
+    seed="INT",
+    strength="FLOAT",
+    reference="IMAGE",
+)
+def paint(painter, image, mask, text, seed, strength=0.6, reference=None):
+    if reference is not None:
+        return painter.edit_masked(image, mask, reference, text, seed, Job())
+    return painter.paint(image, mask, text, strength, seed, Job())
+
+
+@node("MASK", count="INT")
+def cell_masks(count):
+    """As a detector gives them: one for each thing, here in the picture's bottom corners."""
+    masks = torch.zeros(2, 96, 96)
+    masks[0, 72:, :24] = masks[1, 72:, 72:] = 1
+    return masks[:count]
 
 
 @node("FLOAT", one="*", other="*")
