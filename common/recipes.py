@@ -28,6 +28,8 @@ class Patch:
     keeps: tuple[Shape, ...] = ()
     # The thing that was put down, for "settle".
     pasted: Shape | None = None
+    # The thing that is to go, for "remove" and "fill".
+    erased: Shape | None = None
     # How often this job has been tried on this picture.
     retry: int = 0
 

@@ -30,7 +30,7 @@ from .editor import (
     keeps_drafts,
     kind_of,
     only_marks,
-    require_finite,
+    require_picture,
     without_references,
 )
 
@@ -184,13 +184,13 @@ def _rework(
         torch.from_numpy(union(m, window.box, (columns, rows)))[None] for m in (wide, strict)
     )
     if recipe.erases and (eraser := getattr(model, "eraser", None)):
-        crop = require_finite(eraser(crop, hole), "eraser")
+        crop = require_picture(eraser(crop, hole), "eraser", (rows, columns))
     # An editor that can't draw is not known to follow a description.
     if takes_masks and (recipe.reference or not can_draw(model)):
         result = model.edit_masked(crop, mask, reference, patch.order, seed, job)
     else:
         result = model.paint(crop, mask, patch.description, recipe.strength, seed, job)
-    stitch(window, require_finite(result, patch.model), strict)
+    stitch(window, require_picture(result, patch.model, (rows, columns)), strict)
 
 
 def edit_crop(

@@ -152,8 +152,13 @@ def only_marks(painter: object) -> bool:
     return bool(getattr(painter, "only_marks", False))
 
 
-def require_finite(picture: Tensor, role: str) -> Tensor:
-    """Returns the picture, or raises a ValueError that blames `role` if it is not finite."""
+def require_picture(picture: Tensor, role: str, size: Sequence[int]) -> Tensor:
+    """Returns a model's work on a picture of that size, or raises a ValueError that blames `role`."""
+    if not isinstance(picture, Tensor) or picture.ndim != 4:
+        raise ValueError(f"The {role} gave a {type(picture).__name__} that is no picture.")
+    if any(2 * got < wanted for got, wanted in zip(picture.shape[1:3], size, strict=True)):
+        (rows, columns), (height, width) = picture.shape[1:3], size
+        raise ValueError(f"The {role} gave {columns}×{rows} px, for a picture of {width}×{height}.")
     if not is_finite(picture):
         raise ValueError(f"The {role} gave NaN values. Run it, or its VAE, in a higher precision.")
     return picture
@@ -222,7 +227,7 @@ def edit_images(
     edits = editor.edit(fitted, instruction.strip(), seed, settings, job)
     results = []
     for edited, source, allowed in zip(edits, sources, masks, strict=True):
-        require_finite(edited, "editor")
+        require_picture(edited, "editor", settings.working_size(height, width))
         if keeps_unchanged:
             result, changed = keep_unchanged(source, edited, instruction=instruction)
         else:

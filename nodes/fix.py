@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..common.blame import ModelError, blaming
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pixels.pictures import masks_for
@@ -26,17 +28,20 @@ from .graph import Graph
 from .performing import Models, Performer
 from .signature import signature
 
+_TOO_LARGE = "No new picture is drawn, since the model would draw it smaller than yours."
 
-def _checklist(mllm: MLLM, checks: str, plan: Plan, job: Job) -> Checklist:
+
+def _checklist(mllm: MLLM, checks: str, job: Job, prompt: str) -> Checklist:
     """Returns the typed checks, or else those made from the prompt."""
     if checks.strip():
         try:
-            return with_prompt_style(read_checklist(checks, plan.prompt))
+            return with_prompt_style(read_checklist(checks, prompt))
         except UnreadableError as error:
             raise ValueError(f"checks can't be read. {error}") from None
-    if not plan.prompt:
+    if not prompt:
         return Checklist((), left_out=("There is no prompt.",))
-    return best_checklist(mllm, plan.prompt, job)
+    with blaming("judge"):
+        return best_checklist(mllm, prompt, job)
 
 
 def _plan(prompt: str, steps: str) -> Plan:
@@ -180,15 +185,31 @@ class FixImage(Node):
         protected = masks_for(len(image), protect, "protect masks")
         targets = _targets(len(image), target)
         models, plan = Models(editor, painter), _plan(prompt, steps)
-        checklist = _checklist(mllm, checks, plan, job)
+        checklist_for, failure = partial(_checklist, mllm, checks, job), None
+        try:
+            checklist = checklist_for(plan.prompt)
+        except ModelError as error:
+            checklist, failure = Checklist((), plan.prompt, left_out=(plan.prompt,)), error
         checker = Checker(mllm, checklist, budget=budget, replans=can_write_checks(mllm))
         tools = models.tools(repairs == runs.AIMED, may_mirror)
-        task = Task(plan, seed, checker, may_redraw and bool(models.generator), locator, tools)
+        may_redraw = may_redraw and bool(models.generator)
+        is_too_large = may_redraw and not models.can_draw_at(*image.shape[1:3])
+        task = Task(
+            plan,
+            seed,
+            checker,
+            may_redraw and not is_too_large,
+            locator,
+            tools,
+            checklist_for=checklist_for,
+        )
         fresh = [
             _with_target(Run(replace(task, protect=spared), Overrides(asks_first=ask_first)), mask)
             for spared, mask in zip(protected, targets, strict=True)
         ]
+        fresh = [run.note(*[_TOO_LARGE] * is_too_large) for run in fresh]
         batch, panel = runs.begin(fresh, image, choices, graph)
+        batch = [run.fail(failure) for run in batch] if failure else batch
         wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
         models_key = signature(graph, wires), host.list_index()
         performer = Performer(models, models_key, host.image_store(), job)

@@ -69,7 +69,7 @@ class Panel:
     view: dict[str, Any]
 
     @classmethod
-    def open(cls, graph: Graph, runs: Sequence[Run], tags: Sequence[str]) -> "Panel":
+    def open(cls, graph: Graph, runs: Sequence[Run]) -> "Panel":
         node = host.display_node_id()
         view = {
             "node": node,
@@ -78,9 +78,7 @@ class Panel:
             # With these the page can run the very same again, though its seeds have moved on.
             "inputs": _typed_inputs(graph, graph.upstream(node)),
             "wires": _wires(graph, graph.upstream(node)),
-            "images": [
-                {"tag": tag, **panel_view(run)} for run, tag in zip(runs, tags, strict=True)
-            ],
+            "images": list(map(panel_view, runs)),
         }
         panel = cls(uuid.uuid4().hex, view)
         _run_ids.put(_graph_digest(graph, node), panel.id)
@@ -89,7 +87,7 @@ class Panel:
 
     def show(self, index: int, run: Run) -> None:
         images = self.view["images"]
-        images[index] = images[index] | panel_view(run)
+        images[index] = panel_view(run)
         self._publish()
 
     def _publish(self) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any, NoReturn
 
 from torch import Tensor
 
+from ..common.blame import ModelError, blaming
 from ..common.job import Job
 from ..common.pixels.pictures import rgb
 from ..editors.cropping import Finisher
@@ -23,7 +25,8 @@ from ..editors.editor import (
     prefetch_texts,
 )
 from ..moce.guider import fixed_switch_guider
-from ..planners.loop.compositing import first_image
+from ..planners.loop.compositing import first_image, has_the_detail
+from ..planners.loop.history import Action
 from ..planners.loop.image_store import ImageStore
 from ..planners.loop.inputs import cache_key, draft_of, source_of
 from ..planners.loop.prefetch import likely_texts
@@ -74,6 +77,16 @@ class Models:
             only_marks=only_marks(self.painter),
         )
 
+    def role_for(self, action: Action) -> str:
+        """Returns which model carries out the action, as an error names it."""
+        draws = action.kind == "regenerate" and (self.on_painter or not self.editor)
+        return "painter" if action.is_painted or draws else "editor"
+
+    def can_draw_at(self, height: int, width: int) -> bool:
+        """Returns whether a new picture would have about as much detail as one of that size."""
+        generator: Any = self.generator
+        return has_the_detail(generator.settings.working_size(height, width), (height, width))
+
     def carry_out(self, run: Run, job: Job) -> Tensor:
         """Returns the picture that the pending action gives."""
         action = run.pending
@@ -97,6 +110,10 @@ class Models:
         return edited
 
 
+def _raise(error: ModelError) -> NoReturn:
+    raise error
+
+
 @dataclass(frozen=True)
 class Performer:
     """Carries out a round of actions, but for those whose results are in the store."""
@@ -116,8 +133,13 @@ class Performer:
         return list(map(self._result_loader, waiting))
 
     def _result_loader(self, run: Run) -> Callable[[], Tensor]:
+        assert run.pending
         key = self.signature, cache_key(run)
         if not (stored := self.store.result_of(key)):
-            result = first_image(self.models.carry_out(run, self.job), run.step_name)
+            try:
+                with blaming(self.models.role_for(run.pending)):
+                    result = first_image(self.models.carry_out(run, self.job), run.step_name)
+            except ModelError as error:  # The other pictures of the batch go on.
+                return partial(_raise, ModelError(str(error)))
             stored = self.store.save_result(key, result)
         return stored.load

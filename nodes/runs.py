@@ -14,7 +14,7 @@ from ..common.job import FAILURES_KEY, usage
 from ..common.pixels import sheets
 from ..common.pixels.pictures import join_batches
 from ..planners.loop import report, sheet
-from ..planners.loop.choices import picture_tag, read_choices, tag_of, with_choices
+from ..planners.loop.choices import read_choices, tag_of, with_choices
 from ..planners.loop.image_store import digest_of
 from ..planners.loop.run import Run
 from ..planners.loop.task import MAX_BUDGET, Checker
@@ -89,10 +89,8 @@ def begin(
         seed = seeds.derive(run.task.seed, "image", index) if index else run.task.seed
         run = replace(run, task=replace(run.task, seed=seed), store=store)
         prepared.append(run.note(*compat.missing_name_warnings()).override(setup=setup))
-    digests = map(digest_of, images.split(1))
-    tags = [picture_tag(run.task, digest) for run, digest in zip(prepared, digests, strict=True)]
-    prepared = [with_choices(run, parsed, index, tags) for index, run in enumerate(prepared)]
-    return prepared, Panel.open(graph, prepared, tags)
+    prepared = with_choices(prepared, list(map(digest_of, images.split(1))), parsed)
+    return prepared, Panel.open(graph, prepared)
 
 
 def finish(

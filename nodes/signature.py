@@ -14,15 +14,17 @@ from .provenance import is_model_file
 
 # JSON refuses NaN, so a graph with an unknown state gets a signature that never matches.
 _UNKNOWN = float("nan")
+_first_times: dict[str, int] = {}
 
 
-def _modification_times(name: str) -> list[int]:
-    """Returns the modification times of the model files with this name.
+def _is_overwritten(name: str) -> bool:
+    """Returns whether a model file of this name has changed since it was first seen.
 
-    The name alone is not enough, since a LoRA that is trained further keeps it.
+    There is then no knowing whether the host runs the old weights or the new.
     """
     paths = (folder_paths.get_full_path(kind, name) for kind in folder_paths.folder_names_and_paths)
-    return [Path(path).stat().st_mtime_ns for path in paths if path]
+    times = {path: Path(path).stat().st_mtime_ns for path in paths if path}
+    return any(_first_times.setdefault(path, time) != time for path, time in times.items())
 
 
 def _fingerprint(graph: Graph, node: str) -> Any:
@@ -50,11 +52,9 @@ def signature(graph: Graph, results: Iterable[Link], boundary: str = "") -> str:
     description: list[Any] = list(map(renumber, results))
     for node in queue:  # The list grows as `renumber` meets new nodes.
         inputs = graph.inputs(node)
-        files = {
-            name: _modification_times(value)
-            for name, value in inputs.items()
-            if is_model_file(value)
-        }
+        files = [
+            _UNKNOWN for name in filter(is_model_file, inputs.values()) if _is_overwritten(name)
+        ]
         wires = {name: renumber(link) for name, link in sorted(graph.links(node).items())}
         description.append(
             [graph.class_type(node), inputs | wires, files, _fingerprint(graph, node)]

@@ -15,10 +15,10 @@ const FIRST_BOX = { box: [0.4, 0.4, 0.6, 0.6], isDrawn: true };
 
 // Returns the CSS class and the text of an image's status line.
 function headline(run, image) {
-  if (image.has_failed) return ["bad", image.status];
-  if (!image.is_done && run.is_running) return ["", image.status];
+  if (image.status === "failed") return ["bad", image.headline];
+  if (!image.is_done && run.is_running) return ["", image.headline];
   if (!image.is_done) return ["bad", "Cancelled, or failed. What was finished is kept."];
-  return [image.is_right ? "good" : "doubtful", image.status];
+  return [image.is_right ? "good" : "doubtful", image.headline];
 }
 
 export class Panel {
@@ -247,7 +247,7 @@ export class Panel {
     const isAlternative = attempt?.is_judged && attempt.step !== image.chosen;
     const canPoint = image.is_checked && attempt?.is_judged;
     const isFinished = image.is_done && !image.still_wrong.length;
-    const canResume = !run.is_running && (image.is_cut_short || image.has_failed || !image.is_done);
+    const canResume = !run.is_running && (image.is_cut_short || image.status === "failed" || !image.is_done);
     return block(
       "actions",
       run.is_running &&

@@ -22,8 +22,8 @@ class Checklist:
     calls: tuple[tuple[int, int], ...] = field(default=(), compare=False, repr=False)
     # What was in the prompt or the text, and is not checked.
     left_out: tuple[str, ...] = field(default=(), compare=False)
-    # The part of `left_out` that is questions for which there was no room.
-    dropped: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    # The part of `left_out` that the prompt demands of the picture, and is no style.
+    unchecked: tuple[str, ...] = field(default=(), compare=False, repr=False)
     # Whether the user typed it, so that its fixes are the user's own words.
     is_typed: bool = field(default=False, compare=False)
     # The questions that the user typed as corrections. Their fixes are always the user's words.

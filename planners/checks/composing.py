@@ -1,5 +1,6 @@
 """Makes a scene's checks. Their questions are worded from their claims, and never parsed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,6 +17,16 @@ from .scene import Attribute, Lettering, Relation, Scene, Thing
 
 # A long negative prompt must not push the subject off the list.
 _MAX_TOP_RANKED_BANS = 3
+# A picture with these shows a thing twice, or in two halves, so that its count means nothing.
+_LIKENESSES = re.compile(
+    r"\b(?:mirror|reflect(?:ion of|ed in)|self-portrait|seamless|tile?able|tiling|repeating pattern"
+    r"|(?:its|his|her|their) (?:own )?(?:reflection|portrait|picture|photo|painting|statue|likeness))",
+    re.I,
+)
+# Demands for which a scene has no place but a question of its own.
+_SWEEPING = re.compile(
+    r"\b(?:nothing else|no other \w+|(?:one|two|each|half) of (?:them|which)[^,.;]*)", re.I
+)
 _MATERIAL_NOUNS = {"wooden": "wood", "woolen": "wool", "woollen": "wool", "metallic": "metal"}
 
 
@@ -25,7 +36,8 @@ class _Rank(IntEnum):
     EXACT = 0  # Counts, lettering and bans, which are never filler.
     MAIN = 1
     DETAIL = 2
-    MINOR = 3
+    LOOK = 3  # Whether things are there matters more than how they look.
+    MINOR = 4
 
 
 @dataclass(frozen=True)
@@ -73,8 +85,8 @@ def _has_several_owners(group: Group) -> bool:
 class _Composer:
     """Turns the entries of a scene into candidate checks."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
+    def __init__(self, scene: Scene, can_count: bool) -> None:
+        self.scene, self.can_count = scene, can_count
         self.entities = Entities(scene)
         self.attributes: dict[str, list[Attribute]] = defaultdict(list)
         for attribute in scene.attributes:
@@ -94,7 +106,7 @@ class _Composer:
         # "Is her hair red?" asks whether she has any, too.
         if group.min_count and not (group.noun.owner and looks):
             yield _Candidate(_presence_check(group, looks), rank, first.quote)
-        if (counts := group.counts) and not _has_several_owners(group):
+        if (counts := group.counts) and self.can_count and not _has_several_owners(group):
             noun = replace(group.noun, text=group.noun.form_for_count(counts[0] or counts[-1]))
             yield _Candidate(
                 Check.of(Claim("count", noun, counts=counts)), _Rank.EXACT, first.quote
@@ -104,10 +116,12 @@ class _Composer:
                 continue
             noun = self.entities.nouns[thing.id]
             for look in _looks_to_check(self.attributes[thing.id]):
-                yield _Candidate(Check.of(Claim("attribute", noun, look)), rank, thing.quote)
+                yield _Candidate(
+                    Check.of(Claim("attribute", noun, look)), max(rank, _Rank.LOOK), thing.quote
+                )
             if thing.which in PLACES and not noun.which:
                 placed = Check.of(Claim("position", noun, thing.which))
-                yield _Candidate(placed, max(rank, _Rank.DETAIL), thing.quote)
+                yield _Candidate(placed, max(rank, _Rank.LOOK), thing.quote)
 
     def _relation_candidate(self, entry: Relation) -> _Candidate:
         subject, other = self.entities.nouns[entry.thing], self.entities.nouns[entry.other]
@@ -118,7 +132,7 @@ class _Composer:
         if relation not in RELATIONS:  # It is an action, such as "riding".
             check = Check(check.question, claim=Claim("other", subject, other=other))
         ranks = (self._rank(self.entities.group_of[thing]) for thing in (entry.thing, entry.other))
-        return _Candidate(check, max(*ranks, _Rank.DETAIL), entry.quote)
+        return _Candidate(check, max(*ranks, _Rank.LOOK), entry.quote)
 
     def _without_shared_bearer(self, lettering: Lettering) -> Lettering:
         """Returns the lettering, without its bearer if that is several things with several texts.
@@ -162,8 +176,10 @@ class _Composer:
     def _is_uncounted(self, thing: Thing) -> bool:
         """Returns whether the prompt gives the thing a count that no check will ask about."""
         group = self.entities.group_of.get(thing.id)
-        return bool(
-            group and (thing.count or 1) > 1 and (_has_several_owners(group) or not group.counts)
+        if not (group and thing.count):
+            return False
+        return not self.can_count or (
+            thing.count > 1 and (_has_several_owners(group) or not group.counts)
         )
 
     @property
@@ -202,9 +218,11 @@ def _with_dependencies(candidates: Sequence[_Candidate]) -> list[Check]:
     return checks
 
 
-def compose(scene: Scene, prompt: str, left_out: Sequence[str] = ()) -> Checklist:
-    """Returns a scene's checklist. `left_out` is the words that never reached the scene."""
-    composer = _Composer(scene)
+def compose(
+    scene: Scene, prompt: str, unread: Sequence[str] = (), style: Sequence[str] = ()
+) -> Checklist:
+    """Returns a scene's checklist. `unread` demands and `style` words never reached the scene."""
+    composer = _Composer(scene, can_count=not _LIKENESSES.search(prompt))
     by_question = {
         candidate.check.question.lower(): candidate for candidate in composer.candidates()
     }
@@ -220,12 +238,14 @@ def compose(scene: Scene, prompt: str, left_out: Sequence[str] = ()) -> Checklis
     checks, dropped = most_important(
         _with_dependencies(admitted), [candidate.rank for candidate in admitted]
     )
-    unchecked = dict.fromkeys(
-        [*dropped, *refused_quotes, *composer.unchecked_quotes, *left_out, *scene.style]
+    covering = [*scene.extras, *scene.attributes, *(thing for thing in scene.things if thing.among)]
+    sweeping = (
+        d
+        for d in _SWEEPING.findall(prompt)
+        if not any(d in e.quote or "of them" in e.quote for e in covering)
     )
+    unchecked = tuple(dict.fromkeys([*dropped, *composer.unchecked_quotes, *sweeping, *unread]))
+    left_out = tuple(dict.fromkeys([*unchecked, *refused_quotes, *style, *scene.style]))
     return Checklist(
-        checks,
-        prompt,
-        left_out=tuple(unchecked) or (() if checks else (prompt,)),
-        dropped=tuple(dropped),
+        checks, prompt, left_out=left_out or (() if checks else (prompt,)), unchecked=unchecked
     )

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from itertools import accumulate
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
@@ -44,3 +45,11 @@ def lettering_matches(read: str, wanted: str, may_repeat: bool = False) -> bool:
     return contains_letters(read, wanted) and (
         may_repeat or not contains_letters(read, wanted, times=2)
     )
+
+
+def has_other_words(read: str, wanted: Iterable[str]) -> bool:
+    """Returns whether `read` has any letters beyond those of the wanted texts."""
+    rest = "".join(_normalised_words(read))
+    for text in sorted(wanted, key=len, reverse=True):
+        rest = rest.replace("".join(_normalised_words(text)), "")
+    return any(map(str.isalnum, rest))

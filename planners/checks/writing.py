@@ -124,7 +124,7 @@ def checklist_from_scene(scene: Scene, prompt: str) -> Checklist:
     judges_style = [
         words for words in scene.style if _letters(words) not in _letters(before + after)
     ]
-    checklist = compose(scene, prompt, triggers(prompt))
+    checklist = compose(scene, prompt, style=triggers(prompt))
     return replace(checklist, style=(before, ", ".join([after, *judges_style])))
 
 

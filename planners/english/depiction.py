@@ -29,6 +29,8 @@ def number_of(mention: Mention, name: str) -> tuple[Number, int | None]:
         bounds: dict[str, Number] = {"least": "at least", "most": "at most", "than": "some"}
         number = bounds.get("".join(mention.link[-1:]), "exactly")
         return number, None if number == "some" else mention.count
+    if mention.determiner == "several" and noun.is_plural:
+        return "at least", 2
     is_one = mention.determiner in ("a", "an", "another")
     return "some" if not is_one and (is_many or mention.head in STUFF) else "a", None
 

@@ -8,13 +8,23 @@ from ...common.mllm import NUMBER_WORDS
 
 _NUMBER = rf"(?:\d{{1,3}}|{'|'.join(NUMBER_WORDS)}|(?:thir|for|fif|six|seven|eigh|nine)ty)"
 _UNIT = r"(?:years?|months?)[ -]old|y[./]?o\b\.?|inch|foot|feet tall|ml|cm|mm|oz|litre|liter|metre|meter|store?y|tier"
+_PAIRED = (
+    r"\w*(?:shoes|boots|glasses|phones)|sneakers|heels|sandals|slippers|socks|gloves|earrings|jeans|pants"
+    r"|trousers|shorts|scissors|chopsticks|wings|eyes|hands|horns|skis|skates|goggles|binoculars"
+)
 _PLAINER = {
     # "A 7 year old boy" is not seven of anything.
     rf"\b{_NUMBER}(?:[ -]{_NUMBER})?[ -](?:{_UNIT})(?= \w)": "a",
     # Nor is "two or three cats" three.
     rf"\b(?:between {_NUMBER} and |{_NUMBER} (?:or |to )?){_NUMBER}\b": "several",
+    r"\bhalf a dozen\b": "six",
+    r"(?<!about )\b(?:a|one) dozen\b": "twelve",
+    # A pair of shoes is one thing to a detector as often as two.
+    rf"\ba pair of(?! (?:[\w-]+ ){{0,2}}(?:{_PAIRED})\b)": "two",
+    r"\b(?:a few|a couple of|many|multiple|lots of|a lot of)\b": "several",
     rf"\b(?:{_NUMBER}|a) (?:dozen|hundred|thousand|million)\b": "several",
-    rf"\b(up to|about|around|roughly|nearly|almost|approximately|over) {_NUMBER}\b": r"\1 several",
+    rf"\bup to {_NUMBER}\b": "some",
+    rf"\b(about|around|roughly|nearly|almost|approximately|over) {_NUMBER}\b": r"\1 several",
     rf"\b(each(?: \w+){{0,4}}?) {_NUMBER}\b": r"\1 some",
     r"\b(?:free|devoid|empty) of\b": "without",
     r"n['’]t\b|\bno (?=longer|other)": " not ",

@@ -14,7 +14,7 @@ from .grammar import ACTIONS, POSES, RELATIONS, SIDES, words
 from .lexicon import BANNABLE, GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
 from .mentions import Mention
 from .prompt_text import triggers, without_tags
-from .setting import style_affixes
+from .setting import is_only_style, style_affixes
 
 _WRITING = words("text word letter lettering title caption headline phrase name slogan label")
 _SAYING = words("says saying say reads reading read written labeled labelled")
@@ -294,5 +294,6 @@ def scene_by_rule(prompt: str) -> tuple[Scene, list[str]]:
 def checklist_by_rule(prompt: str) -> Checklist:
     """Returns the checklist that the rules make from the prompt, with no model."""
     scene, skipped = scene_by_rule(prompt)
-    checklist = compose(scene, prompt, [*skipped, *triggers(prompt)])
+    unread = [words for words in skipped if words and not is_only_style(words)]
+    checklist = compose(scene, prompt, unread, [*skipped, *triggers(prompt)])
     return replace(checklist, style=style_affixes(prompt))

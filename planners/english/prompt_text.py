@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.markup import QUOTATION
-from .lexicon import TRIGGER_WORDS
+from .grammar import COLOURS, MATERIALS, PATTERNS, SHADES, number, singular
+from .lexicon import THINGS, TRIGGER_WORDS
 
 _LORA = re.compile(r"<[^<>\n]{1,200}>|\bembedding:\S+")
 _GENERATOR_SYNTAX = re.compile(r"\bAND\b|(?<!\S)--\w+(?: [\w:.]+)?|__[\w/]{1,80}__|https?://\S+")
@@ -23,6 +24,7 @@ _BOORU_COUNT = re.compile(r"\b([1-6])(\+?)(girl|boy|other)(s?)\b")
 _NEGATIVE_KEY = re.compile("negative|avoid|exclu|forbid|without|^no_|^not?$", re.I)
 _TOKEN = re.compile(r"[A-Za-z0-9][\w'’./:-]*(?<![.:'’])", re.A)
 _MAX_QUOTATION_CHARS = 120
+_LOOKS = COLOURS | MATERIALS | PATTERNS | SHADES
 
 
 def _strings(data: Any) -> list[str]:
@@ -47,6 +49,11 @@ def _is_tag(token: str) -> bool:
     return is_code or token.lower() in TRIGGER_WORDS
 
 
+def _is_known(word: str) -> bool:
+    """Returns whether it is a plain word, which capitals only stress."""
+    return word in _LOOKS or singular(word) in THINGS or number(word) is not None
+
+
 def triggers(prompt: str) -> list[str]:
     """Returns the prompt's LoRA tags and trigger words.
 
@@ -59,7 +66,7 @@ def triggers(prompt: str) -> list[str]:
         for token in _TOKEN.findall(unquoted)
         if (_is_tag(token) and re.search("[A-Za-z]", token))
         or "_" in token
-        or re.search("[a-z][A-Z]|^[A-Z]{3,}$", token)
+        or (re.search("[a-z][A-Z]|^[A-Z]{3,}$", token) and not _is_known(token.lower()))
     ]
     return list(
         dict.fromkeys(

@@ -22,7 +22,7 @@ _MEDIA = (
 _LEADING_STYLE = re.compile(rf"(?:an? )?(?P<style>(?:{_MEDIA})(?: (?:{_MEDIA})){{0,2}}) ", re.I)
 
 
-def _is_only_style(text: str) -> bool:
+def is_only_style(text: str) -> bool:
     """Returns whether the text is all about style, and names no subject.
 
     A word that we don't know may be a thing, so every phrase must be known to be style.
@@ -45,7 +45,7 @@ def _lead_in(clause: str) -> str:
     leads = [
         clause[: match.end()]
         for match in _OF.finditer(clause)
-        if _is_only_style(clause[: match.start()])
+        if is_only_style(clause[: match.start()])
     ]
     return max(leads, key=len, default="")
 
@@ -71,7 +71,7 @@ def style_affixes(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
     lead_in: str | None = None
     for clause in filter(None, map(str.strip, _CLAUSE.findall(wanted_part(prompt)))):
         is_concept = any(concept.casefold() in clause.casefold() for concept in concepts)
-        if not is_concept and _is_only_style(clause):
+        if not is_concept and is_only_style(clause):
             (before if lead_in is None else after).append(clause)
             continue
         if lead_in is None:

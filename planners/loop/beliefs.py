@@ -70,6 +70,10 @@ class Evidence:
     extras: tuple[str, ...] = ()
     # It was to add a missing thing, and has too many: it may have had one all along.
     has_overshot: bool = False
+    # Sentences on what it lost, or failed to do, beyond what the checks ask.
+    flaws: tuple[str, ...] = ()
+    # The words of an order that no witness could say was followed.
+    unconfirmed: str = ""
 
     def as_draft(self) -> "Evidence":
         """Returns the same evidence, for an image that no model has touched."""

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from pydantic import Field, ValidationError
@@ -11,7 +12,6 @@ from ...common.markup import MAX_TEXT_CHARS
 from .choices_v1 import ChoicesV1
 from .orders import Order
 from .run import Run
-from .task import Task
 
 MAX_ORDERS = 200
 _TAG_LENGTH = 10
@@ -47,17 +47,53 @@ def tag_of(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:_TAG_LENGTH]
 
 
-def picture_tag(task: Task, digest: str) -> str:
-    """Returns the name of an original with its prompt and seed, so that a choice stays with them."""
-    return tag_of((digest, task.prompt, task.seed))
-
-
-def with_choices(run: Run, choices: Choices, index: int, tags: Sequence[str]) -> Run:
-    """Returns the run with its own orders. `tags` are its batch's, and `index` its place there."""
-    if choices.names_other_pictures(tags) or not set(tags) >= choices.pictures.keys():
-        run = run.note(
-            "Some choices were made for other pictures, and were not used. "
-            "They hold only while the picture, the prompt and the seed stay the same."
+def with_choices(runs: Sequence[Run], digests: Sequence[str], choices: Choices) -> list[Run]:
+    """Returns a batch's runs, each with its tag and its own orders. `digests` are the originals'."""
+    # Earlier releases named a picture together with its prompt and seed.
+    old_tags = [
+        tag_of((d, run.task.prompt, run.task.seed)) for run, d in zip(runs, digests, strict=True)
+    ]
+    prepared, repeats = [], Counter[str]()
+    for index, (run, digest) in enumerate(zip(runs, digests, strict=True)):
+        tag, old_tag = tag_of((digest, repeats[digest])), old_tags[index]
+        repeats[digest] += 1
+        migrated, notes = choices.as_orders(old_tag, index + 1, tag_of(run.task.prompt))
+        if choices.names_other_pictures(old_tags):
+            notes.append("Some choices were made for other pictures, and were not used.")
+        old_tag = (
+            old_tag
+            if old_tag in choices.pictures or repeats[digest] > 1
+            else _tag_by_pixels(choices, digest, tag)
         )
-    migrated, notes = choices.as_orders(tags[index], index + 1, tag_of(run.task.prompt))
-    return run.note(*notes).override(orders=(*migrated, *choices.pictures.get(tags[index], ())))
+        # Their digests are of pictures that those releases' repairs made.
+        released = (
+            order.model_copy(update={"or_result": order.do != "take"})
+            for order in choices.pictures.get(old_tag, ())
+        )
+        orders = *migrated, *released, *_filled_in(choices.pictures.get(tag, ()))
+        context = run.task.seed, run.task.prompt
+        prepared.append(
+            run.note(*notes).override(orders=orders, tag=tag, old_tag=old_tag, context=context)
+        )
+    return prepared
+
+
+def _filled_in(orders: Sequence[Order]) -> Iterator[Order]:
+    """Yields the orders, each with the seed and prompt of the last one that gave them."""
+    context: dict[str, object] = {}
+    for order in orders:
+        context |= order.model_dump(include={"seed", "prompt"}, exclude_none=True)
+        yield order.model_copy(update=context)
+
+
+def _tag_by_pixels(choices: Choices, digest: str, own_tag: str) -> str:
+    """Returns an earlier release's tag whose orders are on this very picture, or nothing."""
+    return next(
+        (
+            tag
+            for tag, orders in choices.pictures.items()
+            if tag != own_tag and all(order.seed is None for order in orders)
+            if any(order.on and digest.startswith(order.on) for order in orders)
+        ),
+        "",
+    )

@@ -142,6 +142,8 @@ def _find_attempt(run: Run, order: Order) -> int:
         is_eligible = order.step in (None, index) and (attempt.evidence or not run.task.checker)
         if is_eligible and digest_of(attempt.picture).startswith(order.on or ""):
             return index
+    if order.or_result:
+        return run.history.best
     raise CannotRepairError("its picture is not among this run's")
 
 

@@ -19,6 +19,9 @@ from ...common.recipes import Patch
 from .run import Run
 from .task import Task
 
+# A model's working size is only near the one that a workflow asks of it.
+_MIN_DRAWN_SCALE = 0.8
+
 
 def composite(run: Run, result: Tensor) -> Tensor:
     """Returns the pending action's result as a whole picture, or with none pending the original."""
@@ -80,6 +83,22 @@ def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch], clears
         window = Window(result, enclosing_box(region.bounds for region in regions))
         stitch(window, Window(painted, window.box).pixels, regions)
     return with_alpha_of(source, result, clears)
+
+
+def has_the_detail(drawn: Sequence[int], original: Sequence[int]) -> bool:
+    """Returns whether a new picture of one size can stand for one of the other, without stretching."""
+    return min(new / old for new, old in zip(drawn, original, strict=True)) > _MIN_DRAWN_SCALE
+
+
+def flaws_of_result(run: Run, result: Tensor) -> tuple[str, ...]:
+    """Returns a sentence if the pending action has drawn a new picture that is too small."""
+    if not (run.pending and run.pending.source is None and run.task.checker):
+        return ()
+    size, original = result.shape[1:3], run.history.attempts[0].picture.shape[1:3]
+    is_fine = has_the_detail(sorted(size), sorted(original))
+    return (
+        () if is_fine else (f"It was drawn at {size[1]}×{size[0]}, with less detail than yours.",)
+    )
 
 
 def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:

@@ -8,27 +8,31 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
+from ...common.blame import FAILURES, ModelError
 from ...common.job import Job
 from .commands import accept_result, amend_task, apply_order, next_command
-from .compositing import composite
+from .compositing import composite, flaws_of_result
 from .image_store import load
 from .inspecting import inspect
-from .run import MODEL_ERRORS, Run
+from .replaying import in_context
+from .run import Run
 from .strategies import check_task, choose
 
 
 def start(run: Run, original: Tensor, job: Job) -> Run:
     """Returns the run with its first action pending, or finished."""
-    return step(check_task(amend_task(run)), original, job)
+    if run.error:
+        return inspect(run, composite(run, original), job)
+    return step(check_task(amend_task(in_context(run, job))), original, job)
 
 
 def step(run: Run, result: Tensor, job: Job) -> Run:
     """Returns the run with its next action pending, or finished, given the last one's result."""
     while True:
-        run = inspect(run, composite(run, result), job)
+        run = inspect(run, composite(run, result), job, flaws_of_result(run, result))
         try:
             run = run if run.error else _decide(accept_result(run), job)
-        except MODEL_ERRORS as error:
+        except FAILURES as error:
             run = run.fail(error)
         if not run.pending or run.pending.needs_model:
             return run
@@ -37,7 +41,7 @@ def step(run: Run, result: Tensor, job: Job) -> Run:
 
 def _decide(run: Run, job: Job) -> Run:
     """Returns the run with an action pending, or stopped. The user's commands come first."""
-    while not run.pending:
+    while not (run := in_context(run, job)).pending:
         if commanded := next_command(run, job):
             run = commanded
         elif (chosen := choose(run, job)).pending or not run.overrides.orders:
@@ -56,7 +60,8 @@ def fix_batch(
 ) -> list[Run]:
     """Returns the finished runs. They go in rounds, so each model comes to the card once a round.
 
-    `perform` carries out each run's pending action, and returns a loader for each result.
+    `perform` carries out each run's pending action, and returns a loader for each result, which
+    raises if the model failed.
     """
     runs = list(runs)
     for index, original in enumerate(originals):
@@ -66,6 +71,9 @@ def fix_batch(
     while waiting := [index for index, run in enumerate(runs) if run.pending]:
         for index, load_result in zip(waiting, perform([runs[i] for i in waiting]), strict=True):
             job.stop_if_cancelled()
-            runs[index] = step(runs[index], load_result(), job)
+            try:
+                runs[index] = step(runs[index], load_result(), job)
+            except ModelError as error:
+                runs[index] = runs[index].fail(error)
             show(index, runs[index])
     return runs

@@ -5,25 +5,31 @@ from dataclasses import replace
 from functools import partial
 
 import torch
+from PIL import Image
 from torch import Tensor
 
+from ...common.blame import FAILURES
 from ...common.instruction import Scope
 from ...common.job import Job
 from ...common.pixels.alpha import with_alpha_of
 from ...common.pixels.boxes import Boxes
-from ...common.pixels.pictures import to_pil
+from ...common.pixels.pictures import rgb, to_pil
 from ...common.pixels.sheets import TILE_PX
 from ..checks.check import Check
 from ..checks.steps import check_for, steps_needing_checks
+from ..seeing.audit import Audit, in_doubt
 from ..seeing.comparing import Comparison, duplicate_extras, overshoot_extras, pending_step_finding
 from ..seeing.detections import Detections
+from ..seeing.findings import FAIL_THRESHOLD, Finding
 from ..seeing.inspector import Inspector
 from ..seeing.marks import Mark, inherited_marks
+from .aftermath import Aftermath
 from .beliefs import Evidence
 from .compositing import restore_protected
 from .history import Action, Attempt
+from .image_store import load
 from .restoring import restore_bystanders
-from .run import MODEL_ERRORS, Run
+from .run import Run
 from .task import Task
 
 Located = Mapping[str, Boxes]
@@ -31,21 +37,25 @@ Located = Mapping[str, Boxes]
 _MIN_KEPT_SHARE = 0.02
 
 
-def inspect(run: Run, picture: Tensor, job: Job) -> Run:
-    """Returns the run with the picture as its latest attempt, or cut short if the judge fails."""
+def inspect(run: Run, picture: Tensor, job: Job, flaws: tuple[str, ...] = ()) -> Run:
+    """Returns the run with the picture as its latest attempt, or cut short if a witness fails.
+
+    `flaws` are those of a new picture that no longer show once it has been fitted.
+    """
     action = run.pending
-    if not run.task.checker:
+    if run.error or not run.task.checker:
         return _record(run, picture)
     try:
         if not action:
             return _inspect_original(run, picture, job)
         if action.source is None:
-            return _record(run, picture, *_inspect_drawing(run, picture, job))
+            evidence, located, _ = _inspect_drawing(run, picture, job)
+            return _record(run, picture, replace(evidence, flaws=flaws), located)
         source = detections_of(run, action.source, job)
         edited, restored = _restore_bystanders(run, action, source, picture)
         evidence, located = inspect_edit(run, action, source, edited, restored)
         return _record(run, edited, evidence, located, restored)
-    except MODEL_ERRORS as error:
+    except FAILURES as error:
         return _record(run, picture).fail(error)
 
 
@@ -69,27 +79,68 @@ def inspect_edit(
     inspector, (image,) = inspector_of(task, _inherited_marks(run, action)), to_pil(picture)
     comparison = Comparison(source.image, image, inspector, source.job)
     inspection = inspector.inspect(image, checks, source.job, comparison.focus_crop)
+    is_draft = action is not run.pending or not action.needs_model
+    seen = (
+        _audited(task, image, inspection.findings, source.job)[0]
+        if action.aims
+        else inspection.findings
+    )
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
-    findings, located = [*inspection.findings, *step_findings], inspection.located
+    findings, located = [*seen, *step_findings], inspection.located
+    after = Detections(lambda: picture, located, task.locator, source.job)
+    flaws = (
+        () if is_draft or task.tools.only_marks else _flaws(task, action, source, after, comparison)
+    )
     if action.target is None:
-        return Evidence(tuple(findings), action.source), located
+        evidence = Evidence(tuple(findings), action.source, flaws=flaws)
+        return _with_obedience(evidence, action, comparison), located
     target, is_step = task.checks[action.target], action.target >= len(checks)
     if is_step:
         findings[action.target] = comparison.obedience_finding(target)
     spared = _spared_checks(task.checks, action, restored)
-    evidence = Evidence(tuple(findings), action.source, action.aims, spared)
+    evidence = Evidence(tuple(findings), action.source, action.aims, spared, flaws=flaws)
 
     # A miss is undone whatever else it did, and a draft adds only what it was meant to.
     is_miss = not is_step and not action.change and findings[action.target].verdict == "failed"
-    is_draft = action is not run.pending or not action.needs_model
-    if is_miss or is_draft or (action.is_painted and not task.tools.paints):
+    if is_miss or is_draft or flaws or (action.is_painted and not task.tools.paints):
         return evidence, located
     extras = comparison.extras(target, checks, (source.located, located))
     painted = [patch.region.bounds for patch in action.patches if patch.model == "painter"]
     surplus = overshoot_extras(target, inspection.findings)
     extras = tuple(dict.fromkeys([*extras, *surplus, *comparison.blemishes(painted)]))
     return replace(evidence, extras=extras, has_overshot=bool(surplus)), located
+
+
+def _flaws(
+    task: Task, action: Action, before: Detections, after: Detections, comparison: Comparison
+) -> tuple[str, ...]:
+    claims = [task.checks[aim.check].claim for aim in action.aims]
+    draft = None if action.draft is None else rgb(load(action.draft))
+    return Aftermath(action, claims, before, after, draft).flaws(comparison.changes)
+
+
+def _with_obedience(evidence: Evidence, action: Action, comparison: Comparison) -> Evidence:
+    """Returns the evidence with the judge's word on a change that the user asked for in words."""
+    if evidence.flaws or not any(patch.job in ("change", "recolour") for patch in action.patches):
+        return evidence
+    probability = comparison.obedience(action.instruction)
+    if probability is None or FAIL_THRESHOLD <= probability <= 0.5:
+        return replace(evidence, unconfirmed=action.instruction)
+    flaws = (
+        () if probability > 0.5 else (f'The judge does not see it done: "{action.instruction}".',)
+    )
+    return replace(evidence, flaws=flaws)
+
+
+def _audited(
+    task: Task, image: Image.Image, findings: Sequence[Finding], job: Job
+) -> tuple[Sequence[Finding], bool]:
+    """Returns a lone judge's findings once it has been cross-examined, and whether it passed."""
+    inspector = inspector_of(task)
+    if task.locator or inspector.judge.grade == "exact" or not inspector.judge.answers_openly:
+        return findings, True
+    return Audit(inspector, image, findings, job).outcome()
 
 
 def _record(
@@ -113,26 +164,33 @@ def _record(
             is_unchanged=torch.equal(picture, source),
             is_fully_repainted=is_about_one_thing and bool(kept_share < _MIN_KEPT_SHARE),
         )
-    run = replace(run, history=run.history.add(attempt), pending=None)
-    if action and action.is_painted and not run.task.tools.paints:
-        return run.note("No model finished the draft: it is as it was cut and pasted.")
-    return run
+    return replace(run, history=run.history.add(attempt), pending=None)
 
 
-def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located]:
-    """Returns what a picture from the generator is evidence of, and what the locator found in it."""
-    task, checks = run.task, run.task.checklist.checks
-    inspection = inspector_of(task).inspect(to_pil(picture)[0], checks, job)
+def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located, bool]:
+    """Returns a generated picture's evidence, its boxes, and whether the judge seemed to see it."""
+    task, checks, (image,) = run.task, run.task.checklist.checks, to_pil(picture)
+    inspection = inspector_of(task).inspect(image, checks, job)
+    seen: Sequence[Finding] = inspection.findings
+    is_trusted = True
+    if run.spent or any(finding.verdict == "failed" for finding in seen):
+        seen, is_trusted = _audited(task, image, seen, job)
     in_original = run.history.attempts[0].located if run.spent else inspection.located
-    findings = (*inspection.findings, *map(pending_step_finding, task.step_checks))
+    findings = (*seen, *map(pending_step_finding, task.step_checks))
     extras = duplicate_extras(checks, in_original, inspection.located)
-    return Evidence(findings, extras=extras), inspection.located
+    return Evidence(findings, extras=extras), inspection.located, is_trusted
 
 
 def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
     """Returns the run with its original, which shows the steps that need checks of their own."""
-    task, (evidence, located) = run.task, _inspect_drawing(run, picture, job)
+    task, (evidence, located, is_trusted) = run.task, _inspect_drawing(run, picture, job)
     assert task.checker
+    if not is_trusted:
+        evidence = replace(evidence, findings=tuple(map(in_doubt, evidence.findings)))
+    if any(finding.is_contradicted for finding in evidence.findings):
+        run = run.note(
+            "The judge contradicts itself, so its word alone changes nothing. Connect a locator."
+        )
     if task.checker.policy == "checked" and task.editor != "absent":
         failed = [finding.check for finding in evidence.findings if finding.verdict == "failed"]
         steps = tuple(

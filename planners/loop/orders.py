@@ -7,6 +7,8 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 from torch import Tensor
 
+from ...common.mllm import MAX_PROMPT_CHARS
+from ...common.seeds import MAX_SEED
 from ..plan import MAX_INSTRUCTION_CHARS, MAX_STEPS
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -53,6 +55,11 @@ class Order(BaseModel):
     checks: Annotated[tuple[Text, ...], Field(max_length=2 * MAX_STEPS)] | None = None
     # For a stop, the tag of the settings of the run that was stopped.
     setup: Text = ""
+    # Those of the run that it was given in. They hold until it has been carried out.
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] | None = None
+    prompt: Annotated[str, StringConstraints(max_length=MAX_PROMPT_CHARS)] | None = None
+    # If no attempt has its digest, it is about the result so far.
+    or_result: bool = False
 
     @model_validator(mode="after")
     def _check_fields(self) -> "Order":
@@ -73,6 +80,12 @@ class Overrides:
     """The user's say in a run: what they have yet to have done, and what they have decided."""
 
     orders: tuple[Order, ...] = ()
+    # The name under which the picture's orders are kept.
+    tag: str = ""
+    # The name under which an earlier release kept some.
+    old_tag: str = ""
+    # The node's own seed and prompt, for once those that the orders carry have had their turn.
+    context: tuple[int, str] | None = None
     # The tag of the workflow's settings, to compare with a stop's.
     setup: str = ""
     asks_first: bool = False

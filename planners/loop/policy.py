@@ -29,6 +29,8 @@ _NEW_PICTURE_MARGIN = _Margin(0.5, if_right=3.0)
 # For each further object too many or too few: four ducks are a gain on five.
 _MISCOUNT_LOSS = 0.4
 _UNASKED_THING_LOSS = 1.5
+# More than any repair gains, so that one with a flaw is undone.
+_FLAW_LOSS = 100
 _NEW_DISPUTE_LOSS = 0.5
 _MIN_GAIN_PER_PICTURE = 0.05
 # How many observed successes, or drawings, our guesses about a user's models are worth.
@@ -107,14 +109,14 @@ def _step_cost(beliefs: Beliefs, image: int) -> float:
     pairs = zip(beliefs.images[evidence.parent or 0].findings, evidence.findings, strict=True)
     disputes = sum(after.is_disputed and not before.is_disputed for before, after in pairs)
     margin = _NEW_PICTURE_MARGIN if evidence.parent is None else _EDIT_MARGIN
-    extras_loss = _UNASKED_THING_LOSS * len(evidence.extras)
+    extras_loss = _UNASKED_THING_LOSS * len(evidence.extras) + _FLAW_LOSS * len(evidence.flaws)
     return float(margin.required(beliefs) + extras_loss + _NEW_DISPUTE_LOSS * disputes)
 
 
 def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
     """Returns how much of what an edit was to do is believed done, from 0 to 1."""
     evidence, states = beliefs.images[image], beliefs.states[aim.check]
-    if evidence.parent is None or evidence.extras:
+    if evidence.parent is None or evidence.extras or evidence.flaws:
         return 0.0
     nearer = (states[evidence.parent] - states[image]) @ distances_to_met(
         beliefs.checks[aim.check].claim

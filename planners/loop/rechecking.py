@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ...common.job import Job
+from ..checks.checklist import Checklist
 from ..checks.correcting import corrected_checklist
 from ..repairs.pointed import CannotRepairError
 from ..seeing.inspector import Inspection
@@ -29,18 +30,24 @@ def with_mark(run: Run, index: int, mark: Mark, job: Job) -> Run:
 
 def with_correction(run: Run, question: str, words: str, job: Job) -> Run:
     """Returns the run with one check replaced or removed, and every attempt inspected again."""
-    assert run.task.checker
     if question not in run.task.checklist.questions:
         raise CannotRepairError("it names a check that this run lacks")
     try:
         checklist = corrected_checklist(run.task.checklist, {question: words})
     except ValueError as error:
         raise CannotRepairError(str(error).rstrip(".")) from None
+    return with_checklist(run, checklist, job).note(f"You corrected or removed: {question}")
+
+
+def with_checklist(run: Run, checklist: Checklist, job: Job) -> Run:
+    """Returns the run under other checks, with every attempt inspected again."""
+    assert run.task.checker
     task = replace(run.task, checker=replace(run.task.checker, checklist=checklist))
+    task = replace(task, plan=replace(task.plan, prompt=checklist.prompt))
     indices = {check.question: index for index, check in enumerate(task.checks)}
     questions = enumerate(check.question for check in run.task.checks)
     new_index = {old: indices[question] for old, question in questions if question in indices}
-    run = replace(run, task=task).note(f"You corrected or removed: {question}")
+    run = replace(run, task=task)
     return _with_attempts(run, [_recheck(run, step, new_index, job) for step in range(run.spent)])
 
 

@@ -6,27 +6,12 @@ from typing import Any
 from ...common.job import Job
 from ..seeing.findings import Finding
 from . import policy, reasons
-from .choices import picture_tag
 from .history import Action, Attempt
-from .image_store import StoredImage, digest_of
+from .image_store import StoredImage
 from .proposing import Proposer
 from .run import Run
-from .strategies import untried_steps, why_not_regenerate
-
-
-def is_waiting(run: Run) -> bool:
-    return run.stop_reason.startswith(reasons.WAITING)
-
-
-def is_right(run: Run) -> bool:
-    """Returns whether it has earned green: all that was asked for was seen, or was done."""
-    task, history = run.task, run.history
-    if run.error or run.overrides.has_lapsed or is_waiting(run) or not history.attempts:
-        return False
-    if not task.checker:
-        return run.stop_reason in (reasons.APPLIED, reasons.REGENERATED, reasons.NO_STEPS)
-    has_untried_steps = task.plan.is_typed and bool(untried_steps(run))
-    return bool(task.checks) and not (history.still_wrong or history.unsure or has_untried_steps)
+from .status import stopped_because, verdict_of
+from .strategies import why_not_regenerate
 
 
 def attempt_status(run: Run, index: int) -> str:
@@ -45,8 +30,8 @@ def attempt_status(run: Run, index: int) -> str:
 def status_line(run: Run) -> str:
     """Returns what the run is doing, or why it stopped, with its notes."""
     if not (action := run.pending):
-        state = "Failed" if run.error else "Waiting" if is_waiting(run) else "Done"
-        return "\n".join([f"{state}: {run.stop_reason}", *run.notes])
+        state = {"failed": "Failed", "waiting": "Waiting"}.get(verdict_of(run).status, "Done")
+        return "\n".join([f"{state}: {stopped_because(run)}", *run.notes])
     total = f"{max(len(run.task.plan.steps), 1)}"
     if run.task.checker:
         total = f"at most {max(run.budget - 1, run.spent)}"
@@ -62,7 +47,7 @@ def failure_message(runs: Sequence[Run]) -> str:
     first = next(iter(failed.values()))
     which = f" for image {', '.join(map(str, failed))} of {len(runs)}" if len(runs) > 1 else ""
     return (
-        f"Failed: the checker stopped the loop at step {first.spent - 1}{which}. "
+        f"The loop was cut short{which}. "
         f"{first.error} The best picture so far was kept. Press Run to try again."
     )
 
@@ -94,23 +79,26 @@ def remarks(run: Run, attempt: Attempt) -> list[str]:
         lines.append("The editor changed the whole picture, so none of it kept its pixels.")
     if evidence:
         lines += [f"It added {extra}." for extra in evidence.extras]
+        lines += evidence.flaws
     elif run.task.checker:
-        lines += ["FAILED: the checker gave no answer", run.error]
+        lines += ["FAILED: it could not be checked", run.error]
     return lines
 
 
 def as_json(run: Run) -> dict[str, Any]:
     """Returns one picture's entry in the node's `report` output."""
-    task, history = run.task, run.history
+    task, history, verdict = run.task, run.history, verdict_of(run)
     entry = {
-        "tag": picture_tag(task, digest_of(history.attempts[0].picture)),
+        "tag": run.overrides.tag,
+        "status": verdict.status,
+        "seed": task.seed,
         "prompt": task.prompt,
         "verdict": task.plan.verdict,
         "plan": task.plan.steps,
-        "stopped_because": run.stop_reason,
+        "stopped_because": stopped_because(run),
         "failed": bool(run.error),
         "error": run.error or None,
-        "waiting": is_waiting(run),
+        "waiting": verdict.status == "waiting",
         "chosen_step": history.best,
         "attempts": [_attempt_json(run, index) for index in range(run.spent)],
         "notes": run.notes,
@@ -123,24 +111,30 @@ def as_json(run: Run) -> dict[str, Any]:
         "still_wrong": questions_of(history.still_wrong),
         "unsure": questions_of(history.unsure),
         "plan_steps_with_no_check": [check.fix for check in task.step_checks],
-        "plan_steps_not_tried": untried_steps(run),
+        "plan_steps_not_tried": verdict.untried,
+        "not_checked": verdict.unchecked,
     }
 
 
 def panel_view(run: Run) -> dict[str, Any]:
     """Returns one picture's run as the panel shows it."""
     checks = run.task.checklist.checks if run.task.checker else ()
+    verdict, is_waiting = verdict_of(run), run.stop_reason == reasons.WAITING
     nouns = (noun for check in checks for noun in check.claim.nouns)
     return {
-        "status": status_line(run) if run.spent else "Queued",
+        "tag": run.overrides.tag,
+        "old_tag": run.overrides.old_tag,
+        "status": verdict.status,
+        "headline": status_line(run) if run.spent else "Queued",
+        # What an order that is given now must carry, to be played again.
+        "context": {"seed": str(run.task.seed), "prompt": run.task.prompt},
         "is_done": bool(run.spent) and not run.pending,
-        "is_right": is_right(run),
-        "has_failed": bool(run.error),
+        "is_right": verdict.is_green,
         "is_checked": bool(run.task.checker),
-        "is_waiting": is_waiting(run),
-        "intentions": _intentions(run) if is_waiting(run) else {},
+        "is_waiting": is_waiting,
+        "intentions": _intentions(run) if is_waiting else {},
         "targeted": run.overrides.target_steps,
-        "is_cut_short": run.stop_reason.startswith((reasons.BUDGET_SPENT, reasons.STOPPED)),
+        "is_cut_short": run.stop_reason in (reasons.BUDGET_SPENT, reasons.STOPPED),
         "chosen": run.history.best if run.spent else None,
         "still_wrong": questions_of(run.history.still_wrong),
         "questions": [check.question for check in checks],
@@ -177,7 +171,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
             for finding in evidence.findings
         }
         row["findings"] = [finding.as_json() for finding in history.findings(index)]
-        row |= {"extras": evidence.extras, "put_back": attempt.restored}
+        row |= {"extras": evidence.extras, "flaws": evidence.flaws, "put_back": attempt.restored}
     return row
 
 

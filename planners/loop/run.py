@@ -6,14 +6,12 @@ from typing import Any
 from torch import Tensor
 
 from ...common import seeds
+from ...common.blame import ModelError
 from ...common.instruction import Instruction
 from .history import Action, History
 from .image_store import ImageStore, StoredImage
 from .orders import Overrides
 from .task import Task
-
-# What a judge or locator raises when it fails. Cancel is neither.
-MODEL_ERRORS = RuntimeError, ValueError
 
 
 @dataclass(frozen=True)
@@ -75,8 +73,6 @@ class Run:
         return replace(self, pending=None, stop_reason=reason)
 
     def fail(self, error: Exception) -> "Run":
-        """Returns the run cut short. With only the original there is nothing to lose, so it raises."""
-        if self.spent <= 1:
-            raise error
-        reason = f"the checker failed, so the best image so far was kept. {error}"
-        return replace(self.stop(reason), error=str(error))
+        """Returns the run cut short, with the best picture so far as its result."""
+        cause = str(error) if isinstance(error, ModelError) else f"A repair failed. {error}"
+        return replace(self.stop(f"the best picture so far was kept. {cause}"), error=cause)

@@ -3,8 +3,9 @@
 from ...common.pixels import sheets
 from ...common.recipes import words_for
 from ..seeing.overlays import with_boxes, with_regions
-from .report import attempt_status, is_right, is_waiting, remarks
+from .report import attempt_status, remarks
 from .run import Run
+from .status import verdict_of
 
 
 def tiles(run: Run) -> list[sheets.Tile]:
@@ -20,9 +21,9 @@ def _attempt_tile(run: Run, index: int) -> sheets.Tile:
     if run.task.checker and action and action.source is not None:
         title += f" of {action.source}"
     if run.task.checker and index == run.history.best:
-        doubt = "waiting" if is_waiting(run) else "best so far" if run.task.checks else "unchecked"
-        title += f": {'chosen' if is_right(run) else doubt}"
-        frame = sheets.GOOD if is_right(run) else sheets.DOUBTFUL
+        verdict = verdict_of(run)
+        title += f": {verdict.status}"
+        frame = sheets.GOOD if verdict.is_green else sheets.DOUBTFUL
     elif run.task.checker and action:
         title += f": {attempt_status(run, index)}"
         frame = sheets.BAD if attempt_status(run, index) == "undone" else frame

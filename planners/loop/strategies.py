@@ -1,8 +1,7 @@
 """Three ways to choose the next action: by the plan, by drawing again, or by the best repair."""
 
 from ...common.job import Job
-from ..checks.checklist import MAX_GENERATED_CHECKS
-from ..seeing.findings import Finding
+from ...common.pixels.shapes import Shape
 from . import reasons
 from .proposing import Proposer, needs_mending
 from .run import Run
@@ -18,7 +17,7 @@ def choose(run: Run, job: Job) -> Run:
         return _follow_plan(run)
     while not run.pending:
         if reason := run.overrides.halt_reason or _why_stop(run, checker):
-            return _stop(run, reason)
+            return run.stop(reason)
         if checker.policy == "best_of_n" or run.task.editor == "absent":
             return run.schedule(run.new_picture())
         run = _try_best_repair(run, job)
@@ -57,7 +56,7 @@ def _try_best_repair(run: Run, job: Job) -> Run:
     drawings = [proposal for proposal in proposer.proposals if must_draw and not proposal.fault]
     if proposals := drawings or proposer.ranked:
         return proposer.try_proposal(proposals[0])
-    return _stop(run, _why_no_repair(run, proposer))
+    return run.stop(_why_no_repair(run, proposer))
 
 
 def check_task(run: Run) -> Run:
@@ -73,10 +72,6 @@ def check_task(run: Run) -> Run:
         run = run.note(f"{_NO_EDITOR if task.editor == 'absent' else _UNINSTRUCTED}.".capitalize())
     if task.checklist.warning:
         run = run.note(task.checklist.warning)
-    if dropped := task.checklist.dropped:
-        run = run.note(
-            f"Not checked, past the limit of {MAX_GENERATED_CHECKS}: {' '.join(dropped)}"
-        )
     return run
 
 
@@ -89,12 +84,6 @@ def why_not_regenerate(run: Run) -> str:
     if run.task.protect is not None:
         return "a new image could not keep the protected area"
     return "" if run.task.prompt else "neither the plan nor the checklist has a prompt"
-
-
-def untried_steps(run: Run) -> list[str]:
-    """Returns the steps of a planner or the user that no edit was given."""
-    plan, tried = run.task.plan, {action.instruction for action in run.history.actions}
-    return [] if plan.is_from_checks else [step for step in plan.steps if step not in tried]
 
 
 def _why_stop(run: Run, checker: Checker) -> str:
@@ -125,31 +114,22 @@ def _why_finished(run: Run, verdicts: set[str]) -> str:
     if "failed" in verdicts:
         return "the rest is left as you chose"
     if verdicts == {"met"}:
-        return "confident that every check is met"
+        return reasons.ALL_MET
     return "nothing is known to be wrong"
 
 
 def _why_no_repair(run: Run, proposer: Proposer) -> str:
+    detections, faults = proposer.situation.sight, proposer.situation.faults
+    boxes = [box for fault in faults for box in fault.finding.boxes or ()]
+    is_blocked = any(attempt.is_unchanged for attempt in run.history.attempts)
+    if detections.protected and (
+        is_blocked or any(detections.is_protected(Shape.of_box(b)) for b in boxes)
+    ):
+        return "what is left to change lies in the protected area"
     if run.task.tools.has_editor or run.spent > 1:
-        return "the editor could do no more"
+        return f"the {'editor' if run.task.tools.has_editor else 'painter'} could do no more"
     if not run.task.tools.may_aim:
         return "a painter takes no sentences. Set repairs to aimed, or connect an editor"
     if not run.task.locator:
         return "a painter has to be shown where to paint. Connect a locator"
     return "no repair had a good draft" if proposer.proposals else "a painter alone can't mend this"
-
-
-def _stop(run: Run, reason: str) -> Run:
-    """Returns the run stopped for that reason, to which is added what is still wrong or unsure."""
-
-    def describe(finding: Finding) -> str:
-        return finding.check.question + (f" ({finding.observation})" if finding.observation else "")
-
-    lists = {
-        "Still wrong": list(map(describe, run.history.still_wrong)),
-        "Unsure": list(map(describe, run.history.unsure)),
-        "Not needed, or not reached": untried_steps(run),
-    }
-    sentences = [f"{title}: {'; '.join(items)}" for title, items in lists.items() if items]
-    *leading, last = reason, *sentences
-    return run.stop(" ".join([*(s if s.endswith("?") else f"{s}." for s in leading), last]))

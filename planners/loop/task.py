@@ -1,6 +1,6 @@
 """The settings of one picture's run: what is asked for, and what there is to do it with."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -50,6 +50,8 @@ class Task:
     repairs: Sequence[Repair] = ()
     # A step of the plan that is no check's fix becomes a check of its own.
     step_checks: tuple[Check, ...] = ()
+    # Makes the checks for an earlier prompt, which an order may carry.
+    checklist_for: Callable[[str], Checklist] | None = None
 
     def __post_init__(self) -> None:
         if self.protect is not None and not self.protect.any():  # Load Image's, for any JPEG.

@@ -83,13 +83,28 @@ def _hole_patches(
         order += f", and complete {' and '.join(completed)} where it was"
     keeps = (*hole.keeps, *pasted, *(other.outline.shape for other in alike))
     order = Instruction.of(order, Scope.OBJECT, rearranges=True)
-    patch = Patch(region, "painter", job, situation.in_setting(description, kind), order, keeps)
+    patch = Patch(
+        region,
+        "painter",
+        job,
+        situation.in_setting(description, kind),
+        order,
+        keeps,
+        erased=hole.thing.shape,
+    )
     yield patch
     # In the whole hole, its name would bring the erased one back.
     for other in alike if situation.tools.painter_kind != "reference" else ():
         if part := region.within(Shape.of_box(other.outline.box.grown(0.1))):
             described = situation.styled(situation.describe(kind))
-            yield replace(patch, region=part, job="redraw", description=described, keeps=hole.keeps)
+            yield replace(
+                patch,
+                region=part,
+                job="redraw",
+                description=described,
+                keeps=hole.keeps,
+                erased=None,
+            )
 
 
 def hole_patches(

@@ -159,14 +159,16 @@ class Comparison:
             witnesses.ask(self.inspector.mllm, pair, [pair_question], self.job)(pair_question)
         )
 
+    def obedience(self, instruction: str) -> float | None:
+        """Returns the judge's probability that the edit did as told, or None if it can't compare."""
+        return self._ask_side_by_side(prompts.OBEYED.format(step=instruction))
+
     def obedience_finding(self, check: Check) -> Finding:
         """Returns a finding on whether the edit did as told, for a step that no check covers."""
         did_something = (
             bool(self.changes) or np.abs(self._difference).mean() > _MIN_MEAN_COLOUR_CHANGE
         )
-        yes_probability = (
-            self._ask_side_by_side(prompts.OBEYED.format(step=check.fix)) if did_something else None
-        )
+        yes_probability = self.obedience(check.fix) if did_something else None
         if yes_probability is None:
             reading = Reading.of_yes(
                 "pixels", check.claim, 1.0 if did_something else 0.0, _PIXEL_RATES

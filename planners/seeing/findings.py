@@ -44,6 +44,8 @@ _CLEAR_COUNT_PROBABILITY = 0.65
 _SHARED_ERROR_PROBABILITY = 1 / 3
 # Acting needs a margin. From this probability up to one half, a check is only in doubt.
 FAIL_THRESHOLD = 0.4
+# The witness of a finding on which a lone judge has contradicted itself.
+CONTRADICTED = "mllm, contradicting itself"
 
 
 def verdict_at(probability: float) -> Verdict:
@@ -137,6 +139,15 @@ class Finding:
     # The verdict, once other pictures of the run have been weighed too.
     settled_verdict: Verdict | None = None
 
+    def with_no_weight(self, witness: str, answer: str = "?") -> "Finding":
+        """Returns the finding as unsure, with one reading that favours no state."""
+        flat = (1.0,) * len(met_states(self.check.claim))
+        return replace(self, readings=(Reading(witness, answer, flat),))
+
+    @property
+    def is_contradicted(self) -> bool:
+        return CONTRADICTED in self.answers
+
     def with_reading(self, reading: Reading) -> "Finding":
         return replace(self, readings=(*self.readings, reading))
 
@@ -219,7 +230,8 @@ class Finding:
             return self.settled_verdict
         if not self.is_asked:
             return "not asked"
-        return "unsure" if self.is_disputed or not self.readings else verdict_at(self.probability)
+        has_weight = any(len(set(reading.likelihood)) > 1 for reading in self.readings)
+        return verdict_at(self.probability) if has_weight and not self.is_disputed else "unsure"
 
     @property
     def observation(self) -> str:

@@ -13,6 +13,7 @@ from ...common.mllm import MLLM, Question, likeliest_count, probability_of_yes
 from ...common.pixels.boxes import Box, Boxes, enclosing_box
 from ..checks.check import Check
 from ..checks.claims import Claim
+from ..checks.lettering import has_other_words
 from ..checks.nouns import Noun
 from . import identities, questions, readings, reliability, witnesses
 from .findings import Finding, Reading
@@ -140,9 +141,14 @@ class _Visit:
         return [question for check in checks for phrase in phrasings if (question := phrase(check))]
 
     def _finding_from_answers(self, check: Check, answer: readings.Answers) -> Finding:
-        return readings.finding_from_answers(
+        finding = readings.finding_from_answers(
             check, answer, self.inspector.judge_reliability, self.answers_openly
         )
+        wanted = (other.claim.value for other in self.checks if other.claim.kind == "text")
+        # "NOT OPEN" has the word that was asked for, and so has a sign with a shop's name above it.
+        if finding.text and finding.verdict == "met" and has_other_words(finding.text, wanted):
+            return finding.with_no_weight("mllm reading", "more")
+        return finding
 
     def _judge_sees_fewer(self, check: Check, boxes: Boxes) -> bool:
         """Returns whether the judge sees fewer of the check's subject than there are boxes."""

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
+from ...common.blame import blaming
 from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
 from ...common.pixels.boxes import FRAME, Box
@@ -95,6 +96,7 @@ def _tidied(shape: Shape) -> Shape:
     return Shape.of_mask(np.where(tidy == solid, weights, tidy), shape.bounds) or shape
 
 
+@blaming("locator")
 def outlines(
     locator: Locator | None, image: Image.Image, boxes: Sequence[Box], job: Job
 ) -> list[Outline]:
@@ -114,6 +116,7 @@ def outlines(
     return [outlines_by_box[box] for box in boxes]
 
 
+@blaming("locator")
 def outline_at(
     locator: Locator | None, image: Image.Image, point: tuple[float, float], job: Job
 ) -> Outline | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import Any
 
 from PIL import Image
 
+from ...common.blame import blaming
 from ...common.cache import LRUCache, fingerprint
 from ...common.job import Job
 from ...common.judge import Judge, as_judge
@@ -38,6 +40,20 @@ def _cached(
     return results
 
 
+def _sane(answer: Answer) -> Answer:
+    if not all(0 <= probability <= 1.001 for probability in answer.values()):
+        raise ValueError(f"The judge gave {dict(answer)}, which are no probabilities.")
+    return answer
+
+
+def _sane_box(edges: Sequence[float]) -> Box:
+    if not (all(map(isfinite, edges)) and (box := Box(*edges).clipped()).width > 0 < box.height):
+        raise ValueError(
+            f"The locator gave the box {tuple(edges)}, which holds no part of the picture."
+        )
+    return box
+
+
 def ask(
     mllm: MLLM | Judge, image: Image.Image, questions: Sequence[Question], job: Job
 ) -> Callable[[Question], Answer]:
@@ -48,11 +64,18 @@ def ask(
     """
     judge, unique_questions = as_judge(mllm), list(dict.fromkeys(questions))
     if not judge.answers_openly:
-        on_demand = judge.answer(image, unique_questions, job)
-        return lambda question: on_demand[unique_questions.index(question)]
+        with blaming("judge"):
+            on_demand = judge.answer(image, unique_questions, job)
 
+        @blaming("judge")
+        def answer(question: Question) -> Answer:
+            return _sane(on_demand[unique_questions.index(question)])
+
+        return answer
+
+    @blaming("judge")
     def find(missing: list[Question]) -> dict[Question, Answer]:
-        return dict(zip(missing, judge.answer(image, missing, job), strict=True))
+        return dict(zip(missing, map(_sane, judge.answer(image, missing, job)), strict=True))
 
     return (
         _cached(judge.identity, image, unique_questions, find) if unique_questions else {}
@@ -93,11 +116,10 @@ def locate(
     What is asked as an aside is cached apart, so that a second run's inspections are as the first's.
     """
 
+    @blaming("locator")
     def find(missing: list[str]) -> dict[str, Boxes]:
         found = locator.locate(image, missing, job)
-        return {
-            name: without_groups([Box(*box).clipped() for box in found[name]]) for name in found
-        }
+        return {name: without_groups(list(map(_sane_box, found[name]))) for name in found}
 
     identity = identity_of(locator) and identity_of(locator) + " aside" * is_aside
     boxes_by_name = _cached(identity, image, list(dict.fromkeys(subjects)), find)

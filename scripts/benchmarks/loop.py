@@ -1,5 +1,6 @@
 """The checked loop against its baselines, in a simulated world. It counts harm as well as gain."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -63,6 +64,7 @@ class Outcome:
     # By kind of check and subject.
     verdicts: Mapping[tuple[str, str], bool]
     images: int
+    is_green: bool = False
 
     @property
     def right(self) -> float:
@@ -70,8 +72,8 @@ class Outcome:
 
 
 def _outcome(case: Case, method: Callable[[Case], Result]) -> Outcome:
-    picture, images = method(case)
-    return Outcome(case.prompt.verdicts(scenes.read(picture)), images)
+    picture, images, is_green = method(case)
+    return Outcome(case.prompt.verdicts(scenes.read(picture)), images, is_green)
 
 
 def _harm(base: Sequence[Outcome], own: Sequence[Outcome]) -> list[float]:
@@ -104,7 +106,14 @@ def _report(title: str, outcomes: Mapping[str, Sequence[Outcome]], by_kind: bool
         )
     header = "method", "right", "against base", "against checked", "harm", "images", *kinds
     table(f"{title}: {len(base)} prompts, 95% intervals, paired for differences", header, rows)
+    green = [outcome for outcome in outcomes["checked"] if outcome.is_green]
+    faults = [sorted({kind for (kind, _), met in o.verdicts.items() if not met}) for o in green]
+    causes = Counter(kind for kinds in faults for kind in kinds)
+    print(
+        f"{len(green)} of checked's results are green. Those that are wrong fail on: {dict(causes)}\n"
+    )
     return {
+        "false_green": round(fmean(map(bool, faults or [[]])), 4),
         "right": {name: round(fmean(own), 4) for name, own in right.items()},
         "harm": {name: round(fmean(_harm(base, own)), 4) for name, own in outcomes.items()},
         "images": {name: round(mean, 3) for name, mean in images.items()},

@@ -89,7 +89,7 @@ def _by_fix_image(server: LocalServer, image: Image.Image, box: Box, seed: int) 
         editor=graph.add("MarkerPainter"),
         locator=graph.add("GraPELoadLocator", model=DETR, outlines=SAM2),
         seed=seed,
-        choices=json.dumps({"pictures": {tag_of((digest, "", seed)): [order]}}),
+        choices=json.dumps({"pictures": {tag_of((digest, 0)): [order]}}),
     )
     preview = graph.add("PreviewImage", images=fixed)
     (saved,) = server.run(graph.nodes)["outputs"][preview.id]["images"]

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -18,6 +18,7 @@ from ....planners.checks.checklist import Checklist
 from ....planners.english.phrases import checklist_by_rule
 from ....planners.loop.fix import start, step
 from ....planners.loop.run import Run
+from ....planners.loop.status import verdict_of
 from ....planners.loop.task import Checker, Task
 from ....planners.plan import Plan
 from ....planners.repairs.proposal import Tools
@@ -28,7 +29,13 @@ from .scenes import Prompt
 from .users import Errors, User
 from .witnesses import Witnesses
 
-Result = tuple[Tensor, int]
+
+class Result(NamedTuple):
+    picture: Tensor
+    images: int
+    is_green: bool = False
+
+
 _TEMPLATE = Path(__file__).parents[3] / "workflows" / "api" / "grape_klein.json"
 
 
@@ -84,7 +91,7 @@ class Case:
 
 
 def base(case: Case) -> Result:
-    return case.original, 1
+    return Result(case.original, 1)
 
 
 def repeated(case: Case) -> Result:
@@ -99,7 +106,7 @@ def repeated(case: Case) -> Result:
         for instruction in plan.steps[: BUDGET - images]:
             picture = case.edit(picture, instruction, seeds.derive(case.prompt.seed, images))
             images += 1
-    return picture, images
+    return Result(picture, images)
 
 
 @dataclass(frozen=True)
@@ -141,7 +148,7 @@ class Looped:
             run = step(replace(run, pending=whole), picture, Job())
         if run.error:
             raise RuntimeError(run.error)
-        return run.history.result, run.spent
+        return Result(run.history.result, run.spent, verdict_of(run).is_green)
 
 
 def _everywhere(patch: Patch) -> Patch:

@@ -72,7 +72,16 @@ class Witnesses:
     def answer(self, image: Image.Image, questions: Sequence[Question], job: Job) -> list[Answer]:
         if image.size == SIZE:
             self.scene = read(image)
+        if image.size == (2 * SIZE[0], SIZE[1]) and questions[0].form == "number":
+            return [{self._count_twice_over(image, questions[0]): 1.0}]
         return [{self._said(question, is_crop=image.size != SIZE): 1.0} for question in questions]
+
+    def _count_twice_over(self, pair: Image.Image, question: Question) -> str:
+        scene = read(pair.crop((0, 0, *SIZE)))
+        subject = next(subject for subject in SUBJECTS if subject in question.text)
+        right = self.user.between("mllm counts", *self.errors.mllm_counts_right)
+        luck = _luck(self.prompt, "mllm", "counting twice over", scene, [subject])
+        return str(_counted(2 * len(cells_of(scene, subject)), right, luck))
 
     def _said(self, question: Question, is_crop: bool) -> str:
         words = re.findall(r"\w+", question.text.lower())

@@ -1,0 +1,94 @@
+"""What a picture has earned, worked out from what was asked and what was seen."""
+
+from typing import Literal, NamedTuple
+
+from ..seeing.findings import Finding
+from . import reasons
+from .run import Run
+
+Status = Literal["right", "as asked", "unchecked", "unsure", "wrong", "waiting", "failed"]
+GREEN: tuple[Status, ...] = "right", "as asked"
+_PLAN_DONE = reasons.APPLIED, reasons.REGENERATED, reasons.NO_STEPS
+
+
+class Verdict(NamedTuple):
+    """A run's status, and the lists that it follows from."""
+
+    status: Status
+    wrong: list[str]
+    unsure: list[str]
+    unchecked: list[str]
+    untried: list[str]
+
+    @property
+    def is_green(self) -> bool:
+        return self.status in GREEN
+
+
+def verdict_of(run: Run) -> Verdict:
+    """Returns the verdict on the run's best picture so far."""
+    task, history = run.task, run.history
+    lineage = [history.attempts[i] for i in history.lineage(history.best)] if run.spent else []
+    evidence = [attempt.evidence for attempt in lineage if attempt.evidence]
+    wrong = [*map(_describe, history.still_wrong), *(f for seen in evidence for f in seen.flaws)]
+    unsure = [
+        *map(_describe, history.unsure),
+        *(f"It added {e}" for seen in evidence for e in seen.extras),
+    ]
+    unchecked = [*(task.checklist.unchecked if task.checker else ())]
+    unchecked += [seen.unconfirmed for seen in evidence if seen.unconfirmed]
+    untried = _untried_steps(run) if task.checker else []
+    has_orders = any(attempt.action and attempt.action.is_ordered for attempt in lineage)
+
+    # The first that holds.
+    conditions: dict[Status, object] = {
+        "failed": run.error,
+        "waiting": run.stop_reason in ("", reasons.WAITING),
+        "wrong": wrong or run.overrides.has_lapsed or (untried and task.plan.is_typed),
+        "unsure": unsure,
+        "unchecked": unchecked
+        or not (task.checks or has_orders or (not task.checker and run.stop_reason in _PLAN_DONE)),
+        "as asked": has_orders or not task.checker,
+        "right": True,
+    }
+    status = next(status for status, holds in conditions.items() if holds)
+    return Verdict(status, wrong, unsure, unchecked, untried)
+
+
+def stopped_because(run: Run) -> str:
+    """Returns why the run stopped, and what keeps it from being green."""
+    verdict, history = verdict_of(run), run.history
+    lists = {
+        "Still wrong": verdict.wrong,
+        "Unsure": verdict.unsure,
+        "Not checked": verdict.unchecked,
+        "Not needed, or not reached": verdict.untried,
+    }
+    reason = (
+        reasons.CARRIED_OUT
+        if run.stop_reason == reasons.AS_ASKED and not verdict.is_green
+        else run.stop_reason
+    )
+    reason = "the checks are met" if reason == reasons.ALL_MET and not verdict.is_green else reason
+    actions = filter(None, (history.attempts[i].action for i in history.lineage(history.best)))
+    if not run.task.tools.paints and any(action.is_painted for action in actions):
+        reason = (
+            f"no model finished the draft, which is as it was cut and pasted. Beyond that, {reason}"
+        )
+    *leading, last = (
+        reason,
+        *(f"{title}: {'; '.join(items)}" for title, items in lists.items() if items),
+    )
+    return " ".join(
+        [*(text if text.endswith(("?", ".")) else f"{text}." for text in leading), last]
+    )
+
+
+def _describe(finding: Finding) -> str:
+    return finding.check.question + (f" ({finding.observation})" if finding.observation else "")
+
+
+def _untried_steps(run: Run) -> list[str]:
+    """Returns the steps of a planner or the user that no edit was given."""
+    plan, tried = run.task.plan, {action.instruction for action in run.history.actions}
+    return [] if plan.is_from_checks else [step for step in plan.steps if step not in tried]
