@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
+from .pixels.boxes import Box
 from .pixels.shapes import Shape
 
 # "fill" is for the place that a thing was moved from, and "settle" for where it was put down.
@@ -28,6 +29,8 @@ class Patch:
     keeps: tuple[Shape, ...] = ()
     # The thing that was put down, for "settle".
     pasted: Shape | None = None
+    # Where that thing was taken from.
+    origin: Box | None = None
     # The thing that is to go, for "remove" and "fill".
     erased: Shape | None = None
     # How often this job has been tried on this picture.

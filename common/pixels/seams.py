@@ -18,19 +18,22 @@ _FEATHER_SHARE = 0.012
 _TINT_REACH_SHARE = 0.12
 # A difference that strays this far from the seam's usual one is content, and not tint.
 _MAX_TINT_SPREAD = 0.1
-# A seam's usual difference is corrected in full up to this size, and not at all at twice it.
-_MAX_TINT = 0.2
+# More than this over a whole edit was meant.
+_MAX_WHOLE_TINT = 0.05
 # A change of colour that an editor may make without meaning to.
 _DRIFT_THRESHOLD = 0.03
 # One level of an 8-bit picture.
 _MIN_DRIFT = 0.004
 
 
-def seam_offset(difference: Mask, seam: Mask, grain_px: float) -> Mask:
-    """Returns a smooth picture to add to an edit, so that it meets its source along the seam."""
+def seam_offset(difference: Mask, seam: Mask, grain_px: float, max_tint: float) -> Mask:
+    """Returns a smooth picture to add to an edit, so that it meets its source along the seam.
+
+    A difference is corrected in full up to `max_tint`, and not at all at twice that.
+    """
     blurred = box_blur(difference, 3, 3)
     usual = np.median(blurred[seam], 0) if seam.any() else np.zeros(3)
-    trust = float(np.clip(2 - np.abs(usual).max() / _MAX_TINT, 0, 1))
+    trust = float(np.clip(2 - np.abs(usual).max() / max_tint, 0, 1))
     is_tint = np.abs(blurred - usual).max(-1) < _MAX_TINT_SPREAD
     return trust * fill_from_nearest(difference, seam & is_tint, grain_px)
 
@@ -84,7 +87,7 @@ def paste_back(
     feather = torch.from_numpy(feathered(inside, _FEATHER_SHARE * max(inside.shape)))[None]
     seam = (distance <= 3) & (distance_from(~inside) <= 3)
     falloff = 0.5 + 0.5 * np.cos(np.pi * np.clip(distance / reach, 0, 1))
-    offset = seam_offset(before - after, seam, reach / 3) * falloff[..., None]
+    offset = seam_offset(before - after, seam, reach / 3, _MAX_WHOLE_TINT) * falloff[..., None]
     # Raised by 0.5, since a strip clamps what it samples to between 0 and 1.
     tint = torch.from_numpy(0.5 + offset).float()[None]
     result = torch.empty_like(edited)

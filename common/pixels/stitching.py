@@ -22,6 +22,7 @@ _FEATHER_DIAGONAL_SHARE = 0.1
 _MIN_FEATHER_CROP_SHARE = 0.03
 # Over this many pixels of a window's small copy, a painter's new texture averages out.
 _GRAIN_PX = 9
+_MAX_TINT = 0.2
 
 
 def crop_around(bounds: Box, height: int, width: int, resolution: int, zoom: float) -> Box:
@@ -59,5 +60,5 @@ def stitch(window: Window, edited: Tensor, regions: Sequence[Shape]) -> None:
     seam = (weights > 0) & (weights < 1)
     if seam.sum() < _GRAIN_PX**2:  # A mask with a hard edge is met just outside it.
         seam = (distance_from(weights == 1) < _GRAIN_PX / 2) & (weights < 1)
-    offset = window.enlarged(seam_offset(difference, seam, _GRAIN_PX))
+    offset = window.enlarged(seam_offset(difference, seam, _GRAIN_PX, _MAX_TINT))
     window.pixels.lerp_(offset.add_(edited).clamp_(0, 1), window.full_mask(regions))

@@ -15,7 +15,7 @@ CREDIT = re.compile(
     r"\b(?:in the style of|style of|(?:art|painted|drawn|directed|inspired) by|(?:shot|trending) on)\b.*"
     r"|^\s*(?:by|using)\b.*|\b(?:shot|taken|captured|filmed) (?:on|with) (?:an? )?(?-i:i?[A-Z])(?:(?! of ).)*"
     r"|\b(?:(?:seen|viewed|shot|photographed) from\b.*|from (?:above|below|behind|the side)\s*$)"
-    r"|\bby (?-i:[A-Z]).*",
+    r"|(?<!ed )\bby (?-i:[A-Z]).*",
     re.I,
 )
 _OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")

@@ -66,24 +66,34 @@ def _is_depicted(before: Mention, mention: Mention, after: Mention) -> bool:
     return is_pictured or (is_first and (is_placed or is_acting))
 
 
-def is_thing(before: Mention, mention: Mention, after: Mention) -> bool:
+def is_thing(before: Mention, mention: Mention, after: Mention, is_late: bool) -> bool:
     """Returns whether the mention names a thing that the picture must show.
 
-    A word that we don't know must have an article or a number, and not be a name.
+    A word that we don't know must have an article or a number, and not be a name. One that
+    `is_late` in a long prompt is as often "a counterpoint" as a thing, and must have more.
     """
-    if _may_be_absent(before, mention, after) or len(mention.text) > MAX_NAME_CHARS:
+    if (
+        _may_be_absent(before, mention, after)
+        or len(mention.text) > MAX_NAME_CHARS
+        or mention.is_run_on
+    ):
         return False
     if mention.head.endswith("ing") and mention.head not in NOUNS_IN_ING:
         return False
     if mention.head in THINGS or mention.head in PARTS:
         return mention.determiner not in ("other", "each", "any")
+    if mention.head.endswith("ly") or mention.head in ("nature", "text", "letter"):
+        return False
     if not (_LIGHT_VERBS.isdisjoint(mention.link[-1:]) or mention.count):
         return False
     looks, name = mention.looks_and_name()
     is_introduced = mention.determiner in ("a", "an", "another", "some", "several")
     is_counted = number_of(mention, name)[1] is not None
+    is_introduced = is_introduced and (bool(looks) or not is_late)
     is_name = name.split()[-1].istitle() and not mention.text.isupper()
-    is_shown = _is_depicted(before, mention, after) or (bool(looks) and not mention.link)
+    is_shown = _is_depicted(before, mention, after) or (
+        bool(looks) and not (mention.link or is_late)
+    )
     return not mention.is_style and (is_introduced or is_counted or (is_shown and not is_name))
 
 

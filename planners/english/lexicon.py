@@ -60,7 +60,7 @@ PEOPLE = words("""person man woman girl boy child kid baby lady guy human charac
 # Body parts belong to whoever they are said of, and are not counted over a picture.
 PARTS = words("""hair eye ear nose mouth lip tooth face head beard moustache mustache skin hand finger
     thumb arm leg foot toe shoulder hip knee neck eyebrow fur tail wing horn paw claw mane beak""")
-GARMENTS = words("""jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
+GARMENTS = words("""outfit jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
     uniform kimono robe cloak cape apron vest scarf tie hat cap helmet crown mask glove boot shoe
     sock jean trouser pant shorts armor armour bikini necklace earring sunglass""")
 # Mass nouns, which have no plural.

@@ -8,7 +8,7 @@ from typing import Literal
 from ...common.markup import QUOTATION
 from . import grammar
 from .grammar import COLOURS, MATERIALS, NOUNS_IN_ING, PATTERNS, PREPOSITIONS, SHADES, words
-from .lexicon import PARTS, STYLE_ADJECTIVES, STYLE_NOUNS, THINGS
+from .lexicon import GARMENTS, PARTS, PEOPLE, PLACES, STYLE_ADJECTIVES, STYLE_NOUNS, THINGS
 
 Aspect = Literal["colour", "material", "other"]
 _TOKEN = re.compile(rf"{QUOTATION.pattern}|[^\W_]+(?:['’-][^\W_]+)*")
@@ -20,13 +20,15 @@ _FUNCTION_WORDS = PREPOSITIONS | words("""of and or but while that which who who
     out off away made shows show features feature include includes keep make change replace add
     remove create generate use maintain preserve turn should must can will all both only just let put
     more few always before after least most exactly together taken seen shown worn held lit draw
-    take takes do does get gets give gives rather neither except""")
+    take takes do does get gets give gives rather neither except she's he's they're that's""")
 # Things that are named by a colour or a material, and need not have it.
 _COMPOUNDS = re.compile(
     r"orange (?:tree|juice|peel|slice|grove|blossom)|black hole|blue (?:whale|jay|cheese)|red (?:panda|fox|wine)"
     r"|green (?:tea|bean|onion)|white (?:wine|shark)|golden (?:retriever|hour|gate)|stone age|full moon"
     r"|heavy metal|black widow"
 )
+_SCENERY = words("nature scenery landscape sun cloud")
+_NOUNS = THINGS | PARTS | PLACES | _SCENERY
 _LIGHTS = re.compile(r"(?:traffic|street|stop|fairy|christmas) lights?$")
 _ADJECTIVE_ENDINGS = tuple("ed ful ous ic ive less ish ward ial ual ional cent ffy".split())
 _CONTAINERS = words(
@@ -45,6 +47,8 @@ class Mention:
     words: list[str] = field(default_factory=list)
     # The text inside quotation marks. A mention has either this or `words`.
     quotation: str = ""
+    # A word that we don't know follows it, which may be the rest of its name.
+    may_go_on: bool = False
 
     @property
     def text(self) -> str:
@@ -86,7 +90,27 @@ class Mention:
         *rest, last = self.words[start:]
         name_words = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
         end = name_words.index("of") if "of" in name_words else len(name_words)
-        return looks, " ".join([*name_words[max(0, end - 3) :], last])
+        is_short = end <= 1 or self.head not in THINGS | PARTS or "of" in name_words
+        kept = (
+            name_words[max(0, end - 1 - ("of" in name_words)) :]
+            if is_short or self.determiner or self.count
+            else []
+        )
+        # Further from its noun, a look may be another word's.
+        return looks * (end <= 1 + ("of" in name_words)), " ".join([*kept, last])
+
+    @property
+    def is_run_on(self) -> bool:
+        """Whether it is several tags with no comma between them, as "sky clouds" is."""
+        *leading, _ = (grammar.singular(word.lower()) for word in self.words)
+        if "of" in leading or self.head in PEOPLE or _COMPOUNDS.search(self.text.lower()):
+            return False
+        nouns = [word for word in leading if word in _NOUNS and not _is_modifier(word)]
+        if self.head in PARTS and not GARMENTS.isdisjoint(nouns):
+            return True
+        return len(nouns) > 1 or (
+            bool(nouns) and not (self.determiner or self.count) and leading[-1] in PLACES | _SCENERY
+        )
 
 
 def _is_style_word(word: str) -> bool:
@@ -123,7 +147,8 @@ def _continues(mention: Mention, word: str, following: str) -> bool:
     # After a thing that we know, a word that we don't is more often a verb than the rest of a name.
     is_other_known_word = grammar.singular(word) in STYLE_NOUNS | PARTS or word in COLOURS
     if grammar.singular(last) in THINGS | PARTS and not (is_known or is_other_known_word):
-        return following in ("", "and", "with", "of") and not (is_verbal or word.endswith("s"))
+        is_verb = is_verbal or word.endswith("s") or grammar.singular(last) != last
+        return following in ("", "and", "with", "of") and not is_verb
     is_one = mention.determiner in ("a", "an", "another") or mention.count == 1
     is_verb = grammar.singular(word) != word and (is_one or following in _DETERMINERS)
     # A plural ends a phrase, but "a sports car" has none.
@@ -141,6 +166,9 @@ def mentions(clause: str) -> Iterator[Mention]:
             current.words.append(token)
             continue
         if current.words:
+            is_unknown = word.isalpha() and word not in _FUNCTION_WORDS | _DETERMINERS | _NOUNS
+            is_verb = word.endswith(("s", "ing", "ed", "ly")) or grammar.number(word) is not None
+            current.may_go_on = is_unknown and not is_verb and current.determiner in ("a", "an")
             yield current
             current = Mention([])
         if is_quotation:

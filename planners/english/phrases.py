@@ -23,6 +23,7 @@ _NEGATIONS = words("not never avoid instead rather neither nor except remove rep
 _OWNING = words("with wearing wears holding holds carrying has in")
 # With more things than this, those that are only named in passing are minor.
 _MAX_THINGS_WITHOUT_MINORS = 5
+_MAX_SHORT_WORDS = 40
 
 
 def _is_side_of_frame(mention: Mention) -> bool:
@@ -35,6 +36,7 @@ class _Reader:
     """Collects the entries of a scene, one clause at a time."""
 
     shows_several_views: bool
+    is_long: bool
     things: dict[str, Thing] = field(default_factory=dict)
     attributes: list[Attribute] = field(default_factory=list)
     lettering: list[Lettering] = field(default_factory=list)
@@ -57,10 +59,17 @@ class _Reader:
         is_counted_already = any(person.count for person in self.people)
         return mention.head in PEOPLE and is_bare and (is_name or is_counted_already)
 
+    def _is_ambiguous(self, mention: Mention) -> bool:
+        """Returns whether it is "the woman", where there are two."""
+        alike = [thing for thing in self.things.values() if grammar.head(thing.one) == mention.head]
+        return mention.determiner == "the" and len(alike) > 1 and not mention.looks_and_name()[0]
+
     def _owner(self, mention: Mention, subject: Thing | None, last: Thing | None) -> Thing | None:
         """Returns the thing that a body part or garment belongs to, if that is clear."""
         if mention.head not in PARTS and mention.head not in GARMENTS:
             return None
+        if subject and grammar.head(subject.one) in PARTS | GARMENTS:
+            subject = self.things.get(subject.owner or "")
         if last and mention.link[-1:] == ["and"]:
             return self.things[last.owner] if last.owner else None
         if subject and not _OWNING.isdisjoint(mention.link[-1:]):
@@ -117,6 +126,9 @@ class _Reader:
             earlier and mention.determiner in ("the", "these")
         )
         is_new = mention.determiner in ("a", "an", "another") or is_counted_anew
+        owned = (t for t in self.things.values() if owner and t.owner == owner.id)
+        if same := next((t for t in owned if grammar.head(t.one) == mention.head), None):
+            return same
         if earlier and not is_new and not looks:  # "The fox" is the fox of the sentence before.
             return earlier
         if count and (self.shows_several_views or (owner and count == 1)):
@@ -127,7 +139,7 @@ class _Reader:
         is_picked = group and (group.count or 0) > 1 and is_one and not mention.link
         is_mass = mention.head in STUFF and not noun.is_plural and not is_new
         thing = Thing(
-            quote=mention.text,
+            quote=f"{mention.count} {mention.text}" if mention.count else mention.text,
             id=str(len(self.things)),
             one=noun.one,
             many=noun.one if is_mass else noun.many,
@@ -226,7 +238,9 @@ class _Reader:
             elif is_banning:
                 self._add_ban(mention)
             elif (
-                not is_thing(before, mention, after)
+                not is_thing(before, mention, after, self.is_long and len(self.things) > 1)
+                or self._is_ambiguous(mention)
+                or (mention.may_go_on and self.things)
                 or self._is_role(mention)
                 or (mention.head in PARTS and not self._is_checked_part(mention, owner))
             ):
@@ -241,7 +255,13 @@ class _Reader:
                 last = self._add_thing(mention, owner)
                 ids_in_clause.add(last.id)
                 # In "a bus on a road behind a car", either may be behind it.
-                if subject and not owner and subject.id not in object_ids:
+                if (
+                    subject
+                    and is_about_subject
+                    and not owner
+                    and not subject.owner
+                    and subject.id not in object_ids
+                ):
                     self._add_relation(subject, link, last)
                 if subject and link[-1:] not in (["and"], ["while"]):
                     object_ids.add(last.id)
@@ -250,6 +270,10 @@ class _Reader:
 
     def scene(self) -> Scene:
         """Returns the scene of the clauses read so far, and adds unsafe bans to `skipped`."""
+        unread = {grammar.singular(word) for text in self.skipped for word in text.lower().split()}
+        for thing in list(self.things.values()):
+            if (thing.count or 0) > 1 and grammar.head(thing.one) in unread:
+                self._mark_uncertain(thing)
         is_long = len(self.things) > _MAX_THINGS_WITHOUT_MINORS
         things = (
             thing.model_copy(update={"minor": thing.minor and is_long})
@@ -280,7 +304,8 @@ def scene_by_rule(prompt: str) -> tuple[Scene, list[str]]:
     text = without_tags(prompt)
     if is_foreign(text):
         return Scene(things=()), [text]
-    reader = _Reader(not SEVERAL_VIEWS.isdisjoint(re.findall(r"[a-z]+", text.lower())))
+    all_words = re.findall(r"[a-z]+", text.lower())
+    reader = _Reader(not SEVERAL_VIEWS.isdisjoint(all_words), len(all_words) > _MAX_SHORT_WORDS)
     for section in re.split(r"\bBREAK\b", text):
         reader.people = []
         for clause, mentions in clauses_of(section):

@@ -13,7 +13,8 @@ _LORA = re.compile(r"<[^<>\n]{1,200}>|\bembedding:\S+")
 _GENERATOR_SYNTAX = re.compile(r"\bAND\b|(?<!\S)--\w+(?: [\w:.]+)?|__[\w/]{1,80}__|https?://\S+")
 # What is not wanted, or only perhaps: a negative prompt, a weight below zero, one of several.
 _UNWANTED = re.compile(
-    r"\b(?:negative(?:[ _]prompts?)?|undesired content) ?:.*|\b(?:avoid|exclude) ?:[^.\n]*"
+    r"^You are an assistant.{0,500}?<Prompt Start>"
+    r"|\b(?:negative(?:[ _]prompts?)?|undesired content) ?:.*|\b(?:avoid|exclude) ?:[^.\n]*"
     r"|(?<![\w:])-[\d.]{1,8}::[^:]{1,200}::"
     r"|\([^()]{1,200}: ?-[\d.]{1,8}\)|\{[^{}|]{0,200}\|[^{}]{0,400}\}|\[[^][:]{1,200}:[^][:]{1,200}: ?[\d.]{1,8}\]",
     re.I | re.S,

@@ -6,7 +6,17 @@ from functools import lru_cache
 
 from .clauses import CREDIT, clauses_of
 from .grammar import singular
-from .lexicon import CHINESE_STYLE, GARMENTS, MEDIA, PARTS, PEOPLE, PLACES
+from .lexicon import (
+    CHINESE_STYLE,
+    GARMENTS,
+    MEDIA,
+    PARTS,
+    PEOPLE,
+    PLACES,
+    STYLE_ADJECTIVES,
+    STYLE_NOUNS,
+    THINGS,
+)
 from .mentions import Mention
 from .prompt_text import triggers, wanted_part, without_tags
 
@@ -14,7 +24,18 @@ from .prompt_text import triggers, wanted_part, without_tags
 _CLAUSE = re.compile(r'(?:\([^()]*\)|<[^<>]*>|"[^"]*"|\.(?=\d)|[^,;.\n，。；、])+')
 _OF = re.compile(r"\s(?:of|showing|depicting)\s")
 # "One of them black" is about the subject, though it names none.
-_POINTS_BACK = re.compile(r"\b(?:them|they|he|she|each|both|the other|one is)\b", re.I)
+_POINTS_BACK = re.compile(
+    r"\b(?:them|they|he|she|it|his|her|its|their|each|both|the other|one is)\b", re.I
+)
+_THINGS = (THINGS | PARTS) - STYLE_NOUNS
+_STYLE_WORDS = STYLE_NOUNS | STYLE_ADJECTIVES
+# Style that is named after a thing.
+_IDIOM = re.compile(
+    r"depth of field|(?:cowboy|body|head) shot|eye[ -]level|(?:bird|worm|fish)\W*s?\W*eye"
+    r"|hand[ -](?:drawn|painted)|\b(?:oil|ink|rim|sun) \w+$",
+    re.I,
+)
+_MAX_STYLE_WORDS = 12
 _MEDIA = (
     r"(?:[\w-]+ )?\w+[ -](?:style|art|render)|watercolou?r|anime|cartoon|manga|cinematic|"
     r"photorealistic|isometric|cyberpunk|steampunk|claymation|lineart|low[ -]poly"
@@ -28,13 +49,18 @@ def is_only_style(text: str) -> bool:
     A word that we don't know may be a thing, so every phrase must be known to be style.
     """
     for clause, mentions in clauses_of(without_tags(text).replace("BREAK", "")):
-        is_unread = not (
-            mentions or clause.isascii() or any(word in clause for word in CHINESE_STYLE)
-        )
+        words = re.findall(r"[a-z]+", CREDIT.sub("", clause).lower())
+        if not clause.isascii() and not mentions and not any(w in clause for w in CHINESE_STYLE):
+            return False
+        if (words and not mentions and clause.isascii() and _STYLE_WORDS.isdisjoint(words)) or len(
+            words
+        ) > _MAX_STYLE_WORDS:
+            return False
+        names_a_thing = not _THINGS.isdisjoint(map(singular, words)) and not _IDIOM.search(clause)
         if (
-            is_unread
+            names_a_thing
             or _POINTS_BACK.search(clause)
-            or not all(mention.words and mention.is_style for mention in mentions)
+            or not all(m.words and m.is_style for m in mentions)
         ):
             return False
     return True

@@ -66,7 +66,8 @@ class Aftermath:
         )
         if patch.pasted and self.draft is not None:
             is_gone = _differs(self.draft, after, patch.pasted).mean() > 2 * _MIN_CHANGED_SHARE
-            return "The thing did not stay where it was put." * bool(is_gone)
+            is_gone |= self.action.is_ordered and not self._is_still_itself(patch)
+            return "The thing did not stay as it was put." * bool(is_gone)
         if not self.action.is_ordered:  # Its check has been asked again.
             return ""
         if patch.erased or order.verb == "remove":
@@ -76,6 +77,15 @@ class Aftermath:
         )
         return "" if is_changed or patch.job == "redraw" else "Nothing changed there."
 
+    def _is_still_itself(self, patch: Patch) -> bool:
+        """Returns whether a pasted thing is located as what it was, if it was located at all."""
+        assert patch.origin
+        assert patch.pasted
+        names = [
+            name for name, boxes in self.before.everything.items() if _is_at(patch.origin, boxes)
+        ]
+        return not names or any(self._has_kind_at(name, patch.pasted.bounds) for name in names)
+
     def _is_still_there(self, patch: Patch, order: Instruction) -> bool:
         shape, subject = patch.erased or patch.region, claim_of(order).subject
         names = [subject.name] if subject and patch.job != "fill" else []
@@ -84,10 +94,10 @@ class Aftermath:
             kinds = set(map(_kind, names))
             boxes = (box for name in now if _kind(name) in kinds for box in now[name])
             return any(box.share_in(shape.bounds) > _MIN_INSIDE_SHARE for box in boxes)
-        kinds = {_kind(name) for name in was if _is_at(shape.bounds, was[name], 0.5)}
+        kinds = {_kind(name) for name in was if _is_at(shape.bounds, was[name])}
         landed = [other.pasted.bounds for other in self.action.patches if other.pasted]
         boxes = (box for name in now if _kind(name) in kinds for box in now[name])
-        is_seen = _is_at(shape.bounds, [box for box in boxes if not _is_at(box, landed, 0.5)], 0.5)
+        is_seen = _is_at(shape.bounds, [box for box in boxes if not _is_at(box, landed)])
         changed = _differs(self.before.picture, self.after.picture, shape)
         return is_seen or (patch.job != "fill" and not changed.mean() > _MIN_WORKED_SHARE)
 
@@ -139,7 +149,9 @@ class Aftermath:
             is_reworked = (
                 patch.job in ("recolour", "redraw", "change") and box.iou(bounds) > _SAME_PLACE_IOU
             )
-            is_erased = patch.erased and box.share_in(bounds) > _MIN_INSIDE_SHARE
+            is_erased = patch.erased and (
+                box.share_in(bounds) > _MIN_INSIDE_SHARE or _is_at(box, [bounds], 0.45)
+            )
             if is_erased or (
                 is_reworked and (patch.job == "change" or self._has_kind_at(name, box))
             ):

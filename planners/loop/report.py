@@ -54,7 +54,8 @@ def failure_message(runs: Sequence[Run]) -> str:
 
 def scores(run: Run) -> list[float]:
     """Returns each attempt's expected share of checks that are met, or 0 if it wasn't checked."""
-    checked = [float(row.mean()) if row.size else 1.0 for row in run.history.beliefs.probabilities]
+    rows = run.history.beliefs.probabilities if run.history.attempts[0].evidence else ()
+    checked = [float(row.mean()) if row.size else 1.0 for row in rows]
     return checked + [0.0] * (run.spent - len(checked))
 
 

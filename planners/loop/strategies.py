@@ -3,11 +3,13 @@
 from ...common.job import Job
 from ...common.pixels.shapes import Shape
 from . import reasons
+from .inspecting import detections_of
 from .proposing import Proposer, needs_mending
 from .run import Run
 from .task import Checker
 
 _NO_EDITOR = "there is no editor in the loop, or it is bypassed, so no edit was made"
+_PROTECTED = "what is left to change lies in the protected area"
 _UNINSTRUCTED = "the iterator's instruction output reaches no editor, so no step was followed"
 
 
@@ -102,9 +104,25 @@ def _why_stop(run: Run, checker: Checker) -> str:
         return _why_finished(run, {finding.verdict for finding in findings})
     if run.overrides.asks_first:
         return reasons.WAITING
+    if (
+        run.spent > 2
+        and all(a.is_unchanged for a in run.history.attempts[-2:])
+        and _is_blocked(run)
+    ):
+        return _PROTECTED
     if run.spent >= run.budget:
         return reasons.BUDGET_SPENT
     return _NO_EDITOR if run.task.editor == "absent" and why_not_regenerate(run) else ""
+
+
+def _is_blocked(run: Run) -> bool:
+    """Returns whether every fault is on things in the protected area, or on none that is located."""
+    if run.task.protect is None:
+        return False
+    detections = detections_of(run, run.history.best, Job())
+    faults = run.history.with_verdict("failed")
+    boxes = (Shape.of_box(box) for finding in faults for box in finding.boxes or ())
+    return all(map(detections.is_protected, boxes))
 
 
 def _why_finished(run: Run, verdicts: set[str]) -> str:
@@ -119,13 +137,8 @@ def _why_finished(run: Run, verdicts: set[str]) -> str:
 
 
 def _why_no_repair(run: Run, proposer: Proposer) -> str:
-    detections, faults = proposer.situation.sight, proposer.situation.faults
-    boxes = [box for fault in faults for box in fault.finding.boxes or ()]
-    is_blocked = any(attempt.is_unchanged for attempt in run.history.attempts)
-    if detections.protected and (
-        is_blocked or any(detections.is_protected(Shape.of_box(b)) for b in boxes)
-    ):
-        return "what is left to change lies in the protected area"
+    if _is_blocked(run):
+        return _PROTECTED
     if run.task.tools.has_editor or run.spent > 1:
         return f"the {'editor' if run.task.tools.has_editor else 'painter'} could do no more"
     if not run.task.tools.may_aim:

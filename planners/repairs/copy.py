@@ -75,7 +75,14 @@ def settle_patches(situation: Situation, collage: Collage, names: Sequence[str])
             _SETTLE_ORDER.format(name or "object"), Scope.OBJECT, rearranges=True
         )
         yield Patch(
-            landing.region, "painter", "settle", description, order, landing.keeps, paste.shape
+            landing.region,
+            "painter",
+            "settle",
+            description,
+            order,
+            landing.keeps,
+            paste.shape,
+            paste.thing.box,
         )
 
 

@@ -208,7 +208,8 @@ def _connected_parts(mask: Tensor) -> list[Shape]:
     """Returns the mask's separate parts without its strays, so that each hand gets its own crop."""
     from scipy import ndimage
 
-    weights = mask[0].float().cpu().numpy()
+    if not (weights := mask[0].float().cpu().numpy()).any():
+        raise CannotRepairError("target is empty")
     near = distance_from(weights > 0) <= max(1.5, _PART_GAP_SHARE * max(weights.shape) / 2)
     labels, _ = ndimage.label(near)
     sizes = np.bincount(labels.ravel(), weights.ravel())[1:]

@@ -139,7 +139,7 @@ def with_eraser(name):
 def test_a_small_random_lama_runs_through_make_painter(server):
     torch.manual_seed(0)
     (folder := server.folder / "models" / "inpaint").mkdir(parents=True, exist_ok=True)
-    weights = {name: value.half() for name, value in LaMa().state_dict().items()}
+    weights = {name: value.half() for name, value in LaMa(in_nc=4).state_dict().items()}
     torch.save(weights, folder / "lama.pt")
     (folder / "notes.pt").write_text("no model")
     _, (report,) = with_eraser("lama.pt")[0].run(server)

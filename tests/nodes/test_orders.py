@@ -46,7 +46,7 @@ def test_an_empty_target_changes_nothing_and_says_so(server):
     fix = Fix("red circle", "", steps="Remove the red circle")
     fix.wire(fix.start, target=fix.graph.add("SolidMask", value=0.0, width=8, height=8).first)
     _, (report,) = fix.run(server)
-    assert (len(report["attempts"]), "target has 0 separate parts" in report["notes"][0]) == (
+    assert (len(report["attempts"]), "target is empty" in report["notes"][0]) == (
         1,
         True,
     )

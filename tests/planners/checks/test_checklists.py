@@ -206,7 +206,7 @@ def test_a_long_prompt_keeps_its_dozen_most_important_checks_and_names_the_rest(
     things = "cup hat dog cat cow pig bus car van bed fox owl".split()
     checklist = checklist_by_rule(", ".join(f"a red {thing}" for thing in things) + ", three ducks")
     assert len(checklist.checks) == 12
-    assert {"Are there exactly three ducks?", "Is the cup red?"} <= set(checklist.questions)
+    assert {"Are there exactly three ducks?", "Is there a bed?"} <= set(checklist.questions)
     assert "Is there an owl?" in checklist.left_out
 
 

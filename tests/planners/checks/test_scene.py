@@ -84,7 +84,7 @@ def test_a_reply_that_is_no_use_falls_back_to_the_rules_and_says_so(replies):
 def test_a_long_scene_keeps_a_dozen_checks_and_names_the_rest():
     names = [f"box{'x' * n}" for n in range(20)]
     checklist = best_checklist(Writer({"things": list(map(thing, names))}), " ".join(names), Job())
-    assert (len(checklist.checks), len(checklist.dropped)) == (12, 8)
+    assert (len(checklist.checks), len(checklist.unchecked)) == (12, 8)
 
 
 NAMES = st.sampled_from(["cup", "red cup", "man", "hat"])

@@ -44,7 +44,8 @@ from grape_moce.planners.english.phrases import checklist_by_rule
         ("a man with no beard and a wizard", "Is there a man? Is there a wizard?"),
         (
             "two or three cats, twenty five candles, up to five birds, two dozen eggs",
-            "Are there cats? Are there candles? Are there birds? Are there eggs?",
+            "Are there cats? Are there at least two cats? Are there candles? Are there at least two candles? "
+            "Are there birds? Are there eggs? Are there at least two eggs?",
         ),
         ("Apollo 11 astronauts", "Are there astronauts?"),
         (
