@@ -74,6 +74,8 @@ class Evidence:
     flaws: tuple[str, ...] = ()
     # The words of an order that no witness could say was followed.
     unconfirmed: str = ""
+    # For a lone judge, the log odds from this picture that it sees and doesn't guess.
+    trust: float | None = None
 
     def as_draft(self) -> "Evidence":
         """Returns the same evidence, for an image that no model has touched."""

@@ -13,7 +13,7 @@ from ...common.job import Job
 from .commands import accept_result, amend_task, apply_order, next_command
 from .compositing import composite, flaws_of_result
 from .image_store import load
-from .inspecting import inspect
+from .inspecting import inspect, unless_judge_guesses
 from .replaying import in_context
 from .run import Run
 from .strategies import check_task, choose
@@ -31,7 +31,7 @@ def step(run: Run, result: Tensor, job: Job) -> Run:
     while True:
         run = inspect(run, composite(run, result), job, flaws_of_result(run, result))
         try:
-            run = run if run.error else _decide(accept_result(run), job)
+            run = run if run.error else _decide(accept_result(unless_judge_guesses(run)), job)
         except FAILURES as error:
             run = run.fail(error)
         if not run.pending or run.pending.needs_model:

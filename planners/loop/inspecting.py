@@ -17,6 +17,7 @@ from ...common.pixels.pictures import rgb, to_pil
 from ...common.pixels.sheets import TILE_PX
 from ..checks.check import Check
 from ..checks.steps import check_for, steps_needing_checks
+from ..seeing import audit
 from ..seeing.audit import Audit, in_doubt
 from ..seeing.comparing import Comparison, duplicate_extras, overshoot_extras, pending_step_finding
 from ..seeing.detections import Detections
@@ -26,7 +27,7 @@ from ..seeing.marks import Mark, inherited_marks
 from .aftermath import Aftermath
 from .beliefs import Evidence
 from .compositing import restore_protected
-from .history import Action, Attempt
+from .history import Action, Attempt, History
 from .image_store import load
 from .restoring import restore_bystanders
 from .run import Run
@@ -35,6 +36,9 @@ from .task import Task
 Located = Mapping[str, Boxes]
 # With a smaller share of its pixels as they were, a picture has been repainted all over.
 _MIN_KEPT_SHARE = 0.02
+_CONTRADICTS_ITSELF = (
+    "The judge contradicts itself, so its word alone changes nothing. Connect a locator."
+)
 
 
 def inspect(run: Run, picture: Tensor, job: Job, flaws: tuple[str, ...] = ()) -> Run:
@@ -49,7 +53,7 @@ def inspect(run: Run, picture: Tensor, job: Job, flaws: tuple[str, ...] = ()) ->
         if not action:
             return _inspect_original(run, picture, job)
         if action.source is None:
-            evidence, located, _ = _inspect_drawing(run, picture, job)
+            evidence, located = _inspect_drawing(run, picture, job)
             return _record(run, picture, replace(evidence, flaws=flaws), located)
         source = detections_of(run, action.source, job)
         edited, restored = _restore_bystanders(run, action, source, picture)
@@ -57,6 +61,27 @@ def inspect(run: Run, picture: Tensor, job: Job, flaws: tuple[str, ...] = ()) ->
         return _record(run, edited, evidence, located, restored)
     except FAILURES as error:
         return _record(run, picture).fail(error)
+
+
+def unless_judge_guesses(run: Run) -> Run:
+    """Returns the run back at its original, with nothing to mend, if a lone judge has failed its audits."""
+    history, (original, *later) = run.history, run.history.attempts
+    evidence = [attempt.evidence for attempt in history.attempts if attempt.evidence]
+    trusts = [seen.trust for seen in evidence if seen.trust is not None]
+    if not (trusts and original.evidence) or history.pinned:
+        return run
+    if sum(trusts) >= audit.MIN_TRUST + audit.MIN_TRUST_PER_EDIT * (len(trusts) > 1):
+        is_in_doubt = any(finding.is_contradicted for finding in original.evidence.findings)
+        return run.note(_CONTRADICTS_ITSELF) if is_in_doubt else run
+    count = len(run.task.checklist.checks)
+    findings = (
+        *map(in_doubt, original.evidence.findings[:count]),
+        *original.evidence.findings[count:],
+    )
+    original = replace(original, evidence=replace(original.evidence, findings=findings))
+    history = History((original, *later)).pin(0)
+    waived = run.overrides.waived | set(run.task.checklist.questions)
+    return replace(run, history=history).override(waived=waived).note(_CONTRADICTS_ITSELF)
 
 
 def inspector_of(task: Task, marks: Sequence[Mark] = ()) -> Inspector:
@@ -80,10 +105,10 @@ def inspect_edit(
     comparison = Comparison(source.image, image, inspector, source.job)
     inspection = inspector.inspect(image, checks, source.job, comparison.focus_crop)
     is_draft = action is not run.pending or not action.needs_model
-    seen = (
-        _audited(task, image, inspection.findings, source.job)[0]
+    seen, trust = (
+        _audited(task, image, inspection.findings, source.job)
         if action.aims
-        else inspection.findings
+        else (inspection.findings, None)
     )
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
@@ -99,7 +124,9 @@ def inspect_edit(
     if is_step:
         findings[action.target] = comparison.obedience_finding(target)
     spared = _spared_checks(task.checks, action, restored)
-    evidence = Evidence(tuple(findings), action.source, action.aims, spared, flaws=flaws)
+    evidence = Evidence(
+        tuple(findings), action.source, action.aims, spared, flaws=flaws, trust=trust
+    )
 
     # A miss is undone whatever else it did, and a draft adds only what it was meant to.
     is_miss = not is_step and not action.change and findings[action.target].verdict == "failed"
@@ -135,11 +162,11 @@ def _with_obedience(evidence: Evidence, action: Action, comparison: Comparison) 
 
 def _audited(
     task: Task, image: Image.Image, findings: Sequence[Finding], job: Job
-) -> tuple[Sequence[Finding], bool]:
-    """Returns a lone judge's findings once it has been cross-examined, and whether it passed."""
+) -> tuple[Sequence[Finding], float | None]:
+    """Returns a lone judge's findings once it has been cross-examined, and the trust that it earned."""
     inspector = inspector_of(task)
     if task.locator or inspector.judge.grade == "exact" or not inspector.judge.answers_openly:
-        return findings, True
+        return findings, None
     return Audit(inspector, image, findings, job).outcome()
 
 
@@ -167,30 +194,24 @@ def _record(
     return replace(run, history=run.history.add(attempt), pending=None)
 
 
-def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located, bool]:
-    """Returns a generated picture's evidence, its boxes, and whether the judge seemed to see it."""
+def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located]:
+    """Returns a generated picture's evidence, and what the locator found in it."""
     task, checks, (image,) = run.task, run.task.checklist.checks, to_pil(picture)
     inspection = inspector_of(task).inspect(image, checks, job)
     seen: Sequence[Finding] = inspection.findings
-    is_trusted = True
+    trust = None
     if run.spent or any(finding.verdict == "failed" for finding in seen):
-        seen, is_trusted = _audited(task, image, seen, job)
+        seen, trust = _audited(task, image, seen, job)
     in_original = run.history.attempts[0].located if run.spent else inspection.located
     findings = (*seen, *map(pending_step_finding, task.step_checks))
     extras = duplicate_extras(checks, in_original, inspection.located)
-    return Evidence(findings, extras=extras), inspection.located, is_trusted
+    return Evidence(findings, extras=extras, trust=trust), inspection.located
 
 
 def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
     """Returns the run with its original, which shows the steps that need checks of their own."""
-    task, (evidence, located, is_trusted) = run.task, _inspect_drawing(run, picture, job)
+    task, (evidence, located) = run.task, _inspect_drawing(run, picture, job)
     assert task.checker
-    if not is_trusted:
-        evidence = replace(evidence, findings=tuple(map(in_doubt, evidence.findings)))
-    if any(finding.is_contradicted for finding in evidence.findings):
-        run = run.note(
-            "The judge contradicts itself, so its word alone changes nothing. Connect a locator."
-        )
     if task.checker.policy == "checked" and task.editor != "absent":
         failed = [finding.check for finding in evidence.findings if finding.verdict == "failed"]
         steps = tuple(

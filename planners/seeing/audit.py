@@ -31,7 +31,8 @@ class _Odds(NamedTuple):
 _SAME_VERDICT_MIRRORED = _Odds(0.78, 0.5)
 _SAME_COUNT_MIRRORED = _Odds(0.6, 0.32)
 _AGREES_WITH_ITS_COUNT = _Odds(0.82, 0.5)
-_MIN_EVIDENCE = 0.0
+# The evidence that a judge must have given, and how much more with each picture that it is shown.
+MIN_TRUST, MIN_TRUST_PER_EDIT = -0.3, 0.5
 _MIRRORED_SIDES = {
     "to the left of": "to the right of",
     "to the right of": "to the left of",
@@ -56,8 +57,8 @@ class Audit:
     findings: Sequence[Finding]
     job: Job
 
-    def outcome(self) -> tuple[list[Finding], bool]:
-        """Returns the findings with what was seen again, and whether the judge seems to see."""
+    def outcome(self) -> tuple[list[Finding], float]:
+        """Returns the findings with what was seen again, and the log odds that the judge sees at all."""
         again = self._mirrored_findings()
         evidence = sum(self._tests(self.findings, again))
         findings = [
@@ -66,7 +67,7 @@ class Audit:
             else first
             for first, second in zip(self.findings, again, strict=True)
         ]
-        return findings, evidence >= _MIN_EVIDENCE
+        return findings, evidence
 
     def _mirrored_findings(self) -> list[Finding | None]:
         checks = [
