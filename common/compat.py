@@ -45,11 +45,16 @@ OVERRIDES = PrivateName(
 STREAMING_LAYER = PrivateName(
     "comfy.ops:manual_cast.Linear", "a local judge or locator must fit on the card whole"
 )
-PREFETCH_CLEANUP = PrivateName(
-    "comfy.model_prefetch:cleanup_prefetch_queues",
-    "this host needs no clean-up, which is fine",
-    is_needed=False,
+DYNAMIC_VRAM, *CLEAN_UPS = (
+    PrivateName(path, "this host needs no clean-up, which is fine", is_needed=False)
+    for path in (
+        "comfy.memory_management:aimdo_enabled",
+        "comfy.model_management:reset_cast_buffers",
+        "comfy.model_prefetch:cleanup_prefetch_queues",
+        "comfy_aimdo.model_vbar:vbars_reset_watermark_limits",
+    )
 )
+PREFETCH_CLEANUP = CLEAN_UPS[1]
 PRIVATE_NAMES = (
     PROGRESS,
     CONTEXT,
@@ -57,7 +62,8 @@ PRIVATE_NAMES = (
     STATUS_TEXT,
     OVERRIDES,
     STREAMING_LAYER,
-    PREFETCH_CLEANUP,
+    DYNAMIC_VRAM,
+    *CLEAN_UPS,
 )
 
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import node_helpers
+import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..common.job import Job
 from ..common.recipes import ModelKind
 from .conditioning import Conditioned, Conditioning
+from .editor import Settings
 from .eraser import Eraser
 from .sampling import Diffusion
 
@@ -45,6 +48,9 @@ class CheckpointPainter(Diffusion):
     # Multiplies each recipe's strength.
     strength_scale: float = 1.0
     eraser: Eraser | None = None
+    # A custom sampler's own, in place of those that the settings name.
+    own_sampler: Any = None
+    own_sigmas: Tensor | None = None
 
     can_draw = takes_opening = True
 
@@ -57,6 +63,17 @@ class CheckpointPainter(Diffusion):
         is_fill = type(self.model.model.model_config).__name__ == "FluxInpaint"
         guidance = self.guidance or (_FLUX_FILL_GUIDANCE if is_fill else 0)
         return {"guidance": guidance} if guidance else {}
+
+    def sampler(self, settings: Settings) -> Any:
+        return self.own_sampler or super().sampler(settings)
+
+    def schedule(self, settings: Settings, height: int, width: int) -> Tensor:
+        if self.own_sigmas is None:
+            return super().schedule(settings, height, width)
+        curve = self.own_sigmas[None, None].float()
+        return torch.as_tensor(
+            interpolate(curve, settings.steps + 1, mode="linear", align_corners=True)[0, 0]
+        )
 
     def prefetch_texts(self, instructions: Sequence[str], prompts: Sequence[str]) -> None:
         self.texts.upcoming = [self.negative, *prompts]

@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import ExifTags, Image
 
-from .saved_graph import UnknowableError, prompt_in_graph
+from ..common.saved_graph import UnknowableError, prompt_in_graph
 
 # Where the settings begin, in A1111's text and its many imitations.
 _SETTINGS_START = re.compile(

@@ -11,6 +11,7 @@ from . import (
     editing,
     editors,
     fix,
+    found_model,
     locators,
     mllms,
     panel,
@@ -51,6 +52,7 @@ NODES: list[type[io.ComfyNode]] = [
     scoring.PickBest,
     passes.Pass,
     passes.Result,
+    found_model.FoundModel,
 ]
 
 

@@ -219,6 +219,11 @@ class MakeEditor(Node):
         return io.NodeOutput(editor)
 
 
+def painter_settings(model: Any, steps: int, cfg: float, sampler: str, scheduler: str) -> Settings:
+    sizes = {"resolution": trained_resolution(model), "zoom": max_zoom(model), "multiple": 16}
+    return Settings(steps, cfg, 1.0, sampler, scheduler).overridden(**sizes)
+
+
 class MakePainter(Node):
     aliases = ("inpaint", "checkpoint", "sdxl", "detailer")
 
@@ -302,8 +307,8 @@ class MakePainter(Node):
         strength: float,
     ) -> io.NodeOutput:
         _say_if_hinted(model)
-        settings = Settings(steps, cfg, 1.0, sampler_name, scheduler, multiple=16).overridden(
-            resolution=resolution or trained_resolution(model), zoom=max_zoom(model)
+        settings = painter_settings(model, steps, cfg, sampler_name, scheduler).overridden(
+            resolution=resolution
         )
         lama = None if eraser == _NO_ERASER else Eraser(host.eraser_files()[eraser])
         options = negative, guidance, strength, lama

@@ -1,8 +1,9 @@
 """Fix Image: the checked loop as one node."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from comfy_api.latest import io
 from torch import Tensor
@@ -15,14 +16,14 @@ from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, can_write_checks, with_prompt_style
 from ..planners.loop.fix import fix_batch
-from ..planners.loop.image_store import LostImageError
+from ..planners.loop.image_store import LostImageError, digest_of
 from ..planners.loop.orders import Overrides
+from ..planners.loop.replaying import remember, resumed
 from ..planners.loop.run import Run
 from ..planners.loop.task import Checker, Task
 from ..planners.plan import Plan
 from ..planners.replies import read_typed_plan
-from ..planners.seeing.locator import Locator
-from . import host, runs
+from . import host, one_wire, runs
 from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input
 from .graph import Graph
 from .performing import Models, Performer
@@ -88,11 +89,17 @@ class FixImage(Node):
                 io.String.Input(
                     "prompt",
                     multiline=True,
-                    tooltip="What the picture should show. Leave it empty to mend only what you point at.",
+                    tooltip="What the picture should show. Empty, it is the prompt that drew it, unless editor or painter is wired.",
                 ),
-                MLLMSocket.Input("mllm", tooltip="The judge, from one of the three MLLM nodes."),
+                MLLMSocket.Input(
+                    "mllm",
+                    optional=True,
+                    tooltip="The judge, from an MLLM node. Empty, it is Qwen3-VL, with SAM 3 as the locator.",
+                ),
                 EditorSocket.Input(
-                    "editor", tooltip="From Make Editor or Make Painter, or another editor node."
+                    "editor",
+                    optional=True,
+                    tooltip="From Make Editor or Make Painter. With no painter either, it is the model that drew the picture.",
                 ),
                 io.Int.Input(
                     "seed",
@@ -154,6 +161,7 @@ class FixImage(Node):
             ],
             outputs=runs.outputs(),
             hidden=GRAPH_AND_ID,
+            enable_expand=True,
         )
 
     @classmethod
@@ -161,64 +169,68 @@ class FixImage(Node):
         return runs.fingerprint()
 
     @classmethod
-    def run(
-        cls,
-        image: Tensor,
-        prompt: str,
-        mllm: MLLM,
-        editor: object,
-        seed: int,
-        locator: Locator | None,
-        protect: Tensor | None,
-        budget: int,
-        may_redraw: bool,
-        checks: str,
-        steps: str,
-        choices: str,
-        repairs: str,
-        painter: object,
-        may_mirror: bool,
-        target: Tensor | None,
-        ask_first: bool,
-    ) -> io.NodeOutput:
+    def run(cls, **inputs: Any) -> io.NodeOutput:
+        if one_wire.is_needed(inputs):
+            return one_wire.expand(inputs, len(runs.outputs()))
         job, graph, node = host.current_job(), Graph(host.running_prompt()), host.running_node()
-        protected = masks_for(len(image), protect, "protect masks")
-        targets = _targets(len(image), target)
-        models, plan = Models(editor, painter), _plan(prompt, steps)
-        checklist_for, failure = partial(_checklist, mllm, checks, job), None
-        try:
-            checklist = checklist_for(plan.prompt)
-        except ModelError as error:
-            checklist, failure = Checklist((), plan.prompt, left_out=(plan.prompt,)), error
-        checker = Checker(mllm, checklist, budget=budget, replans=can_write_checks(mllm))
-        tools = models.tools(repairs == runs.AIMED, may_mirror)
-        may_redraw = may_redraw and bool(models.generator)
-        is_too_large = may_redraw and not models.can_draw_at(*image.shape[1:3])
-        task = Task(
-            plan,
-            seed,
-            checker,
-            may_redraw and not is_too_large,
-            locator,
-            tools,
-            checklist_for=checklist_for,
-        )
-        fresh = [
-            _with_target(Run(replace(task, protect=spared), Overrides(asks_first=ask_first)), mask)
-            for spared, mask in zip(protected, targets, strict=True)
+        image, models = inputs["image"], Models(inputs["editor"], inputs["painter"])
+        fresh, panel = runs.begin(_fresh_runs(inputs, models, job), image, inputs["choices"], graph)
+
+        def signature_of(*sockets: str) -> Hashable:
+            return signature(
+                graph, filter(None, map(graph.links(node).get, sockets))
+            ), host.list_index()
+
+        performer = Performer(models, signature_of("editor", "painter"), host.image_store(), job)
+        typed = {
+            name: v for name, v in inputs.items() if isinstance(v, str | int) and name != "choices"
+        }
+        masks = [
+            mask if mask is None else digest_of(mask)
+            for mask in map(inputs.get, ("protect", "target"))
         ]
-        fresh = [run.note(*[_TOO_LARGE] * is_too_large) for run in fresh]
-        batch, panel = runs.begin(fresh, image, choices, graph)
-        batch = [run.fail(failure) for run in batch] if failure else batch
-        wires = filter(None, map(graph.links(node).get, ("editor", "painter")))
-        models_key = signature(graph, wires), host.list_index()
-        performer = Performer(models, models_key, host.image_store(), job)
+        setup = signature_of("mllm", "locator", "editor", "painter"), repr([typed, masks])
+        keys = [(setup, index, run.overrides.tag) for index, run in enumerate(fresh)]
 
-        def mend() -> io.NodeOutput:
+        def mend(batch: Sequence[Run]) -> io.NodeOutput:
             finished = fix_batch(batch, image.split(1), performer.perform, panel.show, job)
-            return runs.finish(finished, job.calls, runs.wants_attempts())
+            for key, before, after in zip(keys, fresh, finished, strict=True):
+                remember(key, before.overrides.orders, after)
+            found = graph.inputs(node).get(one_wire.FOUND, "")
+            return runs.finish(finished, job.calls, runs.wanted_outputs(), found)
 
         try:
-            return mend()
+            return mend(list(map(resumed, keys, fresh)))
         except LostImageError:  # The same inputs make the same pictures again.
-            return mend()
+            return mend(fresh)
+
+
+def _fresh_runs(inputs: dict[str, Any], models: Models, job: Job) -> list[Run]:
+    """Returns a run for each picture, with nothing done yet. They have failed if the judge has."""
+    mllm, (count, height, width, _) = inputs["mllm"], inputs["image"].shape
+    masks = masks_for(count, inputs["protect"], "protect masks"), _targets(count, inputs["target"])
+    plan, checklist_for = (
+        _plan(inputs["prompt"], inputs["steps"]),
+        partial(_checklist, mllm, inputs["checks"], job),
+    )
+    try:
+        checklist, failure = checklist_for(plan.prompt), None
+    except ModelError as error:
+        checklist, failure = Checklist((), plan.prompt, left_out=(plan.prompt,)), error
+    may_redraw = inputs["may_redraw"] and bool(models.generator)
+    is_too_large = may_redraw and not models.can_draw_at(height, width)
+    task = Task(
+        plan,
+        inputs["seed"],
+        Checker(mllm, checklist, budget=inputs["budget"], replans=can_write_checks(mllm)),
+        may_redraw and not is_too_large,
+        inputs["locator"],
+        models.tools(inputs["repairs"] == runs.AIMED, inputs["may_mirror"]),
+        checklist_for=checklist_for,
+    )
+    run = Run(task, Overrides(asks_first=inputs["ask_first"])).note(*[_TOO_LARGE] * is_too_large)
+    run = run.fail(failure) if failure else run
+    return [
+        _with_target(replace(run, task=replace(task, protect=protect)), target)
+        for protect, target in zip(*masks, strict=True)
+    ]

@@ -81,6 +81,9 @@ class Graph:
     def is_output(self, node: str) -> bool:
         return bool(getattr(self._class(node), "OUTPUT_NODE", False))
 
+    def gives_lists(self, node: str) -> bool:
+        return any(getattr(self._class(node), "OUTPUT_IS_LIST", None) or ())
+
     def has_fingerprint(self, node: str) -> bool:
         """Returns whether the node's result can change with equal inputs, as Load Image's can."""
         node_class = self._class(node)

@@ -44,7 +44,7 @@ def _model_sources(graph: Graph, node: str) -> list[str]:
     return [links[side].node for side in sides if side in links]
 
 
-def _files_in_graph(graph: Graph, link: Link) -> tuple[list[str], list[str]]:
+def files_in_graph(graph: Graph, link: Link) -> tuple[list[str], list[str]]:
     """Returns the files that the link's model loaders name, and those that later nodes name."""
     loader_files, patch_files = list[str](), list[str]()
     for node in sorted(reachable([link.node], lambda reader: _model_sources(graph, reader))):
@@ -119,7 +119,7 @@ def _applied_loras(model: Any) -> list[str] | None:
 
 def model_files(model: Any, graph: Graph, link: Link) -> tuple[list[str], list[str]]:
     """Returns the names of the files that the model may come from, and of the LoRAs on it."""
-    graph_files, graph_loras = _files_in_graph(graph, link)
+    graph_files, graph_loras = files_in_graph(graph, link)
     files = _recorded_files(model) or graph_files
     if (loras := _applied_loras(model)) is None:
         loras = graph_loras

@@ -1,6 +1,6 @@
 """What Fix Image and the open loop share: how a batch's runs begin, and the outputs they end in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import torch
@@ -66,15 +66,20 @@ def outputs() -> list[io.Output]:
     ]
 
 
-def wants_attempts() -> bool:
-    """Returns whether a node reads the attempts, which are loaded from the disk only then."""
-    return Graph(host.running_prompt()).is_read(host.running_node(), "attempts")
+def is_read(output: str) -> bool:
+    """Returns whether a node reads that output. The attempts and the sheet are made only then."""
+    graph = Graph(host.running_prompt())
+    return graph.is_read(graph.original(host.running_node()), output)
+
+
+def wanted_outputs() -> list[str]:
+    return list(filter(is_read, ("attempts", "history")))
 
 
 def fingerprint() -> str:
     """Returns what the host's cache can't see from the running node's inputs."""
     announce_earlier_run()
-    return f"{failures_so_far()} {wants_attempts()}"
+    return f"{failures_so_far()} {wanted_outputs()}"
 
 
 def begin(
@@ -94,20 +99,25 @@ def begin(
 
 
 def finish(
-    runs: Sequence[Run], calls: Sequence[tuple[int, int]], with_attempts: bool
+    runs: Sequence[Run], calls: Sequence[tuple[int, int]], wanted: Collection[str], found: str = ""
 ) -> io.NodeOutput:
     """Returns the node's outputs, and tells the page of any run that was cut short."""
     device = model_management.intermediate_device()
     images = torch.cat([run.history.result for run in runs]).to(device)
-    history = as_image(sheets.sheet([sheet.tiles(run) for run in runs]))
+    history = ExecutionBlocker(None)
+    if "history" in wanted:
+        history = as_image(sheets.sheet([sheet.tiles(run) for run in runs]))
     failure, entries = report.failure_message(runs), list(map(report.as_json, runs))
-    summary = as_json({"failed": bool(failure), "images": entries, "mllm": usage(calls)})
+    summary = as_json(
+        {"failed": bool(failure), "images": entries, "mllm": usage(calls)}
+        | ({"found": found} if found else {})
+    )
     if failure:
         count_failure()
         host.current_job().say(failure)
         host.show_failure(failure)
     attempts = ExecutionBlocker(None)
-    if with_attempts:
+    if "attempts" in wanted:
         pictures = [run.history.picture(step) for run in runs for step in range(run.spent)]
         attempts = join_batches(pictures).to(device)
     scores = ExecutionBlocker(

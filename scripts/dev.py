@@ -4,7 +4,7 @@
                           server, and --full adds the long ones
   test PYTEST ARGS        only those tests
   demo [--help]           both graphs on miniature models, through a real ComfyUI
-  bench NAME [--help]     overhead, edit, unchanged, checks, mend, spare, restraint, loop, moce, card,
+  bench NAME [--help]     overhead, edit, unchanged, checks, mend, spare, restraint, loop, moce, card, cost,
                           sweep, folder
   templates [NAME ...]    rebuilds workflows/ and subgraphs/ from their source
   pictures                makes the manual's pictures again

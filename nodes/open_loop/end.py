@@ -59,7 +59,7 @@ class PlanIteratorEnd(Node):
         if isinstance(loop, LoopInputs):
             return cls.expand(loop, choices)
         if isinstance(loop, Tally):
-            return runs.finish(loop.runs, loop.calls, loop.wants_attempts)
+            return runs.finish(loop.runs, loop.calls, loop.wanted_outputs)
         raise ValueError("Connect the loop input to a Plan Iterator's loop output.")
 
     @classmethod
@@ -82,7 +82,7 @@ class PlanIteratorEnd(Node):
         batch, panel = runs.begin(fresh, inputs.images, choices, wired)
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}
         graph = GraphBuilder(f"{end}.{host.list_index()}.")
-        tally: Any = Tally(panel, runs.wants_attempts(), calls=inputs.calls)
+        tally: Any = Tally(panel, runs.wanted_outputs(), calls=inputs.calls)
         for index, run in enumerate(batch):
             original, prefix = inputs.images[index : index + 1], f"{graph.prefix}{index}."
             label = f"Image {index + 1} of {len(batch)}. " if len(batch) > 1 else ""

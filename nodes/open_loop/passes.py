@@ -1,6 +1,6 @@
 """The two internal nodes that the End node chains: one decides a step, one takes its result."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -109,7 +109,7 @@ class Tally:
     """The images that are done, and the language-model calls so far."""
 
     panel: Panel
-    wants_attempts: bool
+    wanted_outputs: Sequence[str]
     runs: tuple[Run, ...] = ()
     calls: tuple[tuple[int, int], ...] = ()
 

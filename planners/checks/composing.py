@@ -244,7 +244,9 @@ def compose(
         for d in _SWEEPING.findall(prompt)
         if not any(d in e.quote or "of them" in e.quote for e in covering)
     )
-    unchecked = tuple(dict.fromkeys([*dropped, *composer.unchecked_quotes, *sweeping, *unread]))
+    unchecked = tuple(
+        dict.fromkeys([*dropped, *composer.unchecked_quotes, *sweeping, *scene.rest, *unread])
+    )
     left_out = tuple(dict.fromkeys([*unchecked, *refused_quotes, *style, *scene.style]))
     return Checklist(
         checks, prompt, left_out=left_out or (() if checks else (prompt,)), unchecked=unchecked

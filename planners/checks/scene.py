@@ -18,7 +18,6 @@ MAX_ENTRIES = 200
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Quote = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Number = Literal["a", "some", "exactly", "at least", "at most"]
-Which = Annotated[str, Field(json_schema_extra={"enum": [*PLACES, *ORDINALS]})]
 
 
 def _normalise_aspect(word: object) -> str:
@@ -62,7 +61,7 @@ class Thing(Entry):
     # The ids of what it is worn by or part of, and of the group that it is one of.
     owner: Words | None = None
     among: Words | None = None
-    which: Annotated[Which | None, BeforeValidator(_normalise_place)] = None
+    which: Annotated[str | None, BeforeValidator(_normalise_place)] = None
     minor: bool = False
 
     @model_validator(mode="after")
@@ -120,6 +119,8 @@ class Scene(_Strict):
     relations: tuple[Relation, ...] = _OPTIONAL_ENTRIES
     forbidden: tuple[Forbidden, ...] = _OPTIONAL_ENTRIES
     extras: tuple[Extra, ...] = _OPTIONAL_ENTRIES
+    # The prompt's demands for which the judge had no room.
+    rest: tuple[Quote, ...] = _OPTIONAL_ENTRIES
     # The prompt's words on how the picture is drawn.
     style: tuple[Quote, ...] = _OPTIONAL_ENTRIES
 
@@ -142,29 +143,3 @@ def referenced_ids(entry: Entry) -> set[str]:
     """Returns the ids of the things that the entry refers to."""
     references = entry.model_dump(include={"thing", "other", "owner", "among"})
     return set(filter(None, references.values()))
-
-
-def _strict_schema(schema: Any, definitions: dict[str, Any]) -> Any:
-    """Returns the JSON schema in the subset that strict structured-output services accept.
-
-    They want every field required, and no references, defaults or limits.
-    """
-    if "$ref" in schema:
-        return _strict_schema(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    strict = {key: schema[key] for key in ("type", "enum", "additionalProperties") if key in schema}
-    if "anyOf" in schema:
-        strict["anyOf"] = [_strict_schema(option, definitions) for option in schema["anyOf"]]
-    if "items" in schema:
-        strict["items"] = _strict_schema(schema["items"], definitions)
-    if fields := schema.get("properties"):
-        strict["properties"] = {
-            name: _strict_schema(part, definitions) for name, part in fields.items()
-        }
-        strict["required"] = list(fields)
-    return strict
-
-
-def scene_schema() -> dict[str, Any]:
-    """Returns the JSON schema that a judge's reply must follow."""
-    schema = Scene.model_json_schema()
-    return dict(_strict_schema(schema, schema["$defs"]))

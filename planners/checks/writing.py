@@ -16,13 +16,14 @@ from ...common.mllm import MLLM, Message, UnreadableError, ask
 from ..english.phrases import checklist_by_rule
 from ..english.prompt_text import triggers
 from ..english.setting import style_affixes
-from . import brief
+from . import brief, shorthand
 from .checklist import Checklist
 from .composing import compose
-from .scene import Entry, Lettering, Scene, Thing, referenced_ids, scene_schema
+from .scene import Attribute, Entry, Lettering, Scene, Thing, referenced_ids
 
 _MAX_REPORTED_ERRORS = 3
 _MAX_SKIPPED_WORDS = 4
+_STEM_LETTERS = 3
 
 
 def _letters(text: str) -> str:
@@ -74,6 +75,18 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
             _letters(entry.text) in source and _is_marked_as_lettering(entry, prompt)
         ):
             return False
+        # A look inside a thing has no quote of its own. In English, its words are the prompt's.
+        if isinstance(entry, Attribute) and (thing := things.get(entry.thing)):
+            is_english = _letters(thing.one)[:-1] in _letters(thing.quote) and thing.quote.isascii()
+            stems = (
+                word[:_STEM_LETTERS]
+                for word in entry.value.casefold()
+                .replace("gray", "gr")
+                .replace("grey", "gr")
+                .split()
+            )
+            if entry.quote == thing.quote and is_english and not any(s in source for s in stems):
+                return False
         is_quoted = _letters(entry.quote) in source or _is_abridged(entry.quote, prompt)
         return is_quoted and referenced_ids(entry) <= things.keys()
 
@@ -99,7 +112,7 @@ def read_scene(reply: str, prompt: str) -> Scene:
     if len(values) != 1:
         raise UnreadableError("It must be one JSON object.")
     try:
-        return _grounded(Scene.model_validate(values[0]), prompt)
+        return _grounded(Scene.model_validate(shorthand.expand(values[0])), prompt)
     except ValidationError as invalid:
         errors = invalid.errors()[:_MAX_REPORTED_ERRORS]
         messages = (
@@ -111,7 +124,10 @@ def read_scene(reply: str, prompt: str) -> Scene:
 
 def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
     """Returns the scene that the judge reads from the prompt."""
-    conversation = [*brief.BRIEFING, Message("user", brief.request(prompt), form=scene_schema())]
+    conversation = [
+        *brief.BRIEFING,
+        Message("user", brief.request(prompt), form=shorthand.schema()),
+    ]
     return ask(mllm.reply, conversation, partial(read_scene, prompt=prompt), job)
 
 

@@ -21,6 +21,8 @@ from .strategies import check_task, choose
 
 def start(run: Run, original: Tensor, job: Job) -> Run:
     """Returns the run with its first action pending, or finished."""
+    if run.spent:  # It goes on from an earlier run.
+        return _advance(run, job)
     if run.error:
         return inspect(run, composite(run, original), job)
     return step(check_task(amend_task(in_context(run, job))), original, job)
@@ -28,15 +30,21 @@ def start(run: Run, original: Tensor, job: Job) -> Run:
 
 def step(run: Run, result: Tensor, job: Job) -> Run:
     """Returns the run with its next action pending, or finished, given the last one's result."""
-    while True:
-        run = inspect(run, composite(run, result), job, flaws_of_result(run, result))
-        try:
-            run = run if run.error else _decide(accept_result(unless_judge_guesses(run)), job)
-        except FAILURES as error:
-            run = run.fail(error)
-        if not run.pending or run.pending.needs_model:
-            return run
-        result = load(run.pending.draft)
+    run = inspect(run, composite(run, result), job, flaws_of_result(run, result))
+    return run if run.error else _advance(accept_result(unless_judge_guesses(run)), job)
+
+
+def _advance(run: Run, job: Job) -> Run:
+    """Returns the run once it has an action that needs a model, or has stopped."""
+    try:
+        run = _decide(run, job)
+    except FAILURES as error:
+        return run.fail(error)
+    return (
+        step(run, load(run.pending.draft), job)
+        if run.pending and not run.pending.needs_model
+        else run
+    )
 
 
 def _decide(run: Run, job: Job) -> Run:

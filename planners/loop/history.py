@@ -106,6 +106,16 @@ class History:
             return policy.best(self.beliefs, self.candidates(len(self.beliefs.images)))
         return self.candidates(len(self.attempts))[-1]
 
+    @cached_property
+    def kept(self) -> frozenset[int]:
+        """The indices of the result, and of the attempts that it was edited from."""
+        return frozenset(self.lineage(self.best))
+
+    @cached_property
+    def soundest(self) -> frozenset[int]:
+        """The same for the attempt that would be the result, if the user had chosen nothing."""
+        return frozenset(self.lineage(policy.best(self.beliefs)))
+
     @property
     def result(self) -> Tensor:
         return self.picture(self.best)

@@ -70,7 +70,7 @@ def unless_judge_guesses(run: Run) -> Run:
     trusts = [seen.trust for seen in evidence if seen.trust is not None]
     if not (trusts and original.evidence) or history.pinned:
         return run
-    if sum(trusts) >= audit.MIN_TRUST + audit.MIN_TRUST_PER_EDIT * (len(trusts) > 1):
+    if sum(trusts) >= audit.MIN_TRUST + audit.MORE_TRUST_LATER * (len(trusts) > 1):
         is_in_doubt = any(finding.is_contradicted for finding in original.evidence.findings)
         return run.note(_CONTRADICTS_ITSELF) if is_in_doubt else run
     count = len(run.task.checklist.checks)
@@ -103,7 +103,9 @@ def inspect_edit(
     task, checks = run.task, run.task.checklist.checks
     inspector, (image,) = inspector_of(task, _inherited_marks(run, action)), to_pil(picture)
     comparison = Comparison(source.image, image, inspector, source.job)
-    inspection = inspector.inspect(image, checks, source.job, comparison.focus_crop)
+    inspection = inspector.inspect(
+        image, checks, source.job, comparison.focus_crop, _untouched_findings(run, action)
+    )
     is_draft = action is not run.pending or not action.needs_model
     seen, trust = (
         _audited(task, image, inspection.findings, source.job)
@@ -137,6 +139,21 @@ def inspect_edit(
     surplus = overshoot_extras(target, inspection.findings)
     extras = tuple(dict.fromkeys([*extras, *surplus, *comparison.blemishes(painted)]))
     return replace(evidence, extras=extras, has_overshot=bool(surplus)), located
+
+
+def _untouched_findings(run: Run, action: Action) -> list[Finding]:
+    """Returns the source's findings on the looks of things that lie outside all the action's masks."""
+    assert action.source is not None
+    regions = [patch.region.bounds for patch in action.patches]
+    return [
+        finding
+        for finding in run.history.beliefs.images[action.source].findings
+        if regions
+        and finding.is_asked
+        and finding.boxes
+        and finding.check.claim.kind in ("attribute", "text")
+        if not any(box.intersection_area(region) for box in finding.boxes for region in regions)
+    ]
 
 
 def _flaws(

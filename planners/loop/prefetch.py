@@ -4,8 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from ...common.recipes import recipe_for
+from ..checks.check import Check
 from ..checks.looks import described, in_setting
+from ..checks.nouns import Noun
 from ..repairs.new_picture import checks_to_spell_out, prompt_with_layout
+from ..repairs.place import ADD_ORDER
 from ..repairs.sentence import insist
 from ..repairs.words import BARE_GROUND, change_of_count, instruction_for, styled
 from ..seeing.findings import Finding
@@ -17,7 +20,12 @@ _GUESSES_PER_EDIT_LEFT = 2
 
 
 def likely_texts(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
-    """Returns instructions, and prompts for drawing and painting. The pending ones come first."""
+    """Returns instructions, and prompts for drawing and painting. The pending ones come first.
+
+    Most runs need one edit, and a wrong guess costs as much as loading the encoder again. So only a
+    run that has come back for more has its next texts guessed.
+    """
+    returning = [run for run in waiting if run.spent > 1 or not run.task.checker]
     actions = [run.pending for run in waiting if run.pending]
     patches = [
         (patch, recipe_for(patch, run.task.tools.painter_kind).reference)
@@ -27,11 +35,11 @@ def likely_texts(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     edits = (action for action in actions if action.kind == "edit" and not action.is_aimed)
     instructions: list[str] = [edit.instruction for edit in edits]
     instructions += [patch.order for patch, reference in patches if reference]
-    instructions += _interleave([_instructions(run) for run in waiting])
+    instructions += _interleave([_instructions(run) for run in returning])
     prompts = [action.prompt for action in actions if action.kind == "regenerate"]
     prompts += [action.stage.prompt for action in actions if action.stage]
     prompts += [patch.description for patch, reference in patches if not reference]
-    prompts += [text for run in waiting for text in (*_descriptions(run), *_rewrites(run))]
+    prompts += [text for run in returning for text in (*_descriptions(run), *_rewrites(run))]
     return list(dict.fromkeys(instructions)), list(dict.fromkeys(prompts))
 
 
@@ -54,6 +62,8 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
     """Yields the sentences that may be tried for one fault, the likeliest first."""
     task, history, check = run.task, run.history, finding.check
     assert task.checker
+    if task.tools.may_aim and task.locator and (subject := check.claim.subject):
+        yield from _aimed_orders(check, subject, task.checks)
     if task.checklist.has_users_fix(check) or finding.count is None:
         yield check.fix
         yield from () if task.checker.replans else [insist(check.fix)]
@@ -64,6 +74,13 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
     for reached in range(count, count + change, 1 if change > 0 else -1):
         yield instruction_for(finding, task.checks, reached)
     yield instruction_for(finding, task.checks, count, "left")
+
+
+def _aimed_orders(check: Check, subject: Noun, checks: Sequence[Check]) -> list[str]:
+    """Returns what an editor is told on a crop for that check, where that can be foreseen."""
+    if check.claim.kind in ("attribute", "text"):
+        return [Check.of(check.claim.for_crop).fix]
+    return [ADD_ORDER.format(described(subject.key, checks))] * (check.claim.kind == "present")
 
 
 def _descriptions(run: Run) -> list[str]:

@@ -1,10 +1,16 @@
-"""Plays orders again under the seed and prompt that they were given with, so that they still fit."""
+"""Plays orders again: under the seed and prompt that they were given with, and only the new one."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from ...common.cache import LRUCache
 from ...common.job import Job
 from . import reasons, rechecking
+from .history import History
+from .orders import Order, Overrides
 from .run import Run
+from .task import Task
 
 
 def in_context(run: Run, job: Job) -> Run:
@@ -29,3 +35,51 @@ def in_context(run: Run, job: Job) -> Run:
         if is_new and overrides.halt_reason == reasons.AS_ASKED
         else run
     )
+
+
+class _Checkpoint(NamedTuple):
+    """A run that has halted after its last order, without its models, which must be free to go."""
+
+    history: History
+    overrides: Overrides
+    notes: tuple[str, ...]
+    task: Task
+
+
+_checkpoints: LRUCache[_Checkpoint] = LRUCache(32)
+
+
+def remember(key: Hashable, orders: Sequence[Order], run: Run) -> None:
+    """Keeps a finished run, so that one more order need not play all these again."""
+    if run.overrides.halt_reason and run.task.checker and not (run.error or run.overrides.orders):
+        checker = replace(run.task.checker, mllm=None)  # type: ignore[arg-type]
+        task = replace(run.task, checker=checker, locator=None, checklist_for=None)
+        _checkpoints.put(
+            (key, tuple(orders)), _Checkpoint(run.history, run.overrides, run.notes, task)
+        )
+
+
+def resumed(key: Hashable, fresh: Run) -> Run:
+    """Returns the run as it stood before its last order, if that is known, or else as it is.
+
+    `key` holds all that the run depends on, but for its orders.
+    """
+    *earlier, last = fresh.overrides.orders or (None,)
+    if not (last and fresh.task.checker and (saved := _checkpoints.get((key, tuple(earlier))))):
+        return fresh
+    is_in_context = last.seed in (None, fresh.task.seed) and last.prompt in (
+        None,
+        fresh.task.prompt,
+    )
+    if not is_in_context or last.after not in (None, len(saved.history.attempts)):
+        return fresh
+    assert saved.task.checker
+    checker = replace(saved.task.checker, mllm=fresh.task.checker.mllm)
+    task = replace(
+        saved.task,
+        checker=checker,
+        locator=fresh.task.locator,
+        checklist_for=fresh.task.checklist_for,
+    )
+    overrides = replace(saved.overrides, orders=(last,))
+    return replace(fresh, task=task, history=saved.history, overrides=overrides, notes=saved.notes)

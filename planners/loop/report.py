@@ -5,7 +5,7 @@ from typing import Any
 
 from ...common.job import Job
 from ..seeing.findings import Finding
-from . import policy, reasons
+from . import reasons
 from .history import Action, Attempt
 from .image_store import StoredImage
 from .proposing import Proposer
@@ -21,9 +21,9 @@ def attempt_status(run: Run, index: int) -> str:
         return "best so far" if run.pending else "result"
     if not action:
         return "original"
-    if index in history.lineage(history.best):
+    if index in history.kept:
         return "kept"
-    is_sound = not run.task.checker or index in history.lineage(policy.best(history.beliefs))
+    is_sound = not run.task.checker or index in history.soundest
     return "passed over" if action.is_ordered or (history.pinned and is_sound) else "undone"
 
 
@@ -155,7 +155,7 @@ def _repair_json(action: Action) -> dict[str, Any]:
 
 def _attempt_json(run: Run, index: int) -> dict[str, Any]:
     history, attempt = run.history, run.history.attempts[index]
-    is_kept = index in history.lineage(history.best)
+    is_kept = index in history.kept
     row: dict[str, Any] = {"step": index, "action": "original", "kept": is_kept}
     if isinstance(attempt.picture, StoredImage):
         row["picture"] = attempt.picture.digest

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from ...common.job import Job
-from ...common.mllm import NUMBER_WORDS, Answer, PlannerError, Question
+from ...common.mllm import NUMBER_WORDS, Answer, PlannerError, Question, UnreadableError
 from ..prompts import QUESTIONS
 
 # Stands for the question while a chat template is cut in two.
@@ -15,8 +15,21 @@ PLACEHOLDER = "\ue000"
 # Limits a free-text answer, such as the text that a picture is said to show.
 _MAX_ANSWER_TOKENS = 48
 
-# Takes the text that follows the image, and returns the logits of the next token.
-NextLogits = Callable[[str], Tensor]
+# The mask of a pass grows with the square of its length.
+_MAX_QUESTIONS_PER_PASS = 32
+# A reply has gone round in circles once its last tokens are one stretch, three times or more.
+_CIRCLE_TOKENS = 180
+
+# Takes texts, each of which follows the image, and returns the logits of each one's next token.
+NextLogits = Callable[[Sequence[str]], Tensor]
+
+
+def refuse_circles(token_ids: Sequence[int]) -> None:
+    """Raises if a reply has begun to repeat itself, which greedy decoding never recovers from."""
+    tail = token_ids[-_CIRCLE_TOKENS:]
+    periods = range(1, _CIRCLE_TOKENS // 3 + 1) if len(tail) == _CIRCLE_TOKENS else ()
+    if any(tail[period:] == tail[:-period] for period in periods):
+        raise UnreadableError("It went round in circles.")
 
 
 class OverflowedError(PlannerError):
@@ -51,45 +64,63 @@ class Answering:
 
         `tail` is what the chat template puts between a question and its answer.
         """
-        answers: list[Answer] = []
-        for question in questions:
-            job.stop_if_cancelled()
-            job.progress(len(answers) + 1, len(questions))
-            question_text = self.without_control_tokens(question.text)
-            text = QUESTIONS[question.form].format(question=question_text) + tail
-            if question.form == "words":
-                answers.append({self._greedy_text(next_logits, text, job): 1.0})
-            else:
-                answers.append(self._answer_probabilities(next_logits, text, question.form))
+        texts = [
+            QUESTIONS[question.form].format(question=self.without_control_tokens(question.text))
+            + tail
+            for question in questions
+        ]
+        rows = self._probabilities(next_logits, texts, job)
+        answers: list[Answer] = [
+            {self._greedy_text(next_logits, text, row, job): 1.0}
+            if question.form == "words"
+            else {
+                word: float(row[ids].sum())
+                for word, ids in self.answer_token_ids[question.form].items()
+            }
+            for question, text, row in zip(questions, texts, rows, strict=True)
+        ]
+        # A 1 may be the start of 12.
+        firsts = {
+            i: self.tokenizer.decode(rows[i].argmax())
+            for i, q in enumerate(questions)
+            if q.form == "number"
+        }
+        firsts = {i: first for i, first in firsts.items() if first.strip() in ("1", "2")}
+        seconds = self._probabilities(
+            next_logits, [texts[i] + first for i, first in firsts.items()], job
+        )
+        for (i, first), row in zip(firsts.items(), seconds, strict=True):
+            if (both := first.strip() + self.tokenizer.decode(row.argmax())).isdigit():
+                answers[i] = {**answers[i], both: answers[i][first.strip()], first.strip(): 0.0}
         return answers
 
-    def _answer_probabilities(self, next_logits: NextLogits, text: str, form: str) -> Answer:
-        """Returns the probability of each possible answer as the first token."""
-        probabilities = next_logits(text).cpu().double().softmax(0)
-        if probabilities.isnan().any():
-            raise OverflowedError
-        answer = {
-            option: float(probabilities[ids].sum())
-            for option, ids in self.answer_token_ids[form].items()
-        }
-        first_token = self.tokenizer.decode(probabilities.argmax())
-        if form == "number" and first_token.strip() in ("1", "2"):  # It may be the start of 12.
-            two_tokens = first_token.strip() + self.tokenizer.decode(
-                next_logits(text + first_token).argmax()
-            )
-            if two_tokens.isdigit():
-                answer[two_tokens], answer[first_token.strip()] = answer[first_token.strip()], 0.0
-        return answer
-
-    def _greedy_text(self, next_logits: NextLogits, text: str, job: Job) -> str:
-        """Returns a free-text answer, decoded greedily up to the first special token."""
-        token_ids: list[int] = []
-        while len(token_ids) < _MAX_ANSWER_TOKENS:
+    def _probabilities(
+        self, next_logits: NextLogits, texts: Sequence[str], job: Job
+    ) -> list[Tensor]:
+        """Returns the distribution of each text's next token."""
+        rows: list[Tensor] = []
+        for start in range(0, len(texts), _MAX_QUESTIONS_PER_PASS):
             job.stop_if_cancelled()
-            token = int(next_logits(text + self.tokenizer.decode(token_ids)).argmax())
+            rows += (
+                next_logits(texts[start : start + _MAX_QUESTIONS_PER_PASS])
+                .cpu()
+                .double()
+                .softmax(1)
+            )
+            job.progress(len(rows), len(texts))
+        if any(row.isnan().any() for row in rows):
+            raise OverflowedError
+        return rows
+
+    def _greedy_text(self, next_logits: NextLogits, text: str, first: Tensor, job: Job) -> str:
+        """Returns a free-text answer, decoded greedily up to the first special token."""
+        token_ids, token = list[int](), int(first.argmax())
+        while len(token_ids) < _MAX_ANSWER_TOKENS:
             if self.control_tokens.fullmatch(self.tokenizer.decode(token)):
                 break
+            job.stop_if_cancelled()
             token_ids.append(token)
+            token = int(next_logits([text + self.tokenizer.decode(token_ids)]).argmax())
         return str(self.tokenizer.decode(token_ids)).strip()
 
     def _single_token_ids(self, *words: str) -> list[int]:

@@ -1,8 +1,10 @@
 """A vision-language model that ComfyUI loaded itself, called as its Generate Text node calls it."""
 
 import logging
+import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import sqrt
@@ -43,6 +45,24 @@ _QWEN3_VL_SAMPLED = {
 # No chat template ends in this many identical tokens, so they must be padding.
 _MIN_PADDING_TOKENS = 4
 _MIN_SIDE_PX = 256
+_QWEN_IMAGE = "<|vision_start|><|image_pad|><|vision_end|>"
+_QWEN_CONTROL = re.compile(r"<\|\w{1,30}\|>")
+
+
+@contextmanager
+def _tidily() -> Iterator[None]:
+    """Cleans up after the block as the host does between nodes. A stale CUDA graph aborts it."""
+    try:
+        yield
+    finally:
+        names = compat.CLEAN_UPS if compat.DYNAMIC_VRAM.find() else (compat.PREFETCH_CLEANUP,)
+        for clean_up in filter(None, (name.find() for name in names)):
+            clean_up()
+
+
+def _as_one_turn(conversation: Sequence[Message]) -> str:
+    turns = (f"Reply:\n{m.text}" if m.role == "assistant" else m.text for m in conversation)
+    return "\n\n".join(turns)
 
 
 def _holds_image(tokens: Any) -> bool:
@@ -134,24 +154,29 @@ class ClipMLLM:
             return {**_GREEDY, "do_sample": False, "presence_penalty": 0.0, "seed": None}
         return {**options, "do_sample": True, "seed": self.sampling.seed}
 
-    def reply(self, conversation: Sequence[Message], job: Job, is_short: bool = False) -> str:
-        """Returns the next message. The host takes one turn and one image, so turns are joined."""
-        job.stop_if_cancelled()
-        turns = [
-            f"Reply:\n{message.text}" if message.role == "assistant" else message.text
+    def _as_turns(self, conversation: Sequence[Message]) -> str:
+        """Returns the conversation in Qwen's own chat form, which the host then leaves as it is."""
+        shown = next((message for message in reversed(conversation) if message.image), None)
+        turns = (
+            f"<|im_start|>{message.role}\n{_QWEN_IMAGE * (message is shown)}"
+            f"{_QWEN_CONTROL.sub(' ', message.text)}<|im_end|>\n"
             for message in conversation
-        ]
+        )
+        return "".join([*turns, "<|im_start|>assistant\n"])
+
+    def reply(self, conversation: Sequence[Message], job: Job, is_short: bool = False) -> str:
+        """Returns the next message. The host takes one image, which is the last."""
+        job.stop_if_cancelled()
         images = [message.image for message in conversation if message.image]
-        tokens = self._tokenize("\n\n".join(turns), _pixels(images[-1]) if images else None)
-        limit = self.sampling.max_tokens
-        try:
-            generated = self.clip.generate(
-                tokens, max_length=limit, **self._decoding_options(is_short)
-            )
-        finally:
-            # The host does this only between nodes, and a stale CUDA graph aborts the process.
-            if clean_up := compat.PREFETCH_CLEANUP.find():
-                clean_up()
+        text = self._as_turns(conversation) if self._is_qwen3_vl else _as_one_turn(conversation)
+        tokens, limit = (
+            self._tokenize(text, _pixels(images[-1]) if images else None),
+            self.sampling.max_tokens,
+        )
+        # A penalty on tokens that have come before would close a list of JSON early.
+        options = self._decoding_options(is_short or bool(conversation[-1].form))
+        with _tidily(), self._logits.watching_for_circles() if self._logits else nullcontext():
+            generated = self.clip.generate(tokens, max_length=limit, **options)
         job.calls.append((sum(map(len, token_rows(tokens))), len(generated)))
         if len(generated) >= limit:
             raise cut_off_error(limit)
@@ -164,9 +189,9 @@ class ClipMLLM:
         """Returns each answer from the logits, or from a written reply if those can't be used."""
         if self._logits and not self._logits_errors:
             try:
-                return self._logits.answer(
-                    self._tokenize(QUESTION_PLACEHOLDER, _pixels(image)), questions, job
-                )
+                with _tidily():
+                    tokens = self._tokenize(QUESTION_PLACEHOLDER, _pixels(image))
+                    return self._logits.answer(tokens, questions, job)
             except ChangedHostError as error:
                 self._logits_errors.append(str(error))
                 warning = f"This ComfyUI's probabilities can't be used ({error}). The judge answers in words."

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from ...common.job import Job
 from ...common.mllm import Answer, Question
 from ...common.residency import GIB, judges_dtype
-from .answering import Answering, NextLogits, OverflowedError
+from .answering import Answering, NextLogits, OverflowedError, refuse_circles
+from .packing import Packed
 
 # Stands for the question. One token, which no template holds.
 QUESTION_PLACEHOLDER = "X"
@@ -40,21 +41,15 @@ def token_rows(tokens: dict[str, Any]) -> list[list[Any]]:
 
 
 @contextmanager
-def _masks_cut_to_new_tokens(layers: Iterable[nn.Module]) -> Iterator[None]:
-    """Trims each layer's attention mask to the rows of the new tokens, within the context.
+def _attending(layers: Iterable[nn.Module], mask: Tensor) -> Iterator[None]:
+    """Gives each layer this attention mask within the context. The host makes only causal ones."""
 
-    After a cache the host expects one token. For more, it makes mask rows for the cached ones too.
-    """
-
-    def cut(layer: nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
-        mask, new_token_count = kwargs["attention_mask"], kwargs["x"].shape[1]
-        return args, kwargs | {
-            "attention_mask": None if mask is None else mask[..., -new_token_count:, :]
-        }
+    def with_mask(layer: nn.Module, args: Any, kwargs: dict[str, Any]) -> Any:
+        return args, kwargs | {"attention_mask": mask}
 
     with ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(cut, with_kwargs=True))
+            hooks.enter_context(layer.register_forward_pre_hook(with_mask, with_kwargs=True))
         yield
 
 
@@ -101,6 +96,19 @@ class HostLogits:
             self._has_overflowed = True
             return self._answer(tokens, questions, job)
 
+    @contextmanager
+    def watching_for_circles(self) -> Iterator[None]:
+        """Stops the host's `generate` within the context, if its reply begins to repeat itself."""
+        written: list[int] = []
+
+        def watch(embedding: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+            if inputs[0].numel() == 1:
+                written.append(int(inputs[0]))
+                refuse_circles(written)
+
+        with self.network.model.embed_tokens.register_forward_pre_hook(watch):
+            yield
+
     def _dtype(self, device: torch.device) -> torch.dtype:
         return torch.float32 if self._has_overflowed else judges_dtype(device)
 
@@ -113,75 +121,91 @@ class HostLogits:
         model_management.load_models_gpu([self.clip.patcher], _WORKING_MEMORY_BYTES)
         device = self.clip.patcher.load_device
         with getattr(model_management, "cuda_device_context", nullcontext)(device):
-            next_logits = self._verified_next_logits(row[:placeholder_index], tail, device, job)
-            with _masks_cut_to_new_tokens(self.network.model.layers):
-                return self.answering.answers(next_logits, questions, tail, job)
+            head = row[:placeholder_index]
+            if not self._is_verified:
+                self._verify(head, tail, device)
+            return self.answering.answers(
+                self._next_logits(head, device, job), questions, tail, job
+            )
 
-    def _verified_next_logits(
-        self, head: list[Any], tail: str, device: torch.device, job: Job
-    ) -> NextLogits:
-        """Returns `_cached_next_logits`, after checking once that it agrees with a plain pass."""
-        if self._is_verified:
-            return self._cached_next_logits(head, device, job)
+    def _verify(self, head: list[Any], tail: str, device: torch.device) -> None:
+        """Raises unless a packed pass agrees with a plain one, on a corner of the picture."""
+        head = [t | {"data": t["data"][:, :64, :64]} if isinstance(t, dict) else t for t in head]
         text = _TRIAL_QUESTION + tail
         try:
             hidden, *_ = self._forward([*head, *self._token_ids(text)], device)
-            next_logits = self._cached_next_logits(head, device, job)
-            with _masks_cut_to_new_tokens(self.network.model.layers):
-                cached_logits = next_logits(text).float()
-                plain_logits = self.network.logits(hidden)[0, -1].float()
+            plain_logits = self.network.logits(hidden)[0, -1].float()
+            packed_logits = self._next_logits(head, device, Job())([tail, text])[1].float()
         except (AttributeError, TypeError, ValueError, LookupError, RuntimeError) as error:
             # CUDA reports that it is out of memory in errors of several types.
             if isinstance(error, model_management.OOM_EXCEPTION) or "out of memory" in str(error):
                 raise
             raise ChangedHostError(repr(error)) from error
-        if not (cached_logits - plain_logits).isfinite().all():
+        error_size, spread = (
+            (packed_logits - plain_logits).norm(),
+            (plain_logits - plain_logits.mean()).norm(),
+        )
+        if not error_size.isfinite():
             raise OverflowedError
-        if (cached_logits - plain_logits).norm() > _MAX_LOGIT_ERROR_SHARE * (
-            plain_logits - plain_logits.mean()
-        ).norm():
+        if error_size > _MAX_LOGIT_ERROR_SHARE * spread:
             raise ChangedHostError("they differ from those of a plain pass")
         self._is_verified = True
-        return next_logits
 
     def _token_ids(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _forward(self, tokens: list[Any], device: torch.device) -> tuple[Tensor, Any, int]:
-        """Returns the hidden states, the key-value cache, and the position of the next token."""
-        network, config = self.network, self.network.model.config
-        dtype = self._dtype(device)
-        embeds, _, _, images = self.encoder.process_tokens([tokens], device)
+    def _forward(
+        self, head: list[Any], device: torch.device, packed: Packed | None = None
+    ) -> tuple[Tensor, Any, int]:
+        """Returns the hidden states, the head's key-value cache, and the position that follows it."""
+        network, config, dtype = self.network, self.network.model.config, self._dtype(device)
+        ids = packed.ids.tolist() if packed else []
+        embeds, _, _, images = self.encoder.process_tokens([[*head, *ids]], device)
         positions, image_mask, deepstack = network.build_image_inputs(embeds, images)
-        # The cache is just large enough for the image, so each question is added to a copy and the
-        # image's part stays. The host's own cache may be of a fixed kind, written in place.
+        length = embeds.shape[1] - len(ids)
+        next_position = int(positions[:, length - 1].max()) + 1
+        # The host's own cache may be of a fixed kind, which is written in place.
         shape = 1, config.num_key_value_heads, embeds.shape[1], config.head_dim
-        empty_cache = [
-            (*embeds.new_empty((2, *shape), dtype=dtype), 0) for _ in network.model.layers
-        ]
-        hidden, *_, cache = network.model(
-            None,
-            embeds=embeds.to(dtype),
-            position_ids=positions,
-            past_key_values=empty_cache,
-            deepstack_embeds=deepstack,
-            visual_pos_masks=image_mask,
-        )
-        return hidden, cache, int(positions[:, -1].max()) + 1
-
-    def _cached_next_logits(self, head: list[Any], device: torch.device, job: Job) -> NextLogits:
-        """Returns a NextLogits that runs each text on the cache of one pass over the image."""
-        network, dtype = self.network, self._dtype(device)
-        hidden, cache, next_position = self._forward(head, device)
-        job.calls.append((hidden.shape[1], 0))
-
-        def next_logits(text: str) -> Tensor:
-            ids = torch.tensor([self._token_ids(text)], device=device)
-            positions = next_position + torch.arange(ids.shape[1], device=device)[None]
-            embeds = network.model.embed_tokens(ids, out_dtype=dtype)
-            hidden, *_ = network.model(
-                None, embeds=embeds, position_ids=positions, past_key_values=cache
+        layers = network.model.layers
+        empty_cache = [(*embeds.new_empty((2, *shape), dtype=dtype), 0) for _ in layers]
+        with ExitStack() as masking:
+            if packed:
+                positions[:, length:] = next_position + packed.offsets
+                masking.enter_context(
+                    _attending(layers, packed.attention_mask(length, dtype, True))
+                )
+            hidden, *_, cache = network.model(
+                None,
+                embeds=embeds.to(dtype),
+                position_ids=positions,
+                past_key_values=empty_cache,
+                deepstack_embeds=deepstack,
+                visual_pos_masks=image_mask,
             )
-            return torch.as_tensor(network.logits(hidden)[0, -1])
+        # With no room to spare, later texts are added to a copy of it.
+        cache = [(keys[:, :, :length], values[:, :, :length], length) for keys, values, _ in cache]
+        return hidden, cache, next_position
+
+    def _next_logits(self, head: list[Any], device: torch.device, job: Job) -> NextLogits:
+        """Returns a NextLogits whose first texts go with the image, and later ones on its cache."""
+        network, dtype = self.network, self._dtype(device)
+        cache, next_position = list[Any](), 0
+
+        def next_logits(texts: Sequence[str]) -> Tensor:
+            nonlocal cache, next_position
+            packed = Packed.of(list(map(self._token_ids, texts)), device)
+            if cache:
+                embeds = network.model.embed_tokens(packed.ids[None], out_dtype=dtype)
+                inputs = {
+                    "position_ids": next_position + packed.offsets[None],
+                    "past_key_values": cache,
+                }
+                with _attending(network.model.layers, packed.attention_mask(cache[0][2], dtype)):
+                    hidden, *_ = network.model(None, embeds=embeds, **inputs)
+            else:
+                hidden, cache, next_position = self._forward(head, device, packed)
+                job.calls.append((hidden.shape[1], 0))
+            lasts = hidden[0, -len(packed.ids) :][packed.ends]
+            return torch.as_tensor(network.logits(lasts[:, None])[:, 0])
 
         return next_logits

@@ -22,7 +22,8 @@ from ...common.mllm import (
     cut_off_error,
     look_by_answering,
 )
-from .answering import PLACEHOLDER, Answering, NextLogits
+from .answering import PLACEHOLDER, Answering, NextLogits, refuse_circles
+from .packing import Packed
 
 HUB_MODELS = (
     "Qwen/Qwen3-VL-4B-Instruct",
@@ -131,12 +132,14 @@ class LocalMLLM:
         def report_progress(tokens: Tensor, scores: Tensor) -> Tensor:
             job.stop_if_cancelled()
             job.progress(tokens.shape[1] - prompt_length, limit)
+            refuse_circles(tokens[0, prompt_length:].tolist())
             return scores
 
         torch.manual_seed(self.sampling.seed)
         sampling_options = {"temperature": temperature} if temperature else {}
-        # Qwen3-VL repeats itself if it is greedy. Its own files hold its makers' sampling settings.
-        loops_if_greedy = self.model.config.model_type.startswith("qwen3_vl")
+        # Qwen3-VL's prose repeats itself if it is greedy. Its files hold its makers' settings.
+        is_prose = not conversation[-1].form
+        loops_if_greedy = is_prose and self.model.config.model_type.startswith("qwen3_vl")
         generated = self.model.generate(
             **inputs,
             **sampling_options,
@@ -161,15 +164,15 @@ class LocalMLLM:
     def _uncached_next_logits(self, head: str, image: Image.Image, job: Job) -> NextLogits:
         """Returns a NextLogits that runs the image again with each text."""
 
-        def next_logits(text: str) -> Tensor:
+        def one(text: str) -> Tensor:
             inputs = self._encode(head + text, [image])
             job.calls.append((inputs["input_ids"].shape[1], 1))
             return torch.as_tensor(self.model(**inputs).logits[0, -1])
 
-        return next_logits
+        return lambda texts: torch.stack(list(map(one, texts)))
 
     def _cached_next_logits(self, head: str, image: Image.Image, job: Job) -> NextLogits:
-        """Returns a NextLogits that runs each text on the cache of one pass over the image."""
+        """Returns a NextLogits that runs its texts together, on the cache of one pass over the image."""
         inputs = self._encode(head, [image])
         head_length = inputs["input_ids"].shape[1]
         # transformers has renamed the cache, and once needed to be told its length.
@@ -178,17 +181,27 @@ class LocalMLLM:
         cache = self.model(**inputs, use_cache=True, logits_to_keep=1)[cache_argument]
         job.calls.append((head_length, 0))
 
-        def next_logits(text: str) -> Tensor:
-            encoded = self.tokenizer(text, add_special_tokens=False, return_tensors="pt")
-            ids = encoded["input_ids"].to(self.resident.device)
-            extra = {cache_argument: cache}
+        # Qwen3-VL gives an image fewer positions than tokens.
+        shift = getattr(self.model.model, "rope_deltas", None)
+
+        def next_logits(texts: Sequence[str]) -> Tensor:
+            encoded = self.tokenizer(list(texts), add_special_tokens=False)["input_ids"]
+            packed = Packed.of(encoded, self.resident.device)
+            positions = head_length + packed.offsets[None]
+            inputs = {
+                cache_argument: cache,
+                "attention_mask": packed.attention_mask(head_length, self.network.dtype),
+                "position_ids": positions
+                if shift is None
+                else (positions + shift).expand(3, 1, -1),
+            }
             if "cache_position" in accepted:
-                extra["cache_position"] = head_length + torch.arange(
-                    ids.shape[1], device=ids.device
-                )
-            logits: Tensor = self.model(ids, use_cache=True, logits_to_keep=1, **extra).logits
-            cache.crop(-ids.shape[1])
-            return logits[0, -1]
+                inputs["cache_position"] = head_length + torch.arange(len(packed.ids)).to(positions)
+            outputs = self.model(
+                packed.ids[None], use_cache=True, logits_to_keep=packed.ends, **inputs
+            )
+            cache.crop(-len(packed.ids))
+            return torch.as_tensor(outputs.logits[0])
 
         return next_logits
 

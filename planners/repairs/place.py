@@ -22,6 +22,7 @@ from .matching import miscast
 from .proposal import Fault, Proposal, Situation, Work
 from .words import counted_phrase, scoped_instruction
 
+ADD_ORDER = "Add {} in the middle"
 _MAX_WAYS = 3
 # A new thing's share of the frame each way, if there is no other of its kind to go by.
 _DEFAULT_SIZE_SHARE = 0.25
@@ -90,7 +91,7 @@ def _patch(
     )
     keeps = regions.details_to_keep(detections, box, with_its_own=True)
     thing = situation.describe(fault.claim.subject.key)
-    order = scoped_instruction(fault.finding, f"Add {thing} in the middle")
+    order = scoped_instruction(fault.finding, ADD_ORDER.format(thing))
     model: Literal["painter", "editor"] = "painter" if situation.tools.paints else "editor"
     region = regions.region_of(window, weights, keeps)
     return Patch(region, model, "add", situation.styled(thing), order, keeps) if region else None

@@ -31,8 +31,8 @@ class _Odds(NamedTuple):
 _SAME_VERDICT_MIRRORED = _Odds(0.78, 0.5)
 _SAME_COUNT_MIRRORED = _Odds(0.6, 0.32)
 _AGREES_WITH_ITS_COUNT = _Odds(0.82, 0.5)
-# The evidence that a judge must have given, and how much more with each picture that it is shown.
-MIN_TRUST, MIN_TRUST_PER_EDIT = -0.3, 0.5
+# The log odds that a judge must have earned, and how much more once it has seen a second picture.
+MIN_TRUST, MORE_TRUST_LATER = -1.5, 1.2
 _MIRRORED_SIDES = {
     "to the left of": "to the right of",
     "to the right of": "to the left of",

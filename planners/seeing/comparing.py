@@ -203,7 +203,9 @@ class Comparison:
         counts = []
         if all(noun.key in boxes_by_name for boxes_by_name in located):
             counts.append([len(boxes_by_name[noun.key]) for boxes_by_name in located])
-        if self.inspector.judge.answers_openly:
+        # The judge is shown both pictures again only if the locator leaves room for doubt.
+        may_have_multiplied = all(after > max(before, 1) for before, after in counts)
+        if self.inspector.judge.answers_openly and may_have_multiplied:
             question = questions.how_many(noun)
             answers = [
                 witnesses.ask(self.inspector.mllm, image, [question], self.job)(question)

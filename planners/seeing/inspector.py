@@ -78,19 +78,32 @@ class Inspector:
         return witnesses.locate(self.locator, image, subjects, job) if self.locator else {}
 
     def inspect(
-        self, image: Image.Image, checks: Sequence[Check], job: Job, changed: Box | None = None
+        self,
+        image: Image.Image,
+        checks: Sequence[Check],
+        job: Job,
+        changed: Box | None = None,
+        known: Sequence[Finding] = (),
     ) -> Inspection:
         """Returns a finding for each check, leaving unasked those whose prerequisites failed.
 
-        `changed` is where an edit has just acted, which is the first place to look again.
+        `changed` is where an edit has just acted, which is the first place to look again. The `known`
+        findings are about pixels that it has left alone, and are not asked for again.
         """
         viewing = witnesses.Viewing(self.judge, image, job, not any(map(_crop_key, checks)))
-        second_look = SecondLook(viewing, self.judge_reliability, checks, changed)
+        kept = {finding.check: finding for finding in known}
+        second_look = SecondLook(
+            viewing, self.judge_reliability, [c for c in checks if c not in kept], changed
+        )
         visit = _Visit(self, viewing, checks, second_look)
         findings: list[Finding] = []
         for check in checks:
             is_moot = any(findings[need].verdict in ("failed", "not asked") for need in check.needs)
-            findings.append(Finding(check, is_asked=False) if is_moot else visit.finding(check))
+            findings.append(
+                Finding(check, is_asked=False)
+                if is_moot
+                else kept.get(check) or visit.finding(check)
+            )
         return Inspection(tuple(findings), visit.located)
 
 
@@ -111,7 +124,7 @@ class _Visit:
         found = identities.without_wanted_among_banned(
             found, [check.claim for check in self.checks]
         )
-        self.answer = self.viewing.ask(self._questions(self.checks))
+        self.answer = self.viewing.ask(self._questions(self.second_look.checks))
         close_ups = {
             noun.name: self._close_ups(noun, found[noun.name])
             for noun in self._disputed_subjects(found)
@@ -165,7 +178,7 @@ class _Visit:
         """
         return {
             subject
-            for check in (self.checks if self.looks_twice else ())
+            for check in (self.second_look.checks if self.looks_twice else ())
             if (subject := check.claim.subject) and not subject.is_particular
             if 0 < len(found.get(subject.name, ())) <= _MAX_BOXES_TO_CONFIRM
             if self._judge_sees_fewer(check, found[subject.name])

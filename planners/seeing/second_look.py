@@ -111,7 +111,9 @@ class SecondLook:
     def recheck(self, finding: Finding) -> Finding:
         """Returns the finding after a second look, or unchanged if none is needed or possible."""
         kind = finding.check.claim.kind
-        if kind == "attribute" and finding.boxes:
+        # A service is paid by the request, and is asked again only about what seems wrong.
+        is_worth_it = finding.probability <= 0.5 or not self.viewing.judge.is_metered
+        if kind == "attribute" and finding.boxes and is_worth_it:
             return self._with_crop_reading(finding)
         threshold = _TOSS_UP_PROBABILITY if kind == "position" else 0.5
         if finding.probability > threshold or not finding.readings:

@@ -18,6 +18,7 @@ NAMES = (
     "sweep",
     "folder",
     "card",
+    "cost",
 )
 
 if __name__ == "__main__":

@@ -8,9 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ...common.drawing import drawn_by
+from ...common.saved_graph import GraphReader
 from ...evaluation.client import Json
 from ..harness.graph import Graph
 from ..harness.server import ROOT, LocalServer, has_todays_models, serve_with_card
+from ..templates.parts import with_witnesses
 from .measuring import progress, table
 
 _GIB = 2**30
@@ -49,7 +52,18 @@ OTHERS = [
 ]
 
 
-def _put_between(graph: Graph, kind: str, wrapper: str, is_kept: bool = True) -> None:
+def wired_in_full(template: str) -> Graph:
+    """Returns a shipped graph with the nodes in it that Fix Image would add as it ran."""
+    graph = Graph(json.loads((ROOT / "workflows" / "api" / f"{template}.json").read_text()))
+    for node in list(graph.nodes.values()):
+        if node["class_type"] == "GraPEFixImage" and "editor" not in (inputs := node["inputs"]):
+            drawing = drawn_by(GraphReader(graph.nodes), inputs["image"])
+            (inputs["prompt"],) = drawing.prompts.values()
+            inputs["editor"] = graph.add("GraPEFoundModel", **drawing.inputs).first
+    return with_witnesses(graph)
+
+
+def put_between(graph: Graph, kind: str, wrapper: str, is_kept: bool = True) -> None:
     for node_id in [node_id for node_id, node in graph.nodes.items() if node["class_type"] == kind]:
         readers, link = [node["inputs"] for node in graph.nodes.values()], [node_id, 0]
         wrapped = graph.add(wrapper, **({"real": link} if is_kept else {}))
@@ -59,11 +73,12 @@ def _put_between(graph: Graph, kind: str, wrapper: str, is_kept: bool = True) ->
 
 def _graph(case: Case, seed: int) -> Json:
     """The shipped graph, with the script between the judge and editor and the nodes that use them."""
-    graph = Graph(json.loads((ROOT / "workflows" / "api" / f"{case.template}.json").read_text()))
+    graph = wired_in_full(case.template)
     graph.nodes[graph.titled("seed")]["inputs"]["value"] = seed
-    _put_between(graph, "GraPEClipMLLM", "CardJudge", is_kept=not case.is_hosted)
-    _put_between(graph, "GraPESam3Locator", "CardLocator", is_kept=False)
-    _put_between(graph, "GraPEMakeEditor", "CardEditor")
+    put_between(graph, "GraPEClipMLLM", "CardJudge", is_kept=not case.is_hosted)
+    put_between(graph, "GraPESam3Locator", "CardLocator", is_kept=False)
+    for kind in ("GraPEMakeEditor", "GraPEFoundModel"):
+        put_between(graph, kind, "CardEditor")
     for inputs in (node["inputs"] for node in graph.nodes.values()):
         inputs["unlike_any_other"] = uuid.uuid4().hex  # Nothing comes from an earlier case.
         if "batch_size" in inputs:

@@ -34,8 +34,8 @@ WIDTH, HEIGHT, BALL = 3840, 2160, 300
 _RED = 0.95, 0.05, 0.05
 
 
-def with_balls(seed: int, count: int) -> Tensor:
-    picture = resize(textured(seed, 1024), HEIGHT, WIDTH).contiguous()
+def with_balls(seed: int, count: int, height: int = HEIGHT, width: int = WIDTH) -> Tensor:
+    picture = resize(textured(seed, 1024), height, width).contiguous()
     across = torch.linspace(-1, 1, BALL)
     is_ball = across[:, None] ** 2 + across**2 < 1
     for left in range(700, 700 + 900 * count, 900):

@@ -13,7 +13,7 @@ from ...demo.graphs import SMOLVLM
 from ...evaluation.client import Server
 from ..harness.graph import Graph
 from ..harness.server import ROOT, import_host, serve
-from . import large
+from . import clicks, large
 from .measuring import PeakMemory, race, table
 from .world import World, checklist_for, random_prompt
 
@@ -100,9 +100,11 @@ def run(seed: int, full: bool) -> dict[str, Any]:
     with TemporaryDirectory() as folder, serve(Path(folder)) as server:
         sides = (512, 1024, 2048) if full else (512,)
         loop = {side: _loop_milliseconds(server, side, seed) for side in sides}
+        last_click = clicks.last_over_first_click(server, seed)
     speedup, start = _question_speedup(seed), median(_start_seconds() for _ in range(3))
     held = _peak_megabytes(64, seed) - _peak_megabytes(2, seed)
     seconds, copies = large.cost(seed)
+    large_repair = clicks.large_over_small_repair(seed)
     rows = [
         *(
             [f"ms a step, {STEPS} steps at {side} px", ms, "at most 25"]
@@ -113,8 +115,11 @@ def run(seed: int, full: bool) -> dict[str, Any]:
         ["seconds added to ComfyUI's start", start, "at most 0.2"],
         ["seconds to draft, check and stitch a repair at 3840x2160", seconds, "under 2"],
         ["copies of that picture, beyond it and its result", copies, "at most 2"],
+        [f"click {clicks.CLICKS} over the first", last_click, "at most 2"],
+        ["a 300 px repair at 64 megapixels, over one at 4", large_repair, "at most 4"],
     ]
     table("Overhead", ("measure", "result", "target"), rows)
     figures = {"loop_ms_per_step": loop[512], "question_speedup": speedup, "start_seconds": start}
     figures |= {"held_mb": held, "aimed_seconds": seconds, "aimed_copies": copies}
+    figures |= {"last_click": last_click, "large_repair": large_repair}
     return {name: round(value, 3) for name, value in figures.items()}

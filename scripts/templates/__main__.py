@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image, ImageDraw
 from playwright.sync_api import Page
 
+from ...common.downloads import DOWNLOADS
 from ...common.pixels import sheets
 from ...evaluation.summary import STAGES
 from ..harness.server import ROOT, LocalServer, serve
@@ -19,7 +20,6 @@ from . import help, standins
 from .blueprints import blueprints
 from .browser import comfy_page
 from .catalogue import DEMOS, TEMPLATES, Template
-from .files import DOWNLOADS
 
 _THUMBNAIL = 560
 _SEEDS_TO_TRY, _STEPS_FOR_CRISP_SHAPES = 5, 20

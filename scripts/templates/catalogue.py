@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...common.downloads import DOWNLOADS, PIXEDIT
 from ...demo import graphs as demo
 from ..harness.graph import Graph
 from . import graphs
-from .files import DOWNLOADS, PIXEDIT
+from .parts import with_witnesses
 
 _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile on MLLM (API)."
 _LOCAL = "It needs no key. Its files need ComfyUI 0.33 or newer."
@@ -42,9 +43,13 @@ class Template:
 
     @property
     def note(self) -> str:
-        values = (v for node in self.build().nodes.values() for v in node["inputs"].values())
+        values = (
+            v
+            for node in with_witnesses(self.build()).nodes.values()
+            for v in node["inputs"].values()
+        )
         files = [DOWNLOADS[name] for name in dict.fromkeys(map(str, values)) if name in DOWNLOADS]
-        links = "\n".join(f"- {f['directory']}: [{f['name']}]({f['url']})" for f in files)
+        links = "\n".join(f"### {f['directory']}: [{f['name']}]({f['url']})" for f in files)
         _, *lines = self.text.splitlines()
         text = "\n".join([f"# {self.headline}", *map(_enlarged, lines)])
         return f"{text}\n\n## Files, under models/\n{links}" if files else text
@@ -76,8 +81,8 @@ TEMPLATES = {
     "grape_sdxl": Template(
         graphs.grape_sdxl,
         "Mend with my own checkpoint\nChoose any checkpoint, and put its LoRAs after it. Things are "
-        "erased, copied or moved in a rough draft, and your checkpoint paints only that part. Give "
-        f"Make Painter your KSampler's settings.\n\n{_LOCAL}",
+        "erased, copied or moved in a rough draft, and your checkpoint paints only that part."
+        f"\n\n{_LOCAL}",
     ),
     "grape_inpaint": Template(
         graphs.inpaint,

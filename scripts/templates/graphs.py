@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from ...common import downloads
 from ..harness.graph import Graph, Node
-from . import files, parts
+from . import parts
 from .parts import Model
 
 SCENE = "a green bench, a red bicycle and three yellow ducks beside a stone fountain"
@@ -38,13 +39,10 @@ def _fix(graph: Graph, **inputs: Any) -> Node:
 def grape_klein() -> Graph:
     graph, prompt, seed = _begin(SCENE)
     graph.group("Models")
-    klein, seeing = parts.klein(graph), parts.witnesses(graph)
-    editor = parts.editor(graph, klein)
+    klein = parts.klein(graph)
     graph.group("Draw", below=True)
     image = parts.klein_draw(graph, klein, prompt, seed)
-    fixed = _fix(
-        graph, may_redraw=True, image=image, prompt=prompt, editor=editor, seed=seed, **seeing
-    )
+    fixed = _fix(graph, may_redraw=True, image=image, prompt="", seed=0)
     return _show(graph, image, fixed)
 
 
@@ -123,22 +121,16 @@ def inpaint() -> Graph:
 def grape_sdxl() -> Graph:
     graph, prompt, seed = _begin(SCENE)
     graph.group("Your checkpoint")
-    sdxl = parts.checkpoint(graph, files.SDXL)
+    sdxl = parts.checkpoint(graph, downloads.SDXL)
     image = parts.sdxl_draw(graph, sdxl, prompt, seed, 25)
-    settings = {"steps": 25, "cfg": 5.0, "sampler_name": "euler", "scheduler": "normal"}
-    painter = graph.add("GraPEMakePainter", **vars(sdxl), **settings)
-    graph.group("Judge", below=True)
-    seeing = parts.witnesses(graph)
-    fixed = _fix(
-        graph, image=image, prompt=prompt, editor=painter, seed=seed, may_redraw=True, **seeing
-    )
+    fixed = _fix(graph, may_redraw=True, image=image, prompt="", seed=0)
     return _show(graph, image, fixed)
 
 
 def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
     graph, prompt, seed = _begin(SCENE)
     graph.group("Generate")
-    sdxl = parts.checkpoint(graph, files.SDXL)
+    sdxl = parts.checkpoint(graph, downloads.SDXL)
     image = parts.sdxl_draw(graph, sdxl, prompt, seed)
     graph.group("Editor", below=True)
     editor = load_editor(graph, sdxl)
@@ -157,8 +149,8 @@ def _grape_paper(load_editor: Callable[[Graph, Model], Node]) -> Graph:
 
 def grape_pixedit() -> Graph:
     def load(graph: Graph, sdxl: Model) -> Node:
-        t5 = graph.add("CLIPLoader", clip_name=files.T5, type="pixart")
-        return graph.add("GraPELoadEditor", model=files.PIXEDIT, clip=t5, vae=sdxl.vae)
+        t5 = graph.add("CLIPLoader", clip_name=downloads.T5, type="pixart")
+        return graph.add("GraPELoadEditor", model=downloads.PIXEDIT, clip=t5, vae=sdxl.vae)
 
     return _grape_paper(load)
 
@@ -175,7 +167,10 @@ def moce_paper() -> Graph:
     scorer = graph.add("MoCELoadScorer", model="openai/clip-vit-base-patch32")
     graph.group("Models")
     with graph.subgraph("Load SDXL and its refiner"):
-        sdxl, refiner = parts.checkpoint(graph, files.SDXL), parts.checkpoint(graph, files.REFINER)
+        sdxl, refiner = (
+            parts.checkpoint(graph, downloads.SDXL),
+            parts.checkpoint(graph, downloads.REFINER),
+        )
     with graph.subgraph("Encode the stages", ("width", "height", "batch_size")):
         sampling = parts.sdxl_sampling(graph, sdxl, prompt, seed, 40)
         graph.column()

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ...common import downloads
 from ..harness.graph import Graph, Node
-from . import files
 
 SIDE = 1024
 _FILES = ("unet_name", "clip_name", "vae_name")
@@ -33,12 +33,12 @@ def _split(graph: Graph, unet: str, clip: str, kind: str, vae: str) -> Model:
 
 def klein(graph: Graph) -> Model:
     with graph.subgraph("Load Klein", _FILES):
-        return _split(graph, files.KLEIN, files.QWEN_3, "flux2", "flux2-vae.safetensors")
+        return _split(graph, downloads.KLEIN, downloads.QWEN_3, "flux2", "flux2-vae.safetensors")
 
 
 def z_image(graph: Graph) -> Model:
     with graph.subgraph("Load Z-Image", _FILES):
-        loaded = _split(graph, files.Z_IMAGE, files.QWEN_3, "lumina2", "ae.safetensors")
+        loaded = _split(graph, downloads.Z_IMAGE, downloads.QWEN_3, "lumina2", "ae.safetensors")
         graph.column()
         shifted = graph.add("ModelSamplingAuraFlow", model=loaded.model, shift=3.0)
         return Model(shifted, loaded.clip, loaded.vae)
@@ -47,21 +47,21 @@ def z_image(graph: Graph) -> Model:
 def qwen_edit(graph: Graph) -> Model:
     with graph.subgraph("Load Qwen-Image-Edit", (*_FILES, "lora_name")):
         vae = "qwen_image_vae.safetensors"
-        loaded = _split(graph, files.QWEN_EDIT, files.QWEN_VL, "qwen_image", vae)
+        loaded = _split(graph, downloads.QWEN_EDIT, downloads.QWEN_VL, "qwen_image", vae)
         graph.column()
-        lora = {"lora_name": files.LIGHTNING, "strength_model": 1.0}
+        lora = {"lora_name": downloads.LIGHTNING, "strength_model": 1.0}
         fast = graph.add("LoraLoaderModelOnly", model=loaded.model, **lora)
         return Model(fast, loaded.clip, loaded.vae)
 
 
 def _judge(graph: Graph) -> Node:
     # With a generator's type, the host would load it as that generator's text encoder.
-    clip = graph.add("CLIPLoader", clip_name=files.JUDGE, type="stable_diffusion")
+    clip = graph.add("CLIPLoader", clip_name=downloads.JUDGE, type="stable_diffusion")
     return graph.add("GraPEClipMLLM", clip=clip)
 
 
 def _sam3(graph: Graph) -> Node:
-    loaded = checkpoint(graph, files.SAM3)
+    loaded = checkpoint(graph, downloads.SAM3)
     return graph.add("GraPESam3Locator", model=loaded.model, clip=loaded.clip)
 
 
@@ -81,6 +81,14 @@ def witnesses(graph: Graph) -> dict[str, Node]:
         mllm = _judge(graph)
         graph.column()
         return {"mllm": mllm, "locator": _sam3(graph)}
+
+
+def with_witnesses(graph: Graph) -> Graph:
+    """Returns the graph with the judge and locator wired in that its Fix Image would load itself."""
+    for node in list(graph.nodes.values()):
+        if node["class_type"] == "GraPEFixImage" and "mllm" not in node["inputs"]:
+            node["inputs"] |= {"mllm": _judge(graph).first, "locator": _sam3(graph).first}
+    return graph
 
 
 def hosted(graph: Graph, title: str = "") -> Node:

@@ -6,13 +6,14 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from ...common.downloads import DOWNLOADS, PIXEDIT
 from ...common.pixels.pictures import to_pil
 from ...demo import graphs
 from ...demo.lessons import BLIND_SPOTS, scatter
 from ...demo.scenes import SIZE, THINGS, Holder, caption, render
 from ...editors.families import OTHER_FAMILY
 from ..harness.graph import Graph
-from .files import DOWNLOADS, PIXEDIT
+from .parts import with_witnesses
 
 
 def placeholder_files(folder: Path) -> None:
@@ -60,7 +61,10 @@ def example_picture(folder: Path, seed: int) -> str:
 
 def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) -> Graph:
     """`folder` is the server's."""
-    graph, scene = Graph(copy.deepcopy(template.nodes)), example_picture(folder, seed)
+    graph, scene = (
+        with_witnesses(Graph(copy.deepcopy(template.nodes))),
+        example_picture(folder, seed),
+    )
     kinds = {node["class_type"] for node in graph.nodes.values()}
     has_loop = kinds & {"GraPEPlanIterator", "GraPEFixImage"}
     prompt = scene if has_loop else str(Holder(*list(BLIND_SPOTS)[seed % 3]))

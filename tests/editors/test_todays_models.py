@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 import official
+from grape_moce.common import downloads
 from grape_moce.scripts.harness.graph import Graph
 from grape_moce.scripts.harness.server import has_todays_models
-from grape_moce.scripts.templates import files, parts, standins
+from grape_moce.scripts.templates import parts, standins
 from grape_moce.scripts.templates.catalogue import TEMPLATES
 from helpers import fails, start_server, value, values
 from official import OFFICIAL, SIDE, WORDS
@@ -81,7 +82,7 @@ def loaded(graph, facts):
     if clip:
         model.clip = graph.add("CLIPLoader", clip_name=f"{clip}.safetensors", type=kind)
     if facts.kind == "Flux":
-        both = {"clip_name1": "clip_l.safetensors", "clip_name2": files.T5}
+        both = {"clip_name1": "clip_l.safetensors", "clip_name2": downloads.T5}
         model.clip = graph.add("DualCLIPLoader", **both, type="flux")
     if vae:
         model.vae = graph.add("VAELoader", vae_name=f"{vae}.safetensors")
@@ -192,11 +193,11 @@ def ksampler_painting(graph, model, image, mask, strength, is_inpainting=False, 
 
 
 def sdxl_painting(graph, *how):
-    return ksampler_painting(graph, parts.checkpoint(graph, files.SDXL), *how)
+    return ksampler_painting(graph, parts.checkpoint(graph, downloads.SDXL), *how)
 
 
 def unet_inpainting(graph, *how):
-    sdxl = parts.checkpoint(graph, files.SDXL)
+    sdxl = parts.checkpoint(graph, downloads.SDXL)
     model = parts.Model(unet(graph, "sdxl_inpainting"), sdxl.clip, sdxl.vae)
     return ksampler_painting(graph, model, *how, is_inpainting=True)
 
@@ -292,7 +293,7 @@ def test_the_judge_answers_on_one_pass_over_the_image_as_on_a_full_pass_each(
 
 
 def small(name):
-    graph = TEMPLATES[name].build()
+    graph = parts.with_witnesses(TEMPLATES[name].build())
     reader, links = graph.add("MiniatureReader"), {}
     for node_id, node in list(graph.nodes.items()):
         inputs, kind = node["inputs"], node["class_type"]

@@ -9,6 +9,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from ....common.cache import LRUCache, fingerprint
 from ....common.extras import missing_package
 from ....common.job import Job
 from ....common.pixels.boxes import Box
@@ -96,6 +97,8 @@ class Detector:
             _OPEN_VOCABULARY_THRESHOLD if self.is_open else _CLOSED_VOCABULARY_THRESHOLD
         )
         self.threshold = _THRESHOLDS.get(self.model.config.model_type, default_threshold)
+        # A closed vocabulary is searched whole, so one pass serves any later names.
+        self._detections: LRUCache[dict[str, Tensor]] = LRUCache(4)
 
     def __repr__(self) -> str:
         return f"Detector({self.source!r})"
@@ -121,9 +124,12 @@ class Detector:
 
     def _by_class(self, image: Image.Image, subjects: Sequence[str]) -> dict[str, list[Box]]:
         """Returns a closed-vocabulary model's boxes: the subjects', and any other class it sees."""
-        (detections,) = self.processor.post_process_object_detection(
-            self._run(image), threshold=self.threshold
-        )
+        if not (detections := self._detections.get(key := fingerprint(image))):
+            outputs = self._run(image)
+            (detections,) = self.processor.post_process_object_detection(
+                outputs, threshold=self.threshold
+            )
+            self._detections.put(key, detections)
         classes = {name.lower(): label for label, name in self.model.config.id2label.items()}
         if len(self.model.config.id2label) == _COCO_LABEL_COUNT:
             classes = {name: classes[name] for name in classes if name not in _NEVER_ANNOTATED}

@@ -53,7 +53,7 @@ class Sam3Locator:
     # The masks that came with its boxes, at up to 1 MB each.
     _masks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(256))
     # The trunk is most of the work, and is the same for every name, box and point in a picture.
-    _trunks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(1))
+    _trunks: LRUCache[Tensor] = field(default_factory=lambda: LRUCache(2))
 
     def _conditioning(self, subject: str) -> Any:
         """Returns the subject's text conditioning, encoding it only once."""

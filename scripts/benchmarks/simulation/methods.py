@@ -53,7 +53,7 @@ _TOOLS = Tools(True, True, True, _SHIPPED["repairs"] == "aimed", _SHIPPED.get("m
 @dataclass(frozen=True)
 class Setting:
     errors: Errors = Errors()
-    has_locator: bool = "locator" in _SHIPPED
+    has_locator: bool = "locator" in _SHIPPED or "mllm" not in _SHIPPED
     painter_keeps: float = User.painter_keeps
 
 

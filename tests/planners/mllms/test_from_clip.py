@@ -41,7 +41,7 @@ def test_it_makes_the_same_calls_as_generate_text(temperature):
     from comfy_extras.nodes_textgen import TextGenerate
 
     ours, stock = (clip_with(tokenizer()()) for _ in range(2))
-    image, mode = Image.new("RGB", (32, 32), "red"), {"sampling_mode": "off"}
+    image, mode = Image.new("RGB", (256, 256), "red"), {"sampling_mode": "off"}
     if temperature:
         (modes,) = [i for i in TextGenerate.define_schema().inputs if i.id == "sampling_mode"]
         defaults = {i.id: i.default for i in modes.options[0].inputs}

@@ -240,7 +240,7 @@ def both_ways(mllm, image, fixed_kv=False):
         Question("How many cats are there?", "number"),
         Question("What does it say?", "words"),
     ]
-    (picture,) = to_pil(image)
+    picture = to_pil(image)[0].resize((256, 256))
     mllm.answer(picture, asked[:1], Job())  # It checks itself the first time.
     with (
         network.visual.register_forward_hook(lambda *_: passes.append(1)),
@@ -256,7 +256,7 @@ def both_ways(mllm, image, fixed_kv=False):
             tokens = mllm.clip.tokenize(text, image=to_tensor(picture), thinking=True)
             mllm.clip.generate(tokens, False, 1)
             chances = logits[-1][0].cpu().double().softmax(0)
-            options = mllm._logits.answering.options["yes/no"]
+            options = mllm._logits.answering.answer_token_ids["yes/no"]
             whole.append({word: float(chances[ids].sum()) for word, ids in options.items()})
     return json.dumps({"ours": ours, "whole": whole, "image_passes": len(passes)})
 

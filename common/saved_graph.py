@@ -1,14 +1,14 @@
-"""Finds the prompt that drew a picture, in the ComfyUI graph that was saved with it."""
+"""Walks a ComfyUI graph back from a picture, to its sampler and the prompt that drew it."""
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import PureWindowsPath
 from typing import Any
 
-from ..common.mllm import MAX_PROMPT_CHARS
-from .client import Json
+from .mllm import MAX_PROMPT_CHARS
 
+Json = dict[str, Any]
 _SWITCH_NODE = "ComfySwitchNode"
 # The inputs by which a picture arrives. A reference or a ControlNet's hint comes by others.
 _PICTURE_INPUT = re.compile(
@@ -26,7 +26,7 @@ _ENCODER_TEXT_INPUTS = (
     "text_l",
     "llama",
 )
-_CONDITIONING_INPUTS = ("positive", "conditioning", "cond1", "guider")
+_CONDITIONING_INPUTS = ("positive", "conditioning", "conditioning_to", "cond1", "guider")
 _JOINING_NODES = ("ConditioningCombine", "ConditioningConcat")
 _REFERENCE_NODES = ("ReferenceLatent", "InstructPixToPixConditioning")
 _ENCODER_NODE = re.compile(r"text ?encode|encode ?text|^Power Prompt", re.I)
@@ -34,6 +34,7 @@ _TEXT_BOX_NODE = re.compile("text|string|literal|prompt", re.I)
 _REWRITING_NODE = re.compile(
     "wild|random|dynamic|translat|gener|enhanc|llm|gpt|file|load|styl", re.I
 )
+_CONTROL_MODEL = re.compile(r"flux.{0,12}(?:canny|depth)", re.I)
 _WILDCARD = re.compile(r"__[\w/-]{1,200}__|\{[^{}|]*\|")
 _TRIMS = {"Both": str.strip, "Left": str.lstrip, "Right": str.rstrip}
 _CASES = {
@@ -69,8 +70,8 @@ _STOCK_NODES: dict[str, Callable[[Callable[[str], Any]], Any]] = {
 }
 
 
-def _is_link(value: Any) -> bool:
-    return isinstance(value, list) and len(value) == 2
+def is_link(value: Any) -> bool:
+    return isinstance(value, list | tuple) and len(value) == 2
 
 
 def _join_texts(texts: Iterable[str]) -> str:
@@ -78,11 +79,12 @@ def _join_texts(texts: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(filter(None, map(str.strip, texts))))[: MAX_PROMPT_CHARS + 1]
 
 
-class _GraphReader:
+class GraphReader:
     """Walks a graph back from its savers to the text of the prompt. A `node` is a node's id."""
 
-    def __init__(self, graph: Json) -> None:
-        self.graph = graph
+    def __init__(self, graph: Json, name: Callable[[str], str] | None = None) -> None:
+        # `name` says how an error names a node.
+        self.graph, self.name = graph, name or (lambda node: f"a {self.class_type(node)[:80]} node")
         # A node that many others read is worked out once.
         self._cached_output = cache(self._evaluate)
         self._cached_trace = cache(self._trace_conditioning)
@@ -95,19 +97,17 @@ class _GraphReader:
         return dict(self.graph[node]["inputs"])
 
     def _unsaved_error(self, node: str) -> UnknowableError:
-        return UnknowableError(
-            f"its prompt was made by a {self.class_type(node)[:80]} node, and not saved"
-        )
+        return UnknowableError(f"its prompt was made by {self.name(node)}, and not saved")
 
     def _edited_error(self, node: str) -> UnknowableError:
         return UnknowableError(
-            f"it was edited through a {self.class_type(node)[:80]} node, so its prompt may be "
+            f"it was edited through {self.name(node)}, so its prompt may be "
             "an instruction, or describe only a part"
         )
 
     def resolve(self, input_value: Any) -> Any:
         """Returns an input's value, following it if it is a link."""
-        return self._cached_output(str(input_value[0])) if _is_link(input_value) else input_value
+        return self._cached_output(str(input_value[0])) if is_link(input_value) else input_value
 
     def _evaluate(self, node: str) -> Any:
         """Returns the output of a primitive or text node, or raises if it can't be known."""
@@ -132,6 +132,62 @@ class _GraphReader:
         inputs = self.inputs(node)
         return inputs["on_true" if self.resolve(inputs["switch"]) else "on_false"]
 
+    def selected(self, link: Any) -> tuple[str, int]:
+        """Returns the node and output that a link comes from, past any switches."""
+        node = str(link[0])
+        return (
+            self.selected(self._selected_input(node))
+            if self.class_type(node) == _SWITCH_NODE
+            else (node, link[1])
+        )
+
+    def source(self, link: Any) -> str:
+        return self.selected(link)[0]
+
+    def is_encoder(self, node: str) -> bool:
+        """Returns whether the node encodes a text just as it is given."""
+        class_type = self.class_type(node)
+        is_named_so = _ENCODER_NODE.search(class_type) and not _REWRITING_NODE.search(class_type)
+        return bool(is_named_so and self.inputs(node).keys() & _ENCODER_TEXT_INPUTS)
+
+    def encoded_input(self, encoder: str) -> Any:
+        """Returns an encoder's fullest text, typed or as a link."""
+        return next(filter(None, map(self.inputs(encoder).get, _ENCODER_TEXT_INPUTS)), "")
+
+    def takes_a_picture(self, node: str) -> bool:
+        """Returns whether a node that makes conditioning is shown a picture to edit."""
+        names = {name for name, value in self.inputs(node).items() if is_link(value)}
+        if self.is_encoder(node):
+            return any(map(_PICTURE_INPUT.fullmatch, names))
+        is_reference = self.class_type(node) in _REFERENCE_NODES and bool(
+            names & {"latent", "pixels"}
+        )
+        return is_reference and not self._has_control_model
+
+    @cached_property
+    def _has_control_model(self) -> bool:
+        """Flux Canny and Depth take their hint as an editor takes its source."""
+        values = (value for node in self.graph for value in self.inputs(node).values())
+        return any(
+            isinstance(value, str) and _CONTROL_MODEL.search(value[:200]) for value in values
+        )
+
+    def conditioning_sources(self, node: str, output: int) -> list[Any]:
+        """Returns the links whose prompts that output of a conditioning or guider node carries."""
+        class_type, inputs = self.class_type(node), self.inputs(node)
+        links = {name: value for name, value in inputs.items() if is_link(value)}
+        if class_type == _SWITCH_NODE:
+            return [self._selected_input(node)]
+        if class_type in _JOINING_NODES:
+            return list(links.values())
+        if class_type == "ConditioningAverage":
+            strength = self.resolve(inputs["conditioning_to_strength"])
+            weights = {"conditioning_to": strength, "conditioning_from": 1 - strength}
+            return [links[name] for name, weight in weights.items() if weight]
+        if output == 1 and {"positive", "negative"} <= links.keys() and "clip" not in links:
+            return [links["negative"]]
+        return [links[name] for name in _CONDITIONING_INPUTS if name in links][:1]
+
     def conditioning_text(self, link: Any) -> str:
         """Returns the prompt that a link to a conditioning or a guider carries."""
         return str(self._cached_trace(str(link[0]), link[1]))
@@ -139,10 +195,6 @@ class _GraphReader:
     def _encoder_text(self, node: str) -> str:
         """Returns the text that a text encoder node was given."""
         inputs = self.inputs(node)
-        if any(
-            _is_link(value) and _PICTURE_INPUT.fullmatch(name) for name, value in inputs.items()
-        ):
-            raise self._edited_error(node)
         texts = (
             str(self.resolve(inputs[name]) or "") for name in _ENCODER_TEXT_INPUTS if name in inputs
         )
@@ -156,37 +208,17 @@ class _GraphReader:
 
     def _trace_conditioning(self, node: str, output: int) -> str:
         """Returns the prompt that one output of a conditioning or guider node carries."""
-        class_type, inputs = self.class_type(node), self.inputs(node)
-        links = {name: value for name, value in inputs.items() if _is_link(value)}
-        if class_type == "ConditioningZeroOut":
+        if self.class_type(node) == "ConditioningZeroOut":
             return ""
-        if class_type == _SWITCH_NODE:
-            return self.conditioning_text(self._selected_input(node))
-        if class_type in _JOINING_NODES:
-            return _join_texts(map(self.conditioning_text, links.values()))
-        if class_type == "ConditioningAverage":
-            input_by_strength = {0: "conditioning_from", 1: "conditioning_to"}
-            if (strength := self.resolve(inputs["conditioning_to_strength"])) in input_by_strength:
-                return self.conditioning_text(links[input_by_strength[strength]])
-            return _join_texts(
-                self.conditioning_text(links[input_name])
-                for input_name in reversed(input_by_strength.values())
-            )
-        if class_type in _REFERENCE_NODES and links.keys() & {"latent", "pixels"}:
+        if self.takes_a_picture(node):
             raise self._edited_error(node)
-        if "populated_text" in inputs:
+        if "populated_text" in self.inputs(node):
             return str(self._cached_output(node))
-        if (
-            _ENCODER_NODE.search(class_type)
-            and not _REWRITING_NODE.search(class_type)
-            and inputs.keys() & _ENCODER_TEXT_INPUTS
-        ):
+        if self.is_encoder(node):
             return self._encoder_text(node)
-        if output == 1 and {"positive", "negative"} <= links.keys() and "clip" not in links:
-            return self.conditioning_text(links["negative"])
-        if upstream_links := [links[name] for name in _CONDITIONING_INPUTS if name in links]:
-            return self.conditioning_text(upstream_links[0])
-        raise self._unsaved_error(node)
+        if not (sources := self.conditioning_sources(node, output)):
+            raise self._unsaved_error(node)
+        return _join_texts(map(self.conditioning_text, sources))
 
     def picture_sources(self, node: str) -> list[str]:
         """Returns the nodes that this node's picture or latent comes from."""
@@ -197,22 +229,24 @@ class _GraphReader:
             links = [loop]
         else:
             links = [value for name, value in inputs.items() if _PICTURE_INPUT.fullmatch(name)]
-        return [str(link[0]) for link in links if _is_link(link)]
+        return [str(link[0]) for link in links if is_link(link)]
 
-    def _mask_sources(self, node: str) -> list[str]:
-        """Returns those of the node's sources that mask or inpaint."""
-        return [
-            source
-            for source in self.picture_sources(node)
-            if re.search("Mask|Inpaint", self.class_type(source))
-        ]
+    def mask_sources(self, node: str) -> list[str]:
+        """Returns the nodes that mask or inpaint the latent on its way to this one."""
+        masking = []
+        for source in self.picture_sources(node):
+            if re.search("Mask|Inpaint", kind := self.class_type(source)):
+                masking.append(source)
+            elif "Latent" in kind and not self.draws(source):
+                masking += self.mask_sources(source)
+        return masking
 
     def _starts_afresh(self, node: str) -> bool:
         """Returns whether the node's prompt describes the whole picture, whatever came before."""
-        is_full_denoise = self.inputs(node).get("denoise") == 1 and not self._mask_sources(node)
+        is_full_denoise = self.inputs(node).get("denoise") == 1 and not self.mask_sources(node)
         return is_full_denoise or self.class_type(node).startswith(("GraPEFix", "GraPEPlan"))
 
-    def _draws(self, node: str) -> bool:
+    def draws(self, node: str) -> bool:
         """Returns whether the node draws a picture from a prompt."""
         inputs = self.inputs(node)
         return bool(inputs.keys() & _PROMPT_INPUTS) and bool(
@@ -224,16 +258,26 @@ class _GraphReader:
 
         Later ones, such as a face detailer, have prompts for only a part of it.
         """
-        if self._draws(node) and self._starts_afresh(node):
+        if self.draws(node) and self._starts_afresh(node):
             return frozenset([node])
         earlier = frozenset[str]().union(*map(self.first_samplers, self.picture_sources(node)))
-        return earlier or frozenset([node] if self._draws(node) else [])
+        if self.class_type(node) == "ImageCompositeMasked":
+            if (
+                not (under := self.first_samplers(str(self.inputs(node)["destination"][0])))
+                and earlier
+            ):
+                raise self._edited_error(node)
+            return under
+        return earlier or frozenset([node] if self.draws(node) else [])
 
     def prompt(self, sampler: str) -> str:
         """Returns the positive prompt of a node that draws."""
         inputs = self.inputs(sampler)
-        if "latent_image" in inputs and (mask_nodes := self._mask_sources(sampler)):
+        if "latent_image" in inputs and (mask_nodes := self.mask_sources(sampler)):
             raise self._edited_error(mask_nodes[0])
+        is_ours = self.class_type(sampler).startswith("GraPE")
+        if "latent_image" not in inputs and self.picture_sources(sampler) and not is_ours:
+            raise self._edited_error(sampler)
         name = next(name for name in _PROMPT_INPUTS if name in inputs)
         is_text = "prompt" in name or isinstance(inputs[name], str)
         return str(
@@ -244,7 +288,7 @@ class _GraphReader:
         """Returns the nodes that may have written that file."""
         inputs_by_node = {node: self.inputs(node) for node in self.graph}
         values = (value for inputs in inputs_by_node.values() for value in inputs.values())
-        consumed = {str(value[0]) for value in values if _is_link(value)}
+        consumed = {str(value[0]) for value in values if is_link(value)}
         end_nodes = [
             node for node in inputs_by_node if node not in consumed and self.picture_sources(node)
         ]
@@ -267,7 +311,7 @@ class _GraphReader:
 
 def prompt_in_graph(graph: Json, file_name: str = "") -> str:
     """Returns the prompt that drew that file, or an empty string if nothing draws from text."""
-    reader = _GraphReader(
+    reader = GraphReader(
         {
             node_id: node
             for node_id, node in graph.items()

@@ -1,0 +1,159 @@
+"""Fix Image with nothing but its picture wired."""
+
+import json
+
+import pytest
+
+from grape_moce.common.drawing import drawn_by
+from grape_moce.common.saved_graph import GraphReader, UnknowableError
+from grape_moce.scripts.harness.graph import Graph
+from helpers import fails, values
+
+PROMPT = "three red circles and a blue square"
+SETTINGS = {"steps": 8, "cfg": 1.0, "sampler_name": "euler", "scheduler": "simple"}
+
+
+class Plain:
+    """A stock text-to-image graph on the miniature generator, which draws the wrong count."""
+
+    def __init__(self, text=PROMPT, is_custom=False):
+        self.graph = graph = Graph()
+        self.loader = loader = graph.add("MiniatureLoader", model="generator")
+        self.text = graph.add("StringConcatenate", string_a=text, string_b="", delimiter="")
+        self.positive = graph.add("CLIPTextEncode", clip=loader[1], text=self.text)
+        self.negative = graph.add("CLIPTextEncode", clip=loader[1], text="blur")
+        latent = graph.add("EmptyLatentImage", width=96, height=96, batch_size=1)
+        self.sampler = self.custom(latent) if is_custom else self.ksampler(latent)
+        self.image = self.decoded(self.sampler)
+
+    def ksampler(self, latent, **changes):
+        inputs = {"model": self.loader, "positive": self.positive, "negative": self.negative}
+        inputs |= SETTINGS | {"seed": 1, "denoise": 1.0} | changes
+        return self.graph.add("KSampler", latent_image=latent, **inputs)
+
+    def custom(self, latent):
+        add = self.graph.add
+        guided = add("FluxGuidance", conditioning=self.positive, guidance=2.5)
+        return add(
+            "SamplerCustomAdvanced",
+            guider=add("BasicGuider", model=self.loader, conditioning=guided),
+            noise=add("RandomNoise", noise_seed=1),
+            sampler=add("SamplerEulerAncestral", eta=0.0, s_noise=1.0),
+            sigmas=add("BetaSamplingScheduler", model=self.loader, steps=8, alpha=1.0, beta=1.0),
+            latent_image=latent,
+        )
+
+    def decoded(self, latent):
+        return self.graph.add("VAEDecode", samples=latent, vae=self.loader[2])
+
+    def found(self, image=None):
+        return drawn_by(GraphReader(self.graph.nodes), (image or self.image).first)
+
+    def fix(self, **inputs):
+        reader = self.graph.add("MiniatureReader")
+        seeing = {"mllm": reader, "locator": reader.output("locator"), "image": self.image}
+        return self.graph.add("GraPEFixImage", **seeing | {"prompt": "", "seed": 0} | inputs)
+
+    def run(self, server, fix):
+        got = values(server, Graph(dict(self.graph.nodes)), image=fix, report=fix.output("report"))
+        return got["image"]["hashes"], json.loads(got["report"])
+
+
+def test_it_takes_the_first_pass_and_sees_through_all_that_follows():
+    plain = Plain()
+    add, expected = plain.graph.add, plain.found()
+    refiner = add("CheckpointLoaderSimple", ckpt_name="refiner.safetensors")
+    larger = add("VAEEncode", pixels=add("ImageScale", image=plain.image), vae=refiner[2])
+    second = add(
+        "VAEDecode", samples=plain.ksampler(larger, model=refiner, denoise=0.4), vae=refiner[2]
+    )
+    upscaled = add("ImageUpscaleWithModel", image=second, upscale_model=add("UpscaleModelLoader"))
+    switch = add(
+        "ComfySwitchNode",
+        switch=add("PrimitiveBoolean", value=True),
+        on_true=upscaled,
+        on_false=add("LoadImage"),
+    )
+    assert plain.found(switch) == expected
+    assert expected.inputs == SETTINGS | {
+        "model": plain.loader[0],
+        "clip": plain.loader[1],
+        "vae": plain.loader[2],
+        "guidance": 0,
+        "negative": "blur",
+    }
+    assert list(expected.prompts.values()) == [plain.text.first]
+
+
+def test_a_controlnet_hides_neither_text():
+    plain = Plain()
+    texts = {"positive": plain.positive, "negative": plain.negative}
+    controlled = plain.graph.add(
+        "ControlNetApplyAdvanced", **texts, image=plain.graph.add("LoadImage")
+    )
+    plain.graph.nodes[plain.sampler.id]["inputs"] |= {
+        "positive": controlled[0],
+        "negative": controlled[1],
+    }
+    assert (plain.found().inputs["negative"], plain.found().prompts) == (
+        "blur",
+        {plain.positive.id: plain.text.first},
+    )
+
+
+def test_it_never_guesses():
+    plain = Plain()
+    add, inputs = plain.graph.add, plain.graph.nodes[plain.sampler.id]["inputs"]
+    other = add("CLIPTextEncode", clip=plain.loader[1], text="a star")
+    inputs["positive"] = add(
+        "ConditioningCombine", conditioning_1=plain.positive, conditioning_2=other
+    ).first
+    assert "several prompts" in plain.found().prompt_doubt
+    both = add(
+        "ImageBatch",
+        image1=plain.image,
+        image2=plain.decoded(plain.ksampler(add("EmptyLatentImage"))),
+    )
+    with pytest.raises(UnknowableError, match="several samplers"):
+        plain.found(both)
+    plain.graph.nodes[plain.sampler.id]["class_type"] = "ClownSampler"
+    with pytest.raises(UnknowableError, match="a sampler that we don't know"):
+        plain.found()
+
+
+def test_one_wire_gives_the_picture_of_a_wired_painter_and_says_what_it_found(server):
+    plain = Plain()
+    parts = {"model": plain.loader, "clip": plain.loader[1], "vae": plain.loader[2]}
+    painter = plain.graph.add("GraPEMakePainter", **parts, **SETTINGS, negative="blur")
+    prompt = "five red circles"
+    wired, _ = plain.run(server, plain.fix(painter=painter, prompt=prompt))
+    found, report = plain.run(server, plain.fix(prompt=prompt))
+    assert (found, report["images"][0]["chosen_step"] > 0) == (wired, True)
+    assert "(8 steps, cfg 1.0, euler, simple), from KSampler" in report["found"]
+
+
+@pytest.mark.parametrize("is_custom", [False, True])
+def test_it_follows_the_prompt_and_the_sampler_as_they_change(server, is_custom):
+    plain = Plain("five red circles", is_custom)
+    fix = plain.fix()
+    _, first = plain.run(server, fix)
+    plain.graph.nodes[plain.text.id]["inputs"]["string_a"] = "six blue squares"
+    _, second = plain.run(server, fix)
+    entries = [report["images"][0] for report in (first, second)]
+    assert [(entry["prompt"], entry["status"]) for entry in entries] == [
+        ("five red circles", "right"),
+        ("six blue squares", "right"),
+    ]
+    assert all(entry["chosen_step"] for entry in entries)
+
+
+def test_what_cannot_be_found_is_an_error_that_names_the_wire(server):
+    plain = Plain()
+    loaded = plain.fix(image=plain.graph.add("Scene", text="red circle"))
+    fails(
+        server, Graph(dict(plain.graph.nodes)), loaded, "no sampler. Wire Make Painter to painter"
+    )
+    unjudged = plain.graph.add("GraPEFixImage", image=plain.image, prompt="", seed=0)
+    error = fails(server, plain.graph, unjudged, "Nothing is on mllm")
+    assert "qwen3vl_4b_fp8_scaled.safetensors in models/text_encoders: https://" in error
+    assert "sam3.1_multiplex_fp16.safetensors in models/checkpoints: https://" in error
