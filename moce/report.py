@@ -62,6 +62,7 @@ def probe_sheet(
     tracks: Sequence[Track],
     verdicts: Sequence[Verdict],
     warning: str,
+    seed_tiles: Sequence[sheets.Tile] = (),
 ) -> Image.Image:
     """Returns a sheet of one image's probes, or of a batch's results.
 
@@ -72,7 +73,7 @@ def probe_sheet(
         return _stack_under_warning("", results_sheet(verdicts, warning), footnote)
     (track,) = tracks
     (verdict,) = verdicts
-    probes = sheets.sheet([_probe_tiles(track, verdict)], sheets.LARGE_STYLE)
+    probes = sheets.sheet([[*seed_tiles, *_probe_tiles(track, verdict)]], sheets.LARGE_STYLE)
     return _stack_under_warning(
         warning, sheets.headline(verdict.sentence, _COLOURS[verdict.kind]), probes
     )

@@ -1,4 +1,4 @@
-"""Auto Sampler's method: draw the plain picture, score it, and stage only what it lost."""
+"""Auto Sampler's method: if the plain picture fails, try other seeds, and stage what they all lose."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,17 +8,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..common import seeds
+from ..common.blame import FAILURES
 from ..common.job import usage
-from ..common.mllm import PlannerError
+from ..common.pixels import sheets
 from . import report
 from .concepts import Concepts
 from .explore import FinishedImage, Track, finished_images
 from .sampling import StagedSampler
 from .space import PASSED, Space
-from .staging import Outcome, ProbeJudge, count_model_calls, run_search, space_for
+from .staging import Outcome, ProbeJudge, count_model_calls, run_search, space_for, unjudged
 from .verdicts import Verdict, format_verdicts, missing_indices, verdict_for
 
 DEFAULT_MAX_TRIES = 2
+# In plain runs, the first included.
+DEFAULT_BUDGET = 6
+_STAGING_COST = 2
 
 
 class StageOrder(NamedTuple):
@@ -36,11 +41,13 @@ class StageOrder(NamedTuple):
 
 
 class _Attempt(NamedTuple):
-    """One search for one image, with one order of the concepts."""
+    """One plain picture of an image, or one search for it with one order of the concepts."""
 
     order: StageOrder
     space: Space
     track: Track
+    seed: int
+    is_staged: bool = False
 
     @property
     def result(self) -> FinishedImage:
@@ -57,22 +64,35 @@ class _ImageState:
     """One image of the batch, and what has been tried for it."""
 
     row: int
-    # The first attempt has only the plain picture.
+    # The first is KSampler's picture.
     attempts: list[_Attempt]
+    best: _Attempt
+    # In plain runs.
+    spent: float = 1.0
 
     @property
-    def best(self) -> _Attempt:
-        """Returns the attempt whose result lacks the fewest concepts, and the latest of a tie.
+    def seeds(self) -> list[_Attempt]:
+        return [attempt for attempt in self.attempts if not attempt.is_staged]
 
-        Each attempt's result either has beaten the plain picture or is the plain picture.
+    @property
+    def stagings(self) -> list[_Attempt]:
+        return [attempt for attempt in self.attempts if attempt.is_staged]
+
+    @property
+    def always_missing(self) -> list[str]:
+        """Returns the concepts that every seed has lost."""
+        first, *others = (attempt.missing_names(attempt.result) for attempt in self.seeds)
+        return [name for name in first if all(name in lost for lost in others)]
+
+    @property
+    def has_blind_spot(self) -> bool:
+        """Whether enough seeds have lost one concept for it to be no bad luck.
+
+        A prompt of many things loses some by chance, so seeds that differ in that need a third.
         """
-        return min(
-            reversed(self.attempts), key=lambda attempt: len(attempt.missing_names(attempt.result))
-        )
-
-    @property
-    def missing_from_plain(self) -> list[str]:
-        return self.attempts[0].missing_names(self.attempts[0].result)
+        losses = {frozenset(attempt.missing_names(attempt.result)) for attempt in self.seeds}
+        needed = 2 + (len(losses) > 1) + len(self.stagings)
+        return bool(self.always_missing) and len(self.seeds) >= needed
 
     @property
     def ever_missing(self) -> list[str]:
@@ -102,9 +122,9 @@ class _ImageState:
 
 @dataclass
 class Rescue:
-    """Draws a batch plainly, then seeks staged pictures for the images that lost a concept.
+    """Draws a batch plainly, and then draws each image that fails again, within a budget.
 
-    Each image keeps its plain picture, unless a staged one is seen to be better.
+    Each image keeps its plain picture, unless another is seen to be better.
     """
 
     # Makes a sampler from the prompts of the early stages.
@@ -117,16 +137,19 @@ class Rescue:
     # Names a commoner thing of the first concept's shape, or returns an empty string.
     stand_in_for: Callable[[Concepts], str] = lambda concepts: ""
     max_tries: int = DEFAULT_MAX_TRIES
+    budget: int = DEFAULT_BUDGET
+    # Returns how many things a picture has, or None if there is no telling.
+    count_things: Callable[[Tensor], int | None] = lambda picture: None
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         sampler = self.sampler_for([])
-        self.samplers = [sampler]
+        self.samplers, self.seed = [sampler], sampler.seed
         self.plain: Tensor = sampler.draw([sampler.plain_switch])
 
     def _candidate_orders(self, image: _ImageState) -> Iterator[StageOrder]:
         """Yields the orders to try for an image, the likeliest to work first."""
-        concepts, lost = self.judge.concepts, image.missing_from_plain
+        concepts, lost = self.judge.concepts, image.always_missing
         has_third = len(concepts.ordered) > 2
         if self.is_typed:
             yield StageOrder(concepts, has_third)
@@ -142,76 +165,110 @@ class Rescue:
         )
 
     def _next_order(self, image: _ImageState) -> StageOrder | None:
-        """Returns an untried order, or None if there is none or the image lacks nothing."""
-        _, *tried = (attempt.order for attempt in image.attempts)
-        if not image.best.missing_names(image.best.result):
+        """Returns an untried order, if staging is what the image needs and can afford."""
+        tried = [attempt.order for attempt in image.stagings]
+        is_open = len(tried) < self.max_tries and image.spent + _STAGING_COST <= self.budget
+        is_lacking = set(image.always_missing) & set(image.best.missing_names(image.best.result))
+        if not (is_open and is_lacking and image.has_blind_spot and self.samplers[0].steps > 1):
             return None
         return next((order for order in self._candidate_orders(image) if order not in tried), None)
 
-    def _search(self, order: StageOrder, images: Sequence[_ImageState]) -> None:
-        """Searches the switch for these images in one order, and adds an attempt to each."""
-        sampler = self.sampler_for(order.early_prompts)
-        self.samplers.append(sampler)
+    def _stage(self, order: StageOrder, images: Sequence[_ImageState]) -> None:
+        """Searches the switch for these images in one order, on their own seed."""
+        self.samplers.append(sampler := self.sampler_for(order.early_prompts))
         space = space_for(sampler, "fast", self.span, self.judge.scorer)
         tracks = [image.track_for(order, space) for image in images]
         judge = replace(self.judge, concepts=order.concepts)
         self.warnings.append(run_search(sampler, "fast", space, tracks, judge))
+        cost = sampler.guider.calls / self.samplers[0].calls_per_picture
         for image, track in zip(images, tracks, strict=True):
-            image.attempts.append(_Attempt(order, space, track))
+            self._add(image, _Attempt(order, space, track, self.seed, is_staged=True), cost)
 
-    def _stage_missing(self, images: Sequence[_ImageState]) -> None:
-        """Tries up to `max_tries` orders on each image that lacks a concept."""
-        for _ in range(self.max_tries):
-            images_by_order: dict[StageOrder, list[_ImageState]] = defaultdict(list)
-            for image in images:
-                if order := self._next_order(image):
-                    images_by_order[order].append(image)
-            for order, group in images_by_order.items():
-                self._search(order, group)
+    def _draw_again(self, number: int, images: Sequence[_ImageState]) -> None:
+        """Draws these images, and no others, with that further seed."""
+        seed, rows = seeds.derive(self.seed, "again", number), [image.row for image in images]
+        self.judge.job.say(f"Trying seed {seed}")
+        self.samplers.append(sampler := replace(self.sampler_for([]), seed=seed))
+        attempts = self._scored(sampler.draw_rows(rows), rows, seed)
+        for image, attempt in zip(images, attempts, strict=True):
+            self._add(image, attempt, cost=1)
+
+    def _scored(self, latents: Tensor, rows: Sequence[int], seed: int) -> list[_Attempt]:
+        """Returns an attempt for each plain picture."""
+        judge, decoded = self.judge, self.judge.decode(latents)
+        space = replace(
+            space_for(self.samplers[0], "fast", self.span, judge.scorer), switch_count=1
+        )
+        pictures = finished_images(space.plain, latents, decoded, judge.assess(decoded))
+        tracks = list(map(Track.from_plain, pictures, rows))
+        for track, picture in zip(tracks, pictures, strict=True):
+            track.stop_reason = "nothing was staged" if picture.faults else PASSED.reason
+        return [_Attempt(StageOrder(judge.concepts), space, track, seed) for track in tracks]
+
+    def _add(self, image: _ImageState, attempt: _Attempt, cost: float) -> None:
+        image.attempts.append(attempt)
+        image.spent += cost
+        if self._is_better(attempt.result, image.best.result):
+            image.best = attempt
+
+    def _is_better(self, new: FinishedImage, old: FinishedImage) -> bool:
+        """Returns whether it is right, or mends some faults and has no more strays for that."""
+        if not new.probe.faults < old.probe.faults or (new.is_unsure and not old.is_unsure):
+            return False
+        if not new.faults:
+            return True
+        before, after = (self.count_things(self.judge.decode(one.latent)) for one in (old, new))
+        regained = sum(
+            f.is_absence and bool(f.description) for f in set(old.faults) - set(new.faults)
+        )
+        return before is not None and after is not None and after <= before + regained
+
+    def _mend(self, images: Sequence[_ImageState]) -> None:
+        """Goes in rounds, so that images that need the same are drawn together."""
+        while wrong := [i for i in images if i.best.result.faults and i.spent + 1 <= self.budget]:
+            groups: dict[StageOrder | int, list[_ImageState]] = defaultdict(list)
+            for image in wrong:
+                groups[self._next_order(image) or len(image.seeds)].append(image)
+            for what, group in groups.items():
+                if isinstance(what, int):
+                    self._draw_again(what, group)
+                else:
+                    self._stage(what, group)
 
     def _verdict(self, image: _ImageState) -> Verdict:
-        best = image.best
-        tried = [attempt.order.concepts for attempt in image.attempts[1:]]
-        firsts = " and then ".join(
-            dict.fromkeys(concepts.stand_in or concepts.names[0] for concepts in tried)
+        best, plain = image.best, image.attempts[0].result
+        verdict = verdict_for(
+            best.space, best.result, plain, best.order.concepts, self._advice(image)
         )
-        advice = "try another seed, or Fix Image"
-        if tried:
-            advice = f"try a higher latest, another seed, or Fix Image. It drew {firsts} first"
-        return verdict_for(
-            best.space, best.result, image.attempts[0].result, best.order.concepts, advice
+        if best.seed == self.seed:
+            return verdict
+        if verdict.kind == "failed":
+            return replace(verdict, sentence=f"Took seed {best.seed}. {verdict.sentence}")
+        return replace(
+            verdict, kind="rescued", sentence=f"Rescued by seed {best.seed}. Yours was unlucky."
         )
 
-    def _score_plain(self) -> list[_ImageState]:
-        """Scores the plain pictures, and returns each image's state with that as its attempt."""
-        (sampler,) = self.samplers
-        judge = self.judge
-        space = replace(space_for(sampler, "fast", self.span, judge.scorer), switch_count=1)
-        decoded = judge.decode(self.plain)
-        pictures = finished_images(space.plain, self.plain, decoded, judge.assess(decoded))
-        tracks = [Track.from_plain(picture, row) for row, picture in enumerate(pictures)]
-        for track in tracks:
-            track.stop_reason = (
-                PASSED.reason if space.is_settled(track.probes) else "nothing was staged"
-            )
-        return [
-            _ImageState(row, [_Attempt(StageOrder(judge.concepts), space, track)])
-            for row, track in enumerate(tracks)
-        ]
+    def _advice(self, image: _ImageState) -> str:
+        """Returns the one thing most likely to help, going by what the tries showed."""
+        lost = image.best.missing_names(image.best.result)
+        if not image.stagings or all(map(image.has_shown, lost)):
+            return "add Fix Image, or raise budget"
+        tries = f"{len(image.seeds)} seeds and every switch step"
+        return f"it vanished on {tries}, so try other words for it"
 
     def outcome(self) -> Outcome:
-        """Runs the searches, and returns the best picture of each image with the report."""
-        images = self._score_plain()
-        if self.samplers[0].steps > 1:
-            try:
-                self._stage_missing(images)
-            # A model or a patch may refuse a change of conditioning in any way.
-            except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
-                self.warnings.append(f"Staging failed, so the best picture so far stands: {error}")
-                is_transient = isinstance(error, PlannerError | torch.cuda.OutOfMemoryError)
-                return replace(self._build_outcome(images), is_cut_short=is_transient)
-        elif any(image.missing_from_plain for image in images):
-            self.warnings.append("There are too few steps to switch.")
+        """Returns the best picture of each image, with the report. A failure loses no picture."""
+        images: list[_ImageState] = []
+        try:
+            firsts = self._scored(self.plain, range(len(self.plain)), self.seed)
+            images = [_ImageState(row, [first], first) for row, first in enumerate(firsts)]
+            self._mend(images)
+        # A model or a patch may refuse a change of conditioning in any way.
+        except (*FAILURES, AttributeError) as error:
+            if not images:
+                return unjudged(self.samplers[0], self.plain, error)
+            self.warnings.append(f"It was cut short, so the best picture so far stands. {error}")
+            return replace(self._build_outcome(images), is_cut_short=True)
         return self._build_outcome(images)
 
     def _build_outcome(self, images: Sequence[_ImageState]) -> Outcome:
@@ -226,19 +283,28 @@ class Rescue:
             "warning": warning,
             "images": [
                 report.verdict_as_json(verdict)
-                | {"tried": [attempt.order.early_prompts for attempt in image.attempts[1:]]}
+                | {
+                    "seed": image.best.seed,
+                    "seeds": [attempt.seed for attempt in image.seeds],
+                    "tried": [attempt.order.early_prompts for attempt in image.stagings],
+                }
                 for verdict, image in zip(verdicts, images, strict=True)
             ],
             "searches": [report.search_as_json(attempt.track, attempt.space) for attempt in best],
             **count_model_calls(*self.samplers),
             "mllm": usage(self.judge.job.calls),
         }
-        sheet = report.probe_sheet([attempt.track for attempt in best], verdicts, warning)
+        others = (a for a in images[0].seeds if a.seed != best[0].seed)
+        tiles = [
+            sheets.Tile(
+                a.result.thumbnail,
+                f"seed {a.seed}",
+                report.format_scores(a.result.probe.scores, a.order.concepts.names),
+                sheets.FAINT,
+            )
+            for a in others
+        ]
+        sheet = report.probe_sheet([attempt.track for attempt in best], verdicts, warning, tiles)
         samples = torch.cat([attempt.result.latent for attempt in best])
-        return Outcome(
-            samples,
-            sheet,
-            [verdict.switch for verdict in verdicts],
-            details,
-            format_verdicts(verdicts, warning),
-        )
+        switches = [verdict.switch for verdict in verdicts]
+        return Outcome(samples, sheet, switches, details, format_verdicts(verdicts, warning))

@@ -17,6 +17,7 @@ from .space import MAX_SHORT_STEPS, Switch
 from .warehouse import Warehouse
 
 _LATENT_HINTS = ("downscale_ratio_spacial", "downscale_ratio_temporal")
+_BY_ROW = {"control", "mask", "concat_latent_image", "reference_latents"}
 
 
 def schedule(model: Any, steps: int, sampler_name: str, scheduler: str, denoise: float) -> Tensor:
@@ -103,6 +104,23 @@ class StagedSampler:
             return self._draw(switches, sketch)
         batch_by_switch = {switch: self._draw([switch], sketch) for switch in distinct}
         return torch.stack([batch_by_switch[switch][row] for row, switch in enumerate(switches)])
+
+    def draw_rows(self, rows: Sequence[int]) -> Tensor:
+        """Returns those rows of the plain batch, each from the noise that it has in the whole."""
+        conditions = (extras for conds in self.guider.original_conds.values() for extras in conds)
+        # A ControlNet or a mask has its own rows, which are those of the whole batch.
+        if len(rows) == len(self.start_latent) or any(
+            _BY_ROW & extras.keys() for extras in conditions
+        ):
+            return self.draw([self.plain_switch])[list(rows)]
+        numbers = self.latent.get("batch_index") or range(len(self.start_latent))
+        latent = self.latent | {
+            "samples": self.latent["samples"][list(rows)],
+            "batch_index": [numbers[row] for row in rows],
+        }
+        if (mask := latent.get("noise_mask")) is not None:
+            latent["noise_mask"] = torch.stack([mask[row % len(mask)] for row in rows])
+        return replace(self, latent=latent).draw([self.plain_switch])
 
     def _sketch_step(self, switch: Switch) -> int:
         """Returns the step whose prediction serves as the sketch, on a short schedule."""

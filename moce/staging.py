@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..common.job import Job, usage
 from ..common.pixels import sheets
-from ..common.pixels.pictures import to_pil
+from ..common.pixels.pictures import is_finite, to_pil
 from . import report
 from .concepts import Concepts
 from .explore import Track, explore
@@ -34,7 +34,7 @@ class Outcome:
     switches: Sequence[Switch]
     report: dict[str, Any]
     sentence: str
-    # The judge failed or the GPU ran out of memory, so another run may do better.
+    # A model failed, so another run may do better.
     is_cut_short: bool = False
 
 
@@ -48,7 +48,11 @@ class ProbeJudge:
     job: Job = Job()
 
     def decode(self, latents: Tensor) -> Tensor:
-        return decode(self.vae, latents)
+        if not is_finite(pictures := decode(self.vae, latents)):
+            raise ValueError(
+                "The model gave NaN values. Run it, or its VAE, in a higher precision."
+            )
+        return pictures
 
     def measure(self, pictures: Tensor) -> Tensor:
         return measure(self.scorer, pictures, self.concepts, self.job)
@@ -104,6 +108,16 @@ def draw_fixed(sampler: StagedSampler, switch: Switch, reason: str, vae: Any = N
             for thumbnail in to_pil(decode(vae, samples), sheets.TILE_PX)
         ]
     return _outcome_without_search(sampler, samples, verdicts, reason)
+
+
+def unjudged(sampler: StagedSampler, samples: Tensor, error: Exception) -> Outcome:
+    """Returns the outcome for plain pictures that could not be judged."""
+    verdict = Verdict(
+        "unjudged", f"This is the plain picture, unchecked. {error}", sampler.plain_switch
+    )
+    return replace(
+        _outcome_without_search(sampler, samples, [verdict], str(error)), is_cut_short=True
+    )
 
 
 def space_for(

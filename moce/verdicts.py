@@ -45,13 +45,19 @@ def missing_indices(space: Space, picture: FinishedImage) -> list[int]:
 
 def advice_on(space: Space, track: Track, concept_index: int) -> str:
     """Returns what the user could try, for a concept that the search lost."""
+    plain, *_ = sorted(track.probes, key=lambda probe: probe.switch)
+    if (
+        concept_index
+        and space.passes(plain.scores[:1])
+        and not space.passes([plain.scores[concept_index]])
+    ):
+        return "it is the one that vanishes, so swap the concepts and draw it first"
     if len(track.finished[track.winner(space)]) > 1:
         return "try per_image, or another seed"
-    if any(space.passes([probe.scores[concept_index]]) for probe in track.probes):
-        return "another probe had it, so try more steps, or another seed"
-    if concept_index == 0:
-        return "try a higher latest, other words for it, or another seed"
-    return "try drawing it first, or another seed"
+    is_never_seen = not any(space.passes([probe.scores[concept_index]]) for probe in track.probes)
+    if concept_index == 0 and is_never_seen:
+        return "try a higher latest" if space.latest < space.steps - 1 else "try other words for it"
+    return "try another seed"
 
 
 def verdict_for(
@@ -81,11 +87,9 @@ def verdict_for(
         kind = "failed"
         sentences = [] if probe.is_plain else [f"Switched at {how}"]
         if lost:
-            sentences.append(f"No step kept {lost}: {advice}.")
+            sentences.append(f"It lacks {lost}: {advice}.")
         if other_faults:
-            sentences.append(
-                f"Staging can't mend this, and Fix Image can: {'; '.join(other_faults)}."
-            )
+            sentences.append(f"Fix Image can mend this: {'; '.join(other_faults)}.")
     elif probe.is_plain and picture.is_unsure:
         kind = "unjudged"
         sentences = ["This is the plain picture. The judge is unsure whether it has everything."]

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary, proxy
 
 from comfy_api.latest import io
 
+from ..common.blame import ModelError, blaming
 from ..common.job import Job
 from ..common.mllm import MLLM, checked_prompt
 from ..editors.conditioning import Conditioning
@@ -16,7 +17,7 @@ from ..editors.conditioning_cache import ConditioningCache, encode
 from ..moce import staging
 from ..moce.concepts import MAX_FIELD_CHARS, ORDINALS
 from ..moce.guider import StagedGuider
-from ..moce.rescuing import DEFAULT_MAX_TRIES, Rescue
+from ..moce.rescuing import DEFAULT_BUDGET, DEFAULT_MAX_TRIES, Rescue
 from ..moce.sampling import StagedSampler
 from ..moce.search import WIDE_SPAN
 from ..planners.seeing.inspector import Inspector
@@ -74,11 +75,22 @@ class AutoSampling:
         )
 
     def draw(
-        self, typed: Sequence[str], span: tuple[float, float], tries: int, job: Job
+        self,
+        typed: Sequence[str],
+        span: tuple[float, float],
+        tries: int,
+        job: Job,
+        budget: int = DEFAULT_BUDGET,
     ) -> tuple[staging.Outcome, Any]:
         """Returns the outcome, and the plain samples."""
         mllm = self.inspector.mllm
-        concepts = concepts_for(self.prompt, typed, mllm, job)
+        try:
+            with blaming("judge"):
+                concepts = concepts_for(self.prompt, typed, mllm, job)
+        except ModelError as error:
+            sampler = self.sampler([])
+            outcome = staging.unjudged(sampler, sampler.draw([()]), error)
+            return outcome, outcome.samples
         first_prompts = [concepts.leading_with([name]).first_prompt for name in concepts.names]
         self.conditioning_cache.upcoming = [self.negative, *first_prompts]
         has_sound = self.settings.latent_image["samples"].is_nested
@@ -98,6 +110,8 @@ class AutoSampling:
             is_typed=bool(typed) and not names_not_in_prompt(self.prompt, typed),
             stand_in_for=partial(stand_in_for, mllm=mllm, job=job),
             max_tries=tries,
+            budget=budget,
+            count_things=partial(scorer.count_things, concepts=concepts, job=job),
         )
         return rescue.outcome(), rescue.plain
 
@@ -121,7 +135,7 @@ class AutoSampler(Node):
             "MoCEAutoSampler",
             "MoCE Auto Sampler",
             MENU,
-            description="A KSampler that notices when part of the prompt vanishes, and then draws that part first.",
+            description="A KSampler that checks its picture, tries other seeds, and draws first what vanishes on them all.",
             inputs=[
                 io.Model.Input("model", tooltip="As in KSampler."),
                 io.Clip.Input("clip", tooltip="The model's text encoder, from Load CLIP."),
@@ -160,6 +174,14 @@ class AutoSampler(Node):
                     max=8,
                     tooltip="How many orders or stand-ins it may try for a picture. Each costs about two plain pictures.",
                 ),
+                io.Int.Input(
+                    "budget",
+                    optional=True,
+                    default=DEFAULT_BUDGET,
+                    min=1,
+                    max=64,
+                    tooltip="About the most plain runs to spend on a picture, the first included. A right one costs one.",
+                ),
             ],
             outputs=[
                 *ksampler.outputs(),
@@ -189,6 +211,7 @@ class AutoSampler(Node):
         positive: Conditioning | None,
         negative_conditioning: Conditioning | None,
         tries: int,
+        budget: int,
         **ksampler_inputs: Any,
     ) -> io.NodeOutput:
         settings = KSamplerSettings(**ksampler_inputs)
@@ -196,7 +219,7 @@ class AutoSampler(Node):
         texts = checked_prompt(prompt), negative, positive, negative_conditioning
         sampling = AutoSampling(settings, clip, vae, Inspector(mllm, locator), *texts)
         outcome, plain = sampling.draw(
-            _parse_concept_names(concepts), span, tries, host.current_job()
+            _parse_concept_names(concepts), span, tries, host.current_job(), budget
         )
         if outcome.is_cut_short:
             count_failure()

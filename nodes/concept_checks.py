@@ -11,7 +11,7 @@ from torch import Tensor
 from ..common.batches import for_each_image
 from ..common.cache import try_cached
 from ..common.job import Job
-from ..common.mllm import MLLM, UnreadableError
+from ..common.mllm import MLLM, UnreadableError, likeliest_count
 from ..common.pixels.pictures import to_pil
 from ..moce.concepts import ORDINALS, STOP_WORDS, Concept, Concepts, find_concepts
 from ..moce.scoring import AskingScorer, Assessment, FailedCheck
@@ -26,6 +26,8 @@ from ..planners.english.setting import style_affixes
 from ..planners.repairs.words import counted_phrase
 from ..planners.seeing.findings import Finding
 from ..planners.seeing.inspector import Inspector
+from ..planners.seeing.questions import how_many
+from ..planners.seeing.witnesses import ask
 
 # The kinds of check that fail when a concept has vanished.
 _ABSENCE_KINDS = ("present", "attribute")
@@ -214,6 +216,23 @@ class InspectingScorer:
 
     def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
         return AskingScorer(self.inspector.mllm).match(images, texts, job)
+
+    def count_things(self, picture: Tensor, concepts: Concepts, job: Job) -> int | None:
+        """Returns how many things a picture has, asked for or not, or None if nobody can tell."""
+        inspector, (image,) = self.inspector, to_pil(picture)
+        if inspector.locator:
+            checks = best_checklist(inspector.mllm, concepts.prompt, job).checks
+            located = inspector.locate(
+                image, [n for check in checks for n in check.claim.nouns], job
+            )
+            return len({box for boxes in located.values() for box in boxes})
+        question = how_many(noun("objects"))
+        is_open = inspector.judge.answers_openly
+        return (
+            likeliest_count(ask(inspector.judge, image, [question], job)(question))
+            if is_open
+            else None
+        )
 
     def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
         """Returns scores by image and concept."""

@@ -7,6 +7,7 @@ from comfy_api.latest import io
 from ..common.mllm import MLLM, checked_prompt
 from ..moce.concepts import ORDINALS, find_concepts
 from ..moce.embedding import HUB_SCORERS, EmbeddingScorer, calibration
+from ..moce.reward import HUB_REWARD, RewardScorer
 from ..moce.scoring import AskingScorer
 from ..planners.seeing.inspector import Inspector
 from ..planners.seeing.locator import Locator
@@ -83,7 +84,9 @@ class FindConcepts(Node):
 
 def _scorer_sources() -> dict[str, str]:
     """Returns each scorer's folder or hub id, by its name in the menu."""
-    return host.model_choices("concept_scorers", list(HUB_SCORERS))
+    files = host.files_under("concept_scorers").items()
+    rewards = {name: str(file) for name, file in files if file.suffix == ".pt"}
+    return host.model_choices("concept_scorers", [*HUB_SCORERS, HUB_REWARD]) | rewards
 
 
 class LoadScorer(Node):
@@ -93,12 +96,12 @@ class LoadScorer(Node):
             "MoCELoadScorer",
             "Load Concept Scorer",
             _CATEGORY,
-            description="Loads a CLIP or SigLIP model that scores how strongly an image shows a concept.",
+            description="Loads a CLIP, SigLIP or ImageReward model that scores how strongly an image shows a concept.",
             inputs=[
                 io.Combo.Input(
                     "model",
                     list(_scorer_sources()),
-                    tooltip="A folder under models/concept_scorers, or a Hugging Face model, which downloads on first use.",
+                    tooltip="A folder or .pt file in models/concept_scorers, or a Hugging Face model, which downloads on first use.",
                 ),
                 io.Float.Input(
                     "threshold",
@@ -126,7 +129,8 @@ class LoadScorer(Node):
     def run(cls, model: str, threshold: float, tolerance: float) -> io.NodeOutput:
         defaults = calibration(model)
         limits = threshold or defaults.threshold, tolerance or defaults.tolerance
-        return io.NodeOutput(EmbeddingScorer(_scorer_sources()[model], *limits))
+        scorer = RewardScorer if model == HUB_REWARD or model.endswith(".pt") else EmbeddingScorer
+        return io.NodeOutput(scorer(_scorer_sources()[model], *limits))
 
 
 class ScorerFromMLLM(Node):

@@ -259,7 +259,7 @@ class MakePainter(Node):
                 ),
                 io.Combo.Input(
                     "eraser",
-                    [_NO_ERASER, *host.eraser_files()],
+                    [_NO_ERASER, *host.files_under("inpaint")],
                     optional=True,
                     default=_NO_ERASER,
                     tooltip="A LaMa file in models/inpaint. It fills a hole before that is painted, so that the thing stays away.",
@@ -310,7 +310,7 @@ class MakePainter(Node):
         settings = painter_settings(model, steps, cfg, sampler_name, scheduler).overridden(
             resolution=resolution
         )
-        lama = None if eraser == _NO_ERASER else Eraser(host.eraser_files()[eraser])
+        lama = None if eraser == _NO_ERASER else Eraser(host.files_under("inpaint")[eraser])
         options = negative, guidance, strength, lama
         return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, run_stock, *options))
 

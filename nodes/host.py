@@ -254,12 +254,12 @@ def editor_files() -> dict[str, Path]:
     }
 
 
-def eraser_files() -> dict[str, Path]:
-    """Returns the path of every model in models/inpaint, and in the host's extra paths for it."""
-    extra_paths = folder_paths.folder_names_and_paths.get("inpaint", [[]])[0]
+def files_under(kind: str) -> dict[str, Path]:
+    """Returns the path of every model file in models/<kind> and its extra paths, by name."""
+    extra_paths = folder_paths.folder_names_and_paths.get(kind, [[]])[0]
     return {
         file.relative_to(root).as_posix(): file
-        for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, "inpaint")])
+        for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, kind)])
         for file in sorted(root.rglob("*"))
         if file.suffix in folder_paths.supported_pt_extensions
     }

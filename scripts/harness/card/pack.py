@@ -96,7 +96,7 @@ def _counted(name: str, inputs: list[io.Input], output: Any, make: Callable[...,
     def define_schema(cls: Any) -> io.Schema:
         return io.Schema(name, inputs=inputs, outputs=[output.Output()])
 
-    def execute(cls: Any, **given: Any) -> io.NodeOutput:
+    def execute(cls: Any, /, **given: Any) -> io.NodeOutput:
         return io.NodeOutput(make(**given))
 
     members = {"define_schema": classmethod(define_schema), "execute": classmethod(execute)}
