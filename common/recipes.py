@@ -4,7 +4,7 @@ The recipes follow those of Krita AI Diffusion, the Impact Pack and ComfyUI's ow
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .pixels.boxes import Box
@@ -35,12 +35,15 @@ class Patch:
     erased: Shape | None = None
     # How often this job has been tried on this picture.
     retry: int = 0
+    # The user's own, in place of the recipe's, and the pixels by which they have grown the region.
+    strength: float | None = None
+    growth: int = 0
 
     @property
     def key(self) -> Hashable:
         """A cache key for all of it."""
         shapes = tuple(shape.key for shape in (self.region, *self.keeps, self.pasted) if shape)
-        return shapes, self.model, self.job, self.description, self.order, self.retry
+        return shapes, self.model, self.job, self.description, self.order, self.retry, self.strength
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,8 @@ def recipe_for(patch: Patch, painter_kind: ModelKind) -> Recipe:
     recipes = _RECIPES[patch.job]["reference" if patch.model == "editor" else painter_kind]
     if patch.model == "editor":
         recipes = tuple(recipe for recipe in recipes if recipe.reference)
-    return recipes[patch.retry % len(recipes)]
+    recipe = recipes[patch.retry % len(recipes)]
+    return recipe if patch.strength is None else replace(recipe, strength=patch.strength)
 
 
 def words_for(patch: Patch, painter_kind: ModelKind) -> str:

@@ -40,7 +40,7 @@ _MASK_SIDE_PX = 384
 _RIM_SHARE = 0.02
 
 
-def _group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> list[list[Patch]]:
+def group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> list[list[Patch]]:
     """Returns the patches in groups that can share one crop.
 
     Patches share a crop if they have the same words and it costs none of them any sharpness.
@@ -55,7 +55,7 @@ def _group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> 
     def fits(group: Sequence[Patch], patch: Patch) -> bool:
         is_alike = all(
             getattr(group[0], name) == getattr(patch, name)
-            for name in ("job", "description", "order")
+            for name in ("job", "description", "order", "strength")
         )
         # An editor that is told to add or remove one thing may stop at one, unless a mask says where.
         can_share = patch.job != "add" and (patch.model == "painter" or patch.job != "remove")
@@ -78,6 +78,10 @@ def _crop_window(picture: Tensor, bounds: Box, settings: Settings) -> Window:
     """Returns the crop around `bounds` that suits a model with these settings."""
     _, height, width, _ = picture.shape
     return Window(picture, crop_around(bounds, height, width, settings.resolution, settings.zoom))
+
+
+def crop_window(picture: Tensor, group: Sequence[Patch], settings: Settings) -> Window:
+    return _crop_window(picture, enclosing_box(patch.region.bounds for patch in group), settings)
 
 
 def _isolate(window: Window, regions: Sequence[Shape]) -> Window:
@@ -136,7 +140,7 @@ class Finisher:
             if only_marks(model):
                 _mark(model, draft, role_patches, job)
                 continue
-            groups = _group_patches(role_patches, draft.shape[1:3], model.settings.resolution)
+            groups = group_patches(role_patches, draft.shape[1:3], model.settings.resolution)
             for number, group in enumerate(groups):
                 job.stop_if_cancelled()
                 group_seed = seeds.derive(seed, "patch", number) if number else seed
@@ -165,8 +169,7 @@ def _rework(
     patch, recipe = group[0], recipe_for(group[0], kind_of(model))
     if not recipe.strength:
         return
-    bounds = enclosing_box(member.region.bounds for member in group)
-    window = shown = _crop_window(draft, bounds, model.settings)
+    window = shown = crop_window(draft, group, model.settings)
     wide, strict = zip(*(masks_of(window, member, recipe) for member in group), strict=True)
     if recipe.reference == "source":
         shown = Window(load_source(), window.box)
@@ -187,7 +190,7 @@ def _rework(
         crop = require_picture(eraser(crop, hole), "eraser", (rows, columns))
     # An editor that can't draw is not known to follow a description.
     if takes_masks and (recipe.reference or not can_draw(model)):
-        result = model.edit_masked(crop, mask, reference, patch.order, seed, job)
+        result = model.edit_masked(crop, mask, reference, patch.order, recipe.strength, seed, job)
     else:
         result = model.paint(crop, mask, patch.description, recipe.strength, seed, job)
     stitch(window, require_picture(result, patch.model, (rows, columns)), strict)

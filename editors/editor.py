@@ -114,7 +114,14 @@ class MaskedEditor(Protocol):
     """An editor that can also work inside a mask. A painter of the kind "reference" is one."""
 
     def edit_masked(
-        self, image: Tensor, mask: Tensor, reference: Tensor, instruction: str, seed: int, job: Job
+        self,
+        image: Tensor,
+        mask: Tensor,
+        reference: Tensor,
+        instruction: str,
+        strength: float,
+        seed: int,
+        job: Job,
     ) -> Tensor:
         """Returns the image with its mask sampled anew, as an edit of the reference."""
 

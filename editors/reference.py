@@ -149,12 +149,19 @@ class ReferenceEditor(Diffusion):
             yield self.render(conditioned, image.shape[1:3], seed, settings)
 
     def edit_masked(
-        self, image: Tensor, mask: Tensor, reference: Tensor, instruction: str, seed: int, job: Job
+        self,
+        image: Tensor,
+        mask: Tensor,
+        reference: Tensor,
+        instruction: str,
+        strength: float,
+        seed: int,
+        job: Job,
     ) -> Tensor:
         job.stop_if_cancelled()
         conditioned = self._condition(reference, instruction, self.settings)
         conditioned = conditioned._replace(latent=self.vae.encode(image))
-        return self.render(conditioned, image.shape[1:3], seed, self.settings, mask)
+        return self.render(conditioned, image.shape[1:3], seed, self.settings, mask, strength)
 
     def describe(self, description: str) -> list[Conditioning]:
         """Returns the conditioning for a description, with the user's references attached."""

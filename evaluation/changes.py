@@ -276,6 +276,16 @@ class Pairing:
         return len(prompts) > 1 and any(len(checklists) == 1 for checklists in checklists_by_run)
 
     @property
+    def why_no_winner(self) -> str:
+        if not self.judged_pairs:
+            return "they can't be compared, since no prompt and seed was judged in both"
+        if self.mismatched_pair_count:
+            return f"they can't be compared, since {self.mismatched_pair_count} pairs were asked different questions"
+        if self.has_fixed_questions:
+            return "they can't be compared, since one asked the same questions whatever the prompt"
+        return "these prompts can't tell them apart"
+
+    @property
     def winner(self) -> Literal["first", "second"] | None:
         """Returns the better run, or None if the evidence can't tell them apart.
 

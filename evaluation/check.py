@@ -1,23 +1,31 @@
 """The `check` command. What it prints is fit to paste into a bug report."""
 
-import json
 import re
 from argparse import Namespace
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+from ..common.downloads import DOWNLOADS, JUDGE, PIXEDIT, SAM3
 from .client import Json, PromptError, Server
 from .exercise import PROMPTS, SHAPE_PROMPTS, run_trial
 from .terminal import say, server_urls
-from .workflow import read_workflow
+from .workflow import fix_nodes, read_workflow
 
 _ROOT = Path(__file__).parents[1]
 # The templates that draw and mend with no API key, the lightest first.
 _KEYLESS_TEMPLATES = ("grape_klein", "grape_sdxl")
 _DEMO_WORKFLOW = _ROOT / "demo" / "workflows" / "api" / "grape_miniature.json"
+_UPDATE = "a newer ComfyUI, 0.33 or later"
+_FILES = DOWNLOADS | {
+    PIXEDIT: {
+        "name": PIXEDIT,
+        "directory": "diffusion_models",
+        "url": "https://huggingface.co/aggr8/PixEdit-v1",
+    }
+}
 _FOLDER_PATH = re.compile(r"(?<![\w:/.])(?:[A-Za-z]:|~)?[\\/](?:[^\\/\n'\"]+[\\/]+)+")
 
 
@@ -39,7 +47,7 @@ def _version_lines(server: Server) -> Iterator[str]:
 
 
 def _pack_lines(server: Server) -> Iterator[str]:
-    """Yields lines on the installed pack's build, and on which of its adapters were found."""
+    """Yields lines on the installed pack's build, and on what it misses in this ComfyUI."""
     try:
         about = server.get("/grape_moce/about")
     except PromptError:
@@ -48,36 +56,30 @@ def _pack_lines(server: Server) -> Iterator[str]:
             "for IMPORT FAILED in its log."
         ) from None
     yield f"grape-moce, build {about['build']}, with front end {about['front_end']}"
-    for adapter in about["adapters"]:
-        yield f"  {adapter['name']}: " + (
-            "found" if adapter["is_found"] else f"missing, so {adapter['without']}"
-        )
+    yield from (
+        f"  This ComfyUI lacks {a['name']}, so {a['without']}."
+        for a in about["adapters"]
+        if not a["is_found"] and a["is_needed"]
+    )
 
 
 @cache
 def _model_files(server: Server, directory: str) -> list[str]:
     try:
-        return list(server.get(f"/models/{directory}"))
+        return [PureWindowsPath(name).name for name in server.get(f"/models/{directory}")]
     except PromptError:
         return []
 
 
 def _missing_requirements(server: Server, node_types: Json, template: str) -> list[str]:
     """Returns a line for each node and model file that the template needs and the server lacks."""
-    workflow = json.loads((_ROOT / "workflows" / f"{template}.json").read_bytes())
-    graphs = [workflow, *workflow.get("definitions", {}).get("subgraphs", ())]
-    files = (
-        file
-        for graph in graphs
-        for node in graph["nodes"]
-        for file in node["properties"].get("models", ())
-    )
-    needed_types = (node["class_type"] for node in _read_api_template(template).values())
-    lines = [
-        f"the node {node_type}: update ComfyUI"
-        for node_type in needed_types
-        if node_type not in node_types
-    ]
+    graph = _read_api_template(template)
+    needed_types = [node["class_type"] for node in graph.values()]
+    values = [value for node in graph.values() for value in node["inputs"].values()]
+    if any("mllm" not in graph[node_id]["inputs"] for node_id in fix_nodes(graph)):
+        needed_types, values = [*needed_types, "SAM3_Detect"], [*values, JUDGE, SAM3]
+    files = (_FILES[value] for value in values if isinstance(value, str) and value in _FILES)
+    lines = [_UPDATE for node_type in needed_types if node_type not in node_types]
     lines += [
         f"models/{file['directory']}/{file['name']}: {file['url']}"
         for file in files
@@ -106,37 +108,58 @@ def _choose_workflow(
     )
 
 
+def _next_step_lines(missing_by_template: dict[str, list[str]]) -> Iterator[str]:
+    """Yields what to do first, and then in short what the other templates lack."""
+    first = next(
+        (name for name in _KEYLESS_TEMPLATES if not missing_by_template[name]),
+        _KEYLESS_TEMPLATES[0],
+    )
+    if lacks := missing_by_template[first]:
+        files = [line for line in lacks if line != _UPDATE]
+        steps = ["update ComfyUI to 0.33 or later"] * (_UPDATE in lacks) + [
+            "download these"
+        ] * bool(files)
+        yield f"Next: to run the template {first}, {', and '.join(steps)}."
+        yield from (f"  {line}" for line in files)
+    else:
+        yield f"Next: open Templates > grape-moce > {first}, which has all that it needs."
+    ready = [name for name, missing in missing_by_template.items() if not missing]
+    yield from [f"Ready: {', '.join(ready)}."] * bool(ready)
+    others = (
+        f"{name} ({len(m)})" for name, m in missing_by_template.items() if m and name != first
+    )
+    if listed := ", ".join(others):
+        yield f"These lack that many things, which each one's note links to: {listed}."
+
+
 def check(args: Namespace) -> int:
     """Prints the set-up, and with --run tries a few prompts. Returns the exit status."""
+    try:
+        return _check(args)
+    except (PromptError, OSError, ValueError) as error:
+        raise ValueError(without_paths(str(error))) from None
+
+
+def _check(args: Namespace) -> int:
     server = Server(url := server_urls(args)[0])
     if problem := server.connection_problem():
         raise ValueError(f"{problem} Start ComfyUI, or name it with --server.")
-    for line in chain(_version_lines(server), _pack_lines(server)):
-        say(line)
+    about = [*_version_lines(server), *_pack_lines(server)]
     _model_files.cache_clear()
     node_types = server.get("/object_info")
     templates = sorted(file.stem for file in _ROOT.glob("workflows/*.json"))
     missing_by_template = {
         name: _missing_requirements(server, node_types, name) for name in templates
     }
-    for name, missing in missing_by_template.items():
-        say(f"{name} lacks:" if missing else f"{name} has its files.")
-        for line in missing:
-            say(f"  {line}")
+    for line in chain(_next_step_lines(missing_by_template), about):
+        say(line)
     if not args.run:
         return 0
     name, graph = _choose_workflow(args, node_types, missing_by_template)
     say(f"Running {name}.")
     is_miniature = any(node["class_type"] == "MiniatureLoader" for node in graph.values())
-    output = args.output or Path("runs", f"check-{datetime.now():%Y%m%d-%H%M%S}")
-    try:
-        return run_trial(
-            url,
-            graph,
-            args.prompt_node,
-            SHAPE_PROMPTS if is_miniature else PROMPTS,
-            output,
-            without_paths,
-        )
-    except PromptError as error:
-        raise ValueError(without_paths(str(error))) from None
+    output = args.output or Path("runs", "check")
+    if not args.output or (output / "run.json").exists():  # Its figures would be given again.
+        output /= f"{datetime.now():%Y%m%d-%H%M%S}"
+    prompts = SHAPE_PROMPTS if is_miniature else PROMPTS
+    return run_trial(url, graph, args.prompt_node, prompts, output, without_paths)

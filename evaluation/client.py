@@ -1,7 +1,5 @@
 """A client for a running ComfyUI's HTTP API."""
 
-import base64
-import http.client
 import json
 import time
 import uuid
@@ -9,16 +7,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib import error, parse, request
+from urllib import parse
+
+import requests
 
 from ..common.job import FAILURES_KEY
 from ..common.secrecy import Secret, scrubber
 
 Json = dict[str, Any]
-# Servers are on this machine or beside it, where a system proxy is only in the way.
-_OPENER = request.build_opener(request.ProxyHandler({}))
 _TIMEOUT_SECONDS = 120
-_MULTIPART_BOUNDARY = uuid.uuid4().hex
 # What a proxy answers while the server behind it is busy or restarting. The 520s are Cloudflare's.
 _TRANSIENT_STATUSES = {429, 502, 503, 504, *range(520, 531)}
 # The seconds to wait before each retry.
@@ -88,63 +85,62 @@ class Server:
         for name, value in zip(("url", "_login"), split_login(self.url), strict=True):
             object.__setattr__(self, name, value)
 
-    def _basic_auth_token(self) -> Secret:
-        return Secret(base64.b64encode(self._login.reveal().encode()).decode())
-
-    def _exception_for(self, http_error: error.HTTPError, path: str) -> Exception:
+    def _exception_for(self, response: requests.Response, path: str) -> Exception:
         """Returns the exception to raise for an HTTP error."""
-        if http_error.code in _TRANSIENT_STATUSES:
-            return _BusyError(f"{self.url} keeps answering {http_error.code}.")
-        if http_error.code in (401, 407) or (http_error.code == 403 and path == "/prompt"):
+        status = response.status_code
+        if status in _TRANSIENT_STATUSES:
+            return _BusyError(f"{self.url} keeps answering {status}.")
+        if status in (401, 407) or (status == 403 and path == "/prompt"):
             advice = "Check the name and password" if self._login else "Give one"
             return UnreachableError(
-                f"{self.url} asks for a login ({http_error.code}). {advice}, as in "
+                f"{self.url} asks for a login ({status}). {advice}, as in "
                 "--server http://NAME:PASSWORD@HOST:PORT."
             )
-        if http_error.code == 400 and path == "/prompt":
-            password = Secret(self._login.reveal().partition(":")[2])
+        if status == 400 and path == "/prompt":
+            token = str(response.request.headers.get("Authorization", "")).rpartition(" ")[2]
+            secrets = [Secret(self._login.reveal().partition(":")[2]), Secret(token)]
             with suppress(ValueError, AttributeError):  # A proxy's refusal has another form.
-                cause = _refusal_message(json.load(http_error))
-                return PromptError(scrubber([password, self._basic_auth_token()])(cause))
-        return PromptError(f"{self.url}{path} answered {http_error.code}.")
+                return PromptError(scrubber(secrets)(_refusal_message(response.json())))
+        return PromptError(f"{self.url}{path} answered {status}.")
 
-    def _fetch_once(self, path: str, body: Json | bytes | None) -> bytes:
-        if isinstance(body, bytes):
-            data = body or None
-            content_type = f"multipart/form-data; boundary={_MULTIPART_BOUNDARY}"
-        else:
-            data = None if body is None else json.dumps(body).encode()
-            content_type = "application/json"
-        http_request = request.Request(self.url + path, data, {"Content-Type": content_type})
-        if self._login:
-            http_request.add_unredirected_header(
-                "Authorization", f"Basic {self._basic_auth_token().reveal()}"
-            )
-        try:
-            with _OPENER.open(http_request, timeout=_TIMEOUT_SECONDS) as response:
-                return bytes(response.read())
-        except error.HTTPError as http_error:
-            raise self._exception_for(http_error, path) from None
-        except (OSError, http.client.HTTPException) as cause:
-            raise UnreachableError(f"{self.url} can't be reached ({cause}).") from None
+    def _fetch_once(self, path: str, **content: Any) -> bytes:
+        name, _, password = self._login.reveal().encode().partition(b":")
+        with requests.Session() as session:
+            # Servers are on this machine or beside it, where a system proxy is only in the way.
+            session.trust_env, session.auth = False, (name, password) if self._login else None  # type: ignore[assignment]
+            try:
+                method = "POST" if content else "GET"
+                response = session.request(
+                    method, self.url + path, timeout=_TIMEOUT_SECONDS, **content
+                )
+            except requests.RequestException as error:
+                raise UnreachableError(
+                    f"{self.url} can't be reached ({type(error).__name__})."
+                ) from None
+        if not response.ok:
+            raise self._exception_for(response, path)
+        return response.content
 
     def fetch(
         self,
         path: str,
-        body: Json | bytes | None = None,
+        body: Json | None = None,
         has_arrived: Callable[[], bool] = lambda: False,
+        **form: Any,
     ) -> bytes:
         """Returns the response's body, retrying while the server is busy. With a body, it POSTs.
 
-        `has_arrived` tells whether a request got through although a proxy lost its answer.
+        `has_arrived` tells whether a request got through although a proxy lost its answer, which is
+        why the retries are not left to requests.
         """
+        content = form if body is None else {"json": body}
         for pause in _RETRY_PAUSES_SECONDS:
             with suppress(_BusyError):
-                return self._fetch_once(path, body)
+                return self._fetch_once(path, **content)
             time.sleep(pause)
             if has_arrived():
                 return b"{}"
-        return self._fetch_once(path, body)
+        return self._fetch_once(path, **content)
 
     def get(self, path: str) -> Any:
         """Returns the parsed JSON at that path."""
@@ -209,12 +205,8 @@ class Server:
 
         A file of that name is overwritten, so `name` must be one that only we would choose.
         """
-        fields = {'"type"': b"temp", '"overwrite"': b"true", f'"image"; filename="{name}"': content}
-        start = f"--{_MULTIPART_BOUNDARY}\r\nContent-Disposition: form-data; name="
-        parts = (
-            f"{start}{field}\r\n\r\n".encode() + value + b"\r\n" for field, value in fields.items()
-        )
-        self.fetch("/upload/image", b"".join(parts) + f"--{_MULTIPART_BOUNDARY}--\r\n".encode())
+        fields = {"type": "temp", "overwrite": "true"}
+        self.fetch("/upload/image", data=fields, files={"image": (name, content)})
         return f"{name} [temp]"
 
     def image(self, reference: Json) -> bytes:

@@ -17,7 +17,7 @@ from .store import Journal, open_store
 from .sweep import MAX_TASKS, sweep
 from .terminal import record_current_prompts, require_node, say, server_urls
 from .worker import tasks_for
-from .workflow import Workflow, find_node, read_workflow
+from .workflow import Workflow, find_node, fix_nodes, read_workflow
 
 _MAX_PATTERNS = 100
 _PICTURE_COLUMNS = {"image", "img", "picture", "photo", "file", "filename", "path"}
@@ -55,7 +55,7 @@ def run(args: Namespace) -> int:
         raise ValueError(f"Prompts times seeds is over the limit of {MAX_TASKS:,}. Use --limit.")
     if args.seeds > 1 and not workflow.has_seed:
         raise ValueError("--seeds needs a workflow with a typed seed or noise_seed.")
-    if not workflow.has_judge:
+    if not (workflow.has_judge or fix_nodes(graph)):
         say("The workflow has no Score Image node, so this collects images only.")
     if workflow.has_fixed_checklist and not all(prompt.questions for prompt in prompts):
         say(
@@ -81,6 +81,8 @@ def report(args: Namespace) -> int:
     if args.output.suffix.lower() not in (".html", ".htm"):
         raise ValueError("--output must end in .html. The CSV goes beside it.")
     for run in (runs := write_report(args.runs, args.output)):
+        if run.untried_count:
+            say(f"{run.name} is unfinished: {run.untried_count} prompts were never tried.")
         if run.tally:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
             say(f"{run.name}, pictures: {', '.join(counts)}")
@@ -92,8 +94,8 @@ def report(args: Namespace) -> int:
     first, *others = runs
     for other in others:
         names = {"first": first.name, "second": other.name}
-        winner = names.get(Pairing.of(first.pictures, other.pictures).winner or "")
-        verdict = f"{winner} is better" if winner else "these prompts can't tell them apart"
+        pairing = Pairing.of(first.pictures, other.pictures)
+        verdict = f"{names[pairing.winner]} is better" if pairing.winner else pairing.why_no_winner
         say(f"{other.name} against {first.name}: {verdict}.")
     say(f"Wrote {args.output} and {args.output.with_suffix('.csv')}.")
     return 0

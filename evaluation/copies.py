@@ -1,6 +1,7 @@
 """The `fixed/` folder: one copy of each original, which is the result that the report shows."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
@@ -53,6 +54,12 @@ class Copies:
         self.entries = store.copies()
         # Why an original has no copy, by the original's name.
         self.failures: dict[str, str] = {}
+        self.set_aside_count = 0
+        name_by_key = {record["key"]: record.get("name") for record in store.journal}
+        # The files of each original's earlier copies, which stay until it has a new one.
+        self._earlier: dict[str | None, list[str]] = defaultdict(list)
+        for file, entry in self.entries.items():
+            self._earlier[name_by_key.get(entry["key"])].append(file)
 
     def _add_to_ledger(self, entry: Json) -> None:
         """Adds an entry to the ledger. An entry without a key withdraws its file."""
@@ -81,6 +88,7 @@ class Copies:
             destination = self.store.folder / "set-aside" / entry["digest"][:16] / file.name
             destination.parent.mkdir(parents=True, exist_ok=True)
             file.replace(destination)
+            self.set_aside_count += 1
         self._add_to_ledger({**entry, "key": None})
 
     def _build_copy(self, task: Task, record: Json) -> tuple[str, bytes]:
@@ -115,6 +123,9 @@ class Copies:
             return
         try:
             wanted, content = self._build_copy(task, record)
+            for file in self._earlier.pop(task.original.name, ()):
+                if file in self.entries:
+                    self._set_aside(self.entries[file])
             name = self._free_name(wanted, task.original.name)
             self._add_to_ledger(
                 entry := {"file": name, "key": task.key, "digest": _digest(content)}
@@ -143,16 +154,17 @@ class Copies:
             if "after" in record and is_inside(name) and self._matches_result(name, record):
                 digest = _digest((self.folder / name).read_bytes())
                 self._add_to_ledger({"file": name, "key": "unlisted", "digest": digest})
+                self._earlier[record["name"]].append(name)
 
     def synchronise(self) -> None:
-        """Sets aside the copies that no longer have a result, and writes those that are missing."""
+        """Writes the copies that are missing. One whose original is gone or struck stays."""
         if not self.store.ledger.file.stat().st_size:
             self._adopt_unlisted()
         results = {
             record["key"]: record for record in self.store.results() if "error" not in record
         }
         for entry in list(self.entries.values()):
-            if entry["key"] not in results or not (self.folder / entry["file"]).is_file():
+            if not (self.folder / entry["file"]).is_file():
                 self._set_aside(entry)
         written_keys = {entry["key"] for entry in self.entries.values()}
         unwritten = [record for key, record in results.items() if key not in written_keys]

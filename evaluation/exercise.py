@@ -12,10 +12,12 @@ from threading import Event, Thread
 
 from PIL import Image, ImageDraw
 
+from ..common.downloads import JUDGE
 from ..common.outputs import output_index
 from . import summary
 from .client import Json, PromptError, Server, UnreachableError
 from .prompts import Prompt
+from .recipe_trial import write_recipe_sheet
 from .report import write_report
 from .store import open_store
 from .sweep import sweep
@@ -43,6 +45,13 @@ _RIGHT_ANSWERS = {
     "Are there exactly {count} red circles?": True,
     "Are there exactly five red circles?": False,
 }
+_DEFAULT_JUDGE = {
+    "clip": {
+        "class_type": "CLIPLoader",
+        "inputs": {"clip_name": JUDGE, "type": "stable_diffusion"},
+    },
+    "judge": {"class_type": "GraPEClipMLLM", "inputs": {"clip": ["clip", 0]}},
+}
 _COUNT_WORDS = {2: "two", 3: "three"}
 
 
@@ -61,7 +70,8 @@ def _ask_test_questions(
     server: Server, graph: Json, circle_count: int
 ) -> Iterator[tuple[str, bool, float]]:
     """Returns each test question with its right answer and the judge's probability of yes."""
-    judge = graph[fix_nodes(graph)[0]]["inputs"]["mllm"]
+    if not (judge := graph[fix_nodes(graph)[0]]["inputs"].get("mllm")):
+        graph, judge = _DEFAULT_JUDGE, ["judge", 0]
     right_answers = {
         question.format(count=_COUNT_WORDS[circle_count]): answer
         for question, answer in _RIGHT_ANSWERS.items()
@@ -178,6 +188,11 @@ def run_trial(
         ending = f"still fails: {' '.join(wrong)}" if wrong else "is judged right."
         say(f"{result['seconds']:.1f} s: {result['prompt']} {ending}")
     _print_repair_counts(results)
+    say(
+        censor(
+            f"Each recipe at three strengths is in {write_recipe_sheet(server, graph, prompt_node, prompts[0], output)}."
+        )
+    )
     say(
         "Peak memory: " + ", ".join(f"{name} {peak / 2**30:.1f} GB" for name, peak in peaks.items())
     )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from ..common.files import change_stamp, named_by_us, write_file
@@ -12,13 +12,12 @@ from .client import Json
 from .copies import Copies
 from .fixing import DEFAULT_WORKFLOW, FixingWorkflow, InspectingWorkflow
 from .originals import Folder, read_folder
+from .report_files import check_report_is_ours
 from .shortlist import Shortlist
-from .store import Store, open_store
+from .store import STRUCK, Store, open_store
 from .sweep import sweep
 from .terminal import record_current_prompts, require_node, say, server_urls
 from .workflow import read_workflow
-
-_STRUCK_REASON = "you struck it from to-mend.csv"
 
 
 def _choose_graph(args: Namespace, output: Path) -> Json:
@@ -52,12 +51,14 @@ def _build_workflow(
 def _failed_questions(record: Json) -> str:
     """Returns the questions that still fail, joined by spaces."""
     return " ".join(
-        question for loop in summary.loop_reports(record) for question in loop["still_wrong"]
+        question
+        for loop in summary.loop_reports(record)
+        for question in loop.get("still_wrong", ())
     )
 
 
 def _dry_run(
-    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
+    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, shortlist: Shortlist
 ) -> int:
     """Lists what would be mended in to-mend.csv, and returns the exit status."""
     recipe = asdict(workflow)
@@ -73,7 +74,7 @@ def _dry_run(
             for result in results
             if _failed_questions(result)
         }
-        (shortlist := Shortlist(output)).write(faults, struck)
+        shortlist.add(faults)
     for picture, (wrong, _) in faults.items():
         say(f"{picture} fails: {wrong}")
     if failed_count:
@@ -105,9 +106,10 @@ def _report_if_changed(store: Store) -> None:
 
 
 def _mend(
-    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, struck: list[str]
+    args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, shortlist: Shortlist
 ) -> int:
     """Mends the pictures into `fixed/`, writes the report, and returns the exit status."""
+    check_report_is_ours(output / "report.html")
     with open_store(output, asdict(workflow)) as store:
         folder.save_index(output)
         record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
@@ -117,11 +119,15 @@ def _mend(
             failed_count = sweep(workflow, folder.tasks, server_urls(args), store, copies.write)
         finally:
             store.set_skipped(
-                folder.skipped | copies.failures | dict.fromkeys(struck, _STRUCK_REASON)
+                folder.skipped | copies.failures | dict.fromkeys(shortlist.struck, STRUCK)
             )
             _report_if_changed(store)
     for name, cause in copies.failures.items():
         say(f"Skipped {name}: {cause}.")
+    if copies.set_aside_count:
+        say(
+            f"{copies.set_aside_count} earlier copies were replaced, and are in {output / 'set-aside'}."
+        )
     done = len(folder.tasks) - failed_count - len(copies.failures)
     total = len(folder.tasks) + len(folder.skipped)
     say(f"{done} of {total} pictures are in {output / 'fixed'}. Open {output / 'report.html'}.")
@@ -141,8 +147,8 @@ def fix(args: Namespace) -> int:
         say(f"The table names {name}, which is not in the folder.")
     if not folder.tasks:
         raise ValueError("No picture has a prompt and can be read.")
-    if struck := Shortlist(output).struck(list(folder.index_entries)):
+    shortlist = Shortlist(output, folder)
+    if struck := shortlist.struck:
         say(f"Left out, since you struck them from to-mend.csv: {len(struck)}.")
-    struck_keys = {folder.index_entries[name].key for name in struck}
-    folder = replace(folder, tasks=[task for task in folder.tasks if task.key not in struck_keys])
-    return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, struck)
+    folder = folder.as_amended(shortlist.prompts, set(struck))
+    return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, shortlist)

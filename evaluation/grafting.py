@@ -8,9 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from .metadata import prompt_in_settings, texts_of
-
-_NOTE_KEY = "grape-moce"
+from .metadata import NOTE_KEY, prompt_in_settings, texts_of
 
 
 def _colour_chunks(picture: Image.Image) -> Iterator[tuple[bytes, bytes]]:
@@ -37,13 +35,14 @@ def _png_info(original: Image.Image, prompt: str, steps: list[str]) -> PngImageP
         text for name, text in texts.items() if name.startswith("exif") and prompt_in_settings(text)
     ]
     copied_texts = {name: text for name, text in texts.items() if not name.startswith("exif")}
-    if not copied_texts.keys() & {"parameters", "prompt"}:
-        copied_texts["parameters"] = next(iter(exif_records), prompt)
+    # ComfyUI takes any `parameters` for a workflow, so a bare prompt stays in our note.
+    if exif_records and not copied_texts.keys() & {"parameters", "prompt"}:
+        copied_texts["parameters"] = exif_records[0]
     if xmp := original.info.get("xmp"):
         copied_texts.setdefault("XML:com.adobe.xmp", xmp.decode(errors="replace"))
     for name, text in {
         **copied_texts,
-        _NOTE_KEY: json.dumps({"prompt": prompt, "mended": steps}),
+        NOTE_KEY: json.dumps({"prompt": prompt, "mended": steps}),
     }.items():
         (png_info.add_itxt if name.startswith("XML:") else png_info.add_text)(name, text)
     for chunk_type, content in _colour_chunks(original):

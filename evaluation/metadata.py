@@ -26,6 +26,8 @@ _NEXT_LABEL = re.compile(r"\n[ \t]*[A-Za-z][\w ]{0,30}:\s")
 _MIDJOURNEY_END = re.compile(r"\sJob ID: [0-9a-f-]{36}")
 # ComfyUI labels the JSON that it puts in EXIF.
 _LABELLED_JSON = re.compile(r"\s*(?P<label>prompt|workflow): ?(?=\{)", re.I)
+NOTE_KEY = "grape-moce"
+_INVOKE_NEGATIVE = re.compile(r"\[[^][]*\]")
 _PROMPT_KEYS = ("prompt", "positiveprompt", "positive")
 _SETTING_KEYS = set(
     "negativeprompt negative uc seed steps cfg cfgscale sampler model width".split()
@@ -61,6 +63,12 @@ def _prompt_in_record(data: Any, depth: int = 3) -> str | None:
         return None
     fields = {re.sub("[^a-z]", "", key.lower()): value for key, value in data.items()}
     prompts = [text for key in _PROMPT_KEYS if isinstance(text := fields.get(key), str)]
+    if isinstance(weighted := fields.get("prompt"), list):  # InvokeAI 2.
+        prompts = [
+            _INVOKE_NEGATIVE.sub(
+                "", ", ".join(str(p.get("prompt", "")) for p in weighted if isinstance(p, dict))
+            )
+        ]
     if prompts and (fields.keys() & _SETTING_KEYS or len(fields) == 1):
         return prompts[0]
     return next(
@@ -169,4 +177,7 @@ def saved_prompt(picture: Image.Image, file_name: str = "") -> str:
             return text if _is_prompt(text) else ""
         if not _is_graph(_parse_json(text)):
             raise UnknowableError("the settings inside it are damaged, or in an unknown form")
-    return ""
+    if texts.get("Software") == "NovelAI":  # At first it kept the prompt apart from the settings.
+        return texts.get("Description", "").strip()
+    note = _parse_json(texts.get(NOTE_KEY, ""))
+    return str(note.get("prompt", "")) if isinstance(note, dict) else ""

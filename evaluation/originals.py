@@ -1,11 +1,12 @@
 """Reads a folder of finished pictures, and finds the prompt of each."""
 
+import hashlib
 import json
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
@@ -39,6 +40,8 @@ class _IndexEntry:
     key: str
     prompt: str
     has_alpha: bool
+    # Of the file's bytes alone.
+    digest: str = ""
 
 
 @dataclass
@@ -52,6 +55,18 @@ class Folder:
     # The names in the table that match no picture.
     missing: list[str] = field(default_factory=list)
     index_entries: dict[str, _IndexEntry] = field(default_factory=dict)
+
+    def as_amended(self, prompts: Mapping[str, str], struck: Collection[str]) -> "Folder":
+        """Returns the folder without the struck pictures, and with other prompts for some."""
+        tasks = []
+        for task in self.tasks:
+            assert task.original
+            if (name := task.original.name) in prompts:
+                prompt = checked_prompt(prompts[name])
+                key = original_key(name, prompt, task.original.file.read_bytes())
+                task = replace(task, key=key, prompt=Prompt(prompt))
+            tasks += [] if name in struck else [task]
+        return replace(self, tasks=tasks)
 
     def save_index(self, output: Path) -> None:
         """Saves what was read from each picture, so that a resumed run decodes nothing."""
@@ -184,7 +199,7 @@ def _read_picture(
 ) -> _IndexEntry:
     """Returns the entry for a picture, which is `cached` if that is still valid."""
     stamp = change_stamp(file)
-    if cached and (cached.stamp, cached.given) == (stamp, supplied_prompt):
+    if cached and cached.digest and (cached.stamp, cached.given) == (stamp, supplied_prompt):
         return cached
     picture = open_picture(content := file.read_bytes())
     if not (text := supplied_prompt or saved_prompt(picture, file.name)):
@@ -196,6 +211,7 @@ def _read_picture(
         original_key(name, prompt, content),
         prompt,
         picture.has_transparency_data,
+        hashlib.sha256(content).hexdigest(),
     )
 
 

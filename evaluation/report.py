@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 from PIL import Image, ImageDraw
 
-from ..common.files import check_may_write, mentions_early, write_file
+from ..common.files import write_file
 from ..common.pixels import sheets
 from ..common.pixels.boxes import Box
 from ..planners.checks.kinds import KINDS
@@ -20,32 +20,14 @@ from . import changes, summary
 from .changes import Change, Pairing, PictureResult
 from .client import Json
 from .intervals import Estimate
-from .store import Store
-from .tables import table_signature, write_table
+from .report_files import CSV_HEADER, IS_OUR_PAGE, check_report_is_ours
+from .store import STRUCK, Store
+from .tables import write_table
 from .workflow import typed_seeds
 
 # The page says so wherever it cuts a list short.
 _MAX_SHOWN_PER_LIST = 1000
 _THUMBNAIL_PX = 256
-_IS_OUR_PAGE = mentions_early(b": grape-moce report</title>")
-_LEADING_CSV_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "grade")
-# Programs read these columns by position, so new columns go at the end.
-_CSV_HEADER = [
-    *("run", "number", "prompt", "seed"),
-    *(f"{stage}_{measure}" for stage in summary.STAGES for measure in _LEADING_CSV_MEASURES),
-    *(
-        "seconds",
-        "error",
-        "before_soft_tifa",
-        "after_soft_tifa",
-        "picture",
-        "better",
-        "same",
-        "worse",
-        "changed",
-        "copy",
-    ),
-]
 
 
 class Search(NamedTuple):
@@ -98,7 +80,15 @@ class Sweep:
 
     @cached_property
     def skipped(self) -> dict[str, str]:
-        return self.store.skipped()
+        return {name: cause for name, cause in self.store.skipped().items() if cause != STRUCK}
+
+    @cached_property
+    def struck(self) -> list[str]:
+        return [name for name, cause in self.store.skipped().items() if cause == STRUCK]
+
+    @cached_property
+    def untried_count(self) -> int:
+        return self.store.untried_count()
 
     @cached_property
     def copies(self) -> dict[str, str]:
@@ -178,7 +168,7 @@ def _csv_row(run: Sweep, record: Json) -> list[Any]:
     counts = Counter(picture.change for picture in pictures)
     if counts.total() > counts["unmeasured"]:
         cells |= {change: counts[change] for change in changes.CHANGES}
-    return [cells.get(name) for name in _CSV_HEADER]
+    return [cells.get(name) for name in CSV_HEADER]
 
 
 def _render_page(runs: Sequence[Sweep]) -> Iterator[str]:
@@ -208,16 +198,15 @@ def _render_page(runs: Sequence[Sweep]) -> Iterator[str]:
 def write_report(folders: Sequence[Path], page: Path) -> list[Sweep]:
     """Writes the page and a CSV beside it, and returns the runs that it read."""
     table = page.with_suffix(".csv")
-    check_may_write(page, _IS_OUR_PAGE)
-    check_may_write(table, table_signature(_CSV_HEADER))
+    check_report_is_ours(page)
     names = [folder.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = list(map(str, folders))
     runs = list(map(Sweep.read, folders, names))
-    write_file(page, (part.encode(errors="replace") for part in _render_page(runs)), _IS_OUR_PAGE)
+    write_file(page, (part.encode(errors="replace") for part in _render_page(runs)), IS_OUR_PAGE)
     write_table(
         table,
-        _CSV_HEADER,
+        CSV_HEADER,
         (_csv_row(run, record) for run in runs for record in run.results + run.failures),
     )
     return runs

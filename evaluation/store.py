@@ -14,6 +14,8 @@ from ..common.files import check_may_write, named_by_us, never_ours, starts_with
 from .client import Json
 
 FORMAT_VERSION = 1
+# The cause, among those of skipped pictures, that is no failure.
+STRUCK = "you struck it from to-mend.csv"
 _RESULT_FIELDS = "key", "number", "prompt", "seed"
 
 
@@ -142,6 +144,13 @@ class Store:
             numbered = ((record, numbers.get(prompt_digest(record["key"]))) for record in latest)
             latest = [{**record, "number": number} for record, number in numbered if number]
         return sorted(latest, key=lambda record: (record["number"], record["seed"]))
+
+    def untried_count(self) -> int:
+        """Returns how many of the current prompts have no record at all."""
+        if not (file := self.folder / "current.json").exists():
+            return 0
+        tried = {prompt_digest(record["key"]) for record in self.journal}
+        return len(_read_object(file, "current_prompts")["current_prompts"].keys() - tried)
 
     def picture(self, name: str) -> Path:
         """Returns the path of a stored picture."""

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ..common.files import OwnershipTest, starts_with, write_file
+from ..common.files import OwnershipTest, named_by_us, starts_with, write_file
 
 _MAX_FILE_BYTES = 64_000_000
 _SEPARATORS = ",;\t|"
@@ -128,11 +128,27 @@ def _escape_formula(cell: Any) -> Any:
     return f"'{cell}" if is_formula else cell
 
 
-def _csv_line(cells: Iterable[Any]) -> bytes:
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(
-        map(_escape_formula, cells)
-    )
+def _csv_line(cells: Iterable[Any], separator: str = ",") -> bytes:
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_escape_formula, cells))
     return text.getvalue().encode(errors="replace")
+
+
+def append_rows(file: Path, name_columns: Sequence[str], rows: Sequence[dict[str, str]]) -> None:
+    """Adds rows in the table's own order of columns and with its separator. All its bytes stay.
+
+    Whichever of `name_columns` it has takes each row's cell for the first of them.
+    """
+    lines = list(io.StringIO(read_text(file).lstrip()))
+    header = _find_header(lines[:_MAX_HEADER_SEARCH_LINES], name_columns)
+    assert header
+    names = _headings(lines[header[0]], header[1])
+    names[names.index(next(name for name in name_columns if name in names))] = name_columns[0]
+    cells = ({column_name(heading): cell for heading, cell in row.items()} for row in rows)
+    added = [_csv_line([row.get(name, "") for name in names], header[1]) for row in cells]
+    if added:
+        content = file.read_bytes()
+        write_file(file, [content, b"\r\n" * (content[-1:] not in b"\r\n"), *added], named_by_us)
 
 
 def table_signature(header: Sequence[str]) -> OwnershipTest:

@@ -86,17 +86,23 @@ def _tap_report(graph: Json, name: str, node_id: str) -> None:
     _add_node(graph, name, "PreviewAny", source=[node_id, report])
 
 
-def _fallback_judge_inputs(graph: Json) -> Json:
+def _nodes_with_judge(graph: Json) -> list[str]:
+    """Returns the Fix Image nodes, and then the auto samplers, that have a judge wired."""
+    nodes = *_nodes_of_class(graph, _FIX_NODE), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)
+    return [node_id for node_id in nodes if "mllm" in graph[node_id]["inputs"]]
+
+
+def _fallback_judge_inputs(graph: Json, prompt: Prompt) -> Json:
     """Returns inputs for Score Image, taken from Fix Image or else from the auto sampler.
 
     It serves a workflow with no Score Image of its own, and adds a Checklist node to the graph.
     """
-    inputs = graph[
-        [*_nodes_of_class(graph, _FIX_NODE), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)][0]
-    ]["inputs"]
+    inputs = graph[_nodes_with_judge(graph)[0]]["inputs"]
     witnesses = {name: inputs[name] for name in ("mllm", "locator") if name in inputs}
     is_typed = bool(str(inputs.get("checks", "")).strip())
-    text, source = (inputs["checks"], "typed") if is_typed else (inputs.get("prompt"), "auto")
+    text, source = (
+        (inputs["checks"], "typed") if is_typed else (inputs.get("prompt") or prompt.text, "auto")
+    )
     checklist = _add_node(
         graph, "checklist", "GraPEChecklist", text=text, source=source, mllm=inputs.get("mllm")
     )
@@ -151,6 +157,15 @@ def typed_seeds(graph: Json) -> set[int]:
     return {graph[node_id]["inputs"][name] for node_id, name in _seed_inputs(graph)}
 
 
+def _text_input_name(node: Json) -> str:
+    """Returns the name of the node's typed text input, or an empty string."""
+    return next((name for name in _TEXT_INPUTS if isinstance(node["inputs"].get(name), str)), "")
+
+
+def set_text(graph: Json, node_id: str, text: str) -> None:
+    graph[node_id]["inputs"][_text_input_name(graph[node_id])] = text
+
+
 def fix_nodes(graph: Json) -> list[str]:
     """Returns the ids of the Fix Image nodes."""
     return _nodes_of_class(graph, _FIX_NODE)
@@ -172,7 +187,7 @@ class Workflow:
     bare: bool = False
 
     def __post_init__(self) -> None:
-        if not self._text_input_name():
+        if not _text_input_name(self.graph[self.prompt_node]):
             kind = self.graph[self.prompt_node]["class_type"]
             raise ValueError(f"The prompt node ({kind}) has no typed text. Name one that has.")
         if self.prompt_node not in self._result_subgraph():
@@ -181,6 +196,18 @@ class Workflow:
                 f"(#{self.stages['after']}), so every prompt would give the same image. Connect "
                 "it, or name the right one with --prompt-node."
             )
+        for node_id in _nodes_of_class(self._result_subgraph(), _FIX_NODE):
+            prompt = self.graph[node_id]["inputs"].get("prompt", "")
+            sources = (
+                upstream_graph(self.graph, prompt[:1])
+                if isinstance(prompt, list)
+                else {node_id: None}
+            )
+            if str(prompt).strip() and self.prompt_node not in sources:
+                raise ValueError(
+                    f"Fix Image (#{node_id}) has a prompt of its own, toward which every picture "
+                    "would be mended. Wire the prompt node to it."
+                )
         for node_id in fix_nodes(self.graph):
             if self.graph[node_id]["inputs"].get("ask_first"):
                 raise ValueError(
@@ -223,18 +250,11 @@ class Workflow:
     @property
     def has_judge(self) -> bool:
         """Returns whether there is a judge to score the images with."""
-        return self.has_score_node or bool(
-            _nodes_of_class(self.graph, _FIX_NODE, _AUTO_SAMPLER_NODE)
-        )
+        return self.has_score_node or bool(_nodes_with_judge(self.graph))
 
     @property
     def has_seed(self) -> bool:
         return bool(_seed_inputs(self.graph))
-
-    def _text_input_name(self) -> str:
-        """Returns the name of the prompt node's typed text input, or an empty string."""
-        inputs = self.graph[self.prompt_node]["inputs"]
-        return next((name for name in _TEXT_INPUTS if isinstance(inputs.get(name), str)), "")
 
     def _image_link(self, stage: str) -> Any:
         """Returns the link to a stage's image.
@@ -253,7 +273,7 @@ class Workflow:
         result_judges = [
             inputs for inputs in judges if inputs.get("image") == self._image_link("after")
         ]
-        chosen = dict((result_judges or judges or [_fallback_judge_inputs(graph)])[0])
+        chosen = dict((result_judges or judges or [_fallback_judge_inputs(graph, prompt)])[0])
         if prompt.questions:
             typed = json.dumps([{"question": q.text, "needs": q.needs} for q in prompt.questions])
             checklist = _add_node(graph, "questions", "GraPEChecklist", text=typed, source="typed")
@@ -283,7 +303,7 @@ class Workflow:
     def prepare_graph(self, prompt: Prompt, seed_offset: int) -> Json:
         """Returns a copy of the graph with the prompt put in, the seeds offset and taps added."""
         graph = copy.deepcopy(self.graph)
-        graph[self.prompt_node]["inputs"][self._text_input_name()] = prompt.text
+        set_text(graph, self.prompt_node, prompt.text)
         for node_id, name in _seed_inputs(graph):
             graph[node_id]["inputs"][name] = shifted(graph[node_id]["inputs"][name], seed_offset)
         for stage in self.collected_stages:

@@ -118,8 +118,8 @@ class StagedSampler:
             "samples": self.latent["samples"][list(rows)],
             "batch_index": [numbers[row] for row in rows],
         }
-        if (mask := latent.get("noise_mask")) is not None:
-            latent["noise_mask"] = torch.stack([mask[row % len(mask)] for row in rows])
+        if (masks := self.latent.get("noise_mask")) is not None:
+            latent["noise_mask"] = torch.stack([masks[row % len(masks)] for row in rows])
         return replace(self, latent=latent).draw([self.plain_switch])
 
     def _sketch_step(self, switch: Switch) -> int:

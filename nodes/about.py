@@ -34,6 +34,7 @@ async def _about(request: web.Request) -> web.Response:
     adapters = [
         {
             "name": private_name.path,
+            "is_needed": private_name.is_needed,
             "is_found": private_name.find() is not None,
             "without": private_name.without,
         }

@@ -176,6 +176,8 @@ class FixImage(Node):
         image, models = inputs["image"], Models(inputs["editor"], inputs["painter"])
         fresh, panel = runs.begin(_fresh_runs(inputs, models, job), image, inputs["choices"], graph)
 
+        panel.settings.update(models.settings)
+
         def signature_of(*sockets: str) -> Hashable:
             return signature(
                 graph, filter(None, map(graph.links(node).get, sockets))
@@ -186,8 +188,11 @@ class FixImage(Node):
             name: v for name, v in inputs.items() if isinstance(v, str | int) and name != "choices"
         }
         masks = [
-            mask if mask is None else digest_of(mask)
-            for mask in map(inputs.get, ("protect", "target"))
+            [
+                mask if mask is None else digest_of(mask)
+                for mask in (r.task.protect, r.overrides.target)
+            ]
+            for r in fresh
         ]
         setup = signature_of("mllm", "locator", "editor", "painter"), repr([typed, masks])
         keys = [(setup, index, run.overrides.tag) for index, run in enumerate(fresh)]

@@ -1,28 +1,32 @@
-"""The server's side of the panel: the latest runs, and two routes that read them."""
+"""The server's side of the panel: the latest runs, and the routes that read them."""
 
 import asyncio
 import hashlib
 import io
 import json
 import uuid
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 from comfy_execution.graph_utils import is_link
+from PIL import Image
 
 from ..common.cache import LRUCache
 from ..common.pixels.pictures import to_pil
+from ..editors.editor import Settings
 from ..planners.loop.image_store import StoredImage
 from ..planners.loop.report import panel_view
 from ..planners.loop.run import Run
 from . import host
+from .given import sheet_of
 from .graph import Graph
 
 _EVENT = "grape_moce_run"
 _PREVIEW_SIDE_PX = 1024
-_runs: LRUCache[dict[str, Any]] = LRUCache(64)
+_runs: "LRUCache[Panel]" = LRUCache(64)
 # The latest run of each graph.
 _run_ids: LRUCache[str] = LRUCache(64)
 
@@ -35,8 +39,9 @@ def _graph_digest(graph: Graph, node: str) -> bytes:
 
 
 def _announce(run_id: str, node: str) -> None:
+    choices = host.running_prompt().get_node(node)["inputs"].get("choices", "")
     where = {"workflow": host.running_workflow_id(), "prompt": host.running_prompt_id()}
-    host.send_to_page(_EVENT, {"run": run_id, "node": node, **where})
+    host.send_to_page(_EVENT, {"run": run_id, "node": node, "choices": choices, **where})
 
 
 def announce_earlier_run() -> None:
@@ -67,6 +72,10 @@ class Panel:
 
     id: str
     view: dict[str, Any]
+    # For each picture of the batch, a function from a step to a sheet of what its model was given.
+    given: dict[int, Callable[[int], Image.Image]] = field(default_factory=dict)
+    # The settings of the editor and the painter, by role.
+    settings: dict[str, Settings] = field(default_factory=dict)
 
     @classmethod
     def open(cls, graph: Graph, runs: Sequence[Run]) -> "Panel":
@@ -88,16 +97,19 @@ class Panel:
     def show(self, index: int, run: Run) -> None:
         images = self.view["images"]
         images[index] = panel_view(run)
+        kind = run.task.tools.painter_kind
+        self.given[index] = partial(sheet_of, run.history, kind=kind, settings=self.settings)
         self._publish()
 
     def _publish(self) -> None:
-        _runs.put(self.id, self.view)
+        _runs.put(self.id, self)
         _announce(self.id, self.view["node"])
 
 
 async def _get_run(request: web.Request) -> web.Response:
-    if not (view := _runs.get(request.match_info["run"])):
+    if not (panel := _runs.get(request.match_info["run"])):
         raise web.HTTPNotFound()
+    view = panel.view
     is_unfinished = not all(image["is_done"] for image in view["images"])
     is_running = is_unfinished and host.is_running(view["prompt_id"])
     return web.json_response({**view, "is_running": is_running})
@@ -123,6 +135,17 @@ async def _get_picture(request: web.Request) -> web.Response:
     return web.Response(body=content, content_type=kind, headers=never_changes)
 
 
+async def _get_given(request: web.Request) -> web.Response:
+    panel, content = _runs.get(request.match_info["run"]), io.BytesIO()
+    image, step = (int(request.match_info[name]) for name in ("image", "step"))
+    attempts = panel.view["images"][image]["attempts"] if panel and image in panel.given else []
+    if not (panel and step < len(attempts) and attempts[step]["given"] and panel.settings):
+        raise web.HTTPNotFound()
+    (await asyncio.to_thread(panel.given[image], step)).save(content, "JPEG", quality=92)
+    return web.Response(body=content.getvalue(), content_type="image/jpeg")
+
+
 def add_routes(routes: web.RouteTableDef) -> None:
     routes.get("/grape_moce/runs/{run:[0-9a-f]{32}}")(_get_run)
+    routes.get(r"/grape_moce/runs/{run:[0-9a-f]{32}}/{image:\d{1,3}}/{step:\d{1,3}}")(_get_given)
     routes.get("/grape_moce/pictures/{digest:[0-9a-f]{64}}")(_get_picture)

@@ -14,6 +14,7 @@ from ..editors.cropping import Finisher
 from ..editors.editor import (
     Editor,
     FirstStage,
+    Settings,
     can_draw,
     can_draw_in_stages,
     can_paint,
@@ -76,6 +77,16 @@ class Models:
             painter_kind=kind_of(self.painter),
             only_marks=only_marks(self.painter),
         )
+
+    @property
+    def settings(self) -> dict[str, Settings]:
+        """The settings of those models that have any, by role."""
+        roles = {"painter": self.painter, "editor": self.editor}
+        return {
+            role: found
+            for role, model in roles.items()
+            if (found := getattr(model, "settings", None))
+        }
 
     def role_for(self, action: Action) -> str:
         """Returns which model carries out the action, as an error names it."""

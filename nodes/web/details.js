@@ -1,4 +1,5 @@
 // The details of one attempt: its instruction and its checks, each of which can be corrected.
+import { dials } from "./dials.js";
 import { block, button, element } from "./elements.js";
 import { outlinesOf } from "./pictures.js";
 
@@ -81,6 +82,7 @@ export function details(panel, image, attempt) {
     block("hint", titles[attempt.action]),
     wordsLine(panel, image, attempt),
     attempt.regions.length > 0 && draftButton(panel, attempt),
+    panel.showsDraft && attempt.given && dials(panel, attempt),
     attempt.remarks.map((remark) => block("line failed", remark)),
     image.is_waiting && image.targeted.map((step) => block("line", `In target: ${step}`)),
     findings.flatMap((finding) => checkLine(panel, image, attempt, finding)),

@@ -2,8 +2,9 @@
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
 import { element } from "./elements.js";
-import { executionId, nodeAt } from "./graph.js";
+import { executionId, nodeAt, widgetsBehind } from "./graph.js";
 import { Panel } from "./panel.js";
+import { tabOf, watchQueueing, workflowPath } from "./queueing.js";
 
 const { document } = globalThis;
 const NODES_WITH_PANELS = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
@@ -13,8 +14,10 @@ const MAX_TEXT_BOX_HEIGHTS_PX = { prompt: 100, checks: 64, steps: 64 };
 const FIRST_MINOR_WITH_ALIASES = 38;
 const RUN_EVENT = "grape_moce_run";
 const STORAGE_KEY = "grape-moce.runs";
-// The server keeps this many too.
-const MAX_STORED_RUNS = 64;
+// The server keeps half as many, and each is stored under two names.
+const MAX_STORED_RUNS = 128;
+// No event tells of every change to a widget or a node's mode.
+const CHANGE_POLL_MS = 400;
 // A workflow that was opened from its API form has this id until it is next loaded.
 const NO_ID = "00000000-0000-0000-0000-000000000000";
 const MAX_NAMING_WAIT_MS = 5000;
@@ -24,28 +27,41 @@ const panels = new WeakMap();
 // workflow, which a run must leave unmodified.
 const storedRuns = () => new Map(JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "[]"));
 
-const workflowPath = () => app.extensionManager.workflow.activeWorkflow?.path;
+// Returns a short name for a `choices` text.
+const hashOf = (text) =>
+  [...String(text ?? "").trim()].reduce((hash, c) => (hash * 31 + c.codePointAt(0)) | 0, 0);
 
-// Stores a node's latest run under its tab. The workflow's id is not enough, since a picture
-// that is dropped in has the id of the workflow that made it, but a tab of its own.
-function storeRun({ workflow, node, run, prompt }) {
+// Stores a node's latest run under its tab, and under its choices, to which Ctrl+Z may go back.
+// The workflow's id is not enough: a picture that is dropped in has the id of the workflow that
+// made it, but a tab of its own.
+function storeRun({ workflow, node, run, prompt, choices }) {
   const tabs = app.extensionManager.workflow.openWorkflows;
-  const tab = workflow === app.graph.id
+  const runs = storedRuns();
+  const known = [...runs.values()].find((stored) => stored.run === run && stored.prompt === prompt);
+  const guessedTab = workflow === app.graph.id
     ? workflowPath()
     : tabs.find((openTab) => openTab.activeState?.id === workflow)?.path;
-  const runs = storedRuns();
-  const [existingKey] =
-    [...runs].find(([, stored]) => stored.run === run && stored.prompt === prompt) ?? [];
-  const key = existingKey ?? `${tab}/${node}`;
-  runs.delete(key);
-  runs.set(key, { workflow, run, prompt });
+  const tab = known?.tab ?? tabOf(prompt) ?? guessedTab;
+  for (const key of [`${tab}/${node}/${hashOf(choices)}`, `${tab}/${node}`]) {
+    runs.delete(key);
+    runs.set(key, { workflow, run, prompt, tab });
+  }
   localStorage.setItem(STORAGE_KEY, JSON.stringify([...runs].slice(-MAX_STORED_RUNS)));
+}
+
+// Returns the tab's run with the node's present choices, or else its latest.
+function storedRunOf(node) {
+  const [runs, id] = [storedRuns(), executionId(node)];
+  const key = `${workflowPath()}/${id}`;
+  const choices = id && widgetsBehind(id, "choices").at(-1)?.value;
+  const stored = runs.get(`${key}/${hashOf(choices)}`) ?? runs.get(key);
+  return [NO_ID, app.graph.id].includes(stored?.workflow) ? stored : null;
 }
 
 // Loads the node's stored run into its panel. Returns a falsy value if the node has no run.
 function loadRun(node) {
-  const { workflow, run } = storedRuns().get(`${workflowPath()}/${executionId(node)}`) ?? {};
-  return run && [NO_ID, app.graph.id].includes(workflow) && panels.get(node)?.load(run);
+  const stored = storedRunOf(node);
+  return stored && panels.get(node)?.load(stored.run);
 }
 
 const nodesWithPanels = (graph = app.graph) =>
@@ -64,6 +80,18 @@ app.registerExtension({
       storeRun(detail);
       const node = detail.workflow === app.graph.id && nodeAt(detail.node);
       if (node) loadRun(node);
+    });
+    watchQueueing();
+    setInterval(() => {
+      for (const node of nodesWithPanels()) panels.get(node).showIfOutdated();
+    }, CHANGE_POLL_MS);
+    // A slow judge reads the prompt before there is a run to show.
+    api.addEventListener("progress_state", ({ detail }) => {
+      if ((tabOf(detail.prompt_id) ?? workflowPath()) !== workflowPath()) return;
+      for (const { state, display_node_id } of Object.values(detail.nodes)) {
+        if (state !== "running") continue;
+        panels.get(nodeAt(String(display_node_id)))?.showWorking(detail.prompt_id);
+      }
     });
     api.addEventListener("execution_error", ({ detail }) => {
       panels.get(nodeAt(String(detail.node_id)))?.showFailure(detail.prompt_id);

@@ -2,14 +2,16 @@
 import { block, button, element } from "./elements.js";
 
 // Returns the menu. It calls `give` with an order, and `select` with another selection.
-export function menu(image, selection, give, select) {
-  const { thing, box, point, to, isDrawn } = selection;
-  const order = (name, fields) => give({ do: name, thing, box, point, ...fields });
+export function menu(image, selection, typed, give, select) {
+  const { thing, box, point, to, isDrawn, plus, minus } = selection;
+  const order = (name, fields) => give({ do: name, thing, box, point, plus, minus, ...fields });
   const words = element("input", {
     type: "text",
     placeholder: "Change it in words",
     ariaLabel: "Change it in words",
     maxLength: 1000,
+    value: typed.words ?? "",
+    oninput: () => typed.words = words.value,
   });
   const change = () => words.value.trim() ? order("change", { words: words.value }) : words.focus();
   words.addEventListener("keydown", (event) => event.key === "Enter" && change());
@@ -23,6 +25,7 @@ export function menu(image, selection, give, select) {
   return block(
     "menu",
     block("hint", thing ? `${thing} ${selection.number}. Drag it to move it` : placeName),
+    block("hint", "Shift-click adds a part, and Alt-click takes one away"),
     to && button("Move it here", "", () => order("move", { to })),
     button("Remove", "Erases it, and paints the ground", () => order("remove")),
     button("One more", "Puts a copy on free ground", () => order("copy")),

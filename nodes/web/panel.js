@@ -8,7 +8,6 @@ import { comparing, draft, faultsOf, frame, picture } from "./pictures.js";
 import { pointingLayer } from "./pointing.js";
 import * as steering from "./steering.js";
 
-const IDLE_HEIGHT_PX = 36;
 const MIN_HEIGHT_PX = 440;
 const MIN_WIDTH_PX = 560;
 const FIRST_BOX = { box: [0.4, 0.4, 0.6, 0.6], isDrawn: true };
@@ -27,8 +26,13 @@ export class Panel {
   // The step of the attempt on show. Null follows the run.
   step = null;
   selection = null;
-  // The questions of the checks that the user does not want mended.
-  unticked = new Set();
+  // By a picture's tag, the questions of the checks that the user does not want mended.
+  untickedByTag = {};
+  // What has been typed and not yet sent: the menu's `words`, and each picture's dials.
+  typed = {};
+  isOutdated = false;
+  // The id of a prompt in which the node is at work, and has no run to show yet.
+  workingOn = null;
   divider = { value: 0 };
   showsDraft = false;
   // While the user types or drags, nothing is drawn under their hands.
@@ -48,14 +52,19 @@ export class Panel {
     this.root.addEventListener("keydown", (event) => {
       if (!event.ctrlKey && !event.metaKey) event.stopPropagation();
     });
-    const getMinHeight = () => this.run ? MIN_HEIGHT_PX : IDLE_HEIGHT_PX;
+    const getMinHeight = () => MIN_HEIGHT_PX;
     const options = { serialize: false, hideOnZoom: false, getMinHeight };
     node.addDOMWidget("panel", "grape-moce-panel", this.home, options).serialize = false;
+    node.setSize([Math.max(node.size[0], MIN_WIDTH_PX), node.computeSize()[1]]);
     this.draw();
   }
 
   get image() {
     return this.run?.images[this.imageIndex];
+  }
+
+  get unticked() {
+    return this.untickedByTag[this.image.tag] ??= new Set();
   }
 
   // Returns the run, or null once the server has restarted or has dropped it.
@@ -70,7 +79,7 @@ export class Panel {
     const run = await this.fetchRun(runId);
     if (request !== this.latestRequest || JSON.stringify(run) === JSON.stringify(this.run)) return;
     const tags = (someRun) => someRun?.images.map((image) => image.tag).join();
-    if (tags(run) !== tags(this.run)) Object.assign(this, { imageIndex: 0, unticked: new Set() });
+    if (tags(run) !== tags(this.run)) this.imageIndex = 0;
     if (run?.id !== this.run?.id) {
       Object.assign(this, {
         step: null,
@@ -78,9 +87,11 @@ export class Panel {
         problem: "",
         isBusy: false,
         awaited: null,
+        workingOn: null,
       });
     }
     this.run = run;
+    this.isOutdated = Boolean(run) && steering.isOutdated(run);
     this.makeRoom();
     if (!this.isBusy) this.draw();
   }
@@ -98,7 +109,29 @@ export class Panel {
 
   // Stops waiting for an order's run, since the queue is empty.
   showIdleQueue() {
-    if (this.awaited === "queued") this.set({ awaited: null });
+    if (this.awaited === "queued" || this.workingOn) this.set({ awaited: null, workingOn: null });
+  }
+
+  showWorking(promptId) {
+    if (![this.run?.prompt_id, this.workingOn].includes(promptId)) {
+      this.set({ workingOn: promptId });
+    }
+  }
+
+  // Redraws once the node's inputs have come to differ from the run's, or to agree again.
+  showIfOutdated() {
+    if (!this.run || this.awaited || this.isBusy) return;
+    const isOutdated = steering.isOutdated(this.run);
+    if (isOutdated !== this.isOutdated) this.set({ isOutdated });
+  }
+
+  // Returns the CSS class and the text of the status line.
+  get status() {
+    if (this.workingOn) return ["", "Working"];
+    if (this.awaited) return ["", "Queued"];
+    const [tone, text] = headline(this.run, this.image);
+    const earlier = `This is an earlier run, and the node has changed since. Press Run.\n${text}`;
+    return this.isOutdated && !this.run.is_running ? ["doubtful", earlier] : [tone, text];
   }
 
   // Enlarges the node if the panel doesn't fit.
@@ -123,6 +156,7 @@ export class Panel {
       await action();
       this.set({
         problem: "",
+        typed: {},
         selection: null,
         showsDraft: false,
         awaited: this.awaited && "queued",
@@ -155,15 +189,16 @@ export class Panel {
 
   draw() {
     const { image, run } = this;
-    if (!image) return redraw(this.root, [block("hint", "Each attempt will show here.")]);
+    const idle = this.workingOn ? "Working" : "Each attempt will show here.";
+    if (!image) return redraw(this.root, [block("hint", idle)]);
     const { attempt, selection } = this;
-    const [tone, status] = this.awaited ? ["", "Queued"] : headline(run, image);
+    const [tone, status] = this.status;
     const select = (newSelection) => this.select(newSelection, attempt);
     redraw(this.root, [
       run.images.length > 1 && this.batchTabs(),
       block(`status ${tone}`, status),
       attempt && block("main", this.stage(image, attempt), details(this, image, attempt)),
-      selection && menu(image, selection, (order) => this.give(attempt, order), select),
+      selection && menu(image, selection, this.typed, (order) => this.give(attempt, order), select),
       attempt && !selection && this.thumbnails(image, attempt),
       this.problem && element("div", { className: "status bad", role: "alert" }, this.problem),
       !selection && this.actions(image, attempt),
@@ -177,8 +212,7 @@ export class Panel {
     const tab = (image, imageIndex) => {
       const [tone, status] = headline(this.run, image);
       const mark = { good: " ✓", doubtful: " !", bad: " ✗" }[tone] ?? " …";
-      const choose = () =>
-        this.set({ imageIndex, step: null, selection: null, unticked: new Set() });
+      const choose = () => this.set({ imageIndex, step: null, selection: null });
       const control = button(`Image ${imageIndex + 1}${mark}`, status, choose);
       control.ariaPressed = imageIndex === this.imageIndex;
       return control;
@@ -190,7 +224,8 @@ export class Panel {
   pointing(attempt) {
     return pointingLayer(attempt, this.selection, {
       select: (selection) => this.select(selection, attempt),
-      move: ({ thing, box, to }) => this.give(attempt, { do: "move", thing, box, to }),
+      move: ({ thing, box, to, plus, minus }) =>
+        this.give(attempt, { do: "move", thing, box, to, plus, minus }),
       setBusy: (isBusy) => this.isBusy = isBusy,
     });
   }
@@ -210,6 +245,12 @@ export class Panel {
     const isResult = attempt.step === image.chosen;
     const before = image.attempts[isResult ? 0 : attempt.from_step ?? 0];
     const viewer = block("viewer", pictureFrame);
+    if (showsDraft && attempt.given) {
+      const src = api.apiURL(`/grape_moce/runs/${this.run.id}/${this.imageIndex}/${attempt.step}`);
+      const crops = element("img", { src, className: "crops", alt: "What the model was given" });
+      crops.onerror = () => crops.remove();
+      viewer.append(crops);
+    }
     return block(
       "stage",
       viewer,
@@ -243,11 +284,11 @@ export class Panel {
       button(label, title, () => this.give(about, makeOrder()));
     const ticked = () =>
       Object.keys(image.intentions).filter((question) => !this.unticked.has(question));
-    const last = steering.lastOrder(run, image);
     const isAlternative = attempt?.is_judged && attempt.step !== image.chosen;
     const canPoint = image.is_checked && attempt?.is_judged;
-    const isFinished = image.is_done && !image.still_wrong.length;
-    const canResume = !run.is_running && (image.is_cut_short || image.status === "failed" || !image.is_done);
+    const hasFaults = attempt?.findings.some((finding) => finding.verdict === "failed");
+    const canResume = !run.is_running &&
+      (image.is_cut_short || image.status === "failed" || !image.is_done);
     return block(
       "actions",
       run.is_running &&
@@ -261,13 +302,13 @@ export class Panel {
       isAlternative &&
         order("Take this one", "Makes it the result", attempt, () => ({ do: "take" })),
       canPoint &&
-        (isAlternative || !(isFinished || image.is_waiting || canResume || run.is_running)) &&
+        hasFaults && (isAlternative || !(image.is_waiting || canResume || run.is_running)) &&
         order("Go on from here", "Keeps it, and mends the rest", attempt, () => ({ do: "go on" })),
       canResume &&
         order("Try more", "Two more pictures for this one", null, () => ({ do: "more" })),
-      ["redraw", "change"].includes(last?.do) &&
-        act("Another try", "The same, with another seed", () => steering.repeat(run, image)),
-      last &&
+      attempt?.can_repeat && !run.is_running &&
+        order("Another try", "This repair, with another seed", attempt, () => ({ do: "again" })),
+      steering.canUndo(run, image) &&
         act("Undo", "Takes back your last action on this picture", () => steering.undo(run, image)),
       canPoint &&
         button(

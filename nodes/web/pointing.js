@@ -62,6 +62,8 @@ function followDrags(layer, things, selection, { select, move, setBusy }) {
     press.preventDefault();
     press.stopPropagation();
     const start = pointAt(press);
+    const side = selection && (press.shiftKey ? "plus" : press.altKey && "minus");
+    if (side) return select({ ...selection, [side]: [...selection[side] ?? [], start] });
     const pressedThing = things.filter(({ box }) => contains(box, start))
       .sort((a, b) => area(a.box) - area(b.box))[0];
     // Only what is selected is dragged away, so that a box can be drawn on any thing.
@@ -110,6 +112,11 @@ export function pointingLayer(attempt, selection, handlers) {
     event.preventDefault();
     handlers.select(nudged(selection, ARROWS[event.key], event.shiftKey));
   };
-  layer.append(mark);
+  const dots = Object.entries({ plus: "+", minus: "−" }).flatMap(([side, sign]) =>
+    (selection[side] ?? []).map((point) =>
+      rectangle("dot", [...point, ...point], block("tag", sign))
+    )
+  );
+  layer.append(mark, ...dots);
   return layer;
 }

@@ -2,12 +2,14 @@
 // That costs only what is new, since the server keeps every finished picture and answer.
 import { api } from "../../scripts/api.js";
 import { app } from "../../scripts/app.js";
-import { widgetsBehind } from "./graph.js";
+import { nodeAt, widgetsBehind } from "./graph.js";
+import { queueAsRunDoes } from "./queueing.js";
 
 const DIGEST_LENGTH = 12;
+const LIMITS = { strength: [0.05, 1], growth: [-256, 256] };
 const MAX_ORDERS = 200;
 const MAX_CHARACTERS = 1000;
-const FRONT_OF_QUEUE = -1;
+const MAX_OTHER_PICTURES = 32;
 
 // Returns the widget that holds the node's choices.
 function choicesBox(run) {
@@ -36,35 +38,45 @@ function varyingValues(run) {
   ).filter((input) => input.control || input.isPick);
 }
 
-// Returns the request to queue, with these values in place of the widgets' current ones.
-// The workflow in the request is saved in the picture, so it gets those values too.
-async function requestWith(values) {
-  const before = values.map(({ widget }) => widget.value);
+// Runs `work` with these values in their widgets, and no seed moving on, and then puts all back.
+async function withValues(values, work) {
+  const held = values.flatMap(({ widget, control }) => control ? [widget, control] : [widget])
+    .map((widget) => [widget, widget.value]);
   try {
-    for (const { widget, value } of values) widget.value = value;
-    const request = await app.graphToPrompt();
-    for (const { nodeId, name, value } of values) {
-      if (request.output[nodeId]) request.output[nodeId].inputs[name] = value;
+    for (const { widget, control, value } of values) {
+      widget.value = value;
+      if (control) control.value = "fixed";
     }
-    return request;
+    return await work();
   } finally {
-    values.forEach(({ widget }, index) => widget.value = before[index]);
+    for (const [widget, value] of held) widget.value = value;
   }
 }
 
-// Returns a node's wired inputs as a string, for comparison.
-const wiresOf = (inputs) =>
-  Object.entries(inputs).filter(([, value]) => Array.isArray(value)).sort().join();
-
 // Returns whether the prompt has the wires and values of the run, apart from the choices.
+// A wire that it lacks may be one that another extension adds as the prompt is queued.
 function matchesRun(run, prompt) {
   return Object.entries(run.wires).every(([nodeId, wires]) => {
     const inputs = prompt[nodeId]?.inputs ?? {};
     const isSame = ([name, value]) =>
       typeof value === "object" || String(inputs[name]) === String(value) ||
       (name === "choices" && nodeId === run.node);
-    return wiresOf(inputs) === wiresOf(wires) && Object.entries(run.inputs[nodeId]).every(isSame);
+    const isSameWire = ([name, value]) => !Array.isArray(value) || `${value}` === `${wires[name]}`;
+    return Object.entries(inputs).every(isSameWire) &&
+      Object.entries(run.inputs[nodeId]).every(isSame);
   });
+}
+
+// Returns whether the node is off, or a value has been typed that the run didn't have.
+export function isOutdated(run) {
+  const varying = varyingValues(run).filter((input) => input.control?.value !== "fixed");
+  const differs = (nodeId) => ([name, value]) => {
+    const widget = widgetsBehind(nodeId, name).at(-1);
+    return widget && typeof value !== "object" && String(widget.value) !== String(value) &&
+      !varying.some((input) => input.widget === widget);
+  };
+  return Boolean(nodeAt(run.node)?.mode) ||
+    Object.entries(run.inputs).some(([id, inputs]) => Object.entries(inputs).some(differs(id)));
 }
 
 const heldSeeds = new WeakMap();
@@ -74,6 +86,7 @@ function holdSeed({ widget, control, value }) {
   if (!heldSeeds.has(control)) {
     const { beforeQueued } = control;
     control.beforeQueued = (...args) => {
+      if (control.value === "fixed") return beforeQueued?.apply(control, args);
       if (heldSeeds.get(control) === widget.value) control.afterQueued?.(...args);
       heldSeeds.set(control, null);
       beforeQueued?.apply(control, args);
@@ -84,12 +97,11 @@ function holdSeed({ widget, control, value }) {
 
 // Returns the choices as JSON without empty entries, or "" if nothing is left.
 function serializeChoices(run, choices) {
-  // Orders for pictures that are no longer in the run are dropped.
-  const orders = run.images.map(({ tag }) => [tag, choices.pictures[tag] ?? []]);
-  const all = {
-    ...choices,
-    pictures: Object.fromEntries(orders.filter(([, list]) => list.length)),
-  };
+  // This run's pictures go last, and the others that were worked on longest ago go first.
+  const isShown = ([tag]) => run.images.some((image) => [image.tag, image.old_tag].includes(tag));
+  const lists = Object.entries(choices.pictures).filter(([, list]) => list.length);
+  const others = lists.filter((entry) => !isShown(entry)).slice(-MAX_OTHER_PICTURES);
+  const all = { ...choices, pictures: Object.fromEntries([...others, ...lists.filter(isShown)]) };
   const nonEmpty = Object.entries(all).filter(([, entries]) => Object.keys(entries).length);
   return nonEmpty.length ? JSON.stringify(Object.fromEntries(nonEmpty)) : "";
 }
@@ -101,17 +113,13 @@ async function runAgain(run, change) {
   const varying = varyingValues(run);
   const choices = { pictures: {}, ...readChoices(box) };
   change(choices.pictures);
-  const text = {
-    nodeId: run.node,
-    name: "choices",
-    widget: box,
-    value: serializeChoices(run, choices),
-  };
-  const request = await requestWith([...varying, text]);
-  if (!matchesRun(run, request.output)) {
-    throw new Error("The workflow has changed since this run. Change it back, or press Run.");
-  }
-  await api.queuePrompt(FRONT_OF_QUEUE, request);
+  const text = { widget: box, value: serializeChoices(run, choices) };
+  await withValues([...varying, text], async () => {
+    if (!matchesRun(run, (await app.graphToPrompt()).output)) {
+      throw new Error("The workflow has changed since this run. Change it back, or press Run.");
+    }
+    await queueAsRunDoes();
+  });
   box.value = text.value;
   varying.filter((input) => input.control).forEach(holdSeed);
   const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
@@ -129,11 +137,22 @@ function appendOrder(pictures, image, attempt, order) {
   if ([order.words, order.thing].some((text) => text?.length > MAX_CHARACTERS)) {
     throw new Error(`That is over the limit of ${MAX_CHARACTERS} characters.`);
   }
+  for (const [name, [least, most]] of Object.entries(LIMITS)) {
+    if (name in order && !(least <= order[name] && order[name] <= most)) {
+      throw new Error(`The ${name} must be from ${least} to ${most}.`);
+    }
+  }
   if (order.do === "reword" && !order.words.trim()) {
     throw new Error("Type what the editor should do.");
   }
   const on = attempt?.picture.slice(0, DIGEST_LENGTH);
-  orders.push({ ...order, on, after: Math.max(image.attempts.length, 1) });
+  // The seed and the prompt are said only when they are not those of the order before.
+  const context = Object.entries(image.context).filter(([name, value]) =>
+    orders.findLast((earlier) => name in earlier)?.[name] !== value
+  );
+  const after = Math.max(image.attempts.length, 1);
+  const step = order.do === "again" ? attempt.step : undefined;
+  orders.push({ ...order, on, step, after, ...Object.fromEntries(context) });
 }
 
 // Adds an order and runs again. `attempt` is the one that the order is about, or null.
@@ -148,14 +167,11 @@ export const stop = (run) =>
     }
   });
 
-export const undo = (run, image) => runAgain(run, (pictures) => pictures[image.tag]?.pop());
+// Returns the list that holds the image's latest order, which may be an earlier release's.
+const ordersOf = (pictures, image) =>
+  [pictures?.[image.tag], pictures?.[image.old_tag]].find((list) => list?.length);
 
-// Returns the last order that this run was given for the image, if any.
-export const lastOrder = (run, image) =>
-  JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures?.[image.tag]?.at(-1);
+export const undo = (run, image) => runAgain(run, (pictures) => ordersOf(pictures, image)?.pop());
 
-// Gives the last order again, on the picture it was first for. A later attempt has another seed.
-export function repeat(run, image) {
-  const order = lastOrder(run, image);
-  return give(run, image, { picture: order.on }, order);
-}
+export const canUndo = (run, image) =>
+  Boolean(ordersOf(JSON.parse(run.inputs[run.node]?.choices?.trim() || "{}").pictures, image));

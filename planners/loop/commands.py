@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from ...common.instruction import Instruction
 from ...common.job import Job
 from ...common.pixels.boxes import Box
 from ..checks.correcting import corrected_checklist
 from ..checks.steps import uncovered_steps
 from ..repairs import pointed
+from ..repairs.adjusting import adjusted, corrected
 from ..repairs.pointed import CannotRepairError
 from ..repairs.proposal import Situation, Work
 from ..seeing.detections import Detections
@@ -79,11 +81,11 @@ def accept_result(run: Run) -> Run:
     action, halt_reason = history.attempts[last].action, run.overrides.halt_reason
     if not (action and (action.is_ordered or (action.is_painted and run.task.tools.only_marks))):
         return run
-    assert action.source is not None
+    source = history.best if action.source is None else action.source
     if history.attempts[last].is_unchanged:
         run = _lapse(run, f'"{action.instruction}"', "the model changed nothing")
         return _pin(run, last, halt_reason and "the picture is as it was")
-    pairs = zip(history.findings(action.source), history.findings(last), strict=True)
+    pairs = zip(history.findings(source), history.findings(last), strict=True)
     changed = {
         after.check.question
         for before, after in pairs
@@ -95,10 +97,10 @@ def accept_result(run: Run) -> Run:
 
 def _apply(run: Run, order: Order, job: Job) -> Run:
     index = _find_attempt(run, order)
-    if order.do not in ("take", "stop", "more") and not run.task.checker:
+    if order.do not in ("take", "stop", "more", "again") and not run.task.checker:
         raise CannotRepairError("it needs a checker on Plan Iterator")
     if order.do in POINTED:
-        proposer = Proposer(_pin(run, index, reasons.AS_ASKED), may_redraw=False, job=job)
+        proposer = Proposer(_pin(run, index, _halt_after_edit(run)), may_redraw=False, job=job)
         return proposer.schedule_ordered(_pointed_work(proposer.situation, order))
     match order.do:
         case "take":
@@ -107,6 +109,8 @@ def _apply(run: Run, order: Order, job: Job) -> Run:
             raise CannotRepairError("the settings have changed since")
         case "stop":
             return run.override(halt_reason=reasons.STOPPED)
+        case "again":
+            return _again(run, order, index)
         case "more":
             return _resume(run)
         case "go on":
@@ -120,7 +124,7 @@ def _apply(run: Run, order: Order, job: Job) -> Run:
     assert order.box
     mark = Mark(order.thing.lower(), Box(*order.box), is_there=order.do == "mark")
     marked = rechecking.with_mark(run, index, mark, job)
-    return _pin(marked, index, "" if run.overrides.asks_first else "your outlines stand")
+    return _pin(marked, run.history.best, "" if run.overrides.asks_first else "your outlines stand")
 
 
 def _apply_target_step(run: Run, job: Job) -> Run:
@@ -154,6 +158,31 @@ def _lapse(run: Run, what: str, why: Exception | str) -> Run:
 def _pin(run: Run, index: int, halt_reason: str = "") -> Run:
     """Returns the run with that attempt as its result, and halted if a reason is given."""
     return replace(run, history=run.history.pin(index)).override(halt_reason=halt_reason)
+
+
+def _halt_after_edit(run: Run) -> str:
+    """Returns no reason to halt while faults still wait to be ticked."""
+    return "" if run.overrides.asks_first else reasons.AS_ASKED
+
+
+def _again(run: Run, order: Order, index: int) -> Run:
+    """Returns the run with that attempt's action pending again, as the user has adjusted it."""
+    if not (action := run.history.attempts[index].action) or not action.needs_model:
+        raise CannotRepairError("no model made that picture")
+    is_adjusted = bool(order.words) or order.strength is not None or order.growth is not None
+    if is_adjusted and not (action.patches or order.words):
+        raise CannotRepairError("an edit of the whole frame has no mask or strength")
+    source = run.history.picture(index if action.source is None else action.source)
+    patches = tuple(
+        adjusted(patch, source, order.words, order.strength, order.growth)
+        for patch in action.patches
+    )
+    seed = action.seed if is_adjusted else run.new_picture().seed
+    words = action.instruction if patches or not order.words else Instruction.read(order.words)
+    action = replace(
+        action, seed=seed, instruction=words, patches=patches, aims=(), is_ordered=True
+    )
+    return replace(_pin(run, run.history.best, _halt_after_edit(run)), pending=action)
 
 
 def _resume(run: Run) -> Run:
@@ -218,9 +247,12 @@ def _pointed_work(situation: Situation, order: Order) -> Work:
             if order.box
             else _pointed_outline(situation.sight, order)
         )
+        part = corrected(situation.sight, part, order.plus, order.minus)
         repaint = pointed.change if order.do == "change" else pointed.redraw
         return repaint(situation, part, order.thing, order.words)
-    outline = _pointed_outline(situation.sight, order)
+    outline = corrected(
+        situation.sight, _pointed_outline(situation.sight, order), order.plus, order.minus
+    )
     if order.do == "move" and order.to:
         (x, y), (to_x, to_y) = order.point or (outline.box.x, outline.box.y), order.to
         return pointed.move(situation, outline, order.thing, to_x - x, to_y - y)

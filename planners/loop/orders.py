@@ -15,13 +15,16 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_INSTRUCTION_CHARS)]
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{10,64}$")]
+_Points = Annotated[tuple[tuple[Share, Share], ...], Field(max_length=32)]
 # The orders that repair a thing which the user has pointed at, and those that direct the loop.
 Pointed = Literal["remove", "copy", "redraw", "change", "move"]
-Directed = Literal["strike", "mark", "mend", "take", "go on", "more", "stop", "reword", "correct"]
+Directed = Literal[
+    "strike", "mark", "mend", "take", "go on", "more", "stop", "reword", "correct", "again"
+]
 POINTED = frozenset(get_args(Pointed))
 # Beside these, a pointed repair needs a box or a point.
 _REQUIRED_FIELDS = {
-    **dict.fromkeys(("remove", "copy", "redraw", "take", "go on"), ("on",)),
+    **dict.fromkeys(("remove", "copy", "redraw", "take", "go on", "again"), ("on",)),
     **dict.fromkeys(("strike", "mark"), ("on", "thing", "box")),
     "change": ("on", "words"),
     "move": ("on", "to"),
@@ -47,6 +50,12 @@ class Order(BaseModel):
     point: tuple[Share, Share] | None = None
     # Where the middle of the box, or the point, is to go.
     to: tuple[Share, Share] | None = None
+    # Points on parts to add to what was pointed at, and on parts to take from it.
+    plus: _Points = ()
+    minus: _Points = ()
+    # For "again". With neither of these nor words, it is another try with another seed.
+    strength: Annotated[float, Field(ge=0.05, le=1)] | None = None
+    growth: Annotated[int, Field(ge=-256, le=256)] | None = None
     thing: Text = ""
     words: Text = ""
     # The question or the instruction that the words replace.

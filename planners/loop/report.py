@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...common.job import Job
+from ...common.recipes import recipe_for, words_for
 from ..seeing.findings import Finding
 from . import reasons
 from .history import Action, Attempt
@@ -176,6 +177,16 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
     return row
 
 
+def _given(run: Run, action: Action) -> dict[str, Any]:
+    """Returns the dials of an aimed repair, as its last patch had them."""
+    patch, kind = action.patches[-1], run.task.tools.painter_kind
+    return {
+        "words": words_for(patch, kind),
+        "strength": recipe_for(patch, kind).strength,
+        "growth": patch.growth,
+    }
+
+
 def _attempt_view(run: Run, index: int) -> dict[str, Any]:
     attempt = run.history.attempts[index]
     action, (_, height, width, _) = attempt.action, attempt.picture.shape
@@ -189,6 +200,10 @@ def _attempt_view(run: Run, index: int) -> dict[str, Any]:
         "words": (action.instruction or action.prompt) if action else run.task.prompt,
         "is_ordered": bool(action and action.is_ordered),
         "from_step": action.source if action else None,
+        "given": _given(run, action)
+        if action and action.patches and run.task.tools.paints | run.task.tools.has_editor
+        else None,
+        "can_repeat": bool(action and action.needs_model),
         "fate": attempt_status(run, index),
         "remarks": remarks(run, attempt),
         **(_repair_json(action) if action else {"repairs": [], "regions": [], "draft": None}),
@@ -201,9 +216,11 @@ def _intentions(run: Run) -> dict[str, str]:
     """Returns, for each fault's question, what would be tried first. No model is needed to say."""
     proposer, intentions = Proposer(run, not why_not_regenerate(run), Job()), {}
     for fault in proposer.situation.faults:
-        repairs = [p.repair for p in proposer.ranked if p.fault in (fault, None)]
+        first = next((p for p in proposer.ranked if p.fault in (fault, None)), None)
         words, check = fault.supplied_words or fault.finding.check.fix, fault.finding.check
+        intention = f"{words} (by: {first.repair})" if first else "No repair is at hand"
+        is_new = first and not first.fault
         intentions[check.question] = (
-            f"{words} (by: {repairs[0]})" if repairs else "No repair is at hand"
+            "Replace the whole picture by a new one" if is_new else intention
         )
     return intentions | {check.question: check.fix for check in run.task.step_checks}

@@ -6,7 +6,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from ...common import markup
 from ...common.mllm import PlannerError
@@ -81,6 +83,7 @@ BUILT_IN = {
             "https://generativelanguage.googleapis.com/v1beta/openai/",
             "GEMINI_API_KEY",
             "gemini-flash-latest",
+            reasoning_effort="none",
             omit=("seed", "logprobs"),
         ),
         Profile(
@@ -95,16 +98,13 @@ _SETTINGS = {
     field.name.replace("_", " "): field for field in fields(Profile) if field.name != "name"
 }
 _SECRET_SETTINGS = ("key", "headers")
-_TRUE_WORDS = ("true", "yes", "on")
+_SWITCH: tuple[TypeAdapter[Any], str] = TypeAdapter(bool), "true or false"
+_NUMBER: tuple[TypeAdapter[Any], str] = (
+    TypeAdapter(Annotated[float, Field(ge=1, lt=1e15)]),
+    "a number, 1 or more",
+)
 _FALSE_WORDS = ("false", "no", "off")
 _FIXED_HEADERS = ("host", "content-length", "content-type", "transfer-encoding")
-
-
-def _parse_number(text: str, where: str) -> float:
-    digits = text.replace("_", "").removeprefix("+")
-    if not re.fullmatch(r"\d{1,15}(\.\d+)?", digits) or float(digits) < 1:
-        raise ValueError(f"{where} must be a number, 1 or more.")
-    return float(digits)
 
 
 def _parse_setting(name: str, value: Any, where: str) -> tuple[str, Any]:
@@ -120,10 +120,12 @@ def _parse_setting(name: str, value: Any, where: str) -> tuple[str, Any]:
     field = _SETTINGS[name]
     items = value if isinstance(value, list) else [value]
     text = ",".join(str(item) for item in items if item is not None).strip()
-    if isinstance(field.default, bool):
-        return field.name, text.lower() in _TRUE_WORDS
     if isinstance(field.default, int | float):
-        return field.name, type(field.default)(_parse_number(text, f"{where}: {field.name}"))
+        adapter, wanted = _SWITCH if isinstance(field.default, bool) else _NUMBER
+        try:
+            return field.name, type(field.default)(adapter.validate_python(text))
+        except ValidationError:  # Its message would quote the value, which may be a key.
+            raise ValueError(f"{where}: {field.name} must be {wanted}.") from None
     if field.name != "base_url" and looks_like_key(text):
         raise ValueError(f"{where} has a key in {field.name}. Put the key after `key:`.")
     if isinstance(field.default, tuple):

@@ -212,7 +212,7 @@ def watched_editor(label, editor=None, pause=0.0, fails_at=0):
 )
 def paint(painter, image, mask, text, seed, strength=0.6, reference=None):
     if reference is not None:
-        return painter.edit_masked(image, mask, reference, text, seed, Job())
+        return painter.edit_masked(image, mask, reference, text, 1.0, seed, Job())
     return painter.paint(image, mask, text, strength, seed, Job())
 
 
