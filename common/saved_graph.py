@@ -248,9 +248,9 @@ class GraphReader:
 
     def draws(self, node: str) -> bool:
         """Returns whether the node draws a picture from a prompt."""
-        inputs = self.inputs(node)
-        return bool(inputs.keys() & _PROMPT_INPUTS) and bool(
-            inputs.keys() & {"latent_image", "prompt", "positive_prompt"}
+        names = {name for name, value in self.inputs(node).items() if value != ""}
+        return bool(
+            names & {*_PROMPT_INPUTS} and names & {"latent_image", "prompt", "positive_prompt"}
         )
 
     def _find_first_samplers(self, node: str) -> frozenset[str]:

@@ -8,11 +8,11 @@ from functools import cache
 from itertools import chain
 from pathlib import Path, PureWindowsPath
 
-from ..common.downloads import DOWNLOADS, JUDGE, PIXEDIT, SAM3
+from ..common.downloads import DOWNLOADS, PIXEDIT, SAM3
 from .client import Json, PromptError, Server
 from .exercise import PROMPTS, SHAPE_PROMPTS, run_trial
 from .terminal import say, server_urls
-from .workflow import fix_nodes, read_workflow
+from .workflow import read_workflow, wire_default_witnesses
 
 _ROOT = Path(__file__).parents[1]
 # The templates that draw and mend with no API key, the lightest first.
@@ -73,11 +73,10 @@ def _model_files(server: Server, directory: str) -> list[str]:
 
 def _missing_requirements(server: Server, node_types: Json, template: str) -> list[str]:
     """Returns a line for each node and model file that the template needs and the server lacks."""
-    graph = _read_api_template(template)
+    wire_default_witnesses(graph := _read_api_template(template))
     needed_types = [node["class_type"] for node in graph.values()]
     values = [value for node in graph.values() for value in node["inputs"].values()]
-    if any("mllm" not in graph[node_id]["inputs"] for node_id in fix_nodes(graph)):
-        needed_types, values = [*needed_types, "SAM3_Detect"], [*values, JUDGE, SAM3]
+    needed_types += ["SAM3_Detect"] * (SAM3 in values)
     files = (_FILES[value] for value in values if isinstance(value, str) and value in _FILES)
     lines = [_UPDATE for node_type in needed_types if node_type not in node_types]
     lines += [

@@ -12,7 +12,6 @@ from threading import Event, Thread
 
 from PIL import Image, ImageDraw
 
-from ..common.downloads import JUDGE
 from ..common.outputs import output_index
 from . import summary
 from .client import Json, PromptError, Server, UnreachableError
@@ -23,7 +22,7 @@ from .store import open_store
 from .sweep import sweep
 from .terminal import require_node, say
 from .worker import tasks_for
-from .workflow import Workflow, find_node, fix_nodes, upstream_graph
+from .workflow import Workflow, find_node, fix_nodes, upstream_graph, wire_default_witnesses
 
 PROMPTS = (
     "a photo of five lemons on a wooden table",
@@ -45,13 +44,6 @@ _RIGHT_ANSWERS = {
     "Are there exactly {count} red circles?": True,
     "Are there exactly five red circles?": False,
 }
-_DEFAULT_JUDGE = {
-    "clip": {
-        "class_type": "CLIPLoader",
-        "inputs": {"clip_name": JUDGE, "type": "stable_diffusion"},
-    },
-    "judge": {"class_type": "GraPEClipMLLM", "inputs": {"clip": ["clip", 0]}},
-}
 _COUNT_WORDS = {2: "two", 3: "three"}
 
 
@@ -70,8 +62,7 @@ def _ask_test_questions(
     server: Server, graph: Json, circle_count: int
 ) -> Iterator[tuple[str, bool, float]]:
     """Returns each test question with its right answer and the judge's probability of yes."""
-    if not (judge := graph[fix_nodes(graph)[0]]["inputs"].get("mllm")):
-        graph, judge = _DEFAULT_JUDGE, ["judge", 0]
+    judge = graph[fix_nodes(graph)[0]]["inputs"]["mllm"]
     right_answers = {
         question.format(count=_COUNT_WORDS[circle_count]): answer
         for question, answer in _RIGHT_ANSWERS.items()
@@ -172,6 +163,7 @@ def run_trial(
     """Tests the judge, runs the prompts and writes a report. Returns the exit status."""
     if not fix_nodes(graph):
         raise ValueError("check --run needs a workflow with a Fix Image node.")
+    wire_default_witnesses(graph)
     stages = {"before": before} if (before := find_node(graph, "before")) else {}
     stages["after"] = require_node(graph, "after", "a title")
     workflow = Workflow(graph, require_node(graph, prompt_node, "--prompt-node"), stages, False)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..common.downloads import JUDGE, SAM3
 from ..common.outputs import output_index
 from ..common.secrecy import typed_keys
 from ..common.seeds import shifted
@@ -86,10 +87,17 @@ def _tap_report(graph: Json, name: str, node_id: str) -> None:
     _add_node(graph, name, "PreviewAny", source=[node_id, report])
 
 
-def _nodes_with_judge(graph: Json) -> list[str]:
-    """Returns the Fix Image nodes, and then the auto samplers, that have a judge wired."""
-    nodes = *_nodes_of_class(graph, _FIX_NODE), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)
-    return [node_id for node_id in nodes if "mllm" in graph[node_id]["inputs"]]
+def wire_default_witnesses(graph: Json) -> None:
+    """Wires the judge and the locator that a Fix Image would load by itself, so others can share them."""
+    for inputs in (graph[node_id]["inputs"] for node_id in fix_nodes(graph)):
+        if "mllm" in inputs:
+            continue
+        clip = _add_node(graph, "clip", "CLIPLoader", clip_name=JUDGE, type="stable_diffusion")
+        inputs["mllm"] = [_add_node(graph, "mllm", "GraPEClipMLLM", clip=[clip, 0]), 0]
+        if "locator" not in inputs:
+            sam = _add_node(graph, "sam", "CheckpointLoaderSimple", ckpt_name=SAM3)
+            locator = _add_node(graph, "locator", "GraPESam3Locator", model=[sam, 0], clip=[sam, 1])
+            inputs["locator"] = [locator, 0]
 
 
 def _fallback_judge_inputs(graph: Json, prompt: Prompt) -> Json:
@@ -97,7 +105,7 @@ def _fallback_judge_inputs(graph: Json, prompt: Prompt) -> Json:
 
     It serves a workflow with no Score Image of its own, and adds a Checklist node to the graph.
     """
-    inputs = graph[_nodes_with_judge(graph)[0]]["inputs"]
+    inputs = graph[[*fix_nodes(graph), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)][0]]["inputs"]
     witnesses = {name: inputs[name] for name in ("mllm", "locator") if name in inputs}
     is_typed = bool(str(inputs.get("checks", "")).strip())
     text, source = (
@@ -250,7 +258,7 @@ class Workflow:
     @property
     def has_judge(self) -> bool:
         """Returns whether there is a judge to score the images with."""
-        return self.has_score_node or bool(_nodes_with_judge(self.graph))
+        return bool(_nodes_of_class(self.graph, _SCORE_NODE, _FIX_NODE, _AUTO_SAMPLER_NODE))
 
     @property
     def has_seed(self) -> bool:
@@ -303,6 +311,7 @@ class Workflow:
     def prepare_graph(self, prompt: Prompt, seed_offset: int) -> Json:
         """Returns a copy of the graph with the prompt put in, the seeds offset and taps added."""
         graph = copy.deepcopy(self.graph)
+        wire_default_witnesses(graph)
         set_text(graph, self.prompt_node, prompt.text)
         for node_id, name in _seed_inputs(graph):
             graph[node_id]["inputs"][name] = shifted(graph[node_id]["inputs"][name], seed_offset)

@@ -34,7 +34,7 @@ def corrected(
     window = Window(
         detections.picture, enclosing_box(part.bounds for part in added), _WORKING_SIDE_PX
     )
-    if not (shape := window.shape(window.mask(added) * (1 - window.mask(taken)))):
+    if not (shape := window.shape(window.mask(added) * (window.mask(taken) == 0))):
         raise CannotRepairError("nothing is left of the selection")
     return Outline(shape.bounds, shape, thing.is_traced)
 

@@ -113,9 +113,9 @@ TEMPLATES = {
     ),
     "moce_z_image": Template(
         graphs.moce_flow,
-        "Rescue a concept that vanishes\nType a prompt and run. If the plain picture loses one of "
-        "its things, that thing is drawn alone for the first few steps. A judge, a language model "
-        "that can see, picks the step at which to switch to the whole prompt. `probes` shows what "
+        "Rescue a concept that vanishes\nType a prompt and run. A judge, a language model that can "
+        "see, looks at the picture. If it is wrong, other seeds are tried, and a thing that they "
+        "all lose is drawn alone for the first few steps. `probes` shows what "
         f"was tried.\n\n{_LOCAL}",
     ),
     "moce_then_grape": Template(

@@ -9,7 +9,6 @@ from ..harness.server import ROOT
 
 _START = "\n## Inputs\n"
 _SUPPLIERS = {
-    "IMAGE": "VAE Decode or Load Image",
     "MASK": "Load Image's mask editor",
     "MODEL": "Load Checkpoint or Load Diffusion Model",
     "CLIP": "Load Checkpoint or Load CLIP",

@@ -229,7 +229,10 @@ def test_the_open_loop_hands_any_nodes_a_draft_and_does_not_ask_twice(server):
 def test_a_draft_wired_straight_to_the_end_is_taken_as_it_is(server):
     fix = open_loop()
     _, (report,) = fix.wire(fix.end, image=fix.start.output("draft")).run(server)
-    assert (report["still_wrong"], report["notes"][0][:27]) == ([], "No model finished the draft")
+    assert (report["still_wrong"], report["stopped_because"][:27]) == (
+        [],
+        "no model finished the draft",
+    )
 
 
 @torch.inference_mode()

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from grape_moce.evaluation import check
 from grape_moce.evaluation.client import Server
@@ -21,13 +22,15 @@ def test_it_runs_on_the_demos_server_and_holds_no_private_path(server, capsys, t
     for line in (
         r"ComfyUI 0\.\d+",
         r"front end (1\.49\.6|as named)",
-        "get_progress_state: found",
+        r"\ANext: ",
+        r"Remove took \d",
         "12 of 12 known",
         r"Repair '.+': kept \d",
         "memory: RAM",
         "3 of 3 ran",
     ):
         assert re.search(line, said), said
+    assert Image.open("out/recipes.png").height > 1000
     for text in (said, Path("out/report.html").read_text()):
         assert str(tmp_path.parent) not in text
 
@@ -42,7 +45,14 @@ def test_a_missing_file_is_named_with_its_link(server, capsys, monkeypatch):
         )
     finally:
         standins.placeholder_files(server.folder)
-    assert re.search("models/vae/flux2-vae.safetensors: https://", capsys.readouterr().out)
+    lines = capsys.readouterr().out.splitlines()
+    assert "models/vae/flux2-vae.safetensors: https://" in "".join(lines[:5])
+    assert len(lines) < 16
+
+
+def test_a_bad_workflow_is_named_without_its_folder(server, tmp_path):
+    said = command("check", "--run", f"--server={server.url}", f"--workflow={tmp_path}/no.json")
+    assert ("no.json" in said, str(tmp_path) in said) == (True, False)
 
 
 def test_a_server_that_is_down_is_named():

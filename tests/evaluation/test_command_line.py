@@ -14,7 +14,10 @@ from grape_moce.common.files import starts_with, write_file
 from grape_moce.demo import graphs
 from grape_moce.evaluation import client
 from grape_moce.evaluation.install import install
+from grape_moce.evaluation.prompts import Prompt
 from grape_moce.evaluation.store import Store
+from grape_moce.evaluation.workflow import Workflow, find_node, fix_nodes, read_workflow
+from grape_moce.scripts.harness.server import ROOT
 from helpers import DATA, Loop, command, hosted
 from service import error, raw, says
 
@@ -40,6 +43,21 @@ def test_a_report_replaces_its_own_files_and_nobody_elses(theirs):
         (theirs, "prompt\na cat")
     ]
     assert [command("report", DATA / "run-v1") for _ in range(2)] == [0, 0]
+
+
+def test_a_one_wire_workflow_is_scored_by_the_judge_that_mends_it():
+    graph = read_workflow(ROOT / "workflows" / "api" / "grape_klein.json")
+    workflow = Workflow(graph, find_node(graph, "prompt"), {"after": find_node(graph, "after")})
+    nodes = workflow.prepare_graph(Prompt("a cup"), 0).values()
+    inputs = {node["class_type"]: node["inputs"] for node in nodes}
+    assert inputs["GraPEScoreImage"]["mllm"] == inputs["GraPEFixImage"]["mllm"]
+
+
+def test_a_fix_image_with_a_prompt_of_its_own_is_refused():
+    graph = read_workflow(ROOT / "workflows" / "api" / "grape_klein.json")
+    graph[fix_nodes(graph)[0]]["inputs"]["prompt"] = "three ducks"
+    with pytest.raises(ValueError, match="has a prompt of its own"):
+        Workflow(graph, find_node(graph, "prompt"), {"after": find_node(graph, "after")})
 
 
 def test_a_mended_workflow_may_take_over_a_folder_of_failures_and_no_other(server):

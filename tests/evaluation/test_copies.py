@@ -20,6 +20,7 @@ from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation import copies, store
 from grape_moce.evaluation.grafting import graft_repairs
 from grape_moce.evaluation.opening import open_picture
+from grape_moce.evaluation.tables import read_table
 from grape_moce.scripts.harness.graph import Graph
 from grape_moce.scripts.templates.browser import comfy_page
 from helpers import command, fresh, seen
@@ -150,6 +151,39 @@ def test_a_dry_run_mends_nothing_and_a_struck_picture_is_left_alone(fix, server)
     assert listed() == ["-c.png", "right.png"]
 
 
+def test_to_mend_is_the_users_file_and_a_row_follows_its_picture(fix):
+    for cell, name in enumerate(("a.png", " b.png", "c.png")):
+        put(name, WRONG, drawing(cell))
+    assert fix("--dry-run") == 0
+    typed = f"Notes;File;Mend;Prompt\ntoo dark;c.png;yes;{OTHER}\n;a.png;no;\n;b.png;yes;".encode()
+    (table := Path("out/to-mend.csv")).write_bytes(typed)
+    put("d.png", WRONG, drawing(3))
+    for suffix in ("", ".txt"):
+        Path(f"in/a.png{suffix}").rename(f"in/e.png{suffix}")
+    shutil.rmtree("out/dry-run")
+    assert fix("--dry-run") == 0
+    assert table.read_bytes() == typed + f'\r\n"";"d.png";"yes";"{WRONG}"\r\n'.encode()
+    shutil.rmtree("out/dry-run")
+    assert (fix(), listed()) == (0, [" b.png", "c.png", "d.png"])
+    assert list(scene_of(Image.open(FIXED / "c.png").convert("RGB"))) == [15]
+
+
+def test_a_report_that_the_user_has_saved_stops_it_before_any_copy_changes(fix):
+    put("a.png", WRONG)
+    assert fix() == 0
+    (report := Path("out/report.csv")).write_text(mine := "run;number;my notes\n")
+    put("b.png", WRONG, drawing(1))
+    assert "report.csv" in fix()
+    assert (listed(), report.read_text()) == (["a.png"], mine)
+
+
+def test_a_mended_jpeg_keeps_its_prompt_and_claims_no_workflow(fix):
+    put("a.jpg", WRONG)
+    assert fix() == 0
+    assert Image.open(FIXED / "a.jpg.png").info.keys().isdisjoint({"parameters", "prompt"})
+    assert json.loads(Image.open(FIXED / "a.jpg.png").info["grape-moce"])["prompt"] == WRONG
+
+
 def test_a_large_packed_workflow_and_an_oddly_named_text_survive_the_graft():
     (notes := PngImagePlugin.PngInfo()).add_text("workflow", workflow := "x" * 2**21, zip=True)
     notes.add_text("dpi", "high")
@@ -176,10 +210,12 @@ class Killed(BaseException):
 )
 def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
     chance, prompts, retouched = Random(seed), {}, {}
+    table, typed, finished = Path("out/to-mend.csv"), [], {}
 
     def add():
         name = chance.choice(["cat.png", "cat-2.png", "cat.jpg", "cat.jpg.png", "dog.png"])
         prompts[name] = chance.choice([RIGHT, WRONG, OTHER])
+        finished.pop(name, None)
         put(name, prompts[name], drawing(chance.randrange(8)))
 
     def rename():
@@ -188,13 +224,35 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         Path(f"in/{old}").rename(f"in/{new}"), Path(f"in/{old}.txt").rename(f"in/{new}.txt")
         prompts[new] = prompts.pop(old)
 
+    def move_away():
+        if len(prompts) > 1:
+            del prompts[name := chance.choice(sorted(prompts))]
+            finished[name] = (FIXED / reported()[name]).read_bytes()
+            Path(f"in/{name}").unlink(), Path(f"in/{name}.txt").unlink()
+
+    def annotate():
+        """As a spreadsheet saves it, with a column of notes."""
+        assert fix("--dry-run") == 0
+        shutil.rmtree("out/dry-run")
+        rows = [
+            [row["file"], "yes", row.get("notes") or fresh()] for row in read_table(table, ["file"])
+        ]
+        typed.extend(row[2] for row in rows)
+        table.write_text("\n".join(map(";".join, [["file", "mend", "notes"], *rows])))
+
+    def save_the_report():
+        before, mine = listed(), Path("out/report.csv").read_text("utf-8-sig").replace('"', "")
+        Path("out/report.csv").write_text(mine)
+        assert ("report.csv" in fix(), listed()) == (True, before)
+        assert Path("out/report.csv").rename("mine.csv").read_text() == mine
+
     def reword():
         name = chance.choice(sorted(prompts))
         prompts[name] = WRONG if prompts[name] != WRONG else OTHER
         Path(f"in/{name}.txt").write_text(prompts[name])
 
     def retouch():
-        file = FIXED / chance.choice(listed())
+        file = FIXED / chance.choice(sorted(reported().values()))
         Image.new("RGB", (8, 8), chance.randrange(255)).save(content := io.BytesIO(), "PNG")
         file.write_bytes(retouched.setdefault(file, content.getvalue()))
 
@@ -219,11 +277,8 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
             with suppress(Killed):
                 fix()
 
-    for act in [
-        add,
-        add,
-        *chance.choices([add, rename, reword, reword, retouch, kill, kill], k=22),
-    ]:
+    acts = [add, add, rename, reword, retouch, kill, kill, move_away, annotate, save_the_report]
+    for act in [add, add, *chance.sample(acts * 2, 20)]:
         act()
         originals = {file: file.read_bytes() for file in Path("in").iterdir()}
         assert fix() == 0
@@ -232,7 +287,9 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         )
         shown = reported()
         assert shown.keys() == prompts.keys()
-        assert set(listed()) == {*shown.values(), *(file.name for file in retouched)}
+        assert set(listed()) >= {*shown.values(), *(file.name for file in retouched)}
+        assert set(finished.values()) <= {file.read_bytes() for file in FIXED.iterdir()}
+        assert all(note in table.read_text() for note in typed)
         results = {own["name"]: own for own in store.Store(Path("out")).results()}
         for name, copy in shown.items():
             if FIXED / copy not in retouched:

@@ -260,6 +260,34 @@ def test_the_words_of_an_edit_are_not_taken_for_the_pictures_prompt(kind):
     assert f"edited through a {kind} node" in found()[1]["a.png"]
 
 
+@pytest.mark.parametrize("kind", ["hosted editor", "repeated mask", "composited"])
+def test_nor_are_those_of_a_hosted_editor_or_of_a_hidden_inpainting(kind):
+    graph = Graph()
+    loaded, words = graph.add("LoadImage", image="a.png"), "Remove the dog"
+    latent = graph.add("VAEEncode", pixels=loaded)
+    if kind == "repeated mask":
+        masked = graph.add("SetLatentNoiseMask", samples=latent, mask=loaded[1])
+        latent = graph.add("RepeatLatentBatch", samples=masked, amount=2)
+    positive = graph.add("CLIPTextEncode", text=words)
+    image = graph.add(
+        "VAEDecode", samples=graph.add("KSampler", positive=positive, latent_image=latent)
+    )
+    if kind == "composited":
+        image = graph.add("ImageCompositeMasked", destination=loaded, source=image, mask=loaded[1])
+    if kind == "hosted editor":
+        image = graph.add("GeminiImageNode", prompt=words, images=loaded)
+    graph.add("SaveImage", images=image)
+    save("a.png", prompt=json.dumps(graph.nodes))
+    assert "edited through" in found()[1]["a.png"]
+
+
+def test_early_novelai_and_invokeai_2_are_read():
+    save("novel.png", Software="NovelAI", Description=PROMPT, Comment='{"steps": 28}')
+    record = {"image": {"prompt": [{"prompt": f"{PROMPT}[blurry]", "weight": 1}]}}
+    save("invoke.png", **{"sd-metadata": json.dumps(record)})
+    assert found() == ({"novel.png": PROMPT, "invoke.png": PROMPT}, {})
+
+
 def test_bad_exif_is_named_and_xmp_is_no_record():
     save("bad.png", exif=b"a cat", parameters=A1111)
     xmp = f"<rdf:li>a dog Job ID: {'0' * 36}</rdf:li>"

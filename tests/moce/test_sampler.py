@@ -303,7 +303,7 @@ def test_a_short_search_that_never_passes_costs_under_two_and_a_quarter_and_says
     )
     report = json.loads(got["report"])
     assert len(seen(server, bench.calls)) <= 2.25 * 8 * round(report["plain_model_calls"] / 8)
-    assert (report["images"][0]["verdict"], "✗ No step kept a:" in got["verdict"]) == (
+    assert (report["images"][0]["verdict"], "✗ It lacks a:" in got["verdict"]) == (
         "failed",
         True,
     )

@@ -89,9 +89,7 @@ def test_each_image_of_a_batch_has_its_own_verdict(server):
     assert set(kinds(report)) == {"rescued", "failed"}
     for image in report["images"]:
         assert (min(image["S"]) > 0.5) == (image["verdict"] == "rescued")
-        assert image["sentence"].startswith(
-            ("Rescued at step", "No step kept a star: try a higher latest")
-        )
+        assert image["sentence"].startswith(("Rescued at step", "It lacks a star: "))
 
 
 @pytest.mark.parametrize("search", ["fast", "binary"])

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from grape_moce.common.job import Job
 from grape_moce.editors.families import OTHER_FAMILY
 from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation.client import PromptError
-from grape_moce.planners.loop.choices import read_choices, with_choices
+from grape_moce.planners.loop.choices import read_choices, tag_of, with_choices
 from grape_moce.planners.loop.fix import start, step
 from grape_moce.planners.loop.image_store import ImageStore, digest_of
 from grape_moce.planners.loop.run import Run
@@ -225,8 +226,14 @@ def test_a_batch_of_26_finishes_and_a_cancel_at_its_last_image_repeats_nothing(
 @either_loop
 def test_an_editor_that_fails_at_the_last_image_loses_nothing(server, is_open):
     fix = hopeless(is_open=is_open, batch=3, budget=3)
-    with pytest.raises(PromptError, match="out of memory"):
-        fix.wire(fix.editor, fails_at=6).run(server)
+    fix.wire(fix.editor, fails_at=6)
+    if is_open:  # There the editor is a node of the user's, whose error ends the run.
+        with pytest.raises(PromptError, match="out of memory"):
+            fix.run(server)
+    else:
+        *_, last = reports = fix.run(server)[1]
+        assert [report["status"] for report in reports] == ["wrong", "wrong", "failed"]
+        assert re.search("editor.*out of memory", last["stopped_because"])
     assert [len(report["attempts"]) for report in fix.run(server)[1]] == [3, 3, 3]
     assert len(seen(server, fix.edits)) == 6
 
@@ -262,7 +269,7 @@ def test_choices_work_through_the_api(server, is_open):
 def test_checks_past_the_limit_are_named(server):
     prompt = ", ".join(f"a red {thing}" for thing in "cat dog hen pig owl cow fox bee".split())
     _, (report,) = Fix("red circle", prompt, budget=1).run(server)
-    assert "Not checked" in report["notes"][0]
+    assert "Not checked" in report["stopped_because"]
 
 
 def test_a_fault_that_no_edit_mends_stays_a_fault_however_large_the_budget(server):
@@ -278,9 +285,11 @@ def test_a_grey_picture_comes_back_in_colour_like_its_edits():
 
 def test_a_taken_attempt_lapses_once_another_picture_has_its_place(tmp_path):
     def chosen(taken_picture):
-        choices = read_choices(json.dumps({"take": {"tag": 1}, "seen": {"tag": taken_picture}}))
+        tag = tag_of(("digest", "", 0))
+        choices = read_choices(json.dumps({"take": {tag: 1}, "seen": {tag: taken_picture}}))
         run = Run(Task(Plan("edit", ("a", "b")), 0), store=ImageStore(tmp_path))
-        run = start(with_choices(run, choices, 0, ["tag"]), torch.zeros(1, 8, 8, 3), Job())
+        (run,) = with_choices([run], ["digest"], choices)
+        run = start(run, torch.zeros(1, 8, 8, 3), Job())
         for shade in (0.5, 1.0):
             run = step(run, torch.full((1, 8, 8, 3), shade), Job())
         return run.history.best

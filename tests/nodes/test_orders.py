@@ -7,8 +7,8 @@ import pytest
 from grape_moce.demo.judge import ExactJudge
 from grape_moce.demo.scenes import render
 from grape_moce.evaluation.workflow import Workflow
-from grape_moce.planners.loop import report
 from grape_moce.planners.loop.orders import Order, Overrides
+from grape_moce.planners.loop.status import verdict_of
 from grape_moce.scripts.harness.graph import Graph
 from helpers import Fix, fails, hosted, seen, values
 from service import says
@@ -84,7 +84,7 @@ def test_a_missed_outline_that_the_user_adds_still_counts_after_a_repair():
     mark = Order(do="mark", on="0" * 12, thing="circle", box=SIXTH).model_copy(update={"on": ""})
     overrides = Overrides((mark.model_copy(update={"after": 1}), Order(do="more")))
     run = mended(SCENE, "Are there exactly four circles?", judge=Blinkered(), overrides=overrides)
-    assert (list(scene_of(run).values()).count(CIRCLE), report.is_right(run)) == (4, True)
+    assert (list(scene_of(run).values()).count(CIRCLE), verdict_of(run).is_green) == (4, True)
 
 
 def test_try_more_and_take_touch_one_picture_of_a_batch(server):
@@ -133,7 +133,6 @@ def test_a_corrected_step_stays_with_its_picture(server):
     assert fix.run(server)[1][0]["attempts"][-1]["instruction"] == "Add a green star"
     _, (other,) = fix.wire(fix.seed, value=2).run(server)
     assert other["attempts"][-1]["instruction"] == "Add a blue star"
-    assert "made for other pictures" in other["notes"][0]
 
 
 def test_two_typed_steps_that_the_judge_undid_can_both_be_kept(server):

@@ -166,7 +166,8 @@ def press_run(server, page):
         for node in graph.nodes.values():
             inputs = node["inputs"]
             for name, most in QUICK.items():
-                if isinstance(inputs.get(name), int):
+                is_rescue = (node["class_type"], name) == ("MoCEAutoSampler", "budget")
+                if isinstance(inputs.get(name), int) and not is_rescue:
                     inputs[name] = min(inputs[name], most)
             if node["class_type"] == "SaveImage":
                 inputs["filename_prefix"] = fresh()

@@ -3,8 +3,11 @@
 import os
 import re
 
+from PIL import Image
 from playwright.sync_api import expect
 
+from grape_moce.common.pixels.pictures import to_tensor
+from grape_moce.demo import reader
 from grape_moce.scripts.templates.browser import wait_until_ready
 from helpers import fresh, seen, until
 
@@ -86,6 +89,14 @@ class Hand:
     @property
     def hashes(self):
         return seen(self.server, self.label)[-1]["hashes"]
+
+    @property
+    def pixels(self):
+        return to_tensor(Image.open(self.saved[-1]))[0]
+
+    @property
+    def scene(self):
+        return dict(reader.read(self.pixels))
 
     def running(self, action):
         before = len(self.saved)

@@ -169,7 +169,7 @@ def test_the_graph_and_the_benchmark_take_the_same_actions(server, policy):
         *_, run = benchmark.play(World(), World(), policy, prompt, seed)
         for attempt in told["attempts"]:  # Only a server keeps the pictures.
             del attempt["picture"]
-        assert told == json.loads(json.dumps(report.as_json(run)))
+        assert told | {"tag": ""} == json.loads(json.dumps(report.as_json(run)))
         actions |= {attempt["action"] for attempt in told["attempts"]}
     assert actions == {"original", "regenerate", *["edit"] * (policy == "checked")}
 

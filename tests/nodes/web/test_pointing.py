@@ -9,7 +9,6 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from grape_moce.common.pixels.pictures import to_tensor
-from grape_moce.demo import reader
 from grape_moce.demo.scenes import Thing, render, to_cells
 from grape_moce.scripts.templates.browser import comfy_page
 from helpers import Fix, fresh, seen, start_server
@@ -47,53 +46,45 @@ def middle(cell):
     return (cell % 4 + 0.5) / 4, (cell // 4 + 0.5) / 4
 
 
-def pixels(hand):
-    return to_tensor(Image.open(hand.saved[-1]))[0]
-
-
-def scene(hand):
-    return dict(reader.read(pixels(hand)))
-
-
 def test_each_action_is_made_as_asked_and_the_saved_workflow_makes_it_again(
     server, begin, tmp_path
 ):
     hand = begin(shown(server))
-    original = pixels(hand)
+    original = hand.pixels
     hand.panel.get_by_text("Are there exactly three circles?").hover()
     expect(hand.panel.locator(".outlines .tag")).to_have_text(["1", "2", "3"])
 
     hand.click(*middle(6))
     screenshot(hand.page, "panel-menu")
     hand.press("Remove")
-    assert scene(hand) == {1: CIRCLE, 11: CIRCLE, 12: SQUARE}
-    before, after = to_cells(torch.stack([original, pixels(hand)]))
+    assert hand.scene == {1: CIRCLE, 11: CIRCLE, 12: SQUARE}
+    before, after = to_cells(torch.stack([original, hand.pixels]))
     assert torch.equal(before[[1, 11, 12]], after[[1, 11, 12]])
     expect(hand.status).to_contain_text("as you asked. Still wrong: Are there exactly three")
 
     hand.reload()
     hand.click(*middle(12))
     hand.running(lambda: hand.drag(middle(12), middle(14)))
-    assert scene(hand) == {1: CIRCLE, 11: CIRCLE, 14: SQUARE}
+    assert hand.scene == {1: CIRCLE, 11: CIRCLE, 14: SQUARE}
 
     hand.reload()
     hand.click(*middle(14))
     hand.press("One more")
-    assert list(scene(hand).values()).count(SQUARE) == 2
+    assert list(hand.scene.values()).count(SQUARE) == 2
     hand.press("Undo")
-    assert scene(hand) == {1: CIRCLE, 11: CIRCLE, 14: SQUARE}
+    assert hand.scene == {1: CIRCLE, 11: CIRCLE, 14: SQUARE}
 
     hand.drag((0.25, 0.01), (0.5, 0.25))
     type_in(hand.panel.get_by_label("Change it in words"), "Change the red circle to green")
     hand.page.keyboard.press("Tab")
     expect(hand.button("Change")).to_be_focused()
     hand.running(lambda: hand.page.keyboard.press("Enter"))
-    assert scene(hand) == {1: Thing("green", "circle"), 11: CIRCLE, 14: SQUARE}
+    assert hand.scene == {1: Thing("green", "circle"), 11: CIRCLE, 14: SQUARE}
 
-    earlier = pixels(hand)
+    earlier = hand.pixels
     hand.click(*middle(11))
     hand.press("Draw it again")
-    before, after = to_cells(torch.stack([earlier, pixels(hand)]))
+    before, after = to_cells(torch.stack([earlier, hand.pixels]))
     assert (torch.equal(before[1], after[1]), torch.equal(before[11], after[11])) == (True, False)
 
     saved = hand.page.evaluate("app.graphToPrompt().then((prompt) => prompt.output)")
@@ -107,7 +98,7 @@ def test_each_action_is_made_as_asked_and_the_saved_workflow_makes_it_again(
 def test_it_asks_first_and_takes_the_users_word_on_outlines(server, begin):
     hand = begin(shown(server, "two red circles and a green square", ask_first=True))
     expect(hand.status).to_contain_text("Waiting")
-    assert (scene(hand), hand.attempts.count()) == (SCENE, 1)
+    assert (hand.scene, hand.attempts.count()) == (SCENE, 1)
     screenshot(hand.page, "panel-waiting")
     hand.click(*middle(6))
     hand.press("Not a circle")
@@ -118,14 +109,14 @@ def test_it_asks_first_and_takes_the_users_word_on_outlines(server, begin):
     hand.reload()
     hand.panel.get_by_label("Mend: Is the square green?").uncheck()
     hand.press("Mend what is ticked")
-    assert sorted(scene(hand).values()) == [SQUARE, CIRCLE, CIRCLE]
+    assert sorted(hand.scene.values()) == [SQUARE, CIRCLE, CIRCLE]
     hand.attempts.first.click()
     hand.press("Take this one")
-    assert scene(hand) == SCENE
+    assert hand.scene == SCENE
     expect(hand.attempts.last).to_contain_text("passed over")
     hand.attempts.last.click()
     hand.press("Go on from here")
-    assert sorted(scene(hand).values()) == [SQUARE, CIRCLE, CIRCLE]
+    assert sorted(hand.scene.values()) == [SQUARE, CIRCLE, CIRCLE]
 
 
 def test_with_no_prompt_in_the_large_view_and_by_keyboard(server, begin):
@@ -134,7 +125,7 @@ def test_with_no_prompt_in_the_large_view_and_by_keyboard(server, begin):
     expect(hand.panel.locator(".status.doubtful")).to_contain_text("unchecked")
     hand.click(*middle(1))
     hand.press("Remove")
-    assert 1 not in scene(hand)
+    assert 1 not in hand.scene
 
     hand.button("Large view").press("Enter")
     assert hand.panel.bounding_box()["width"] == 1600
@@ -155,7 +146,7 @@ def test_with_no_prompt_in_the_large_view_and_by_keyboard(server, begin):
     screenshot(page, "panel-large")
     page.keyboard.press("Tab")
     hand.running(lambda: hand.button("Remove").press("Enter"))
-    assert scene(hand) == {11: CIRCLE, 12: SQUARE}
+    assert hand.scene == {11: CIRCLE, 12: SQUARE}
     page.keyboard.press("Escape")
     expect(page.locator("dialog.grape-moce-large")).to_have_count(0)
     expect(hand.attempts).to_have_count(3)
@@ -175,7 +166,6 @@ def test_a_refusal_changes_nothing_and_the_next_run_moves_the_seed_on(server, be
     first = hand.saved[-1]
     hand.run()
     assert seen(server, fix.draws) == [1, 2]
-    expect(hand.status).to_contain_text("made for other pictures")
 
     page.evaluate(
         "bytes => app.handleFile(new File([new Uint8Array(bytes)], 'a.png', { type: 'image/png' }))",

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from grape_moce.common.job import Job
 from grape_moce.common.mllm import UnreadableError, cut_off_error
 from grape_moce.common.pixels.boxes import Box
+from grape_moce.planners.checks import shorthand
 from grape_moce.planners.checks.checklist import read_checklist
 from grape_moce.planners.checks.claims import DIRECTIONS, RELATIONS
 from grape_moce.planners.checks.composing import compose
@@ -71,7 +72,7 @@ def test_a_judge_is_asked_again_once_with_the_error_and_held_to_the_schema():
     assert best_checklist(judge, "a cat", Job()).questions == ["Is there a cat?"]
     complaint = judge.asked[1][-1]
     assert "things.0: Value error, the number 'exactly' needs a count" in complaint.text
-    assert complaint.form["required"] == list(Scene.model_fields)
+    assert complaint.form == shorthand.schema()
 
 
 @pytest.mark.parametrize("replies", [[cut_off_error(64)], ['{"things": [{"quote": "a', "No."]])
@@ -143,7 +144,7 @@ def test_no_scene_gives_a_checklist_that_contradicts_itself(data):
 
 @given(scenes(), st.data())
 def test_any_reply_is_read_whole_or_refused(data, more):
-    prompt, whole = '"red cup man hat"', json.dumps(data)
+    prompt, whole = '"red cup man blue hat"', json.dumps(data)
     cut = more.draw(st.integers(0, len(whole)))
     wrapped = f"Here it is:\n```json\n{whole}\n```"
     assert read_scene(wrapped, prompt) == Scene.model_validate(data)

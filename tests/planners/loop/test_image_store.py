@@ -29,6 +29,6 @@ def test_a_temp_folder_that_is_emptied_mid_run_costs_only_time(server):
     fix.graph.add("Inspect", value=fix.end.output("report"), nonce=(label := fresh()))
     prompt_id = server.submit(fix.graph.nodes)
     until(lambda: seen(server, fix.edits))
-    shutil.rmtree(server.folder / "temp" / "grape_moce")
+    (server.folder / "temp" / "grape_moce").rename(server.folder / fresh())
     server.wait(prompt_id)
     assert '"still_wrong": []' in seen(server, label)[0]

@@ -20,9 +20,11 @@ def circles(count):
     return render(dict.fromkeys(range(count), Thing("red", "circle")))[None]
 
 
-def test_every_instruction_of_a_count_that_falls_by_ones_is_foreseen():
+def test_nothing_is_guessed_until_a_second_edit_and_then_the_rest_of_a_count_is():
     checker = Checker(ExactJudge(), read_checklist("Are there exactly two circles?"), replans=False)
-    run = start(Run(Task(Plan("aligned", ()), 0, checker, locator=ExactJudge())), circles(5), Job())
+    run = start(Run(Task(Plan("aligned", ()), 0, checker, locator=ExactJudge())), circles(6), Job())
+    assert likely_texts([run]) == ([run.pending.instruction], [])
+    run = step(run, circles(5), Job())
     (foreseen, _), told = likely_texts([run]), []
     for count in (4, 3, 2):
         told.append(run.pending.instruction)

@@ -239,7 +239,7 @@ def test_the_history_shows_each_draft_before_its_attempt():
     _, draft, _ = sheet.tiles(run)
     assert (draft.title, len(report.as_json(run)["attempts"][1]["regions"])) == ("1. draft", 1)
     assert draft.picture.tobytes() != to_pil(run.history.picture(1))[0].resize((256, 256)).tobytes()
-    assert "No model finished the draft" in run.notes[0]
+    assert "no model finished the draft" in report.status_line(run)
 
 
 CHANNELS = """

@@ -15,6 +15,7 @@ from grape_moce.planners.loop.fix import start, step
 from grape_moce.planners.loop.inputs import draft_of
 from grape_moce.planners.loop.orders import Order, Overrides
 from grape_moce.planners.loop.run import Run
+from grape_moce.planners.loop.status import verdict_of
 from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 from grape_moce.planners.repairs.proposal import Tools
@@ -93,7 +94,7 @@ def test_removing_a_part_of_the_target_goes_to_the_editor():
 
 def test_an_order_that_changed_nothing_is_not_called_done():
     run, _ = obeyed(ball(), order("change", words="Make it white"), Whitener(acts=False))
-    assert not report.is_right(run)
+    assert not verdict_of(run).is_green
     assert "as you asked" not in report.status_line(run)
     assert "the model changed nothing" in report.status_line(run)
 
