@@ -49,19 +49,42 @@ def drawn_by(reader: GraphReader, image: Any) -> Drawing:
     guidances = (
         reader.inputs(step)["guidance"] for step in path if "guidance" in reader.inputs(step)
     )
-    negatives = (
-        [s for s in _conditioning_path(reader, negative) if reader.is_encoder(s)]
-        if negative
-        else []
-    )
     inputs |= {
         "clip": reader.inputs(encoders[0])["clip"],
         "vae": vae,
         "guidance": next(guidances, 0.0),
-        "negative": reader.encoded_input(negatives[0]) if len(negatives) == 1 else "",
+        "model": _without_controlnets(reader, inputs["model"]),
+        "negative": _negative_text(reader, negative, encoders) if negative else "",
     }
     prompts = {encoder: reader.encoded_input(encoder) for encoder in encoders}
     return Drawing(node, inputs, prompts, _prompt_doubt(reader, node, path, prompts))
+
+
+def _without_controlnets(reader: GraphReader, model: Any) -> Any:
+    """Returns the model from before any last ControlNet patches, whose hints don't fit a crop."""
+    node = reader.source(model)
+    is_control = "controlnet" in reader.class_type(node).lower() and "model" in reader.inputs(node)
+    return _without_controlnets(reader, reader.inputs(node)["model"]) if is_control else model
+
+
+def _negative_text(reader: GraphReader, negative: Any, positive_encoders: list[str]) -> Any:
+    encoders = list(filter(reader.is_encoder, _conditioning_path(reader, negative)))
+    if len(encoders) != 1:
+        return ""
+    if encoders == positive_encoders:  # One node encodes both texts.
+        return reader.inputs(encoders[0]).get("negative_prompt", "")
+    return reader.encoded_input(encoders[0])
+
+
+def _guider_inputs(reader: GraphReader, guider: str) -> dict[str, Any]:
+    kind, inputs = reader.class_type(guider), reader.inputs(guider)
+    if kind == "DualCFGGuider" and inputs["cond2"] == inputs["negative"]:  # Plain guidance.
+        return inputs | {"positive": inputs["cond1"], "cfg": inputs["cfg_conds"]}
+    if kind not in _GUIDERS:
+        raise UnknowableError(
+            f"the picture was drawn with {reader.name(guider)}, a guider that we don't know"
+        )
+    return inputs
 
 
 def _first_samplers(
@@ -93,11 +116,7 @@ def _sampler_inputs(reader: GraphReader, node: str) -> dict[str, Any]:
             f"the picture was drawn by {reader.name(node)}, a sampler that we don't know"
         )
     if "guider" in inputs:
-        if reader.class_type(guider := reader.source(inputs["guider"])) not in _GUIDERS:
-            raise UnknowableError(
-                f"the picture was drawn with {reader.name(guider)}, a guider that we don't know"
-            )
-        inputs |= reader.inputs(guider)
+        inputs |= _guider_inputs(reader, reader.source(inputs["guider"]))
     positive = inputs.get("positive") or inputs["conditioning"]
     found = {
         "model": inputs["model"],

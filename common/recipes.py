@@ -69,12 +69,12 @@ _FROM_SOURCE, _FROM_DRAFT = Recipe(reference="source"), Recipe(reference="draft"
 _RECIPES: dict[PatchJob, dict[ModelKind, tuple[Recipe, ...]]] = {
     "remove": {
         "reference": (Recipe(1, "source", "hull"), Recipe(1, "draft", "hull")),
-        "plain": _erasing(0.8, 0.6, 0.4),
+        "plain": _erasing(0.7, 0.55, 0.4),
         "inpainting": _erasing(1, 0.7),
     },
     "fill": {
         "reference": (Recipe(1, "draft", "hull"), Recipe(0.6, mask="hull")),
-        "plain": _erasing(0.8, 0.6, 0.4),
+        "plain": _erasing(0.7, 0.55, 0.4),
         "inpainting": _erasing(1, 0.7),
     },
     "add": {

@@ -12,7 +12,7 @@ Json = dict[str, Any]
 _SWITCH_NODE = "ComfySwitchNode"
 # The inputs by which a picture arrives. A reference or a ControlNet's hint comes by others.
 _PICTURE_INPUT = re.compile(
-    r"(?:images?|samples?|latent(?:_image)?|pixels|destination|source)[\W_]?\d*"
+    r"(?:images\.)?(?:images?|samples?|(?:av_)?latent(?:_image)?|pixels|destination|source)[\W_]?\d*"
 )
 # The inputs by which a node that draws is told what to draw, the most direct first.
 _PROMPT_INPUTS = ("prompt", "positive", "guider", "positive_prompt")
@@ -28,7 +28,7 @@ _ENCODER_TEXT_INPUTS = (
 )
 _CONDITIONING_INPUTS = ("positive", "conditioning", "conditioning_to", "cond1", "guider")
 _JOINING_NODES = ("ConditioningCombine", "ConditioningConcat")
-_REFERENCE_NODES = ("ReferenceLatent", "InstructPixToPixConditioning")
+_REFERENCE_NODE = re.compile("Reference|InstructPixToPix")
 _ENCODER_NODE = re.compile(r"text ?encode|encode ?text|^Power Prompt", re.I)
 _TEXT_BOX_NODE = re.compile("text|string|literal|prompt", re.I)
 _REWRITING_NODE = re.compile(
@@ -156,13 +156,11 @@ class GraphReader:
 
     def takes_a_picture(self, node: str) -> bool:
         """Returns whether a node that makes conditioning is shown a picture to edit."""
-        names = {name for name, value in self.inputs(node).items() if is_link(value)}
-        if self.is_encoder(node):
-            return any(map(_PICTURE_INPUT.fullmatch, names))
-        is_reference = self.class_type(node) in _REFERENCE_NODES and bool(
-            names & {"latent", "pixels"}
+        names = (name for name, value in self.inputs(node).items() if is_link(value))
+        is_reference = _REFERENCE_NODE.search(self.class_type(node)) and not self._has_control_model
+        return bool(self.is_encoder(node) or is_reference) and any(
+            map(_PICTURE_INPUT.fullmatch, names)
         )
-        return is_reference and not self._has_control_model
 
     @cached_property
     def _has_control_model(self) -> bool:

@@ -302,7 +302,7 @@ export class Panel {
       isAlternative &&
         order("Take this one", "Makes it the result", attempt, () => ({ do: "take" })),
       canPoint &&
-        hasFaults && (isAlternative || !(image.is_waiting || canResume || run.is_running)) &&
+        hasFaults && (isAlternative || (image.is_held_back && !image.is_waiting && !canResume)) &&
         order("Go on from here", "Keeps it, and mends the rest", attempt, () => ({ do: "go on" })),
       canResume &&
         order("Try more", "Two more pictures for this one", null, () => ({ do: "more" })),

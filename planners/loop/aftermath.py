@@ -71,11 +71,27 @@ class Aftermath:
         if not self.action.is_ordered:  # Its check has been asked again.
             return ""
         if patch.erased or order.verb == "remove":
-            return "What was to go is still there." * self._is_still_there(patch, order)
+            if self._is_still_there(patch, order):
+                return "What was to go is still there."
+            return "Something else was painted in its place." * self._was_replaced(patch)
         is_changed = (
             _differs(before, after, patch.region, _MIN_COLOUR_CHANGE / 3).mean() > _MIN_WORKED_SHARE
         )
         return "" if is_changed or patch.job == "redraw" else "Nothing changed there."
+
+    def _was_replaced(self, patch: Patch) -> bool:
+        """Returns whether the painter has put a thing of its own where ours was erased."""
+        if not patch.erased or self.draft is None or patch.job != "remove":
+            return False
+        bounds, seen = patch.erased.bounds, self.after
+        if _differs(self.draft, seen.picture, patch.erased).mean() < _MIN_CHANGED_SHARE:
+            return False
+        thing = outline_at(seen.locator, seen.image, (bounds.x, bounds.y), seen.job)
+        return bool(
+            thing
+            and thing.box.share_in(bounds.grown(0.25)) > _MIN_INSIDE_SHARE
+            and _is_at(thing.box, [bounds])
+        )
 
     def _is_still_itself(self, patch: Patch) -> bool:
         """Returns whether a pasted thing is located as what it was, if it was located at all."""

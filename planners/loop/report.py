@@ -137,6 +137,7 @@ def panel_view(run: Run) -> dict[str, Any]:
         "intentions": _intentions(run) if is_waiting else {},
         "targeted": run.overrides.target_steps,
         "is_cut_short": run.stop_reason in (reasons.BUDGET_SPENT, reasons.STOPPED),
+        "is_held_back": bool(run.overrides.halt_reason or run.overrides.waived),
         "chosen": run.history.best if run.spent else None,
         "still_wrong": questions_of(run.history.still_wrong),
         "questions": [check.question for check in checks],

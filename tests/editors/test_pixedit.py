@@ -13,6 +13,7 @@ import transformers
 from comfy import sd, sd1_clip
 from comfy.text_encoders import pixart_t5
 from safetensors.torch import load_file
+from torch.nn.functional import interpolate
 
 from grape_moce.common.job import Job
 from grape_moce.editors.editor import edit_images
@@ -24,7 +25,7 @@ EXPECTED = load_file(DATA / "pixedit-expected.safetensors")
 VAE = SimpleNamespace(
     latent_channels=4,
     encode=lambda image: image[:, ::8, ::8, [0, 1, 2, 0]].movedim(-1, 1),
-    decode=lambda latent: latent[:, :3].sigmoid().movedim(1, -1),
+    decode=lambda latent: interpolate(latent[:, :3].sigmoid(), scale_factor=8).movedim(1, -1),
 )
 
 

@@ -330,3 +330,42 @@ def test_a_template_runs_on_its_own_architectures(card, name):
     if "grape" in name:
         graph.nodes[graph.titled("prompt")]["inputs"]["value"] = "three ducks"
     assert card.run(graph.nodes)["outputs"][graph.titled("after")]["images"]
+
+
+def mended_by(card, name, lora=None, hand_wired=None):
+    """Returns the digest of a template's picture after a redraw that was asked for."""
+    graph = small(name)
+    inputs = {node["class_type"]: node["inputs"] for node in graph.nodes.values()}
+    sampling, fix = inputs.get("BasicGuider") or inputs["KSampler"], inputs["GraPEFixImage"]
+    if lora:
+        sampling["model"] = with_lora(graph, sampling["model"], lora).first
+    fix |= {"steps": "Make it night", "budget": 2, "may_redraw": False}
+    fix["target"] = graph.add("SolidMask", value=1.0, width=8, height=8).first
+    if hand_wired:
+        socket, kind, settings = hand_wired
+        parts = {"clip": inputs["CLIPTextEncode"]["clip"], "vae": inputs["VAEDecode"]["vae"]}
+        fix[socket] = graph.add(kind, model=sampling["model"], **parts, **settings).first
+        fix["prompt"] = [graph.titled("prompt"), 0]
+    after = graph.nodes[graph.titled("after")]["inputs"]["images"]
+    got = values(card, graph, before=fix["image"], after=after)
+    assert got["before"]["hashes"] != got["after"]["hashes"]
+    return got["after"]["hashes"]
+
+
+BY_HAND = {
+    "grape_klein": ("editor", "GraPEMakeEditor", {}),
+    "grape_sdxl": (
+        "painter",
+        "GraPEMakePainter",
+        {"steps": 25, "cfg": 5.0, "sampler_name": "euler", "scheduler": "normal"},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "lora"),
+    [("grape_klein", None), ("grape_klein", "Flux_2-Turbo-LoRA_comfyui"), ("grape_sdxl", None)],
+)
+def test_one_wire_gives_the_hand_wired_picture(card, name, lora):
+    card.fetch("/card", {"mends": False})
+    assert mended_by(card, name, lora) == mended_by(card, name, lora, BY_HAND[name])

@@ -50,6 +50,26 @@ def test_a_controlnet_hides_neither_text():
     )
 
 
+def test_one_encoder_of_both_texts_gives_each_its_own_and_a_control_patch_is_left_behind():
+    plain = Plain()
+    texts = {"prompt": "a cup", "negative_prompt": "blur"}
+    both = plain.graph.add("TextEncodeMageFlowEdit", clip=plain.loader[1], **texts)
+    control = plain.graph.add("QwenImageDiffsynthControlnet", model=plain.loader)
+    inputs = plain.graph.nodes[plain.sampler.id]["inputs"]
+    inputs |= {"positive": both[0], "negative": both[1], "model": control.first}
+    found = plain.found()
+    assert (found.prompts, found.inputs["negative"]) == ({both.id: "a cup"}, "blur")
+    assert found.inputs["model"] == plain.loader.first
+
+
+def test_the_text_of_an_edit_by_reference_pictures_is_in_doubt():
+    plain = Plain()
+    pictures = {"images.image_1": plain.graph.add("LoadImage")}
+    shown = plain.graph.add("HiDreamO1ReferenceImages", positive=plain.positive, **pictures)
+    plain.graph.nodes[plain.sampler.id]["inputs"]["positive"] = shown.first
+    assert "may be an instruction" in plain.found().prompt_doubt
+
+
 def test_it_never_guesses():
     plain = Plain()
     add, inputs = plain.graph.add, plain.graph.nodes[plain.sampler.id]["inputs"]

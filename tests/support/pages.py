@@ -39,6 +39,7 @@ def load(page, fix, zoom=0.8):
         fix.start.kind == "GraPEFixImage"
     ):  # The page would fill it from another graph's node of that id.
         fix.graph.nodes[fix.start.id]["inputs"].setdefault("steps", "")
+    fix.graph.nodes[fix.end.id]["inputs"].setdefault("choices", "")
     page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [fix.graph.nodes, label])
     page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 'increment' }", fix.seed.id)
     focus(page, fix.end.id, zoom)

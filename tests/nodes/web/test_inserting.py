@@ -21,7 +21,7 @@ TITLE_AT = """(id) => {
 JUDGED = """(reader) => {
     const node = app.graph.nodes.find((node) => node.type === "GraPEFixImage");
     app.graph.getNodeById(reader).connect(0, node, "mllm");
-    app.graph.getNodeById(reader).connect(1, node, "locator");
+    app.graph.getNodeById(reader).connect(2, node, "locator");
     const covers = ({ pos, size }) => [0, 1].every((axis) =>
         pos[axis] < node.pos[axis] + node.size[axis] && node.pos[axis] < pos[axis] + size[axis]);
     return [node.id, app.graph.nodes.filter(covers).length - 1, node.getOutputNodes(0)[0].type];

@@ -90,5 +90,5 @@ def test_a_loop_that_is_cut_short_shows_as_failed_on_its_node(server, page, serv
     page.evaluate("app.refreshComboInNodes()")
     run_in_page(page, loop.graph)
     until(lambda: seen(server, label))
-    page.get_by_text("Failed: the checker").first.wait_for()
+    page.get_by_text("Failed:").first.wait_for()
     assert str(page.evaluate("app.lastExecutionError.node_id")) == loop.end.id

@@ -166,7 +166,8 @@ def test_an_action_keeps_the_pick_of_a_dynamic_prompt(server, page):
         """(id) => {
             const [text] = app.graph.getNodeById(id).widgets;
             const picks = ["red circle", "blue square", "black square", "green circle"];
-            Object.assign(text, { dynamicPrompts: true, serializeValue: () => picks.shift() });
+            const serializeValue = () => text.value.includes("{") ? picks.shift() : text.value;
+            Object.assign(text, { dynamicPrompts: true, serializeValue });
             return app.graphToPrompt().then((request) => app.api.queuePrompt(0, request));
         }""",
         fix.image.id,

@@ -60,7 +60,7 @@ def test_each_action_is_made_as_asked_and_the_saved_workflow_makes_it_again(
     assert hand.scene == {1: CIRCLE, 11: CIRCLE, 12: SQUARE}
     before, after = to_cells(torch.stack([original, hand.pixels]))
     assert torch.equal(before[[1, 11, 12]], after[[1, 11, 12]])
-    expect(hand.status).to_contain_text("as you asked. Still wrong: Are there exactly three")
+    expect(hand.status).to_contain_text("until you undo it. Still wrong: Are there exactly three")
 
     hand.reload()
     hand.click(*middle(12))
