@@ -84,9 +84,8 @@ function followDrags(layer, things, selection, { select, move, setBusy }) {
       if (Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) < MIN_DRAG_PX) {
         select(pressedThing ?? { point: start });
       } else if (dragged) move({ ...dragged, to: destination(end) });
-      else {select(
-          area(drawnBox(end)) ? { box: drawnBox(end), isDrawn: true } : pressedThing ?? null,
-        );}
+      else if (area(drawnBox(end))) select({ box: drawnBox(end), isDrawn: true });
+      else select(pressedThing ?? null);
     };
   };
 }

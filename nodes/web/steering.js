@@ -114,16 +114,20 @@ async function runAgain(run, change) {
   const choices = { pictures: {}, ...readChoices(box) };
   change(choices.pictures);
   const text = { widget: box, value: serializeChoices(run, choices) };
-  await withValues([...varying, text], async () => {
-    if (!matchesRun(run, (await app.graphToPrompt()).output)) {
-      throw new Error("The workflow has changed since this run. Change it back, or press Run.");
-    }
-    await queueAsRunDoes();
-  });
-  box.value = text.value;
-  varying.filter((input) => input.control).forEach(holdSeed);
-  const tracker = app.extensionManager.workflow.activeWorkflow?.changeTracker;
-  (tracker?.captureCanvasState ?? tracker?.checkState)?.call(tracker);
+  // The values that are held only while it queues must not become a step of Ctrl+Z.
+  app.canvas.emitBeforeChange();
+  try {
+    await withValues([...varying, text], async () => {
+      if (!matchesRun(run, (await app.graphToPrompt()).output)) {
+        throw new Error("The workflow has changed since this run. Change it back, or press Run.");
+      }
+      await queueAsRunDoes();
+    });
+    box.value = text.value;
+    varying.filter((input) => input.control).forEach(holdSeed);
+  } finally {
+    app.canvas.emitAfterChange();
+  }
   app.graph.setDirtyCanvas(true);
   if (run.is_running) await api.interrupt(run.prompt_id);
 }

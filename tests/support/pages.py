@@ -35,11 +35,10 @@ def load(page, fix, zoom=0.8):
     """Its first picture is drawn from a seed that changes at every press of Run."""
     fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
     fix.graph.add("SaveImage", images=fix.end, filename_prefix=label)
-    if (
-        fix.start.kind == "GraPEFixImage"
-    ):  # The page would fill it from another graph's node of that id.
-        fix.graph.nodes[fix.start.id]["inputs"].setdefault("steps", "")
-    fix.graph.nodes[fix.end.id]["inputs"].setdefault("choices", "")
+    # The page would fill these from another graph's node of that id.
+    blanks = {"steps": "", "ask_first": False} if fix.start.kind == "GraPEFixImage" else {}
+    end = fix.graph.nodes[fix.end.id]
+    end["inputs"] = {"choices": "", **blanks, **end["inputs"]}
     page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [fix.graph.nodes, label])
     page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 'increment' }", fix.seed.id)
     focus(page, fix.end.id, zoom)

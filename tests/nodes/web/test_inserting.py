@@ -28,9 +28,11 @@ JUDGED = """(reader) => {
 }"""
 
 
-@pytest.mark.parametrize("is_in_subgraph", [False, True])
-def test_two_clicks_and_run_mend_a_count(server, is_in_subgraph):
-    plain = Plain("five red circles")
+@pytest.mark.parametrize(
+    ("prompt", "is_in_subgraph"), [("five red circles", False), ("six blue squares", True)]
+)
+def test_two_clicks_and_run_mend_a_count(server, prompt, is_in_subgraph):
+    plain = Plain(prompt)
     preview = plain.graph.add("PreviewImage", images=plain.image)
     reader, source = plain.graph.add("MiniatureReader"), plain.image.id
     with comfy_page(server, 1600, 950) as page:
