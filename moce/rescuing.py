@@ -21,8 +21,8 @@ from .staging import Outcome, ProbeJudge, count_model_calls, run_search, space_f
 from .verdicts import Verdict, format_verdicts, missing_indices, verdict_for
 
 DEFAULT_MAX_TRIES = 2
-# In plain runs, the first included.
-DEFAULT_BUDGET = 6
+# In plain runs, the first included: enough for three seeds and two searches.
+DEFAULT_BUDGET = 7
 _STAGING_COST = 2
 
 
@@ -267,7 +267,7 @@ class Rescue:
         except (*FAILURES, AttributeError) as error:
             if not images:
                 return unjudged(self.samplers[0], self.plain, error)
-            self.warnings.append(f"It was cut short, so the best picture so far stands. {error}")
+            self.warnings.append(f"It was cut short, so the best picture so far stands: {error}")
             return replace(self._build_outcome(images), is_cut_short=True)
         return self._build_outcome(images)
 

@@ -235,10 +235,10 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         assert fix("--dry-run") == 0
         shutil.rmtree("out/dry-run")
         rows = [
-            [row["file"], "yes", row.get("notes") or fresh()] for row in read_table(table, ["file"])
+            [row["file"], "yes", row.get("note") or fresh()] for row in read_table(table, ["file"])
         ]
         typed.extend(row[2] for row in rows)
-        table.write_text("\n".join(map(";".join, [["file", "mend", "notes"], *rows])))
+        table.write_text("\n".join(map(";".join, [["file", "mend", "note"], *rows])))
 
     def save_the_report():
         before, mine = listed(), Path("out/report.csv").read_text("utf-8-sig").replace('"', "")
@@ -289,7 +289,7 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         assert shown.keys() == prompts.keys()
         assert set(listed()) >= {*shown.values(), *(file.name for file in retouched)}
         assert set(finished.values()) <= {file.read_bytes() for file in FIXED.iterdir()}
-        assert all(note in table.read_text() for note in typed)
+        assert [note for note in typed if note not in table.read_text()] == []
         results = {own["name"]: own for own in store.Store(Path("out")).results()}
         for name, copy in shown.items():
             if FIXED / copy not in retouched:

@@ -1,10 +1,13 @@
+import io
 import json
 import re
 from itertools import product
 
 import pytest
+from PIL import Image
 
 from grape_moce.demo import graphs
+from grape_moce.demo.judge import scene_of
 from grape_moce.demo.lessons import BLIND_SPOTS
 from grape_moce.scripts.harness.graph import Graph, Node
 from helpers import fails, hosted, picture, value, values
@@ -81,7 +84,7 @@ def test_the_plain_output_is_ksamplers_and_wiring_it_changes_no_result(server):
         i: n for i, n in unwired.graph.nodes.items() if int(i) <= int(unwired.sampler.id)
     }
     assert value(server, unwired.graph, unwired.sampler) == got["ours"]
-    assert unwired.report(server)["model_calls"] <= 26
+    assert unwired.report(server)["model_calls"] <= 4 * 8
 
 
 def test_each_image_of_a_batch_has_its_own_verdict(server):
@@ -198,12 +201,57 @@ def test_the_two_stage_samplers_fast_search_spoils_no_picture_of_a_batch(server)
     assert (True, False) not in zip(plain, ours, strict=True)
 
 
-def test_a_count_is_named_and_left_to_fix_image(server):
-    report = Rescue("two red circles and a blue square", count=4).report(server)
-    counted = [own for own in report["images"] if "1 of 2 red circles" in own["sentence"]]
-    plain = [own for own in counted if not own["tried"]]
-    assert plain
-    assert all(own["sentence"].startswith("Staging can't mend this") for own in plain)
+def test_a_wrong_count_gets_seeds_within_the_budget_and_then_is_named(server):
+    report = Rescue("two red circles and a blue square", count=8, budget=2).report(server)
+    counted = [image for image in report["images"] if "1 of 2 red circles" in image["sentence"]]
+    assert counted
+    assert all("Fix Image can mend this" in image["sentence"] for image in counted)
+    assert {(len(image["seeds"]), len(image["tried"])) for image in counted} == {(2, 0)}
+
+
+def test_the_seed_in_a_verdict_can_be_pinned(server):
+    for seed in range(20):
+        rescue = Rescue("a red circle, a blue square and a green triangle", seed=seed)
+        (image,) = rescue.report(server)["images"]
+        if image["sentence"].startswith(f"Rescued by seed {image['seed']}"):
+            break
+    ours = value(server, rescue.graph, rescue.sampler)
+    rescue.inputs["seed"] = image["seed"]
+    assert (image["seed"] != seed, value(server, rescue.graph, rescue.ksampler())) == (True, ours)
+
+
+def test_a_picture_is_not_replaced_by_one_with_strays(server):
+    rescue = Rescue("a triangle holding a red dot and a blue square", count=8)
+    graph, vae = rescue.graph, rescue.generator.output("VAE")
+    previews = [
+        graph.add("PreviewImage", images=graph.add("VAEDecode", samples=latent, vae=vae))
+        for latent in (rescue.sampler.output("plain"), rescue.sampler)
+    ]
+    outputs = server.run(graph.nodes)["outputs"]
+    before, after = (
+        [len(scene_of(Image.open(io.BytesIO(server.image(i))))) for i in outputs[p.id]["images"]]
+        for p in previews
+    )
+    assert [new <= max(old + 1, 2) for old, new in zip(before, after, strict=True)] == [True] * 8
+
+
+def test_a_judge_that_fails_on_the_plain_picture_leaves_it_with_a_word(server, service):
+    service.script, rescue = [error(402, "no credit")], Rescue()
+    rescue.inputs["mllm"] = hosted(server, rescue.graph, service)[0]
+    said = rescue.sampler.output("verdict")
+    got = values(server, rescue.graph, ours=rescue.sampler, stock=rescue.ksampler(), said=said)
+    assert (got["ours"], "no credit" in got["said"]) == (got["stock"], True)
+
+
+def test_concepts_the_wrong_way_round_are_told_to_swap(server):
+    graph = graphs.moce(graphs.BLIND_SPOT, exact=True)
+    found = {node["class_type"]: Node(i, node["class_type"]) for i, node in graph.nodes.items()}
+    graph.nodes[found["MoCEConcepts"].id]["inputs"] |= {
+        "first": "a red dot",
+        "second": "a triangle",
+    }
+    graph.nodes[found["MoCESampler"].id]["inputs"] |= {"search": "fast", "steps": 8}
+    assert "swap the concepts" in value(server, graph, found["MoCESampler"].output("verdict"))
 
 
 @pytest.mark.parametrize("text", ["a red circle and a blue circle", "a red circle and no star"])
@@ -256,9 +304,9 @@ def test_staging_that_the_judge_cut_short_is_tried_again_at_the_next_run(server,
     service.script = [*[never_an_ocarina] * 5, error(402, "no credit")]
     rescue = Rescue("soup in an ocarina")
     rescue.inputs["mllm"] = hosted(server, rescue.graph, service, concurrency=1)[0]
-    assert "Staging failed" in rescue.report(server)["warning"]
+    assert "cut short" in rescue.report(server)["warning"]
     service.script = [never_an_ocarina]
-    assert "Staging failed" not in rescue.report(server)["warning"]
+    assert "cut short" not in rescue.report(server)["warning"]
 
 
 def test_a_patch_that_cannot_be_staged_gets_the_plain_picture_and_a_word(server):
@@ -273,7 +321,7 @@ def test_a_patch_that_cannot_be_staged_gets_the_plain_picture_and_a_word(server)
     )
     assert got["ours"] == got["stock"]
     assert got["said"].startswith(
-        "Staging failed, so the best picture so far stands: the text changed"
+        "It was cut short, so the best picture so far stands: the text changed"
     )
 
 
