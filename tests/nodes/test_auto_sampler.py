@@ -10,7 +10,7 @@ from grape_moce.demo import graphs
 from grape_moce.demo.judge import scene_of
 from grape_moce.demo.lessons import BLIND_SPOTS
 from grape_moce.scripts.harness.graph import Graph, Node
-from helpers import fails, hosted, picture, value, values
+from helpers import fails, fresh, hosted, picture, value, values
 from service import error, says
 
 ORDINARY, THREEFOLD = "a circle holding a black dot", "a square holding a blue dot under a moon"
@@ -224,7 +224,11 @@ def test_a_picture_is_not_replaced_by_one_with_strays(server):
     rescue = Rescue("a triangle holding a red dot and a blue square", count=8)
     graph, vae = rescue.graph, rescue.generator.output("VAE")
     previews = [
-        graph.add("PreviewImage", images=graph.add("VAEDecode", samples=latent, vae=vae))
+        graph.add(
+            "SaveImage",
+            images=graph.add("VAEDecode", samples=latent, vae=vae),
+            filename_prefix=fresh(),
+        )
         for latent in (rescue.sampler.output("plain"), rescue.sampler)
     ]
     outputs = server.run(graph.nodes)["outputs"]

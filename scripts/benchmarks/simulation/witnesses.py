@@ -154,7 +154,7 @@ class Witnesses:
         return {
             subject: [
                 Box(c / COLUMNS, r / ROWS, (c + 1) / COLUMNS, (r + 1) / ROWS)
-                for c, r in found[subject]
+                for c, r in found.get(subject, ())
             ]
             for subject in subjects
         }
