@@ -3,6 +3,7 @@
 import json
 import re
 from random import Random
+from threading import Event
 
 import pytest
 import torch
@@ -12,9 +13,9 @@ from playwright.sync_api import expect
 from grape_moce.common.pixels.pictures import to_tensor
 from grape_moce.demo.scenes import render
 from grape_moce.scripts.templates.browser import comfy_page
-from helpers import Fix, hosted, seen, start_server
+from helpers import Fix, hosted, seen, start_server, until
 from pages import SET_WIDGET, WIDGET, Hand, focus, screenshot, type_in
-from service import error
+from service import error, hang, says
 from shapes import CIRCLE, SQUARE
 
 SCENE = {1: CIRCLE, 6: CIRCLE, 11: CIRCLE, 12: SQUARE}
@@ -149,6 +150,68 @@ def test_a_judge_that_fails_at_once_has_its_cause_in_the_panel(server, page, ser
     page.get_by_test_id("queue-button").click()
     expect(hand.status).to_contain_text(re.compile("judge.*no credit", re.S))
     expect(hand.button("Go on from here")).to_have_count(0)
+
+
+def test_it_says_that_it_is_working_and_stops_while_a_slow_judge_is_busy(server, page, service):
+    fix, may_answer = Fix("red circle", "", mends=False, checks="Is it night?"), Event()
+
+    def slowly(request):
+        may_answer.wait(60)
+        (hang if seen(server, fix.edits) else says("1. no"))(request)
+
+    service.script = [slowly]
+    hand = Hand(server, page, fix.wire(fix.start, mllm=hosted(server, fix.graph, service).first))
+    page.evaluate("app.refreshComboInNodes()")
+    page.get_by_test_id("queue-button").click()
+    expect(hand.panel).to_contain_text(re.compile("Working|Queued"))
+    may_answer.set()
+    expect(hand.attempts).to_have_count(1)
+    until(lambda: seen(server, fix.edits))
+    hand.press("Stop and keep the best")
+    expect(hand.status).to_contain_text("you stopped it")
+
+
+def test_every_action_can_be_done_by_keyboard_alone(server, page):
+    hand = begun(server, page, "three red circles and a blue square", SCENE)
+    name_in_focus = "document.activeElement.ariaLabel ?? document.activeElement.innerText"
+
+    def tab_to(name):
+        """From the box above the panel, so no control on the way may trap the focus."""
+        page.get_by_placeholder("steps (optional)").locator("visible=true").focus()
+        for _ in range(120):
+            page.keyboard.press("Tab")
+            if page.evaluate(name_in_focus).strip() == name:
+                return
+        pytest.fail(f"Tab never reached {name}.")
+
+    def enter(name):
+        tab_to(name)
+        page.keyboard.press("Enter")
+
+    def order(*names, keys=(), words=""):
+        for name in names[:-1]:
+            enter(name)
+        for key in keys:
+            page.keyboard.press(key)
+        if words:
+            tab_to("Change it in words")
+            page.keyboard.type(words)
+        hand.running(lambda: enter(names[-1]))
+
+    order("square 1", "Move it here", keys=["ArrowRight"] * 25)
+    assert hand.scene == {1: CIRCLE, 6: CIRCLE, 11: CIRCLE, 14: SQUARE}
+    order("circle 1", "Remove")
+    order("Another try")
+    order("square 1", "One more")
+    order("square 1", "Draw it again")
+    order("circle 1", "Change", words="Change the red circle to green")
+    order("circle 1", "Not a circle")
+    order("Draw a box", "Count as: circle")
+    order("Undo")
+    order("0 original", "Take this one")
+    assert hand.scene == SCENE
+    done = ["move", "remove", "again", "copy", "redraw", "change", "strike", "take"]
+    assert orders(hand) == [done]
 
 
 def test_the_dials_make_one_repair_again_and_it_survives_a_restart(server, page, tmp_path):
