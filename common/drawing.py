@@ -53,18 +53,10 @@ def drawn_by(reader: GraphReader, image: Any) -> Drawing:
         "clip": reader.inputs(encoders[0])["clip"],
         "vae": vae,
         "guidance": next(guidances, 0.0),
-        "model": _without_controlnets(reader, inputs["model"]),
         "negative": _negative_text(reader, negative, encoders) if negative else "",
     }
     prompts = {encoder: reader.encoded_input(encoder) for encoder in encoders}
     return Drawing(node, inputs, prompts, _prompt_doubt(reader, node, path, prompts))
-
-
-def _without_controlnets(reader: GraphReader, model: Any) -> Any:
-    """Returns the model from before any last ControlNet patches, whose hints don't fit a crop."""
-    node = reader.source(model)
-    is_control = "controlnet" in reader.class_type(node).lower() and "model" in reader.inputs(node)
-    return _without_controlnets(reader, reader.inputs(node)["model"]) if is_control else model
 
 
 def _negative_text(reader: GraphReader, negative: Any, positive_encoders: list[str]) -> Any:

@@ -147,21 +147,23 @@ class Diffusion:
     ) -> Tensor:
         """Returns the sampled picture, decoded. For a video model that is the last frame."""
         sigmas = self._sigmas(settings, strength, *size)
-        model = self.model if mask is None else self._model_for_crops
-        guider = self._guider(model, conditioned, settings, opening, len(sigmas) - 1)
+        guider = self._guider(conditioned, settings, opening, len(sigmas) - 1)
+        if mask is not None:
+            # Not a clone of the model, which the host would take off the card before any other.
+            guider.model_options = self._options_for_crops
         latent = self._empty_latent(*size) if conditioned.latent is None else conditioned.latent
         sampled = sample(guider, self.sampler(settings), latent, sigmas, seed, mask)
         pictures = torch.as_tensor(self.vae.decode(sampled))
         return pictures.reshape(-1, *pictures.shape[-3:])[-1:]
 
     @cached_property
-    def _model_for_crops(self) -> Any:
-        """The model with differential diffusion, and no hint that would be squeezed onto a crop."""
+    def _options_for_crops(self) -> Any:
+        """The model's options with differential diffusion, and no hint that would be squeezed onto a crop."""
         (model,) = self.stock("DifferentialDiffusion", model=self.model)
         for name, patches in _patches_of(model).items():
             kept = [patch for patch in patches if not _is_hint(patch)]
             model.model_options["transformer_options"]["patches"][name] = kept
-        return model
+        return model.model_options
 
     def _sigmas(self, settings: Settings, strength: float, height: int, width: int) -> Tensor:
         """Returns the end of a longer schedule, as KSampler's denoise does, but never all of it."""
@@ -176,13 +178,13 @@ class Diffusion:
 
     def _guider(
         self,
-        model: Any,
         conditioned: Conditioned,
         settings: Settings,
         opening: FirstStage | None,
         steps: int,
     ) -> Any:
         """Returns a staged guider, a dual one if there is a text without the picture, or plain CFG."""
+        model = self.model
         texts, cfg = self._with_values(conditioned.texts), settings.text_guidance
         if opening:
             first_stage, *_ = self._with_values(self.describe(opening.prompt))

@@ -7,6 +7,7 @@ from ...common.recipes import recipe_for
 from ..checks.check import Check
 from ..checks.looks import described, in_setting
 from ..checks.nouns import Noun
+from ..repairs.erase import REMOVE_ORDER
 from ..repairs.new_picture import checks_to_spell_out, prompt_with_layout
 from ..repairs.place import ADD_ORDER
 from ..repairs.sentence import insist
@@ -22,10 +23,14 @@ _GUESSES_PER_EDIT_LEFT = 2
 def likely_texts(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     """Returns instructions, and prompts for drawing and painting. The pending ones come first.
 
-    Most runs need one edit, and a wrong guess costs as much as loading the encoder again. So only a
-    run that has come back for more has its next texts guessed.
+    Most runs need one edit, and a few wrong guesses cost as much as loading the encoder again. So
+    only a run that has several faults, or has come back for more, has its next texts guessed.
     """
-    returning = [run for run in waiting if run.spent > 1 or not run.task.checker]
+    returning = [
+        run
+        for run in waiting
+        if run.spent > 1 or not run.task.checker or len(run.history.still_wrong) > 1
+    ]
     actions = [run.pending for run in waiting if run.pending]
     patches = [
         (patch, recipe_for(patch, run.task.tools.painter_kind).reference)
@@ -72,14 +77,17 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
     change = change_of_count(finding, count)
     # An editor often adds or removes fewer than it was asked to.
     for reached in range(count, count + change, 1 if change > 0 else -1):
-        yield instruction_for(finding, task.checks, reached)
-    yield instruction_for(finding, task.checks, count, "left")
+        yield from (
+            instruction_for(finding, task.checks, reached, side) for side in ("right", "left")
+        )
 
 
 def _aimed_orders(check: Check, subject: Noun, checks: Sequence[Check]) -> list[str]:
     """Returns what an editor is told on a crop for that check, where that can be foreseen."""
     if check.claim.kind in ("attribute", "text"):
         return [Check.of(check.claim.for_crop).fix]
+    if check.claim.kind in ("count", "absent"):
+        return [REMOVE_ORDER.format(subject.many), REMOVE_ORDER.format(subject.one)]
     return [ADD_ORDER.format(described(subject.key, checks))] * (check.claim.kind == "present")
 
 

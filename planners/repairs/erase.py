@@ -25,6 +25,7 @@ _MIN_UNCOVERED_SHARE = 0.12
 _MIN_CONTACT_SHARE = 0.03
 # Past this share, the hole is that neighbour and no ground.
 _MIN_HOLDER_SHARE = 0.6
+REMOVE_ORDER = "Remove the {}"
 _FILL_ORDER = "Repair the smeared area, so that it continues its surroundings naturally"
 
 
@@ -75,7 +76,7 @@ def _hole_patches(
     description = " and ".join(map(situation.describe, names))
     if not any(other.overlap > _MIN_HOLDER_SHARE for other in hidden if other.name in names):
         description = f"{description} behind bare ground" if names else BARE_GROUND
-    order = f"Remove the {name}" if job == "remove" else _FILL_ORDER
+    order = REMOVE_ORDER.format(name) if job == "remove" else _FILL_ORDER
     if completed := [
         *(f"the {other}" for other in names),
         *([f"the other {kind}"] if alike else []),

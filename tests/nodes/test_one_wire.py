@@ -50,16 +50,14 @@ def test_a_controlnet_hides_neither_text():
     )
 
 
-def test_one_encoder_of_both_texts_gives_each_its_own_and_a_control_patch_is_left_behind():
+def test_one_encoder_of_both_texts_gives_each_its_own():
     plain = Plain()
     texts = {"prompt": "a cup", "negative_prompt": "blur"}
     both = plain.graph.add("TextEncodeMageFlowEdit", clip=plain.loader[1], **texts)
-    control = plain.graph.add("QwenImageDiffsynthControlnet", model=plain.loader)
     inputs = plain.graph.nodes[plain.sampler.id]["inputs"]
-    inputs |= {"positive": both[0], "negative": both[1], "model": control.first}
+    inputs |= {"positive": both[0], "negative": both[1]}
     found = plain.found()
     assert (found.prompts, found.inputs["negative"]) == ({both.id: "a cup"}, "blur")
-    assert found.inputs["model"] == plain.loader.first
 
 
 def test_the_text_of_an_edit_by_reference_pictures_is_in_doubt():
