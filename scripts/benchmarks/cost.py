@@ -21,6 +21,16 @@ _SECONDS = {
 }
 _TARGETS = "tokens_written", "whole_images", "judge_passes", "locator_images", "texts_encoded"
 
+_LONG_PROMPT = (
+    "An editorial photograph taken early on a still autumn morning, while everything is quiet and "
+    "nobody has come out yet. A weathered green bench stands where it has stood for years, and a "
+    "vintage red bicycle has been left there as if only for a moment. Further on, three fluffy "
+    "yellow ducks rest beside a mossy stone fountain, calm and unhurried. The mood is gentle, "
+    "nostalgic and a little melancholy, with soft diffuse lighting and muted natural tones. Shot "
+    "on 35mm film with a shallow depth of field and fine grain, highly detailed, beautifully "
+    "composed and true to life."
+)
+
 
 @dataclass(frozen=True)
 class Case:
@@ -31,10 +41,12 @@ class Case:
     batch: int = 1
     template: str = "grape_klein"
     is_hosted: bool = False
+    prompt: str = ""
 
 
 MEND, RIGHT = Case("five ducks to three"), Case("a right picture", ducks=3)
 OTHERS = (
+    Case("a prompt of 100 words", prompt=_LONG_PROMPT),
     Case("a missing thing", 3, lacks="bicycle"),
     Case("a wrong colour", 3, miscoloured="bench"),
     Case("a batch of 4", batch=4),
@@ -53,7 +65,7 @@ def measure(server: LocalServer, case: Case) -> dict[str, int]:
     )
     faults = {"ducks": case.ducks, "lacks": case.lacks, "miscoloured": case.miscoloured}
     fix["image"] = graph.add("CountedPark", batch=case.batch, **faults).first
-    fix["may_redraw"] = False
+    fix |= {"may_redraw": False, "prompt": case.prompt or fix["prompt"]}
     del graph.nodes[graph.titled("before")]
     report = graph.add(
         "PreviewAny", source=[graph.nodes[graph.titled("after")]["inputs"]["images"][0], 2]

@@ -32,6 +32,22 @@ _SCENE = {
     ],
     "relations": [["beside", "duck", "next to", "fountain"]],
 }
+# And for the benchmark's prompt of a hundred words.
+_LONG_SCENE = {
+    "things": [
+        {
+            "quote": "weathered green bench",
+            "one": "bench",
+            "colour": "green",
+            "looks": ["weathered"],
+        },
+        {"quote": "vintage red bicycle", "one": "bicycle", "colour": "red", "looks": ["vintage"]},
+        {"quote": "three fluffy yellow ducks", "one": "duck", "count": 3, "colour": "yellow"},
+        {"quote": "mossy stone fountain", "one": "fountain", "material": "stone"},
+    ],
+    "relations": [["beside", "duck", "next to", "fountain"]],
+    "style": ["editorial photograph", "35mm film", "shallow depth of field", "fine grain"],
+}
 costs = Counter[str]()
 
 
@@ -78,7 +94,8 @@ class CountedJudge:
         self.is_metered = not self.real
 
     def reply(self, conversation: Sequence[Any], job: Any) -> str:
-        text = json.dumps(_SCENE, separators=(",", ":"))
+        scene = _LONG_SCENE if "weathered" in conversation[-1].text else _SCENE
+        text = json.dumps(scene, separators=(",", ":"))
         costs["requests"] += 1
         if self.real:  # With its token that ends the reply.
             costs["tokens_written"] += len(self.real._logits.tokenizer.encode(text)) + 1
