@@ -15,6 +15,7 @@ from ...demo.judge import ExactJudge, boxes_of
 from ...evaluation.intervals import estimate, paired_gain
 from ...planners.loop.fix import start, step
 from ...planners.loop.run import Run
+from ...planners.loop.status import verdict_of
 from ...planners.loop.task import Checker, Task
 from ...planners.plan import Plan
 from ...planners.repairs.proposal import Tools
@@ -171,7 +172,7 @@ def _miniature(policy: str, seed: int) -> Outcome:
     verdicts = {
         ("count", " ".join(c)): len(boxes_of(scene, c)) == 1 for c in reader.concepts(prompt)
     }
-    return Outcome(verdicts, run.spent)
+    return Outcome(verdicts, run.spent, verdict_of(run).is_green)
 
 
 def run(seed: int, full: bool) -> dict[str, Any]:
