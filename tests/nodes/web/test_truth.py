@@ -263,6 +263,8 @@ def test_after_any_sequence_it_is_true_or_says_so(server, page, seed):
             hand.run()
         else:
             hand.panel.locator(".thing").first.press("Enter")
+            # New words make a new graph, so that the host saves a picture even after Ctrl+Z.
+            type_in(hand.panel.get_by_label("Change it in words"), f"a blue square {rng.random()}")
             hand.press("Draw it again")
         pictures[state()] = hand.pixels
 
