@@ -126,7 +126,7 @@ def test_any_number_of_masks_is_a_target_for_one_picture(server):
         masks = fix.graph.add("CellMasks", count=count)
         _, (report,) = fix.wire(fix.start, target=masks.first).run(server)
         assert report["chosen_step"] == chosen_step
-        assert len(report["attempts"][-1]["regions"]) == count
+        assert len(report["attempts"][-1].get("regions", ())) == count
 
 
 def with_eraser(name):
