@@ -8,6 +8,7 @@ import pytest
 
 import official
 from grape_moce.common import downloads
+from grape_moce.scripts.benchmarks.card import put_between, wired_in_full
 from grape_moce.scripts.harness.graph import Graph
 from grape_moce.scripts.harness.server import has_todays_models
 from grape_moce.scripts.templates import parts, standins
@@ -293,7 +294,7 @@ def test_the_judge_answers_on_one_pass_over_the_image_as_on_a_full_pass_each(
 
 
 def small(name):
-    graph = parts.with_witnesses(TEMPLATES[name].build())
+    put_between(graph := wired_in_full(name), "GraPEFoundModel", "SmallEditor")
     reader, links = graph.add("MiniatureReader"), {}
     for node_id, node in list(graph.nodes.items()):
         inputs, kind = node["inputs"], node["class_type"]
@@ -338,13 +339,17 @@ def mended_by(card, name, lora=None, hand_wired=None):
     inputs = {node["class_type"]: node["inputs"] for node in graph.nodes.values()}
     sampling, fix = inputs.get("BasicGuider") or inputs["KSampler"], inputs["GraPEFixImage"]
     if lora:
-        sampling["model"] = with_lora(graph, sampling["model"], lora).first
+        loaded_lora = with_lora(graph, sampling["model"], lora).first
+        sampling["model"] = inputs["GraPEFoundModel"]["model"] = loaded_lora
     fix |= {"steps": "Make it night", "budget": 2, "may_redraw": False}
     fix["target"] = graph.add("SolidMask", value=1.0, width=8, height=8).first
     if hand_wired:
         socket, kind, settings = hand_wired
         parts = {"clip": inputs["CLIPTextEncode"]["clip"], "vae": inputs["VAEDecode"]["vae"]}
-        fix[socket] = graph.add(kind, model=sampling["model"], **parts, **settings).first
+        del fix["editor"]
+        fix[socket] = graph.add(
+            kind, model=sampling["model"], resolution=128, **parts, **settings
+        ).first
         fix["prompt"] = [graph.titled("prompt"), 0]
     after = graph.nodes[graph.titled("after")]["inputs"]["images"]
     got = values(card, graph, before=fix["image"], after=after)
@@ -366,6 +371,6 @@ BY_HAND = {
     ("name", "lora"),
     [("grape_klein", None), ("grape_klein", "Flux_2-Turbo-LoRA_comfyui"), ("grape_sdxl", None)],
 )
-def test_one_wire_gives_the_hand_wired_picture(card, name, lora):
+def test_what_one_wire_finds_gives_the_hand_wired_picture(card, name, lora):
     card.fetch("/card", {"mends": False})
     assert mended_by(card, name, lora) == mended_by(card, name, lora, BY_HAND[name])

@@ -7,7 +7,7 @@ import sys
 import time
 from collections import defaultdict
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from random import Random
 from unittest.mock import patch
@@ -214,6 +214,11 @@ def paint(painter, image, mask, text, seed, strength=0.6, reference=None):
     if reference is not None:
         return painter.edit_masked(image, mask, reference, text, 1.0, seed, Job())
     return painter.paint(image, mask, text, strength, seed, Job())
+
+
+@node("GRAPE_EDITOR", real="GRAPE_EDITOR")
+def small_editor(real):
+    return replace(real, settings=real.settings.overridden(resolution=128))
 
 
 @node("MASK", count="INT")
