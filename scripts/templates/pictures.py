@@ -66,7 +66,7 @@ def _panel(server: LocalServer) -> None:
         page.evaluate(_PLACE_NODE, "GraPEFixImage")
         page.get_by_test_id("queue-button").click()
         panel = page.locator(".grape-moce-panel")
-        panel.get_by_text("Done").wait_for(timeout=120_000)
+        panel.get_by_text("Done:").wait_for(timeout=120_000)
         page.wait_for_timeout(1500)
         _save("panel", panel.screenshot())
 
