@@ -160,7 +160,8 @@ def _flaws(
     task: Task, action: Action, before: Detections, after: Detections, comparison: Comparison
 ) -> tuple[str, ...]:
     claims = [task.checks[aim.check].claim for aim in action.aims]
-    draft = None if action.draft is None else rgb(load(action.draft))
+    needs_draft = action.is_ordered or any(patch.pasted for patch in action.patches)
+    draft = rgb(load(action.draft)) if needs_draft and action.draft is not None else None
     return Aftermath(action, claims, before, after, draft).flaws(comparison.changes)
 
 

@@ -176,8 +176,8 @@ def test_every_action_can_be_done_by_keyboard_alone(server, page):
     name_in_focus = "document.activeElement.ariaLabel ?? document.activeElement.innerText"
 
     def tab_to(name):
-        """From the box above the panel, so no control on the way may trap the focus."""
-        page.get_by_placeholder("steps (optional)").locator("visible=true").focus()
+        """From a box outside the panel, so no control on the way may trap the focus."""
+        page.locator("textarea:visible:not(.grape-moce-panel *)").last.focus()
         for _ in range(120):
             page.keyboard.press("Tab")
             if page.evaluate(name_in_focus).strip() == name:
