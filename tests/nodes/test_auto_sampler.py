@@ -334,6 +334,14 @@ def test_a_patch_that_cannot_be_staged_gets_the_plain_picture_and_a_word(server)
     )
 
 
+def test_nan_probes_are_named_and_the_plain_picture_stands(server):
+    rescue = Rescue()
+    rescue.inputs["model"] = rescue.graph.add("NanAfter", model=rescue.generator, after=16).first
+    said = rescue.sampler.output("verdict")
+    got = values(server, rescue.graph, ours=rescue.sampler, stock=rescue.ksampler(), said=said)
+    assert (got["ours"], "NaN" in got["said"]) == (got["stock"], True)
+
+
 def test_torch_compile_keeps_the_saving_and_another_patch_says_that_it_does_not(server):
     plain, compiled, patched = Rescue(), Rescue(), Rescue()
     compiled.inputs["model"] = compiled.graph.add("Compiled", model=compiled.generator).first

@@ -114,6 +114,18 @@ def test_it_follows_the_prompt_and_the_sampler_as_they_change(server, is_custom)
     assert all(entry["chosen_step"] for entry in entries)
 
 
+def test_a_changed_sampler_is_never_served_the_old_repair(server):
+    plain = Plain()
+    whole = plain.graph.add("SolidMask", value=1.0, width=8, height=8)
+    fix, repairs = plain.fix(steps="a green star", target=whole, budget=2), []
+    for name in ("euler", "heun"):
+        plain.graph.nodes[plain.sampler.id]["inputs"]["sampler_name"] = name
+        hashes, report = plain.run(server, fix)
+        assert f"cfg 1.0, {name}, simple" in report["found"]
+        repairs.append(hashes)
+    assert repairs[0] != repairs[1]
+
+
 def test_what_cannot_be_found_is_an_error_that_names_the_wire(server):
     plain = Plain()
     loaded = plain.fix(image=plain.graph.add("Scene", text="red circle"))

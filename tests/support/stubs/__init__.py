@@ -221,6 +221,15 @@ def small_editor(real):
     return replace(real, settings=real.settings.overridden(resolution=128))
 
 
+@node("MODEL", model="MODEL", after="INT")
+def nan_after(model, after):
+    patched, calls = model.clone(), iter(range(after))
+    patched.set_model_sampler_post_cfg_function(
+        lambda given: given["denoised"] * (torch.nan if next(calls, None) is None else 1)
+    )
+    return patched
+
+
 @node("MASK", count="INT")
 def cell_masks(count):
     """As a detector gives them: one for each thing, here in the picture's bottom corners."""
