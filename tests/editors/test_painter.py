@@ -22,23 +22,9 @@ from grape_moce.planners.loop.orders import Order, Overrides
 from grape_moce.planners.seeing.locators.sam2 import Sam2
 from grape_moce.scripts.harness.graph import Graph, Node
 from helpers import Fix, fails, fresh, seen, values
-from shapes import CIRCLE, SQUARE, STAR, mended, scene_of
+from shapes import CIRCLE, COUNTS, SQUARE, STAR, mended, scene_of
 
 TWO, THREE = "red circle, red circle, blue square", "three red circles and a blue square"
-COUNTS = [
-    (1, 2),
-    (2, 3),
-    (3, 4),
-    (1, 3),
-    (2, 4),
-    (1, 4),
-    (3, 2),
-    (4, 3),
-    (4, 2),
-    (5, 3),
-    (5, 2),
-    (6, 3),
-]
 
 
 THREE_DRAWN = "red circle, red circle, red circle"

@@ -14,6 +14,20 @@ from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
 
 CIRCLE, SQUARE, STAR = Thing("red", "circle"), Thing("blue", "square"), Thing("green", "star")
+COUNTS = [
+    (1, 2),
+    (2, 3),
+    (3, 4),
+    (1, 3),
+    (2, 4),
+    (1, 4),
+    (3, 2),
+    (4, 3),
+    (4, 2),
+    (5, 3),
+    (5, 2),
+    (6, 3),
+]
 
 
 def begun(

@@ -30,6 +30,7 @@ from grape_moce.planners.replies import read_typed_plan
 from grape_moce.scripts.benchmarks.unchanged import textured
 from grape_moce.scripts.harness.graph import Graph
 from helpers import Loop, seen, values
+from shapes import COUNTS
 from witnesses import Asked, row
 
 CIRCLE, SQUARE, STAR = Thing("red", "circle"), Thing("blue", "square"), Thing("green", "star")
@@ -323,20 +324,7 @@ def mended_on_server(server, seed, have, wanted):
 
 
 def test_wrong_counts_are_mended_and_right_ones_come_back_untouched(server):
-    wrong = [
-        (1, 2),
-        (2, 3),
-        (3, 4),
-        (1, 3),
-        (2, 4),
-        (1, 4),
-        (3, 2),
-        (4, 3),
-        (4, 2),
-        (5, 3),
-        (5, 2),
-        (6, 3),
-    ]
+    wrong = COUNTS
     assert (
         sum(mended_on_server(server, seed, *counts)[0] for seed, counts in enumerate(wrong)) >= 10
     )
