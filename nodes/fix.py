@@ -11,12 +11,12 @@ from torch import Tensor
 from ..common.blame import ModelError, blaming
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
+from ..common.pixels.layers import LostImageError, digest_of
 from ..common.pixels.pictures import masks_for
 from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, can_write_checks, with_prompt_style
 from ..planners.loop.fix import fix_batch
-from ..planners.loop.image_store import LostImageError, digest_of
 from ..planners.loop.orders import Overrides
 from ..planners.loop.replaying import remember, resumed
 from ..planners.loop.run import Run

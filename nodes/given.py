@@ -13,7 +13,6 @@ from ..common.recipes import ModelKind, recipe_for
 from ..editors.cropping import crop_window, group_patches, masks_of
 from ..editors.editor import Settings
 from ..planners.loop.history import History
-from ..planners.loop.image_store import load
 
 _CROP_SIDE_PX, _MAX_CROPS = 512, 6
 _WIDE, _STRICT = "cyan", "magenta"
@@ -27,7 +26,7 @@ def sheet_of(
     assert action
     assert action.source is not None
     source = rgb(on_plain_ground(history.picture(action.source)))
-    draft, crops = source if action.draft is None else rgb(load(action.draft)), []
+    draft, crops = rgb(action.draft.load()) if action.draft else source, []
     for role, role_settings in settings.items():
         patches = [patch for patch in action.patches if patch.model == role]
         for group in group_patches(patches, draft.shape[1:3], role_settings.resolution)[

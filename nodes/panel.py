@@ -15,9 +15,9 @@ from comfy_execution.graph_utils import is_link
 from PIL import Image
 
 from ..common.cache import LRUCache
+from ..common.pixels.layers import Picture
 from ..common.pixels.pictures import to_pil
 from ..editors.editor import Settings
-from ..planners.loop.image_store import StoredImage
 from ..planners.loop.report import panel_view
 from ..planners.loop.run import Run
 from . import host
@@ -25,7 +25,6 @@ from .given import sheet_of
 from .graph import Graph
 
 _EVENT = "grape_moce_run"
-_PREVIEW_SIDE_PX = 1024
 _runs: "LRUCache[Panel]" = LRUCache(64)
 # The latest run of each graph.
 _run_ids: LRUCache[str] = LRUCache(64)
@@ -115,13 +114,13 @@ async def _get_run(request: web.Request) -> web.Response:
     return web.json_response({**view, "is_running": is_running})
 
 
-def _encode(picture: StoredImage, is_whole: bool) -> bytes:
+def _encode(picture: Picture, is_whole: bool) -> bytes:
     """Returns a small JPEG, or for the large view a PNG that is exact to the pixel."""
     content = io.BytesIO()
     if is_whole:
         to_pil(picture.load(), max(picture.shape))[0].save(content, "PNG", compress_level=1)
     else:
-        to_pil(picture.load(), _PREVIEW_SIDE_PX)[0].save(content, "JPEG", quality=92, subsampling=0)
+        picture.view().save(content, "JPEG", quality=92, subsampling=0)
     return content.getvalue()
 
 

@@ -106,6 +106,9 @@ class Models:
             finisher = Finisher(self.editor, self.painter)
             load_source = cache(lambda: rgb(source_of(run)))
             return finisher.finish(draft_of(run), action.patches, action.seed, job, load_source)
+        return first_image(self._whole_frame(run, action, job), run.step_name)
+
+    def _whole_frame(self, run: Run, action: Action, job: Job) -> Tensor:
         source = source_of(run)
         if action.kind == "regenerate":
             (_, height, width, _), stage = source.shape, action.stage
@@ -149,8 +152,8 @@ class Performer:
         if not (stored := self.store.result_of(key)):
             try:
                 with blaming(self.models.role_for(run.pending)):
-                    result = first_image(self.models.carry_out(run, self.job), run.step_name)
+                    result = self.models.carry_out(run, self.job)
             except ModelError as error:  # The other pictures of the batch go on.
                 return partial(_raise, ModelError(str(error)))
-            stored = self.store.save_result(key, result)
+            stored = self.store.save_result(key, run.picture_from(result))
         return stored.load

@@ -12,10 +12,10 @@ from torch import Tensor
 from ..common import compat, seeds
 from ..common.job import FAILURES_KEY, usage
 from ..common.pixels import sheets
+from ..common.pixels.layers import digest_of
 from ..common.pixels.pictures import join_batches
 from ..planners.loop import report, sheet
 from ..planners.loop.choices import read_choices, tag_of, with_choices
-from ..planners.loop.image_store import digest_of
 from ..planners.loop.run import Run
 from ..planners.loop.task import MAX_BUDGET, Checker
 from . import host

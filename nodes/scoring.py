@@ -172,7 +172,7 @@ class ScoreImage(Node):
         def judge(picture: Image.Image, job: Job) -> tuple[dict[str, Any], Inspection]:
             graded = {"grade": grading.grade(mllm, picture, prompt, job)} if grade else {}
             inspection = Inspector(mllm, locator).inspect(picture, checklist.checks, job)
-            findings = {"findings": [finding.as_json() for finding in inspection.findings]}
+            findings = {"findings": [finding.json for finding in inspection.findings]}
             return faithfulness.score(mllm, picture, checklist, job) | graded | findings, inspection
 
         purpose = repr(("score", checklist, grade, prompt, locator))

@@ -1,6 +1,9 @@
 """ComfyUI's IMAGE tensors, (batch, height, width, channels) from 0 to 1, and PIL images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +15,9 @@ from .alpha import on_plain_ground
 
 MAX_BATCH = 256
 MAX_SIDE_PX = 8192
+_TILE_SIDE_PX = 64
+# Left, top, right and bottom, in pixels.
+Edges = tuple[int, int, int, int]
 
 
 def check_images(images: Tensor) -> None:
@@ -75,9 +81,58 @@ def shrink(images: Tensor, longest: int) -> Tensor:
 
 def to_pil(images: Tensor, longest: int = 1024) -> list[Image.Image]:
     """Returns RGB copies, at a size that suits a vision model or a sheet."""
-    small = (shrink(rgb(on_plain_ground(image[None])).float(), longest)[0] for image in images)
-    arrays = ((image.clamp(0, 1) * 255).round().byte().cpu().numpy() for image in small)
-    return [Image.fromarray(array) for array in arrays]
+    return [_small_copy(rgb(on_plain_ground(image)), longest) for image in images.split(1)]
+
+
+def _small_copy(image: Tensor, longest: int) -> Image.Image:
+    _, height, width, _ = image.shape
+    if (scale := longest / max(height, width)) >= 1:
+        return _as_pil(image)
+    small = Image.new("RGB", (max(1, round(width * scale)), max(1, round(height * scale))))
+    redraw(small, image, (0, 0, width, height))
+    return small
+
+
+def _as_pil(image: Tensor) -> Image.Image:
+    return Image.fromarray(image[0].float().clamp(0, 1).mul_(255).round_().byte().cpu().numpy())
+
+
+def redraw(small: Image.Image, image: Tensor, edges: Edges) -> None:
+    """Draws a small copy again, as far as it shows those pixels of its image.
+
+    It goes by fixed tiles, so a copy that was redrawn in part is the very one that `to_pil` gives.
+    """
+    (left, top, right, bottom), (_, height, width, _) = edges, image.shape
+    across, down = (
+        _tiles(left, right, width, small.width),
+        _tiles(top, bottom, height, small.height),
+    )
+    for x, y in product(across, down):
+        tile = _as_pil(image[:, y.read, x.read])
+        size, box = (len(x.drawn), len(y.drawn)), (x.first, y.first, x.last, y.last)
+        small.paste(tile.resize(size, Image.Resampling.BICUBIC, box), (x.drawn[0], y.drawn[0]))
+
+
+class _Tile(NamedTuple):
+    """Along one axis: the small copy's pixels, the image's that they are filtered from, and
+    where among those they begin and end."""
+
+    drawn: range
+    read: slice
+    first: float
+    last: float
+
+
+def _tiles(start: int, stop: int, side: int, small_side: int) -> Iterator[_Tile]:
+    """Yields the tiles that read any of the pixels from `start` to `stop`."""
+    step = side / small_side
+    reach = ceil(2 * step)  # The bicubic filter's.
+    for index in range(0, small_side, _TILE_SIDE_PX):
+        drawn = range(index, min(index + _TILE_SIDE_PX, small_side))
+        first, last = drawn.start * step, min(drawn.stop * step, side)
+        low, high = max(int(first) - reach, 0), ceil(last) + reach
+        if low < stop and start < high:
+            yield _Tile(drawn, slice(low, high), first - low, last - low)
 
 
 def to_tensor(picture: Image.Image, mode: str = "RGB") -> Tensor:

@@ -10,12 +10,12 @@ from comfy_execution.graph_utils import GraphBuilder
 from torch import Tensor
 
 from ...common.job import Job
+from ...common.pixels.layers import Picture, digest_of
 from ...common.prompt_syntax import as_plain_text
 from ...common.recipes import recipe_for
 from ...planners.loop import report
 from ...planners.loop.compositing import first_image
 from ...planners.loop.fix import start, step
-from ...planners.loop.image_store import digest_of
 from ...planners.loop.inputs import cache_key, draft_of, region_of, source_of
 from ...planners.loop.run import Run
 from .. import host
@@ -120,7 +120,7 @@ def _take_result(progress: Progress, job: Job) -> Run:
         return start(progress.run, progress.original, job)
     latest = progress.steps[-1]
     picture = latest.picture()
-    host.image_store().save_result(latest.key, picture)
+    host.image_store().save_result(latest.key, Picture.of(picture))
     progress.steps[:] = [held for held in progress.steps if not held.release()]
     return step(progress.run, picture, job)
 

@@ -124,15 +124,15 @@ class Beliefs:
 
     def lineage(self, image: int) -> list[int]:
         """Returns an image and those that it was edited from, the earliest first."""
-        parent = self.images[image].parent
-        return [image] if parent is None else [*self.lineage(parent), image]
+        lineage = [image]
+        while (parent := self.images[lineage[-1]].parent) is not None:
+            lineage.append(parent)
+        return lineage[::-1]
 
     def findings(self, image: int) -> list[Finding]:
         """Returns an image's findings, with the verdicts that stand in the light of its relatives."""
         pairs = zip(self.images[image].findings, self.probabilities[image], strict=True)
-        return [
-            replace(finding, settled_verdict=_settle(finding.verdict, p)) for finding, p in pairs
-        ]
+        return [finding.settled_as(_settle(finding.verdict, p)) for finding, p in pairs]
 
     def _unseen(self, image: int, check: Check) -> States:
         """Returns the states for a subject that wasn't found: as drawn if it is there, else unmet."""

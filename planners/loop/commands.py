@@ -15,7 +15,6 @@ from ..seeing.detections import Detections
 from ..seeing.marks import Mark
 from ..seeing.outlines import Outline, outline_at
 from . import reasons, rechecking
-from .image_store import digest_of
 from .orders import POINTED, Order
 from .proposing import Proposer
 from .run import Run
@@ -144,7 +143,7 @@ def _find_attempt(run: Run, order: Order) -> int:
     for index in (run.history.best, *range(run.spent)):
         attempt = run.history.attempts[index]
         is_eligible = order.step in (None, index) and (attempt.evidence or not run.task.checker)
-        if is_eligible and digest_of(attempt.picture).startswith(order.on or ""):
+        if is_eligible and attempt.picture.digest.startswith(order.on or ""):
             return index
     if order.or_result:
         return run.history.best

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from ...common.instruction import Instruction, Scope
 from ...common.pixels.alpha import is_cut_out, on_plain_ground, with_alpha_of
-from ...common.pixels.boxes import Box, enclosing_box
-from ...common.pixels.compositing import Warp, blend, put_back, strips, whole_frame
+from ...common.pixels.boxes import FRAME, enclosing_box
+from ...common.pixels.compositing import Strip, Warp, blend, put_back, whole_frame
 from ...common.pixels.pictures import is_finite, resize, rgb
 from ...common.pixels.seams import paste_back
 from ...common.pixels.shapes import Shape
@@ -21,6 +21,8 @@ from .task import Task
 
 # A model's working size is only near the one that a workflow asks of it.
 _MIN_DRAWN_SCALE = 0.8
+# This far round a region, a result shows whether it has been stitched.
+_SURROUNDINGS_SHARE = 0.05
 
 
 def composite(run: Run, result: Tensor) -> Tensor:
@@ -28,7 +30,6 @@ def composite(run: Run, result: Tensor) -> Tensor:
     action, task = run.pending, run.task
     if not action:  # A grey original is given colour, as its edits will have.
         return (result if result.shape[-1] >= 3 else rgb(result)).cpu()
-    result = first_image(result, run.step_name)
     if action.source is None:
         return fit_new_image(run.history.result, result)
     source = run.history.picture(action.source)
@@ -36,9 +37,14 @@ def composite(run: Run, result: Tensor) -> Tensor:
         return restore_protected(task, source, fit_edit(source, result, action.instruction))
     if action.patches:
         clears = action.draft is not None or action.instruction.rearranges
-        result = fit_patches(source, result, action.patches, clears)
-    # Repairs keep off what is protected, but they plan on small masks, which miss thin lines.
-    return result if task.protect is None else blend(result, source, protect_mask(task, source))
+        result = fit_patches(run.history.picture(action.source), result, action.patches, clears)
+    if task.protect is not None:  # Repairs plan on small masks, which miss its thin lines.
+        _, height, width, _ = source.shape
+        _, top, _, bottom = enclosing_box(action.bounds or [FRAME]).clipped().pixels(width, height)
+        rows = slice(top, bottom)
+        mask = Strip(rows, height, width).sample_mask(task.protect.float().cpu())
+        result[:, rows] = blend(result[:, rows], source[:, rows], mask)
+    return result
 
 
 def first_image(result: Any, step_name: str) -> Tensor:
@@ -75,14 +81,18 @@ def fit_edit(source: Tensor, edited: Tensor, instruction: Instruction) -> Tensor
 
 
 def fit_patches(source: Tensor, result: Tensor, patches: Sequence[Patch], clears: bool) -> Tensor:
-    """Returns the source with only the patches' regions taken from the result."""
+    """Returns the source with only the patches' regions taken from the result. It may change it."""
     flat, regions = rgb(on_plain_ground(source)), [patch.region for patch in patches]
     result = _align(flat, on_plain_ground(result, like=source))
-    if _differs_outside(flat, result, regions):  # Otherwise it is stitched already.
-        painted, result = result, flat.clone()
-        window = Window(result, enclosing_box(region.bounds for region in regions))
-        stitch(window, Window(painted, window.box).pixels, regions)
-    return with_alpha_of(source, result, clears)
+    boxes = [region.bounds.grown(_SURROUNDINGS_SHARE) for region in regions]
+    pairs = [(Window(flat, box), Window(result, box)) for box in boxes]
+    if any(_differs_outside(before, after, regions) for before, after in pairs):
+        window = Window(flat, enclosing_box(region.bounds for region in regions))
+        stitch(window, Window(result, window.box).pixels, regions)
+    else:  # It is stitched already.
+        for before, after in pairs:
+            before.pixels.copy_(after.pixels)
+    return with_alpha_of(source, flat, clears)
 
 
 def has_the_detail(drawn: Sequence[int], original: Sequence[int]) -> bool:
@@ -127,11 +137,5 @@ def _align(source: Tensor, edited: Tensor, reframes: bool = False) -> Tensor:
     return put_back(source, edited, warp)
 
 
-def _differs_outside(source: Tensor, result: Tensor, regions: Sequence[Shape]) -> bool:
-    _, height, width, _ = source.shape
-    for strip in strips(height, width):
-        band = Box(0, strip.rows.start / height, 1, strip.rows.stop / height)
-        before, after = Window(source, band), Window(result, band)
-        if ((before.pixels != after.pixels) & (before.full_mask(regions) == 0)).any():
-            return True
-    return False
+def _differs_outside(source: Window, result: Window, regions: Sequence[Shape]) -> bool:
+    return bool(((source.pixels != result.pixels) & (source.full_mask(regions) == 0)).any())

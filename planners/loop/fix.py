@@ -12,7 +12,6 @@ from ...common.blame import FAILURES, ModelError
 from ...common.job import Job
 from .commands import accept_result, amend_task, apply_order, next_command
 from .compositing import composite, flaws_of_result
-from .image_store import load
 from .inspecting import inspect, unless_judge_guesses
 from .replaying import in_context
 from .run import Run
@@ -40,11 +39,9 @@ def _advance(run: Run, job: Job) -> Run:
         run = _decide(run, job)
     except FAILURES as error:
         return run.fail(error)
-    return (
-        step(run, load(run.pending.draft), job)
-        if run.pending and not run.pending.needs_model
-        else run
-    )
+    if run.pending and run.pending.draft and not run.pending.needs_model:
+        return step(run, run.pending.draft.load(), job)
+    return run
 
 
 def _decide(run: Run, job: Job) -> Run:

@@ -9,14 +9,14 @@ from PIL import Image
 from torch import Tensor
 
 from ...common.instruction import Instruction
-from ...common.pixels.boxes import Boxes
+from ...common.pixels.boxes import Box, Boxes
+from ...common.pixels.layers import Picture
 from ...common.recipes import Patch
 from ..repairs.proposal import Stage
 from ..seeing.findings import Finding, Verdict
 from ..seeing.marks import Mark
 from . import policy
 from .beliefs import Aim, Beliefs, Evidence
-from .image_store import StoredImage, load
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Action:
     # Where models are to work. With none, and no draft, the instruction goes with the whole frame.
     patches: tuple[Patch, ...] = ()
     # What they start from, in the source's place.
-    draft: Tensor | StoredImage | None = None
+    draft: Picture | None = None
     draft_thumbnail: Image.Image | None = None
     # The user asked for just this, so it is not the judge's to undo.
     is_ordered: bool = False
@@ -57,6 +57,11 @@ class Action:
         return bool(self.patches) or self.draft is not None
 
     @property
+    def bounds(self) -> list[Box]:
+        """The boxes outside which its patches change nothing."""
+        return [patch.region.bounds for patch in self.patches]
+
+    @property
     def is_painted(self) -> bool:
         return any(patch.model == "painter" for patch in self.patches)
 
@@ -71,7 +76,7 @@ class Attempt:
     """One picture of the run. The original has no action, and an unchecked picture no evidence."""
 
     thumbnail: Image.Image
-    picture: Tensor | StoredImage
+    picture: Picture
     action: Action | None = None
     evidence: Evidence | None = None
     located: Mapping[str, Boxes] = field(default_factory=dict)
@@ -125,7 +130,7 @@ class History:
         return (attempt.action for attempt in self.attempts if attempt.action)
 
     def picture(self, index: int) -> Tensor:
-        return load(self.attempts[index].picture)
+        return self.attempts[index].picture.load()
 
     def candidates(self, count: int) -> list[int]:
         """Returns those of the first `count` attempts that may be the result."""
@@ -166,4 +171,7 @@ class History:
 
     def pin(self, index: int) -> "History":
         """Returns the history in which that attempt beats all others so far."""
-        return replace(self, pinned=(index, len(self.attempts)))
+        pinned = replace(self, pinned=(index, len(self.attempts)))
+        if "beliefs" in vars(self):  # They take a pass over all attempts, and no pin changes them.
+            vars(pinned)["beliefs"] = self.beliefs
+        return pinned

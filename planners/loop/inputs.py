@@ -10,6 +10,7 @@ from ...common.instruction import Instruction
 from ...common.job import Job
 from ...common.pixels.alpha import on_plain_ground
 from ...common.pixels.boxes import FRAME, Box, Boxes
+from ...common.pixels.layers import Picture
 from ...common.pixels.pictures import rgb, to_pil
 from ...common.pixels.shapes import frame_mask
 from ..checks.claims import Claim
@@ -17,7 +18,6 @@ from ..checks.steps import claim_of
 from ..seeing import geometry, witnesses
 from .compositing import protect_mask
 from .history import Action
-from .image_store import StoredImage, digest_of, load
 from .run import Run
 
 # A box hugs its object, and misses its hair and its shadow.
@@ -28,14 +28,13 @@ _MAX_OBJECT_FRAME_SHARE = 0.25
 
 def source_of(run: Run) -> Tensor:
     """Returns the picture that the pending action starts from, as an editor should see it."""
-    return on_plain_ground(load(_source(run)))
+    return on_plain_ground(_source(run).load())
 
 
 def draft_of(run: Run) -> Tensor:
     """Returns what a painter starts from, to change as it likes: the draft, or else the source."""
     assert run.pending
-    picture = source_of(run) if run.pending.draft is None else load(run.pending.draft)
-    return rgb(picture) if run.store else rgb(picture).clone()
+    return rgb(run.pending.draft.load() if run.pending.draft else source_of(run))
 
 
 def region_of(run: Run, job: Job) -> Tensor:
@@ -53,13 +52,13 @@ def cache_key(run: Run) -> Hashable:
     """Returns a key that holds all that the pending action hands to a model."""
     action = run.pending
     assert action
-    pictures = digest_of(_source(run)), None if action.draft is None else digest_of(action.draft)
+    pictures = _source(run).digest, action.draft and action.draft.digest
     patches = tuple(patch.key for patch in action.patches)
     words = action.instruction, action.prompt, action.stage
     return pictures, action.kind, words, patches, action.seed, run.spent
 
 
-def _source(run: Run) -> Tensor | StoredImage:
+def _source(run: Run) -> Picture:
     assert run.pending
     index = run.history.best if run.pending.source is None else run.pending.source
     return run.history.attempts[index].picture

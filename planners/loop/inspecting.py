@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-import torch
 from PIL import Image
 from torch import Tensor
 
@@ -13,8 +11,8 @@ from ...common.instruction import Scope
 from ...common.job import Job
 from ...common.pixels.alpha import with_alpha_of
 from ...common.pixels.boxes import Boxes
-from ...common.pixels.pictures import rgb, to_pil
-from ...common.pixels.sheets import TILE_PX
+from ...common.pixels.layers import Picture
+from ...common.pixels.pictures import rgb
 from ..checks.check import Check
 from ..checks.steps import check_for, steps_needing_checks
 from ..seeing import audit
@@ -28,7 +26,6 @@ from .aftermath import Aftermath
 from .beliefs import Evidence
 from .compositing import restore_protected
 from .history import Action, Attempt, History
-from .image_store import load
 from .restoring import restore_bystanders
 from .run import Run
 from .task import Task
@@ -41,12 +38,12 @@ _CONTRADICTS_ITSELF = (
 )
 
 
-def inspect(run: Run, picture: Tensor, job: Job, flaws: tuple[str, ...] = ()) -> Run:
+def inspect(run: Run, pixels: Tensor, job: Job, flaws: tuple[str, ...] = ()) -> Run:
     """Returns the run with the picture as its latest attempt, or cut short if a witness fails.
 
     `flaws` are those of a new picture that no longer show once it has been fitted.
     """
-    action = run.pending
+    action, picture = run.pending, run.picture_from(pixels)
     if run.error or not run.task.checker:
         return _record(run, picture)
     try:
@@ -91,17 +88,17 @@ def inspector_of(task: Task, marks: Sequence[Mark] = ()) -> Inspector:
 
 def detections_of(run: Run, index: int, job: Job) -> Detections:
     """Returns an attempt's picture and boxes, as repairs take them."""
-    load, located = partial(run.history.picture, index), run.history.attempts[index].located
-    return Detections(load, located, run.task.locator, job, run.task.protect)
+    attempt = run.history.attempts[index]
+    return Detections(attempt.picture, attempt.located, run.task.locator, job, run.task.protect)
 
 
 def inspect_edit(
-    run: Run, action: Action, source: Detections, picture: Tensor, restored: Sequence[str] = ()
+    run: Run, action: Action, source: Detections, picture: Picture, restored: Sequence[str] = ()
 ) -> tuple[Evidence, Located]:
     """Returns what an edit, or its draft, is evidence of, and what the locator found in it."""
     assert action.source is not None
     task, checks = run.task, run.task.checklist.checks
-    inspector, (image,) = inspector_of(task, _inherited_marks(run, action)), to_pil(picture)
+    inspector, image = inspector_of(task, _inherited_marks(run, action)), picture.view()
     comparison = Comparison(source.image, image, inspector, source.job)
     inspection = inspector.inspect(
         image, checks, source.job, comparison.focus_crop, _untouched_findings(run, action)
@@ -115,7 +112,7 @@ def inspect_edit(
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
     findings, located = [*seen, *step_findings], inspection.located
-    after = Detections(lambda: picture, located, task.locator, source.job)
+    after = Detections(picture, located, task.locator, source.job)
     flaws = (
         () if is_draft or task.tools.only_marks else _flaws(task, action, source, after, comparison)
     )
@@ -144,7 +141,7 @@ def inspect_edit(
 def _untouched_findings(run: Run, action: Action) -> list[Finding]:
     """Returns the source's findings on the looks of things that lie outside all the action's masks."""
     assert action.source is not None
-    regions = [patch.region.bounds for patch in action.patches]
+    regions = action.bounds
     return [
         finding
         for finding in run.history.beliefs.images[action.source].findings
@@ -161,7 +158,7 @@ def _flaws(
 ) -> tuple[str, ...]:
     claims = [task.checks[aim.check].claim for aim in action.aims]
     needs_draft = action.is_ordered or any(patch.pasted for patch in action.patches)
-    draft = rgb(load(action.draft)) if needs_draft and action.draft is not None else None
+    draft = rgb(action.draft.load()) if needs_draft and action.draft else None
     return Aftermath(action, claims, before, after, draft).flaws(comparison.changes)
 
 
@@ -190,31 +187,37 @@ def _audited(
 
 def _record(
     run: Run,
-    picture: Tensor,
+    picture: Picture,
     evidence: Evidence | None = None,
     located: Located | None = None,
     restored: Sequence[str] = (),
 ) -> Run:
     """Returns the run with the picture stored as its pending action's result."""
-    action, (thumbnail,) = run.pending, to_pil(picture, TILE_PX)
-    attempt = Attempt(thumbnail, run.save(picture), action, evidence, located or {})
+    action = run.pending
+    attempt = Attempt(picture.thumbnail(), picture, action, evidence, located or {})
     if action and action.source is not None:
-        source = run.history.picture(action.source)
-        kept_share = (picture[:, ::4, ::4] == source[:, ::4, ::4]).all(-1).float().mean()
+        source = run.history.attempts[action.source].picture
         is_about_one_thing = action.instruction.scope == Scope.OBJECT and not action.is_aimed
         attempt = replace(
             attempt,
             marks=_inherited_marks(run, action),
             restored=tuple(restored),
-            is_unchanged=torch.equal(picture, source),
-            is_fully_repainted=is_about_one_thing and bool(kept_share < _MIN_KEPT_SHARE),
+            is_unchanged=picture.digest == source.digest,
+            is_fully_repainted=is_about_one_thing
+            and _kept_share(source, picture) < _MIN_KEPT_SHARE,
         )
     return replace(run, history=run.history.add(attempt), pending=None)
 
 
-def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Located]:
+def _kept_share(source: Picture, edited: Picture) -> float:
+    """Returns about how much of the picture has the very pixels that it had."""
+    before, after = (picture.load()[:, ::4, ::4] for picture in (source, edited))
+    return float((before == after).all(-1).float().mean())
+
+
+def _inspect_drawing(run: Run, picture: Picture, job: Job) -> tuple[Evidence, Located]:
     """Returns a generated picture's evidence, and what the locator found in it."""
-    task, checks, (image,) = run.task, run.task.checklist.checks, to_pil(picture)
+    task, checks, image = run.task, run.task.checklist.checks, picture.view()
     inspection = inspector_of(task).inspect(image, checks, job)
     seen: Sequence[Finding] = inspection.findings
     trust = None
@@ -226,7 +229,7 @@ def _inspect_drawing(run: Run, picture: Tensor, job: Job) -> tuple[Evidence, Loc
     return Evidence(findings, extras=extras, trust=trust), inspection.located
 
 
-def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
+def _inspect_original(run: Run, picture: Picture, job: Job) -> Run:
     """Returns the run with its original, which shows the steps that need checks of their own."""
     task, (evidence, located) = run.task, _inspect_drawing(run, picture, job)
     assert task.checker
@@ -243,30 +246,30 @@ def _inspect_original(run: Run, picture: Tensor, job: Job) -> Run:
 
 
 def _restore_bystanders(
-    run: Run, action: Action, source: Detections, picture: Tensor
-) -> tuple[Tensor, list[str]]:
+    run: Run, action: Action, source: Detections, picture: Picture
+) -> tuple[Picture, list[str]]:
     """Returns a whole-frame edit with the things that it was not about restored, and their names."""
     task, rearranges = run.task, action.instruction.rearranges
     if action.is_aimed or action.target is None or not task.locator:
         return picture, []
     assert action.source is not None
     nouns = [noun for check in task.checklist.checks for noun in check.claim.nouns]
-    located = inspector_of(task).locate(to_pil(picture)[0], nouns, source.job)
-    edited = Detections(lambda: picture, located, task.locator, source.job)
+    located = inspector_of(task).locate(picture.view(), nouns, source.job)
+    edited = Detections(picture, located, task.locator, source.job)
     claim = task.checks[action.target].claim
     restored, names = restore_bystanders(source, edited, claim, rearranges)
     if restored is edited.picture:
         return picture, names
     original = run.history.picture(action.source)
-    return restore_protected(task, original, with_alpha_of(original, restored, rearranges)), names
+    restored = restore_protected(task, original, with_alpha_of(original, restored, rearranges))
+    return run.picture_from(restored), names
 
 
 def _inherited_marks(run: Run, action: Action) -> tuple[Mark, ...]:
     """Returns the user's marks that outlast the action. A whole-frame edit may move anything."""
     if action.source is None or not action.patches:
         return ()
-    changed = (patch.region.bounds for patch in action.patches)
-    return inherited_marks(run.history.attempts[action.source].marks, changed)
+    return inherited_marks(run.history.attempts[action.source].marks, action.bounds)
 
 
 def _spared_checks(

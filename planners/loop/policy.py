@@ -56,6 +56,8 @@ def utility(beliefs: Beliefs, image: int) -> float:
 
 def best(beliefs: Beliefs, candidates: Sequence[int] = ()) -> int:
     """Returns the candidate with the most utility. With none named, every image is one."""
+    if len(candidates) == 1:
+        return candidates[0]
     return max(candidates or range(len(beliefs.images)), key=lambda image: utility(beliefs, image))
 
 

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from torch import Tensor
-
 from ...common.job import Job
-from ...common.pixels.alpha import with_alpha_of
-from ...common.pixels.pictures import to_pil
-from ...common.pixels.sheets import TILE_PX
+from ...common.pixels.alpha import on_plain_ground, with_alpha_of
+from ...common.pixels.layers import Picture
+from ...common.pixels.pictures import rgb
 from ...common.recipes import Patch
 from ..checks.steps import steps_for
 from ..repairs import every_repair
@@ -166,20 +164,21 @@ class Proposer:
         run = replace(run, task=task, history=history)
         return run.note(*situation.sight.notes, *situation.notes)
 
-    def _draw(self, works: Sequence[Work]) -> Tensor:
+    def _draw(self, works: Sequence[Work]) -> Picture:
         """Returns the best picture with each draft drawn on it."""
+        source = self.situation.sight.source
+        bounds = [patch.region.bounds for work in works for patch in work.patches]
         # A model must see a cut-out on a plain ground. Work that needs none gives the result itself.
-        is_result = not any(work.patches for work in works)
-        has_alpha = is_result and all(work.moves_alpha for work in works)
-        canvas = (self.run.history.result if has_alpha else self.situation.sight.picture).clone()
+        has_alpha = not bounds and all(work.moves_alpha for work in works)
+        canvas = source.load() if has_alpha else rgb(on_plain_ground(source.load()))
         for work in works:
             assert work.draft
             work.draft(canvas)
-        if is_result and not has_alpha:
-            return with_alpha_of(self.run.history.result, canvas, clears=True)
-        return canvas
+        if not (bounds or has_alpha):
+            canvas = with_alpha_of(source.load(), canvas, clears=True)
+        return source.changed_to(canvas, bounds)
 
-    def _action(self, parts: Sequence[_Prepared], draft: Tensor | None) -> Action:
+    def _action(self, parts: Sequence[_Prepared], draft: Picture | None) -> Action:
         # A lone instruction keeps the scope that its repair stated, which joining would lose.
         words = parts[0].work.words if len(parts) == 1 else "; ".join(p.work.words for p in parts)
         return replace(
@@ -197,11 +196,9 @@ class Proposer:
         return tuple(replace(patch, retry=tries[patch.job]) for patch in patches)
 
     def _save_draft(self, action: Action) -> Action:
-        if not isinstance(draft := action.draft, Tensor):
+        if not (draft := action.draft):
             return action
-        return replace(
-            action, draft=self.run.save(draft), draft_thumbnail=to_pil(draft, TILE_PX)[0]
-        )
+        return replace(action, draft=self.run.save(draft), draft_thumbnail=draft.thumbnail())
 
     def _trial(self, parts: Sequence[_Prepared]) -> _Trial:
         history, draft = self.run.history, self._draw([part.work for part in parts])

@@ -8,7 +8,6 @@ from ...common.recipes import recipe_for, words_for
 from ..seeing.findings import Finding
 from . import reasons
 from .history import Action, Attempt
-from .image_store import StoredImage
 from .proposing import Proposer
 from .run import Run
 from .status import stopped_because, verdict_of
@@ -151,7 +150,7 @@ def _repair_json(action: Action) -> dict[str, Any]:
     return {
         "repairs": ["as asked"] if action.is_ordered else [aim.repair for aim in action.aims],
         "regions": [[round(edge, 4) for edge in patch.region.bounds] for patch in action.patches],
-        "draft": action.draft.digest if isinstance(action.draft, StoredImage) else None,
+        "draft": action.draft and action.draft.digest,
     }
 
 
@@ -159,8 +158,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
     history, attempt = run.history, run.history.attempts[index]
     is_kept = index in history.kept
     row: dict[str, Any] = {"step": index, "action": "original", "kept": is_kept}
-    if isinstance(attempt.picture, StoredImage):
-        row["picture"] = attempt.picture.digest
+    row["picture"] = attempt.picture.digest
     if action := attempt.action:
         row |= {"action": action.kind, "seed": action.seed, "changed": not attempt.is_unchanged}
         edit = {"instruction": action.instruction, "from_step": action.source}
@@ -173,7 +171,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
             finding.check.question: round(finding.probability, 3) if finding.is_asked else None
             for finding in evidence.findings
         }
-        row["findings"] = [finding.as_json() for finding in history.findings(index)]
+        row["findings"] = [finding.json for finding in history.findings(index)]
         row |= {"extras": evidence.extras, "flaws": evidence.flaws, "put_back": attempt.restored}
     return row
 
@@ -193,7 +191,7 @@ def _attempt_view(run: Run, index: int) -> dict[str, Any]:
     action, (_, height, width, _) = attempt.action, attempt.picture.shape
     return {
         "step": index,
-        "picture": attempt.picture.digest if isinstance(attempt.picture, StoredImage) else None,
+        "picture": attempt.picture.digest,
         "width": width,
         "height": height,
         "is_judged": bool(attempt.evidence) or not run.task.checker,
@@ -208,7 +206,7 @@ def _attempt_view(run: Run, index: int) -> dict[str, Any]:
         "fate": attempt_status(run, index),
         "remarks": remarks(run, attempt),
         **(_repair_json(action) if action else {"repairs": [], "regions": [], "draft": None}),
-        "findings": [finding.as_json() for finding in run.history.findings(index)],
+        "findings": [finding.json for finding in run.history.findings(index)],
         "things": {name: list(boxes) for name, boxes in attempt.located.items()},
     }
 

@@ -8,8 +8,9 @@ from torch import Tensor
 from ...common import seeds
 from ...common.blame import ModelError
 from ...common.instruction import Instruction
+from ...common.pixels.layers import Picture
 from .history import Action, History
-from .image_store import ImageStore, StoredImage
+from .image_store import ImageStore
 from .orders import Overrides
 from .task import Task
 
@@ -43,9 +44,15 @@ class Run:
         assert self.pending
         return f"Step {self.spent} ({self.pending.instruction[:80] or 'regenerating'})"
 
-    def save(self, picture: Tensor) -> Tensor | StoredImage:
-        """Returns a handle to the picture in the store, or with no store the picture itself."""
+    def save(self, picture: Picture) -> Picture:
         return self.store.save(picture) if self.store else picture
+
+    def picture_from(self, pixels: Tensor) -> Picture:
+        """Returns the pending action's result, or with none the original, as a saved picture."""
+        if not self.pending or self.pending.source is None:
+            return self.save(Picture.of(pixels))
+        source = self.history.attempts[self.pending.source].picture
+        return self.save(source.changed_to(pixels, self.pending.bounds))
 
     def new_edit(self, instruction: str, source: int) -> Action:
         seed = seeds.derive(self.task.seed, self.spent)

@@ -1,6 +1,6 @@
 """One picture with the things found in it. Nothing is loaded or outlined until it is needed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,8 @@ from ...common.job import Job
 from ...common.pixels.alpha import on_plain_ground
 from ...common.pixels.boxes import FRAME, Box, Boxes
 from ...common.pixels.filling import distance_from
-from ...common.pixels.pictures import rgb, to_pil
+from ...common.pixels.layers import Picture
+from ...common.pixels.pictures import rgb
 from ...common.pixels.shapes import Shape
 from ...common.pixels.windows import Window
 from ..checks.nouns import Noun
@@ -38,8 +39,7 @@ def is_under(surface: Box, thing: Box) -> bool:
 
 @dataclass
 class Detections:
-    # Returns the picture, with its alpha if it has any.
-    load: Callable[[], Tensor]
+    source: Picture
     located: Mapping[str, Boxes]
     locator: Locator | None
     job: Job
@@ -53,11 +53,11 @@ class Detections:
     @cached_property
     def picture(self) -> Tensor:
         """The picture as RGB, and on a plain ground if it is a cut-out."""
-        return rgb(on_plain_ground(self.load()))
+        return rgb(on_plain_ground(self.source.load()))
 
     @cached_property
     def image(self) -> Image.Image:
-        return to_pil(self.picture)[0]
+        return self.source.view()
 
     @property
     def can_outline(self) -> bool:
@@ -82,7 +82,7 @@ class Detections:
 
     def is_on_transparency(self, thing: Outline) -> bool:
         """Returns whether the picture is a cut-out, in which next to nothing lies round the thing."""
-        if (picture := self.load()).shape[-1] < 4:
+        if (picture := self.source.load()).shape[-1] < 4:
             return False
         window = Window(picture[..., 3:], thing.box.grown(0.15), 128)
         distance = distance_from(window.mask([thing.shape]) > 0.1)

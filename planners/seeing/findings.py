@@ -144,6 +144,10 @@ class Finding:
         flat = (1.0,) * len(met_states(self.check.claim))
         return replace(self, readings=(Reading(witness, answer, flat),))
 
+    def settled_as(self, verdict: Verdict) -> "Finding":
+        """Returns the finding with that verdict: itself, with all that it has worked out, if it can."""
+        return self if verdict == self.verdict else replace(self, settled_verdict=verdict)
+
     @property
     def is_contradicted(self) -> bool:
         return CONTRADICTED in self.answers
@@ -151,7 +155,7 @@ class Finding:
     def with_reading(self, reading: Reading) -> "Finding":
         return replace(self, readings=(*self.readings, reading))
 
-    @property
+    @cached_property
     def answers(self) -> dict[str, str]:
         """Returns each witness's answer, by the witness's name."""
         return {reading.witness: reading.answer for reading in self.readings}
@@ -182,7 +186,7 @@ class Finding:
         joint = prior(self.check.claim) * self.likelihood
         return np.asarray(joint / joint.sum())
 
-    @property
+    @cached_property
     def probability(self) -> float:
         """Returns the probability that the check is met, or 0 if it was not asked."""
         return float(self.posterior[met_states(self.check.claim)].sum()) if self.is_asked else 0.0
@@ -224,7 +228,7 @@ class Finding:
             and _DISPUTE_PROBABILITY_RANGE[0] < self.probability < _DISPUTE_PROBABILITY_RANGE[1]
         )
 
-    @property
+    @cached_property
     def verdict(self) -> Verdict:
         if self.settled_verdict:
             return self.settled_verdict
@@ -233,7 +237,7 @@ class Finding:
         has_weight = any(len(set(reading.likelihood)) > 1 for reading in self.readings)
         return verdict_at(self.probability) if has_weight and not self.is_disputed else "unsure"
 
-    @property
+    @cached_property
     def observation(self) -> str:
         """Returns a few words on what the image shows, or "" if yes or no says it all."""
         claim = self.check.claim
@@ -260,7 +264,8 @@ class Finding:
             f" ({self.observation})" if self.observation else ""
         )
 
-    def as_json(self) -> dict[str, Any]:
+    @cached_property
+    def json(self) -> dict[str, Any]:
         return {
             "question": self.check.question,
             "kind": self.check.claim.kind,

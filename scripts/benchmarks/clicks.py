@@ -2,6 +2,7 @@
 
 import json
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -64,12 +65,20 @@ def large_over_small_repair(seed: int) -> float:
     """Returns a 300 px repair's time at 64 megapixels over that at 4, beyond a right picture's."""
 
     def seconds(side: int, wanted: int) -> float:
-        picture = large.with_balls(seed, 2, side, side)
+        # A picture that has been seen before would be quicker.
+        picture = large.with_balls(next(seeds), 2, side, side)
         with TemporaryDirectory() as folder:
             started = perf_counter()
             large.mended(picture, wanted, large.DriftingPainter(), ImageStore(Path(folder)))
             return perf_counter() - started
 
-    seconds(2048, 1)  # The libraries are loaded.
-    small, big = (seconds(side, 1) - seconds(side, 2) for side in (2048, 8192))
+    def beyond_a_look(side: int) -> float:
+        """Takes the quickest of each, since the disk's time varies by more than a repair takes."""
+        mends, looks = zip(
+            *((seconds(side, 1), seconds(side, 2)) for _ in range(_TIMED)), strict=True
+        )
+        return float(min(mends) - min(looks))
+
+    seeds = count(seed)
+    small, big = map(beyond_a_look, (2048, 8192))
     return big / small

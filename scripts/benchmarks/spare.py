@@ -17,11 +17,11 @@ from ...common.job import Job
 from ...common.pixels import sheets
 from ...common.pixels.boxes import Box
 from ...common.pixels.filling import distance_from
+from ...common.pixels.layers import digest_of
 from ...common.pixels.pictures import to_tensor
 from ...common.pixels.shapes import Mask, Shape, frame_mask
 from ...demo.graphs import DETR, SAM2, SMOLVLM
 from ...planners.loop.choices import tag_of
-from ...planners.loop.image_store import digest_of
 from ...planners.seeing.outlines import outlines
 from ..harness.graph import Graph
 from ..harness.server import LocalServer, import_host, serve

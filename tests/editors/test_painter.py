@@ -83,7 +83,7 @@ def dragged(seed):
     run = mended({0: CIRCLE}, "Is there a circle?", miniature_painter(), overrides=overrides)
     (pasted,) = (p.pasted for p in run.history.attempts[1].action.patches if p.pasted)
     inside = frame_mask([pasted], 96, 96) > 0.9
-    return (run.history.result - run.history.attempts[1].action.draft).abs().amax(-1)[inside]
+    return (run.history.result - run.history.attempts[1].action.draft.load()).abs().amax(-1)[inside]
 
 
 @torch.inference_mode()

@@ -6,6 +6,7 @@ import torch
 from grape_moce.common.instruction import Instruction, Scope
 from grape_moce.common.job import Job
 from grape_moce.common.pixels.boxes import Box
+from grape_moce.common.pixels.layers import Picture
 from grape_moce.common.pixels.pictures import resize
 from grape_moce.editors.cropping import edit_crop
 from grape_moce.editors.editor import Settings
@@ -52,7 +53,7 @@ def test_a_large_new_thing_on_a_plain_ground_is_not_taken_for_wear():
 
 
 def sights(*pairs):
-    return [Detections(lambda image=image: image, located, None, Job()) for image, located in pairs]
+    return [Detections(Picture.of(image), located, None, Job()) for image, located in pairs]
 
 
 def test_a_removed_ducks_reflection_is_not_put_back_with_the_lake():

@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from grape_moce.common.job import Job
+from grape_moce.common.pixels.layers import digest_of
 from grape_moce.editors.families import OTHER_FAMILY
 from grape_moce.editors.recognising import find_family
 from grape_moce.evaluation.client import PromptError
 from grape_moce.planners.loop.choices import read_choices, tag_of, with_choices
 from grape_moce.planners.loop.fix import start, step
-from grape_moce.planners.loop.image_store import ImageStore, digest_of
+from grape_moce.planners.loop.image_store import ImageStore
 from grape_moce.planners.loop.run import Run
 from grape_moce.planners.loop.task import Task
 from grape_moce.planners.plan import Plan
@@ -295,20 +296,6 @@ def test_a_taken_attempt_lapses_once_another_picture_has_its_place(tmp_path):
         return run.history.best
 
     assert (chosen(digest_of(torch.full((1, 8, 8, 3), 0.5))[:10]), chosen("0123456789")) == (1, 2)
-
-
-def test_the_store_keeps_to_its_limit_but_spares_the_last_two_runs(tmp_path):
-    store, pictures = ImageStore(tmp_path, limit=2 * 4 * 48), torch.rand(5, 1, 4, 4, 3)
-    store.begin("first")
-    kept = [store.save_result(number, pictures[number]) for number in range(4)]
-    assert all(torch.equal(own.load(), pictures[number]) for number, own in enumerate(kept))
-    store.begin("second")
-    assert store.result_of(0) == kept[0]
-    assert all(own.file.exists() for own in kept)  # The second may yet ask for them.
-    store.begin("third")
-    store.save(pictures[4].half())
-    assert [store.result_of(number) for number in range(4)] == [kept[0], None, None, None]
-    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....common.pixels.boxes import FRAME, Box
 from ....common.pixels.filling import box_blur, distance_from, fill_from_nearest
+from ....common.pixels.pictures import to_tensor
 from ....common.pixels.shapes import Mask
 from ....common.pixels.windows import Window
 from ...seeing.detections import Detections
@@ -63,7 +64,7 @@ class Floor:
     def __init__(
         self, detections: Detections, lifted: Sequence[Outline], standing: Sequence[Outline]
     ) -> None:
-        self.window = window = Window(detections.picture, FRAME, _WORKING_SIDE_PX)
+        self.window = window = Window(to_tensor(detections.image), FRAME, _WORKING_SIDE_PX)
         distance = distance_from(window.mask(thing.shape for thing in (*lifted, *standing)) > 0.1)
         is_ground = distance > 2
         self._foreign = is_ground & ~matches_sample(window.small, is_ground & (distance < 8))

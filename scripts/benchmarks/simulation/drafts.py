@@ -88,13 +88,15 @@ class Drafts:
             Random(f"painting {action.seed}"),
             self.user.rate("keeps", self.user.painter_keeps),
         )
-        if not isinstance(action.draft, Tensor):
+        if not action.draft:
             is_hopeless = action.is_painted and not keeps
             words = "" if is_hopeless else action.instruction
             return models.edit(self.prompt, self.user, source, words, action.seed, is_on_crop=True)
         kept = {subject for subject in SUBJECTS if luck.random() < keeps}
         drafted = {
-            cell: thing for cell, thing in read(action.draft).items() if thing.subject in kept
+            cell: thing
+            for cell, thing in read(action.draft.load()).items()
+            if thing.subject in kept
         }
         undone = {cell: thing for cell, thing in read(source).items() if thing.subject not in kept}
         return render(drafted | undone)

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from grape_moce.common.job import Job
 from grape_moce.common.pixels.boxes import FRAME
+from grape_moce.common.pixels.layers import digest_of
 from grape_moce.common.pixels.pictures import resize
 from grape_moce.common.pixels.shapes import Shape
 from grape_moce.common.recipes import Patch
@@ -25,7 +26,7 @@ from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.planners.loop import report
 from grape_moce.planners.loop.choices import read_choices, tag_of, with_choices
 from grape_moce.planners.loop.fix import fix_batch
-from grape_moce.planners.loop.image_store import ImageStore, digest_of
+from grape_moce.planners.loop.image_store import ImageStore
 from grape_moce.planners.loop.orders import Overrides
 from grape_moce.planners.loop.run import Run
 from grape_moce.planners.loop.status import verdict_of
@@ -100,7 +101,7 @@ def middle(cell):
 
 def clicked(run, *earlier, **order):
     """Returns choices with one more order, on the run's result."""
-    order |= {"on": digest_of(run.history.result), "after": run.spent}
+    order |= {"on": run.history.attempts[run.history.best].picture.digest, "after": run.spent}
     return {"pictures": {run.overrides.tag: [*earlier, order | report.panel_view(run)["context"]]}}
 
 

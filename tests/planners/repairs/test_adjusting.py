@@ -5,7 +5,6 @@ import torch
 
 from grape_moce.demo.scenes import render
 from grape_moce.editors.editor import Settings
-from grape_moce.planners.loop.image_store import digest_of
 from grape_moce.planners.loop.orders import Order, Overrides
 from shapes import CIRCLE, SQUARE, mended, scene_of
 
@@ -29,7 +28,7 @@ class Recorder:
 def again(**dials):
     """Returns what the painter got for our repair and for the user's, and the run."""
     ours = mended(SCENE, ONE_CIRCLE, Recorder()).history.attempts[1]
-    order, painter = Order(do="again", on=digest_of(ours.picture), step=1, **dials), Recorder()
+    order, painter = Order(do="again", on=ours.picture.digest, step=1, **dials), Recorder()
     run = mended(SCENE, ONE_CIRCLE, painter, overrides=Overrides((order,)))
     return *painter.given, run
 
@@ -61,7 +60,7 @@ def test_a_dial_out_of_range_is_named(dial, value):
 
 def removed(**selection):
     original = mended(SCENE, "Is there a square?").history.attempts[0]
-    order = Order(do="remove", on=digest_of(original.picture), point=(0.375, 0.125), **selection)
+    order = Order(do="remove", on=original.picture.digest, point=(0.375, 0.125), **selection)
     return mended(SCENE, "Is there a square?", overrides=Overrides((order,)))
 
 

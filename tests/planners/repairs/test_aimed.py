@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from grape_moce.common.job import Job
 from grape_moce.common.pixels.boxes import FRAME, Box
+from grape_moce.common.pixels.layers import Picture
 from grape_moce.common.pixels.pictures import to_pil
 from grape_moce.common.pixels.shapes import Shape
 from grape_moce.common.pixels.stitching import crop_around
@@ -189,7 +190,7 @@ def test_a_small_fault_in_a_4k_picture_keeps_its_pixels_and_leaves_no_seam(wante
         None
     ]
     assert torch.equal(result[outside], source[outside])
-    assert float((result - action.draft)[~outside].mean().abs()) < 0.003
+    assert float((result - action.draft.load())[~outside].mean().abs()) < 0.003
 
 
 def test_far_faults_get_a_crop_each_and_near_ones_share_one():
@@ -214,7 +215,7 @@ def test_a_thing_is_erased_with_its_shadow_and_reflection_and_no_neighbour_bleed
     )
     picture[0, 90:100, 70:80] *= 0.6
     picture[0, 60:100, 120:160] = torch.tensor([1, 0, 0.0])
-    sight = Detections(lambda: picture, {"duck": (duck,), "boat": (neighbour,)}, None, Job())
+    sight = Detections(Picture.of(picture), {"duck": (duck,), "boat": (neighbour,)}, None, Job())
     Collage(sight, [Outline(duck, Shape.of_box(duck))]).draw(draft := picture.clone())
     assert float((draft[0, :, :118] - picture[0, 0, 0]).abs().max()) < 0.03
     assert torch.equal(draft[0, 60:100, 123:160], picture[0, 60:100, 123:160])
