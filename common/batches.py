@@ -1,12 +1,10 @@
-"""Asks a model about each image of a batch, without paying twice after a failure."""
+"""Asks a judge about each image of a batch, on as many threads as it takes."""
 
-import hashlib
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from PIL import Image
 
@@ -14,62 +12,29 @@ from .job import Job
 from .mllm import MLLM
 
 T = TypeVar("T")
-_MAX_SALVAGED_RESULTS = 1024
-# Results from batches that failed part-way, held until the batch is run again.
-_salvaged: OrderedDict[Hashable, Any] = OrderedDict()
 
 
-def _run_all(attempt: Callable[[int], None], count: int, workers: int) -> None:
-    """Calls `attempt` with each index below `count`, on that many threads.
+def for_each_image(
+    mllm: MLLM, images: Sequence[Image.Image], work: Callable[[Image.Image, Job], T], job: Job
+) -> list[T]:
+    """Returns the result of `work` for each image.
 
-    After a failure nothing new starts, but calls that are under way are paid for, so they finish.
+    After a failure nothing new starts. Calls that are under way are paid for, so they finish, and
+    the judge's memory has them for the next run.
     """
-    if workers == 1:  # Local models belong on the host's own thread.
-        for index in range(count):
-            attempt(index)
-        return
-    failed = Event()
+    results, failed = dict[int, T](), Event()
+    image_job = job if len(images) == 1 else replace(job, progress=lambda done, total: None)
 
-    def guarded(index: int) -> None:
+    def attempt(index: int) -> None:
         try:
             if not failed.is_set():
-                attempt(index)
+                results[index] = work(images[index], image_job)
+                job.progress(len(results), len(images))
         except BaseException:
             failed.set()
             raise
 
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(guarded, range(count)))
-
-
-def for_each_image(
-    mllm: MLLM,
-    images: Sequence[Image.Image],
-    purpose: str,
-    work: Callable[[Image.Image, Job], T],
-    job: Job,
-) -> list[T]:
-    """Returns the result of `work` for each image, reusing any saved from a batch that failed.
-
-    `purpose` must spell out everything that `work` depends on, other than the model and the image.
-    """
-    request = f"{mllm!r} {purpose}".encode(errors="replace")
-    keys = [
-        (i, hashlib.sha256(request + image.tobytes()).digest()) for i, image in enumerate(images)
-    ]
-    results = {key: _salvaged.pop(key) for key in keys if key in _salvaged}
-    image_job = job if len(images) == 1 else replace(job, progress=lambda done, total: None)
-
-    def attempt(index: int) -> None:
-        if keys[index] not in results:
-            results[keys[index]] = work(images[index], image_job)
-        job.progress(len(results), len(images))
-
-    try:
-        _run_all(attempt, len(images), mllm.concurrency)
-    except BaseException:
-        _salvaged.update(results)
-        while len(_salvaged) > _MAX_SALVAGED_RESULTS:
-            _salvaged.popitem(last=False)
-        raise
-    return [results[key] for key in keys]
+    with ThreadPoolExecutor(mllm.concurrency) as pool:
+        # Local models belong on the host's own thread.
+        list((pool.map if mllm.concurrency > 1 else map)(attempt, range(len(images))))
+    return [results[index] for index in range(len(images))]

@@ -2,15 +2,13 @@
 
 import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from threading import Lock
 from typing import Any, Generic, TypeVar
 
 from PIL import Image
 
-from .judge import as_judge
-from .mllm import UnreadableError
-
+Q = TypeVar("Q")
 T = TypeVar("T")
 
 
@@ -34,45 +32,42 @@ class LRUCache(Generic[T]):
             if len(self._items) > self._size:
                 self._items.popitem(last=False)
 
+    def get_or_make(self, key: Hashable, make: Callable[[], T]) -> T:
+        if (value := self.get(key)) is None:
+            self.put(key, value := make())
+        return value
+
 
 def fingerprint(image: Image.Image) -> Hashable:
     """Returns a cache key for the image's size and pixels."""
     return image.size, hashlib.sha256(image.tobytes()).digest()
 
 
-# Checklists and instructions that models wrote, at a few kilobytes each.
-_written_texts: LRUCache[Any] = LRUCache(4096)
+class Memory:
+    """What models have said about their last few images, so that nothing is asked twice.
 
-
-def write_cached(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
-    """Returns the result of `write()`, cached by judge and request if the judge has an identity."""
-    if not (judge := as_judge(mllm)).identity:
-        return write()
-    key = judge.identity, judge.sampling, request
-    written: T | None = _written_texts.get(key)
-    if written is None:
-        written = write()
-        _written_texts.put(key, written)
-    return written
-
-
-class _Unreadable(str):
-    """An UnreadableError's message. The error itself would keep its frames and models alive."""
-
-
-def try_cached(mllm: Any, request: Hashable, write: Callable[[], T]) -> T:
-    """Returns the cached result of `write()`. An UnreadableError is cached too, and raised again.
-
-    It is for text that a rule can write instead, so that a useless reply is not paid for twice.
+    A model's `identity` changes with anything that could change its results. Without one, nothing
+    is remembered.
     """
 
-    def attempt() -> T | _Unreadable:
-        try:
-            return write()
-        except UnreadableError as error:
-            return _Unreadable(error)
+    def __init__(self, images: int) -> None:
+        self._results: LRUCache[dict[Any, Any]] = LRUCache(images)
 
-    outcome = write_cached(mllm, ("tried", request), attempt)
-    if isinstance(outcome, _Unreadable):
-        raise UnreadableError(str(outcome))
-    return outcome
+    def recall(
+        self,
+        identity: str,
+        image: Image.Image,
+        queries: Iterable[Q],
+        find: Callable[[list[Q]], Mapping[Q, T]],
+    ) -> dict[Q, T]:
+        """Returns all results for the image, after calling `find` for the queries that are new.
+
+        `find` may add results, and a query that it leaves out is not put again.
+        """
+        key = identity and (identity, fingerprint(image))
+        results = self._results.get(key) or {}
+        if new := [query for query in dict.fromkeys(queries) if query not in results]:
+            results = results | dict.fromkeys(new) | dict(find(new))
+            if identity:
+                self._results.put(key, results)
+        return {query: result for query, result in results.items() if result is not None}

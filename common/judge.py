@@ -1,15 +1,22 @@
-"""The protocol through which every judge is asked, and an adapter for models that offer less."""
+"""The protocol through which every judge is asked, and the one place where its words are kept."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, get_args, runtime_checkable
 
 from PIL import Image
 
+from .cache import LRUCache, Memory, fingerprint
 from .job import Job
-from .mllm import Answer, Answerer, Message, Question, Sampling
+from .mllm import Answer, Answerer, Message, Question, Sampling, UnreadableError, ask
 
 Grade = Literal["small", "mllm", "exact"]
+T = TypeVar("T")
+# Each entry takes a few kilobytes.
+_answers = Memory(images=16_384)
+# For each conversation, the reply that could be read, or else why none could.
+_replies: LRUCache[tuple[str, str]] = LRUCache(4096)
 
 
 @runtime_checkable
@@ -55,7 +62,13 @@ class _OnDemand(Sequence[Answer]):
 
     def __getitem__(self, index: Any) -> Any:
         probability = self.answerer(self.questions[index].text)
-        return {"yes": probability, "no": 1 - probability}
+        return _sane({"yes": probability, "no": 1 - probability})
+
+
+def _sane(answer: Answer) -> Answer:
+    if not all(0 <= probability <= 1.001 for probability in answer.values()):
+        raise ValueError(f"The judge gave {dict(answer)}, which are no probabilities.")
+    return answer
 
 
 class _Adapted:
@@ -84,13 +97,51 @@ class _Adapted:
     def answer(
         self, image: Image.Image, questions: Sequence[Question], job: Job
     ) -> Sequence[Answer]:
-        if self._has_answer:
-            return list(self.mllm.answer(image, questions, job))
-        return _OnDemand(
-            self.mllm.look(image, [question.text for question in questions], job), questions
-        )
+        def find(new: list[Question]) -> dict[Question, Answer]:
+            return dict(zip(new, map(_sane, self.mllm.answer(image, new, job)), strict=True))
+
+        if not self._has_answer:
+            return _OnDemand(self.mllm.look(image, [q.text for q in questions], job), questions)
+        answers = _answers.recall(self.identity, image, questions, find)
+        return [answers[question] for question in questions]
 
 
 def as_judge(mllm: Any) -> Judge:
     """Returns a full `Judge` for a `Judge`, or for an `MLLM` with only some of its members."""
     return mllm if isinstance(mllm, _Adapted) else _Adapted(mllm)
+
+
+def written(
+    mllm: Any,
+    conversation: Sequence[Message],
+    read: Callable[[str], T],
+    job: Job,
+    has_fallback: bool = False,
+) -> T:
+    """Returns what `read` makes of the judge's reply, which is paid for only once.
+
+    Where a rule can write in its place, a useless reply isn't paid for again either.
+    """
+    judge = as_judge(mllm)
+    turns = tuple((m.role, m.text, m.image and fingerprint(m.image)) for m in conversation)
+    key = judge.identity, judge.sampling, hashlib.sha256(repr(turns).encode()).digest()
+
+    def remember(reply: str = "", failure: str = "") -> None:
+        if judge.identity:
+            _replies.put(key, (reply, failure))
+
+    def read_and_remember(reply: str) -> T:
+        result = read(reply)
+        remember(reply)
+        return result
+
+    reply, failure = _replies.get(key) or ("", "")
+    if reply:
+        return read(reply)
+    if failure and has_fallback:
+        raise UnreadableError(failure)
+    try:
+        return ask(judge.reply, conversation, read_and_remember, job)
+    except UnreadableError as error:
+        remember(failure=str(error))
+        raise

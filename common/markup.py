@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,7 +116,43 @@ def every_json(text: str) -> list[Any]:
 
 def with_normalised_keys(record: dict[str, Any]) -> dict[str, Any]:
     """Returns the JSON object with its keys in lower case, and their words separated by spaces."""
-    return {re.sub(r"[\s_-]+", " ", key).strip().lower(): value for key, value in record.items()}
+    return {_normalised(key): value for key, value in record.items()}
+
+
+def _normalised(key: str) -> str:
+    return re.sub(r"[\s_-]+", " ", key).strip().lower()
+
+
+def read_form(reply: str, schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the object in a model's reply, with its keys spelt as in the schema that it was given.
+
+    A model that isn't held to a schema may write lines of "name: value", and where the one field
+    is a list, that list or its items alone.
+    """
+    fields, text = schema["properties"], without_thinking(reply)
+    names = {_normalised(name): name for name in fields}
+    (first, kind), *others = fields.items()
+    record: Any
+    if not _JSON_STARTS.search(text):
+        record = dict(line.text.partition(":")[::2] for line in lines(text))
+        record = {key: value for key, value in record.items() if _normalised(key) in names}
+    elif kind.get("type") == "array" and not others:
+        lists = (v.get(first, [v]) if isinstance(v, dict) else v for v in every_json(text))
+        record = {first: [x for own in lists for x in (own if isinstance(own, list) else [own])]}
+    else:
+        record, *more = every_json(text)
+        record = None if more else record
+    if not (record and isinstance(record, dict)):
+        raise UnreadableError("It must be one JSON object.")
+    return {names.get(_normalised(key)) or key: value for key, value in record.items()}
+
+
+def read_text(reply: str, schema: Mapping[str, Any]) -> str:
+    """Returns the text in the one field of a reply."""
+    (name,) = schema["properties"]
+    if not (isinstance(text := read_form(reply, schema).get(name), str) and text.strip()):
+        raise UnreadableError(f'It has no "{name}".')
+    return text.strip()
 
 
 def _parse_line(raw: str, follows_gap: bool) -> Line:

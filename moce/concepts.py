@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from ..common import markup
 from ..common.job import Job
-from ..common.mllm import MLLM, Message, UnreadableError, ask, strict_object_schema
+from ..common.judge import written
+from ..common.mllm import MLLM, Message, UnreadableError, strict_object_schema
 
 ORDINALS = ("first", "second", "third")
 MAX_FIELD_CHARS = 1000
@@ -112,7 +113,7 @@ def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
     if any(len(text) > MAX_FIELD_CHARS for text in fields.values()):
         raise UnreadableError(f"A concept or description is over {MAX_FIELD_CHARS:,} characters.")
     ordered = tuple(
-        Concept(fields[ordinal], fields.get(f"{ordinal} description", ""))
+        Concept(fields[ordinal], fields.get(f"{ordinal}_description", ""))
         for ordinal in ORDINALS
         if fields.get(ordinal)
     )
@@ -123,22 +124,15 @@ def _from_fields(prompt: str, fields: Mapping[str, str]) -> Concepts:
         prompt,
         ordered or (Concept(prompt),),
         intruder="" if is_wanted else intruder,
-        stand_in=fields.get("stand in", ""),
+        stand_in=fields.get("stand_in", ""),
         staged=staged,
     )
 
 
 def _reply_fields(reply: str) -> dict[str, str]:
-    """Returns the non-empty fields of a reply, read as JSON or else as "name: value" lines."""
-    text = markup.without_thinking(reply)
-    record = markup.find_json(text)
-    if not isinstance(record, dict):
-        record = dict(line.text.partition(":")[::2] for line in markup.lines(text))
-    texts = {
-        name: str(value).strip()
-        for name, value in markup.with_normalised_keys(record).items()
-        if isinstance(value, str | bool)
-    }
+    """Returns the fields of a reply that are not empty."""
+    record = markup.read_form(reply, _REPLY_SCHEMA)
+    texts = {name: str(v).strip() for name, v in record.items() if isinstance(v, str | bool)}
     return {
         name: text
         for name, text in texts.items()
@@ -146,13 +140,11 @@ def _reply_fields(reply: str) -> dict[str, str]:
     }
 
 
-def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job) -> Concepts:
+def find_concepts(
+    prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job: Job, has_fallback: bool = False
+) -> Concepts:
     """Returns the prompt's concepts. Typed fields stand, and any MLLM fills in the rest."""
-    fixed = {
-        name: text.strip()
-        for name, text in markup.with_normalised_keys(dict(typed)).items()
-        if text.strip()
-    }
+    fixed = {name: text.strip() for name, text in typed.items() if text.strip()}
     has_both_names = "first" in fixed and "second" in fixed
     if mllm is None:
         if not has_both_names:
@@ -166,9 +158,10 @@ def find_concepts(prompt: str, typed: Mapping[str, str], mllm: MLLM | None, job:
         Message("user", f"Prompt: {prompt}{keep_note}", form=_REPLY_SCHEMA),
     ]
     fixed |= {"staged": "true"} if "first" in fixed else {}
-    return ask(
-        mllm.reply,
+    return written(
+        mllm,
         conversation,
         lambda reply: _from_fields(prompt, _reply_fields(reply) | fixed),
         job,
+        has_fallback,
     )

@@ -50,7 +50,7 @@ class AskingScorer:
         def ask_all(image: Image.Image, job: Job) -> list[float]:
             return list(map(probability_of_yes, as_judge(self.mllm).answer(image, questions, job)))
 
-        return torch.tensor(for_each_image(self.mllm, to_pil(images), repr(texts), ask_all, job))
+        return torch.tensor(for_each_image(self.mllm, to_pil(images), ask_all, job))
 
 
 class FailedCheck(NamedTuple):

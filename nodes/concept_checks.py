@@ -9,7 +9,6 @@ from PIL import Image
 from torch import Tensor
 
 from ..common.batches import for_each_image
-from ..common.cache import try_cached
 from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, likeliest_count
 from ..common.pixels.pictures import to_pil
@@ -134,11 +133,8 @@ def stand_in_for(concepts: Concepts, mllm: MLLM, job: Job) -> str:
     if not can_write_checks(mllm):
         return ""
     fields = dict(zip(ORDINALS, concepts.names[:2], strict=False))
-    request = "concepts", concepts.prompt, *fields.values()
     try:
-        return try_cached(
-            mllm, request, lambda: find_concepts(concepts.prompt, fields, mllm, job)
-        ).stand_in
+        return find_concepts(concepts.prompt, fields, mllm, job, has_fallback=True).stand_in
     except UnreadableError:
         return ""
 
@@ -261,10 +257,7 @@ class InspectingScorer:
                     faults.append(_failed_check(finding, checks, is_absence))
             return scores, tuple(faults)
 
-        purpose = repr((pairs, self.by_presence, self.inspector.locator))
-        scores, faults = zip(
-            *for_each_image(mllm, to_pil(images), purpose, assess_image, job), strict=True
-        )
+        scores, faults = zip(*for_each_image(mllm, to_pil(images), assess_image, job), strict=True)
         unsure_rows = frozenset(
             row for row, image_scores in enumerate(scores) if _UNSURE_SCORE in image_scores
         )

@@ -191,8 +191,7 @@ class MLLMPlan(Node):
                 return styles.plan_by_checklist(mllm, picture, prompt, checklist, job, locator)
             return styles.plan_freely(mllm, picture, prompt, briefing, job)
 
-        purpose = repr((prompt, style, checklist, locator, [message.text for message in briefing]))
-        image_plans = for_each_image(mllm, to_pil(image), purpose, plan, job)
+        image_plans = for_each_image(mllm, to_pil(image), plan, job)
         plans = Plans(tuple(image_plans), tuple(job.calls))
         analysis = "\n\n".join(plan.analysis for plan in image_plans)
         # An empty list would crash the next node.

@@ -175,10 +175,7 @@ class ScoreImage(Node):
             findings = {"findings": [finding.json for finding in inspection.findings]}
             return faithfulness.score(mllm, picture, checklist, job) | graded | findings, inspection
 
-        purpose = repr(("score", checklist, grade, prompt, locator))
-        image_scores, inspections = zip(
-            *for_each_image(mllm, pictures, purpose, judge, job), strict=True
-        )
+        image_scores, inspections = zip(*for_each_image(mllm, pictures, judge, job), strict=True)
         metrics = _batch_metrics(image_scores)
         job.say(f"DSG {metrics['dsg']:.2f}, full mark {metrics['full_mark']:.2f}")
         tiles = map(_score_tile, itertools.count(1), pictures, image_scores, inspections)

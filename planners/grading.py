@@ -6,7 +6,8 @@ from PIL import Image
 
 from ..common import markup
 from ..common.job import Job
-from ..common.mllm import MLLM, Message, UnreadableError, ask
+from ..common.judge import written
+from ..common.mllm import MLLM, Message, UnreadableError
 from . import prompts
 from .styles import briefing, plan_freely
 
@@ -33,4 +34,4 @@ def grade(mllm: MLLM, image: Image.Image, prompt: str, job: Job) -> int:
     analysis = plan_freely(mllm, image, prompt, briefing("object-centric"), job).analysis
     comparison = re.split(r"^\W{0,8}feedback\b", analysis, flags=re.I | re.M)[0].strip()
     request = Message("user", prompts.GRADE.format(comparison=comparison or analysis))
-    return ask(mllm.reply, [request], read_grade, job)
+    return written(mllm, [request], read_grade, job)

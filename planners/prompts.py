@@ -66,8 +66,7 @@ An image editor was given these instructions, and none of them worked:
 {tried}
 
 Look at the image and write one different instruction that is more likely to work: be concrete \
-about the object and where it is or should go. Reply with a "Feedback:" heading and that one \
-instruction under it."""
+about the object and where it is or should go. Reply with JSON alone: {{"instruction": "..."}}"""
 
 REWRITE = """\
 An image generator was given this prompt: {prompt}
@@ -76,7 +75,8 @@ Its image went wrong. It needs this layout, the most pressing first:
 
 Rewrite the prompt so that it spells the layout out: say where each thing stands, early and \
 concretely. Keep the style and every other requirement, add no new object, and copy quoted text, \
-<tags> and trigger words exactly. Reply with "Prompt:" and the new prompt."""
+<tags> and trigger words exactly. Reply with JSON alone: {{"prompt": "..."}}"""
+
 GRADE = """\
 Below is a comparison of an image with its prompt. Rate how faithful the image is, from 1 \
 (nothing asked for is there) to 100 (every object, attribute and relation is right). Reply with \

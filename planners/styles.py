@@ -6,7 +6,8 @@ from dataclasses import replace
 from PIL import Image
 
 from ..common.job import Job
-from ..common.mllm import MLLM, Message, ask
+from ..common.judge import written
+from ..common.mllm import MLLM, Message
 from . import prompts
 from .checks.checklist import Checklist
 from .plan import Plan
@@ -46,7 +47,7 @@ def plan_freely(
 ) -> Plan:
     """Returns the plan that the MLLM writes for the image, with no checklist to follow."""
     conversation = [*brief, Message("user", f"Prompt: {prompt}", image)]
-    return replace(ask(mllm.reply, conversation, read_reply, job), prompt=prompt)
+    return replace(written(mllm, conversation, read_reply, job), prompt=prompt)
 
 
 def _step(finding: Finding, checklist: Checklist) -> str:

@@ -9,10 +9,9 @@ from functools import partial
 from pydantic import ValidationError
 
 from ...common import markup
-from ...common.cache import try_cached, write_cached
 from ...common.job import Job
-from ...common.judge import as_judge
-from ...common.mllm import MLLM, Message, UnreadableError, ask
+from ...common.judge import as_judge, written
+from ...common.mllm import MLLM, Message, UnreadableError
 from ..english.phrases import checklist_by_rule
 from ..english.prompt_text import triggers
 from ..english.setting import style_affixes
@@ -108,11 +107,9 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
 
 def read_scene(reply: str, prompt: str) -> Scene:
     """Returns the scene in a judge's reply. Raises UnreadableError to say what is wrong."""
-    values = markup.every_json(markup.without_thinking(reply))
-    if len(values) != 1:
-        raise UnreadableError("It must be one JSON object.")
+    record = markup.read_form(reply, shorthand.schema())
     try:
-        return _grounded(Scene.model_validate(shorthand.expand(values[0])), prompt)
+        return _grounded(Scene.model_validate(shorthand.expand(record)), prompt)
     except ValidationError as invalid:
         errors = invalid.errors()[:_MAX_REPORTED_ERRORS]
         messages = (
@@ -128,7 +125,7 @@ def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
         *brief.BRIEFING,
         Message("user", brief.request(prompt), form=shorthand.schema()),
     ]
-    return ask(mllm.reply, conversation, partial(read_scene, prompt=prompt), job)
+    return written(mllm, conversation, partial(read_scene, prompt=prompt), job, has_fallback=True)
 
 
 def checklist_from_scene(scene: Scene, prompt: str) -> Checklist:
@@ -144,15 +141,6 @@ def checklist_from_scene(scene: Scene, prompt: str) -> Checklist:
     return replace(checklist, style=(before, ", ".join([after, *judges_style])))
 
 
-def write_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
-    """Returns the judge's checklist for the prompt, from the cache if it was written before."""
-    return write_cached(
-        mllm,
-        ("scene", prompt),
-        lambda: checklist_from_scene(write_scene(mllm, prompt, job), prompt),
-    )
-
-
 def can_write_checks(mllm: MLLM) -> bool:
     """Returns whether the judge can be trusted to write checks. Small models can only answer."""
     return as_judge(mllm).grade == "mllm"
@@ -161,7 +149,7 @@ def can_write_checks(mllm: MLLM) -> bool:
 def checklist_by_judge(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """Returns the judge's checklist, or the rules' with a warning if its reply is unreadable."""
     try:
-        return try_cached(mllm, prompt, lambda: write_checklist(mllm, prompt, job))
+        return checklist_from_scene(write_scene(mllm, prompt, job), prompt)
     except UnreadableError as error:
         warning = f"The judge could not read the prompt, so the rules did. {error}"
         return replace(checklist_by_rule(prompt), warning=warning)

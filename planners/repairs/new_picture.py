@@ -4,19 +4,17 @@ Rules turn the checks into layout phrases. These are either appended to the prom
 judge, which rewrites the prompt around them.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 from ...common import markup
-from ...common.cache import try_cached
 from ...common.job import Job
+from ...common.judge import written
 from ...common.mllm import (
     MAX_PROMPT_CHARS,
     MLLM,
     Message,
     UnreadableError,
-    ask,
     strict_object_schema,
 )
 from .. import prompts
@@ -29,11 +27,7 @@ from ..checks.writing import verbatim_parts
 from .proposal import Fault, Proposal, Situation, Work
 from .words import counted_phrase
 
-_STRING_SCHEMA = {"type": "string"}
-_AFTERWORD = re.compile(
-    r"(?:note|explanation|changes|i (?:have|'ve|moved|put|kept)|this (?:version|prompt|rewrite)|let me know)\b",
-    re.I,
-)
+_FORM = strict_object_schema(prompt={"type": "string"})
 
 # For a position: the part of the picture for its subject, and that for the other thing.
 _HALVES = {
@@ -106,29 +100,13 @@ def prompt_with_layout(
     return f"{prompt}\n{opening}: {'; '.join(phrases)}."
 
 
-def _extract_prompt(reply: str) -> str:
-    """Returns the prompt in a JSON or prose reply, without closing remarks, or else ""."""
-    text = markup.without_thinking(reply)
-    data = markup.find_json(text) if text.startswith(("{", "```")) else None
-    if isinstance(data, dict):
-        return str(markup.with_normalised_keys(data).get("prompt") or "").strip()
-    match = re.search(r"prompt\W{0,3}:[*_\s]*(.+)", text, re.I | re.S)
-    paragraphs = re.split(r"\n\s*\n", match[1].replace("```", "")) if match else []
-    return "\n".join(
-        paragraph.strip()
-        for paragraph in paragraphs
-        if paragraph.strip() and not _AFTERWORD.match(paragraph.strip(" (*_"))
-    )
-
-
 def read_rewrite(reply: str, original: str) -> str:
     """Returns the rewritten prompt in a reply. Raises UnreadableError if it is missing or unfit.
 
     It is unfit if it is too long, or loses text that must stay letter for letter.
     """
-    rewritten = _extract_prompt(reply)
-    if not rewritten or len(rewritten) > MAX_PROMPT_CHARS:
-        raise UnreadableError('It has no line that starts with "Prompt:".')
+    if len(rewritten := markup.read_text(reply, _FORM)) > MAX_PROMPT_CHARS:
+        raise UnreadableError(f"Its prompt is over {MAX_PROMPT_CHARS:,} characters.")
     if lost := [text for text in verbatim_parts(original) if text not in rewritten]:
         raise UnreadableError(f"It loses {lost[0]!r}, which must stay letter for letter.")
     return rewritten
@@ -139,9 +117,9 @@ def _rewrite_by_judge(mllm: MLLM, prompt: str, phrases: Iterable[str], job: Job)
     text = prompts.REWRITE.format(
         prompt=prompt, layout="\n".join(f"- {phrase}" for phrase in phrases)
     )
-    request = Message("user", text, form=strict_object_schema(prompt=_STRING_SCHEMA))
+    request = Message("user", text, form=_FORM)
     read = partial(read_rewrite, original=prompt)
-    return try_cached(mllm, text, lambda: ask(mllm.reply, [request], read, job))
+    return written(mllm, [request], read, job, has_fallback=True)
 
 
 def _prepare(situation: Situation) -> Work:

@@ -5,12 +5,13 @@ from functools import partial
 
 from PIL import Image
 
-from ...common.cache import fingerprint, try_cached
+from ...common import markup
 from ...common.job import Job
-from ...common.mllm import MLLM, Message, UnreadableError, ask, strict_object_schema
+from ...common.judge import written
+from ...common.mllm import MLLM, Message, strict_object_schema
 from .. import prompts
 from ..checks.check import Check
-from ..replies import read_reply
+from ..plan import Plan
 from .matching import miscast, order_for_look
 from .proposal import TRIES_PER_WORDING, Fault, Proposal, Situation, Work
 from .words import instruction_for, scoped_instruction
@@ -20,6 +21,7 @@ _SUCCESS_PROBABILITIES = {"count": 0.2, "position": 0.2, "attribute": 0.48}
 _DEFAULT_SUCCESS_PROBABILITY = 1 / 3
 # Someone who gives their own words has agreed to spend the picture.
 _SUPPLIED_WORDS_COST = 0.05
+_FORM = strict_object_schema(instruction={"type": "string"})
 
 
 def insist(instruction: str) -> str:
@@ -31,18 +33,14 @@ def _reword_by_judge(
     mllm: MLLM, image: Image.Image, prompt: str, check: Check, tried: Sequence[str], job: Job
 ) -> str:
     """Returns a new instruction for the check, from a judge that is shown those that failed."""
-
-    def read(reply: str) -> str:
-        if steps := read_reply(reply).steps:
-            return steps[0]
-        raise UnreadableError("It has no instruction.")
-
     attempts = "\n".join(f"- {instruction}" for instruction in dict.fromkeys(tried))
     request = prompts.REPLAN.format(prompt=prompt, question=check.question, tried=attempts)
-    message = Message("user", request, image, strict_object_schema(feedback={"type": "string"}))
-    return try_cached(
-        mllm, (request, fingerprint(image)), lambda: ask(mllm.reply, [message], read, job)
-    )
+    return written(mllm, [Message("user", request, image, _FORM)], _read, job, has_fallback=True)
+
+
+def _read(reply: str) -> str:
+    (instruction,) = Plan("edit", (markup.read_text(reply, _FORM),)).steps
+    return instruction
 
 
 def _next_instruction(situation: Situation, fault: Fault) -> str:

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 
 from ...common.blame import blaming
-from ...common.cache import LRUCache, fingerprint
+from ...common.cache import Memory
 from ...common.job import Job
 from ...common.pixels.boxes import FRAME, Box
 from ...common.pixels.filling import components_touching, without_small_holes, without_specks
@@ -69,7 +69,8 @@ class Outline:
         }
 
 
-_outline_cache: LRUCache[Outline] = LRUCache(2048)
+# By box and by point. An outline takes about 50 KB.
+_outlines = Memory(images=512)
 
 
 def _outline_or_box(box: Box, raw_mask: Tensor) -> Outline:
@@ -103,17 +104,13 @@ def outlines(
     """Returns an outline for each box, which is the box itself if the locator can't outline."""
     if not isinstance(locator, Outliner):
         return list(map(Outline.of_box, boxes))
-    identity = identity_of(locator)
-    image_key = identity, fingerprint(image)
-    outlines_by_box = {
-        box: cached for box in boxes if (cached := _outline_cache.get((image_key, box)))
-    }
-    if missing := [box for box in dict.fromkeys(boxes) if box not in outlines_by_box]:
-        for box, mask in zip(missing, locator.outline(image, missing, job), strict=True):
-            outlines_by_box[box] = _outline_or_box(box, mask)
-            if identity:
-                _outline_cache.put((image_key, box), outlines_by_box[box])
-    return [outlines_by_box[box] for box in boxes]
+
+    def find(new: list[Box]) -> dict[Box, Outline]:
+        masks = locator.outline(image, new, job)
+        return {box: _outline_or_box(box, mask) for box, mask in zip(new, masks, strict=True)}
+
+    found = _outlines.recall(identity_of(locator), image, boxes, find)
+    return [found[box] for box in boxes]
 
 
 @blaming("locator")
@@ -123,18 +120,13 @@ def outline_at(
     """Returns the outline of the thing at a point, or None with no thing there or no outliner."""
     if not isinstance(locator, PointOutliner):
         return None
-    key = identity_of(locator), fingerprint(image), point
-    if cached := _outline_cache.get(key):
-        return cached
-    mask = locator.outline_at(image, point, job).float().nan_to_num().cpu().numpy()
-    if mask.mean() > _MAX_CLICKED_FRAME_SHARE or not (
-        shape := Shape.of_mask(_part_at(mask, point))
-    ):
-        return None
-    outline = Outline(shape.bounds, _tidied(shape))
-    if identity_of(locator):
-        _outline_cache.put(key, outline)
-    return outline
+
+    def find(points: list[tuple[float, float]]) -> dict[tuple[float, float], Outline]:
+        mask = locator.outline_at(image, point, job).float().nan_to_num().cpu().numpy()
+        shape = mask.mean() <= _MAX_CLICKED_FRAME_SHARE and Shape.of_mask(_part_at(mask, point))
+        return {point: Outline(shape.bounds, _tidied(shape))} if shape else {}
+
+    return _outlines.recall(identity_of(locator), image, [point], find).get(point)
 
 
 def _part_at(mask: Mask, point: tuple[float, float]) -> Mask:

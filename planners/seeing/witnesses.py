@@ -1,49 +1,21 @@
 """Cached calls to the two witnesses, the judge and the locator, so that nothing is asked twice."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import Any
 
 from PIL import Image
 
 from ...common.blame import blaming
-from ...common.cache import LRUCache, fingerprint
+from ...common.cache import Memory
 from ...common.job import Job
 from ...common.judge import Judge, as_judge
 from ...common.mllm import MLLM, Answer, Question
 from ...common.pixels.boxes import Box, Boxes, without_groups
 from .locator import Locator, identity_of
 
-# One entry for each witness and image, at a few kilobytes each.
-_answer_cache: LRUCache[dict[Any, Any]] = LRUCache(16_384)
-
-
-def _cached(
-    identity: str,
-    image: Image.Image,
-    queries: Sequence[Any],
-    find: Callable[[list[Any]], Mapping[Any, Any]],
-) -> dict[Any, Any]:
-    """Returns the witness's results for the image, calling `find` only for uncached queries.
-
-    A query that `find` leaves out is cached as None. The witness's `identity` changes with anything
-    that could change its answers, and without one nothing is cached.
-    """
-    if not identity:
-        return dict(find(list(queries)))
-    key = identity, fingerprint(image)
-    results = dict(_answer_cache.get(key) or {})
-    if missing := [query for query in queries if query not in results]:
-        results |= dict.fromkeys(missing) | dict(find(missing))
-    _answer_cache.put(key, results)
-    return results
-
-
-def _sane(answer: Answer) -> Answer:
-    if not all(0 <= probability <= 1.001 for probability in answer.values()):
-        raise ValueError(f"The judge gave {dict(answer)}, which are no probabilities.")
-    return answer
+# Each entry takes a few kilobytes.
+_boxes = Memory(images=16_384)
 
 
 def _sane_box(edges: Sequence[float]) -> Box:
@@ -62,24 +34,10 @@ def ask(
     They are all asked in one call, except that an MLLM that knows only yes and no is asked each
     when its answer is needed.
     """
-    judge, unique_questions = as_judge(mllm), list(dict.fromkeys(questions))
-    if not judge.answers_openly:
-        with blaming("judge"):
-            on_demand = judge.answer(image, unique_questions, job)
-
-        @blaming("judge")
-        def answer(question: Question) -> Answer:
-            return _sane(on_demand[unique_questions.index(question)])
-
-        return answer
-
-    @blaming("judge")
-    def find(missing: list[Question]) -> dict[Question, Answer]:
-        return dict(zip(missing, map(_sane, judge.answer(image, missing, job)), strict=True))
-
-    return (
-        _cached(judge.identity, image, unique_questions, find) if unique_questions else {}
-    ).__getitem__
+    unique_questions = list(dict.fromkeys(questions))
+    with blaming("judge"):
+        answers = as_judge(mllm).answer(image, unique_questions, job)
+    return blaming("judge")(lambda question: answers[unique_questions.index(question)])
 
 
 @dataclass(frozen=True)
@@ -122,5 +80,4 @@ def locate(
         return {name: without_groups(list(map(_sane_box, found[name]))) for name in found}
 
     identity = identity_of(locator) and identity_of(locator) + " aside" * is_aside
-    boxes_by_name = _cached(identity, image, list(dict.fromkeys(subjects)), find)
-    return {name: boxes for name, boxes in boxes_by_name.items() if boxes is not None}
+    return _boxes.recall(identity, image, subjects, find)

@@ -1,11 +1,13 @@
 """The work of one mend in the templates' own graphs, counted at small networks with scripted answers."""
 
+import json
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from ..harness.graph import Graph
 from ..harness.server import LocalServer, has_todays_models, serve_with_card
 from .card import put_between, wired_in_full
 from .measuring import table
@@ -18,6 +20,7 @@ _SECONDS = {
     "locator_images": 0.5,
     "texts_encoded": 0.6,
     "paintings": 9.0,
+    "denoiser_calls": 2.2,
 }
 _TARGETS = "tokens_written", "whole_images", "judge_passes", "locator_images", "texts_encoded"
 
@@ -42,6 +45,8 @@ class Case:
     template: str = "grape_klein"
     is_hosted: bool = False
     prompt: str = ""
+    # For Auto Sampler: how many of its pictures and sketches lack the bicycle.
+    failures: int | None = None
 
 
 MEND, RIGHT = Case("five ducks to three"), Case("a right picture", ducks=3)
@@ -52,32 +57,63 @@ OTHERS = (
     Case("a batch of 4", batch=4),
     Case("grape_sdxl", template="grape_sdxl"),
     Case("a hosted judge", is_hosted=True),
+    Case("Auto Sampler, a right picture", failures=0),
+    Case("Auto Sampler, an unlucky seed", failures=1),
+    Case("Auto Sampler, a blind spot", failures=2),
+    Case("Auto Sampler, when nothing passes", failures=100),
 )
 
 
-def measure(server: LocalServer, case: Case) -> dict[str, int]:
-    graph = wired_in_full(case.template)
+def _inputs(graph: Graph, kind: str) -> tuple[str, dict[str, Any]]:
+    (found,) = (
+        (i, node["inputs"]) for i, node in graph.nodes.items() if node["class_type"] == kind
+    )
+    return found
+
+
+def _counted(server: LocalServer, graph: Graph, report: list[Any], case: Case) -> tuple[Any, Any]:
+    """Returns the costs of the graph's one output, which is a report, and that report."""
     put_between(graph, "GraPEClipMLLM", "CountedJudge", is_kept=not case.is_hosted)
+    for node_id, node in list(graph.nodes.items()):
+        node["inputs"]["unlike_any_other"] = uuid.uuid4().hex  # Nothing comes from an earlier case.
+        if node["class_type"] in ("PreviewImage", "SaveImage"):
+            del graph.nodes[node_id]
+    shown = graph.add("PreviewAny", source=report)
+    server.fetch("/card", {})
+    (text,) = server.run(graph.nodes)["outputs"][shown.id]["text"]
+    return server.get("/costs"), json.loads(text)
+
+
+def _mend(server: LocalServer, case: Case) -> dict[str, int]:
+    graph = wired_in_full(case.template)
     put_between(graph, "GraPESam3Locator", "CountedLocator", is_kept=False)
     put_between(graph, "GraPEFoundModel", "CountedEditor")
-    (fix,) = (
-        node["inputs"] for node in graph.nodes.values() if node["class_type"] == "GraPEFixImage"
-    )
+    node, fix = _inputs(graph, "GraPEFixImage")
     faults = {"ducks": case.ducks, "lacks": case.lacks, "miscoloured": case.miscoloured}
     fix["image"] = graph.add("CountedPark", batch=case.batch, **faults).first
     fix |= {"may_redraw": False, "prompt": case.prompt or fix["prompt"]}
-    del graph.nodes[graph.titled("before")]
-    report = graph.add(
-        "PreviewAny", source=[graph.nodes[graph.titled("after")]["inputs"]["images"][0], 2]
-    )
-    for node in graph.nodes.values():
-        node["inputs"]["unlike_any_other"] = uuid.uuid4().hex  # Nothing comes from an earlier case.
-    server.fetch("/card", {})
-    (text,) = server.run(graph.nodes)["outputs"][report.id]["text"]
-    if text.count('"status": "right"') != case.batch:
-        raise RuntimeError(f"{case.title} did not end right: {text[:1500]}")
-    counted = server.get("/costs")
-    return {name: counted.get(name, 0) for name in (*_SECONDS, "requests")}
+    costs, report = _counted(server, graph, [node, 2], case)
+    if any(image["status"] != "right" for image in report["images"]):
+        raise RuntimeError(f"{case.title} did not end right: {str(report)[:1500]}")
+    return dict(costs)
+
+
+def _auto_sample(server: LocalServer, case: Case) -> dict[str, int]:
+    """Counts what it does beyond KSampler, which encodes two texts and draws one picture."""
+    graph = wired_in_full("moce_z_image")
+    _inputs(graph, "EmptySD3LatentImage")[1].update(width=128, height=128)
+    node, sampler = _inputs(graph, "MoCEAutoSampler")
+    sampler["prompt"] = _inputs(wired_in_full(MEND.template), "GraPEFixImage")[1]["prompt"]
+    sampler["clip"] = graph.add("CountedClip", clip=sampler["clip"]).first
+    sampler["vae"] = graph.add("ParkVae", failures=case.failures).first
+    costs, report = _counted(server, graph, [node, 3], case)
+    calls = report["model_calls"] - report["plain_model_calls"]
+    return dict(costs, texts_encoded=costs["texts_encoded"] - 2, denoiser_calls=calls)
+
+
+def measure(server: LocalServer, case: Case) -> dict[str, int]:
+    costs = (_mend if case.failures is None else _auto_sample)(server, case)
+    return {name: costs.get(name, 0) for name in (*_SECONDS, "requests")}
 
 
 def run(seed: int, full: bool) -> dict[str, Any]:

@@ -248,10 +248,9 @@ def test_a_grade_is_out_of_100(reply, grade):
 
 def test_a_rewritten_prompt_is_taken_whole_and_must_keep_its_tags():
     original = "ohwx cat, inkStyle <lora:ink:0.8>"
-    assert (
-        read_rewrite(f"**Prompt:** {original}\n\nIt is big.\n\nNote: I moved it.", original)
-        == f"{original}\nIt is big."
-    )
+    whole = f"{original}\nIt is big."
+    assert read_rewrite(f"Here: {json.dumps({'Prompt': whole})} I moved it.", original) == whole
+    assert read_rewrite(f"**Prompt:** {original}\n\nNote: I moved it.", original) == original
     for lost in ("ohwx", "inkStyle", "<lora:ink:0.8>"):
         with pytest.raises(UnreadableError, match="It loses"):
             read_rewrite(f"Prompt: {original.replace(lost, '')}", original)

@@ -1,7 +1,7 @@
 """A locator that asks an MLLM that was trained to give boxes, such as Qwen3-VL or Gemini."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,14 +48,10 @@ def _read_box(record: dict[str, Any]) -> Box:
     )
 
 
-def _read_records(reply: str) -> Iterator[dict[str, Any]]:
-    """Yields each JSON object in a reply, with its keys in one spelling ("box_2d" is "box 2d")."""
-    values = markup.every_json(markup.without_thinking(reply))
-    for value in values or [None]:
-        records = value.get("objects", [value]) if isinstance(value, dict) else value
-        if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
-            raise UnreadableError("It has no JSON list of objects.")
-        yield from map(markup.with_normalised_keys, records)
+def _schema(subjects: Sequence[str], box_key: str = _X_FIRST[0]) -> dict[str, Any]:
+    box = {box_key: {"type": "array", "items": {"type": "integer"}}}
+    thing = strict_object_schema(label={"type": "string", "enum": list(subjects)}, **box)
+    return strict_object_schema(objects={"type": "array", "items": thing})
 
 
 def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
@@ -64,7 +60,10 @@ def read_boxes(reply: str, subjects: Sequence[str]) -> dict[str, list[Box]]:
     A box with no area is a model's way of saying none, and a stray label is some other thing.
     """
     boxes_by_label: dict[str, list[Box]] = defaultdict(list)
-    for record in _read_records(reply):
+    records = markup.read_form(reply, _schema(subjects))["objects"]
+    if not all(isinstance(record, dict) for record in records):
+        raise UnreadableError("It has no JSON list of objects.")
+    for record in map(markup.with_normalised_keys, records):
         label = str(record.get("label") or "").strip().lower() or "nothing"
         boxes_by_label[label if label in subjects else noun(label).name].append(_read_box(record))
     if boxes_by_label and boxes_by_label.keys().isdisjoint(subjects):
@@ -96,11 +95,6 @@ class AskingLocator:
         if not subjects:
             return {}
         box_key, edges = _Y_FIRST if as_judge(self.mllm).boxes_y_first else _X_FIRST
-        box_schema = {box_key: {"type": "array", "items": {"type": "integer"}}}
-        object_schema = strict_object_schema(
-            label={"type": "string", "enum": list(subjects)}, **box_schema
-        )
-        reply_schema = strict_object_schema(objects={"type": "array", "items": object_schema})
         text = prompts.LOCATE.format(subjects=", ".join(subjects), box=f'"{box_key}": {edges}')
-        request = Message("user", text, image, reply_schema)
+        request = Message("user", text, image, _schema(subjects, box_key))
         return ask(self.mllm.reply, [request], partial(read_boxes, subjects=subjects), job)

@@ -71,10 +71,8 @@ class Sam3Locator:
         network, pixels = self.model.model.diffusion_model, to_tensor(image)
 
         def with_trunk(backbone: Any, args: Any, options: dict[str, Any]) -> tuple[Any, Any]:
-            if (trunk := self._trunks.get(key := fingerprint(image))) is None:
-                self._trunks.put(
-                    key, trunk := backbone.trunk(_centred(args[0], float(pixels.mean())))
-                )
+            centred = _centred(args[0], float(pixels.mean()))
+            trunk = self._trunks.get_or_make(fingerprint(image), lambda: backbone.trunk(centred))
             return args, options | {"cached_trunk": trunk.to(args[0])}
 
         backbone = network.detector.backbone["vision_backbone"]

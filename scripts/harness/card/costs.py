@@ -95,6 +95,8 @@ class CountedJudge:
 
     def reply(self, conversation: Sequence[Any], job: Any) -> str:
         scene = _LONG_SCENE if "weathered" in conversation[-1].text else _SCENE
+        is_for_scene = "things" in conversation[-1].form["properties"]
+        scene = scene if is_for_scene else {"staged": True, "stand_in": ""}
         text = json.dumps(scene, separators=(",", ":"))
         costs["requests"] += 1
         if self.real:  # With its token that ends the reply.
@@ -165,18 +167,34 @@ def sam3_parts() -> tuple[Any, Any, Any]:
     return _Detect(), SimpleNamespace(model=SimpleNamespace(diffusion_model=network)), clip
 
 
+def counting_texts(clip: Any) -> Any:
+    """Returns the CLIP, whose encoder now counts its texts."""
+    if not vars(encoder := clip.cond_stage_model).get("is_counted"):
+        encode, encoder.is_counted = encoder.encode_token_weights, True
+        encoder.encode_token_weights = lambda tokens: (
+            costs.update(["texts_encoded"]) or encode(tokens)
+        )
+    return clip
+
+
+@dataclass
+class ParkVae:
+    """Decodes anything as the park, which lacks its bicycle the first few times."""
+
+    failures: int
+
+    def decode(self, latents: Tensor) -> Tensor:
+        self.failures -= 1
+        return torch.cat([park(3, lacks="bicycle" * (self.failures >= 0)) for _ in latents])
+
+
 class CountedEditor:
     """The real model does its work, and the draft comes back, as a model that obeys would give it."""
 
     def __init__(self, real: Any) -> None:
         self.real, self.settings = real, real.settings.overridden(resolution=128)
         self.kind, self.prefetch_texts, self.can_draw = real.kind, real.prefetch_texts, True
-        encoder = real.clip.cond_stage_model
-        if not vars(encoder).get("is_counted"):
-            encode, encoder.is_counted = encoder.encode_token_weights, True
-            encoder.encode_token_weights = lambda tokens: (
-                costs.update(["texts_encoded"]) or encode(tokens)
-            )
+        counting_texts(real.clip)
 
     def paint(self, image: Tensor, mask: Tensor, description: str, *more: Any) -> Tensor:
         self.real.paint(image, mask, description, *more)

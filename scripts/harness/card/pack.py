@@ -122,6 +122,8 @@ _COUNTED = [
     ),
     _counted("CountedLocator", [], io.Custom("GRAPE_LOCATOR"), _sam3),
     _counted("CountedEditor", [_EDITOR.Input("real")], _EDITOR, costs.CountedEditor),
+    _counted("CountedClip", [io.Clip.Input("clip")], io.Clip, costs.counting_texts),
+    _counted("ParkVae", [io.Int.Input("failures")], io.Vae, costs.ParkVae),
     _counted("CountedPark", _PARK, io.Image, _parks),
 ]
 

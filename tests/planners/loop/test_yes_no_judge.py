@@ -94,7 +94,7 @@ def test_an_edit_that_the_checker_cannot_see_is_never_built_on(chance_of_cup):
 
 
 def test_stalled_edits_are_reworded():
-    mllm = Scripted([(0, 1, 1)] * 3 + [(1, 1, 1)] * 5, ["Feedback: Put a mug left"])
+    mllm = Scripted([(0, 1, 1)] * 3 + [(1, 1, 1)] * 5, ['{"instruction": "Put a mug left"}'])
     assert play(mllm)["attempts"][3]["instruction"] == "Put a mug left"
     assert "- Add a cup" in mllm.requests[0]
 
