@@ -40,10 +40,15 @@ class Patch:
     growth: int = 0
 
     @property
+    def request(self) -> Hashable:
+        """What its model is asked for, wherever that is."""
+        return self.model, self.job, self.description, self.order, self.strength
+
+    @property
     def key(self) -> Hashable:
         """A cache key for all of it."""
         shapes = tuple(shape.key for shape in (self.region, *self.keeps, self.pasted) if shape)
-        return shapes, self.model, self.job, self.description, self.order, self.retry, self.strength
+        return shapes, self.request, self.retry
 
 
 @dataclass(frozen=True)

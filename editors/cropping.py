@@ -53,10 +53,7 @@ def group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> l
         return max(bounds.width * width, bounds.height * height)
 
     def fits(group: Sequence[Patch], patch: Patch) -> bool:
-        is_alike = all(
-            getattr(group[0], name) == getattr(patch, name)
-            for name in ("job", "description", "order", "strength")
-        )
+        is_alike = group[0].request == patch.request
         # An editor that is told to add or remove one thing may stop at one, unless a mask says where.
         can_share = patch.job != "add" and (patch.model == "painter" or patch.job != "remove")
         return (

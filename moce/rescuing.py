@@ -122,11 +122,14 @@ class _ImageState:
 
 @dataclass
 class Rescue:
-    """Draws a batch plainly, and then draws each image that fails again, within a budget.
+    """Draws each image of a plain batch again if it fails, within a budget.
 
     Each image keeps its plain picture, unless another is seen to be better.
     """
 
+    plain_sampler: StagedSampler
+    # What it has drawn.
+    plain: Tensor
     # Makes a sampler from the prompts of the early stages.
     sampler_for: Callable[[Sequence[str]], StagedSampler]
     judge: ProbeJudge
@@ -143,9 +146,7 @@ class Rescue:
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        sampler = self.sampler_for([])
-        self.samplers, self.seed = [sampler], sampler.seed
-        self.plain: Tensor = sampler.draw([sampler.plain_switch])
+        self.samplers, self.seed = [self.plain_sampler], self.plain_sampler.seed
 
     def _candidate_orders(self, image: _ImageState) -> Iterator[StageOrder]:
         """Yields the orders to try for an image, the likeliest to work first."""

@@ -98,7 +98,13 @@ def _outcome_without_search(
 
 def draw_fixed(sampler: StagedSampler, switch: Switch, reason: str, vae: Any = None) -> Outcome:
     """Returns the outcome of one draw at `switch`. `reason` says why there was no search."""
-    samples = sampler.draw([switch])
+    return unsearched(sampler, sampler.draw([switch]), switch, reason, vae)
+
+
+def unsearched(
+    sampler: StagedSampler, samples: Tensor, switch: Switch, reason: str, vae: Any
+) -> Outcome:
+    """Returns the outcome for pictures that were drawn at `switch`, with no search."""
     action = f"Switched at {switch_label(switch)}" if any(switch) else "Drawn plainly"
     verdict = Verdict("unjudged", f"{action}, since {reason}.", switch)
     verdicts = [verdict]

@@ -83,16 +83,14 @@ class AutoSampling:
         budget: int = DEFAULT_BUDGET,
     ) -> tuple[staging.Outcome, Any]:
         """Returns the outcome, and the plain samples."""
-        mllm = self.inspector.mllm
+        # The judge comes second, so that it reads the prompt and sees the picture in one visit.
+        mllm, sampler = self.inspector.mllm, self.sampler([])
+        plain = sampler.draw([sampler.plain_switch])
         try:
             with blaming("judge"):
                 concepts = concepts_for(self.prompt, typed, mllm, job)
         except ModelError as error:
-            sampler = self.sampler([])
-            outcome = staging.unjudged(sampler, sampler.draw([()]), error)
-            return outcome, outcome.samples
-        first_prompts = [concepts.leading_with([name]).first_prompt for name in concepts.names]
-        self.conditioning_cache.upcoming = [self.negative, *first_prompts]
+            return staging.unjudged(sampler, plain, error), plain
         has_sound = self.settings.latent_image["samples"].is_nested
         if has_sound or not concepts.ordered:
             reason = (
@@ -100,10 +98,11 @@ class AutoSampling:
                 if has_sound
                 else "the prompt names no thing to look for"
             )
-            outcome = staging.draw_fixed(self.sampler([]), (), reason, self.vae)
-            return outcome, outcome.samples
+            return staging.unsearched(sampler, plain, (), reason, self.vae), plain
         scorer = InspectingScorer(self.inspector, by_presence=True)
         rescue = Rescue(
+            sampler,
+            plain,
             self.sampler,
             staging.ProbeJudge(self.vae, scorer, concepts, job),
             span,
@@ -113,7 +112,7 @@ class AutoSampling:
             budget=budget,
             count_things=partial(scorer.count_things, concepts=concepts, job=job),
         )
-        return rescue.outcome(), rescue.plain
+        return rescue.outcome(), plain
 
 
 def _parse_concept_names(concepts: str) -> list[str]:

@@ -19,31 +19,24 @@ _WIDE, _STRICT = "cyan", "magenta"
 
 
 def sheet_of(
-    history: History, step: int, kind: ModelKind, settings: dict[str, Settings]
+    history: History, step: int, part: int, kind: ModelKind, settings: dict[str, Settings]
 ) -> Image.Image:
-    """Returns the crops of that attempt's action side by side. `settings` are by role."""
+    """Returns the crops of one part of an attempt's action. `settings` are by role."""
     action = history.attempts[step].action
     assert action
     assert action.source is not None
-    source = rgb(on_plain_ground(history.picture(action.source)))
-    draft, crops = rgb(action.draft.load()) if action.draft else source, []
-    for role, role_settings in settings.items():
-        patches = [patch for patch in action.patches if patch.model == role]
-        for group in group_patches(patches, draft.shape[1:3], role_settings.resolution)[
-            :_MAX_CROPS
-        ]:
-            recipe = recipe_for(group[0], kind)
-            window = crop_window(
-                source if recipe.reference == "source" else draft, group, role_settings
-            )
-            crop = sheets.scaled_to_side(to_pil(window.pixels)[0], _CROP_SIDE_PX)
-            for patch in group:
-                for mask, colour in zip(
-                    masks_of(window, patch, recipe), (_WIDE, _STRICT), strict=True
-                ):
-                    _outline(crop, window, mask, colour)
-            crops.append(crop)
-    return sheets.stack([crops])
+    patches = action.parts[part]
+    recipe, own = recipe_for(patches[0], kind), settings[patches[0].model]
+    draft = action.draft if recipe.reference != "source" else None
+    shown = rgb(draft.load() if draft else on_plain_ground(history.picture(action.source)))
+    crops = []
+    for group in group_patches(patches, shown.shape[1:3], own.resolution)[:_MAX_CROPS]:
+        window = crop_window(shown, group, own)
+        crops.append(crop := sheets.scaled_to_side(to_pil(window.pixels)[0], _CROP_SIDE_PX))
+        for patch in group:
+            for mask, colour in zip(masks_of(window, patch, recipe), (_WIDE, _STRICT), strict=True):
+                _outline(crop, window, mask, colour)
+    return sheets.stack([crops[start : start + 2] for start in range(0, len(crops), 2)])
 
 
 def _outline(crop: Image.Image, window: Window, mask: Shape, colour: str) -> None:

@@ -71,8 +71,8 @@ class Panel:
 
     id: str
     view: dict[str, Any]
-    # For each picture of the batch, a function from a step to a sheet of what its model was given.
-    given: dict[int, Callable[[int], Image.Image]] = field(default_factory=dict)
+    # For each picture of the batch, a function from a step and a part to what its model was given.
+    given: dict[int, Callable[[int, int], Image.Image]] = field(default_factory=dict)
     # The settings of the editor and the painter, by role.
     settings: dict[str, Settings] = field(default_factory=dict)
 
@@ -136,15 +136,17 @@ async def _get_picture(request: web.Request) -> web.Response:
 
 async def _get_given(request: web.Request) -> web.Response:
     panel, content = _runs.get(request.match_info["run"]), io.BytesIO()
-    image, step = (int(request.match_info[name]) for name in ("image", "step"))
+    image, step, part = (int(request.match_info[name]) for name in ("image", "step", "part"))
     attempts = panel.view["images"][image]["attempts"] if panel and image in panel.given else []
-    if not (panel and step < len(attempts) and attempts[step]["given"] and panel.settings):
+    if not (
+        panel and step < len(attempts) and part < len(attempts[step]["given"]) and panel.settings
+    ):
         raise web.HTTPNotFound()
-    (await asyncio.to_thread(panel.given[image], step)).save(content, "JPEG", quality=92)
+    (await asyncio.to_thread(panel.given[image], step, part)).save(content, "JPEG", quality=92)
     return web.Response(body=content.getvalue(), content_type="image/jpeg")
 
 
 def add_routes(routes: web.RouteTableDef) -> None:
-    routes.get("/grape_moce/runs/{run:[0-9a-f]{32}}")(_get_run)
-    routes.get(r"/grape_moce/runs/{run:[0-9a-f]{32}}/{image:\d{1,3}}/{step:\d{1,3}}")(_get_given)
+    routes.get(run := "/grape_moce/runs/{run:[0-9a-f]{32}}")(_get_run)
+    routes.get(run + r"/{image:\d{1,3}}/{step:\d{1,3}}/{part:\d{1,3}}")(_get_given)
     routes.get("/grape_moce/pictures/{digest:[0-9a-f]{64}}")(_get_picture)

@@ -79,7 +79,9 @@ def wanted_outputs() -> list[str]:
 def fingerprint() -> str:
     """Returns what the host's cache can't see from the running node's inputs."""
     announce_earlier_run()
-    return f"{failures_so_far()} {wanted_outputs()}"
+    # The panel knows nodes by their ids, which change when they are packed into a subgraph.
+    node_ids = sorted(Graph(host.running_prompt()).upstream(host.running_node()))
+    return f"{failures_so_far()} {wanted_outputs()} {node_ids}"
 
 
 def begin(

@@ -82,7 +82,7 @@ export function details(panel, image, attempt) {
     block("hint", titles[attempt.action]),
     wordsLine(panel, image, attempt),
     attempt.regions.length > 0 && draftButton(panel, attempt),
-    panel.showsDraft && attempt.given && dials(panel, attempt),
+    panel.showsDraft && attempt.given.length > 0 && dials(panel, attempt),
     attempt.remarks.map((remark) => block("line failed", remark)),
     image.is_waiting && image.targeted.map((step) => block("line", `In target: ${step}`)),
     findings.flatMap((finding) => checkLine(panel, image, attempt, finding)),

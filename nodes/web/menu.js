@@ -22,10 +22,10 @@ export function menu(image, selection, typed, give, select) {
       () => order("mark", { thing: name }),
     );
   const placeName = box ? "This box" : "What is here";
+  const name = thing ? `${thing} ${selection.number}. Drag it to move it` : placeName;
   return block(
     "menu",
-    block("hint", thing ? `${thing} ${selection.number}. Drag it to move it` : placeName),
-    block("hint", "Shift-click adds a part, and Alt-click takes one away"),
+    block("hint", `${name}. Shift-click adds a part, and Alt-click takes one away.`),
     to && button("Move it here", "", () => order("move", { to })),
     button("Remove", "Erases it, and paints the ground", () => order("remove")),
     button("One more", "Puts a copy on free ground", () => order("copy")),

@@ -1,6 +1,7 @@
 // The panel: one run of the loop, as it happens, and the buttons that steer it.
 import { api } from "../../scripts/api.js";
 import { details } from "./details.js";
+import { crops } from "./dials.js";
 import { block, button, element, redraw } from "./elements.js";
 import { LargeView } from "./large.js";
 import { menu } from "./menu.js";
@@ -35,6 +36,8 @@ export class Panel {
   workingOn = null;
   divider = { value: 0 };
   showsDraft = false;
+  // The part of a repair whose crops and dials are on show.
+  part = 0;
   // While the user types or drags, nothing is drawn under their hands.
   isBusy = false;
   // "sending" and then "queued", from an order until its run shows. No second order is taken
@@ -244,17 +247,14 @@ export class Panel {
       );
     const isResult = attempt.step === image.chosen;
     const before = image.attempts[isResult ? 0 : attempt.from_step ?? 0];
-    const viewer = block("viewer", pictureFrame);
-    if (showsDraft && attempt.given) {
-      const src = api.apiURL(`/grape_moce/runs/${this.run.id}/${this.imageIndex}/${attempt.step}`);
-      const crops = element("img", { src, className: "crops", alt: "What the model was given" });
-      crops.onerror = () => crops.remove();
-      viewer.append(crops);
-    }
+    const showsCrops = showsDraft && attempt.given.length > 0;
+    const viewer = block("viewer", pictureFrame, showsCrops && crops(this, attempt));
     return block(
       "stage",
       viewer,
-      attempt.step > 0 && comparing(pictureFrame, before, this.divider, isLarge),
+      showsCrops
+        ? block("hint", "The model paints inside the cyan line. Its work is kept inside the magenta.")
+        : attempt.step > 0 && comparing(pictureFrame, before, this.divider, isLarge),
       isLarge && this.large.controls(viewer, attempt),
     );
   }

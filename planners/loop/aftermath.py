@@ -26,6 +26,7 @@ _MIN_CHANGED_SHARE = 0.25
 # A part has been worked on once this share of it has.
 _MIN_WORKED_SHARE = 0.005
 _SAME_PLACE_IOU = 0.3
+_SAME_BOX_IOU = 0.6
 _MIN_INSIDE_SHARE = 0.7
 
 
@@ -112,8 +113,12 @@ class Aftermath:
             return any(box.share_in(shape.bounds) > _MIN_INSIDE_SHARE for box in boxes)
         kinds = {_kind(name) for name in was if _is_at(shape.bounds, was[name])}
         landed = [other.pasted.bounds for other in self.action.patches if other.pasted]
+        # Another of its kind may overlap it, and was there before.
+        earlier = (box for name in was if _kind(name) in kinds for box in was[name])
+        others = [box for box in earlier if not _is_at(box, [shape.bounds], _SAME_BOX_IOU)]
         boxes = (box for name in now if _kind(name) in kinds for box in now[name])
-        is_seen = _is_at(shape.bounds, [box for box in boxes if not _is_at(box, landed)])
+        new = [b for b in boxes if not (_is_at(b, landed) or _is_at(b, others, _SAME_BOX_IOU))]
+        is_seen = _is_at(shape.bounds, new)
         changed = _differs(self.before.picture, self.after.picture, shape)
         return is_seen or (patch.job != "fill" and not changed.mean() > _MIN_WORKED_SHARE)
 
@@ -158,7 +163,7 @@ class Aftermath:
         """Returns whether the edit was about the thing of that name in that box."""
         action, nouns = self.action, [noun for claim in self.claims for noun in claim.nouns]
         subjects = [other for noun in nouns for other in self.before.boxes(noun)]
-        if _is_at(box, subjects, 0.6):
+        if _is_at(box, subjects, _SAME_BOX_IOU):
             return True
         for patch in action.patches:
             bounds = (patch.erased or patch.region).bounds

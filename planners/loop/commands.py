@@ -172,8 +172,13 @@ def _again(run: Run, order: Order, index: int) -> Run:
     if is_adjusted and not (action.patches or order.words):
         raise CannotRepairError("an edit of the whole frame has no mask or strength")
     source = run.history.picture(index if action.source is None else action.source)
+    if order.part is not None and order.part >= len(action.parts):
+        raise CannotRepairError(f"that repair has no part {order.part}")
+    chosen = action.patches if order.part is None else action.parts[order.part]
     patches = tuple(
         adjusted(patch, source, order.words, order.strength, order.growth)
+        if patch in chosen
+        else patch
         for patch in action.patches
     )
     seed = action.seed if is_adjusted else run.new_picture().seed

@@ -1,5 +1,6 @@
 """The pictures of a run so far, how each was made, and which of them is the best."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -60,6 +61,14 @@ class Action:
     def bounds(self) -> list[Box]:
         """The boxes outside which its patches change nothing."""
         return [patch.region.bounds for patch in self.patches]
+
+    @property
+    def parts(self) -> list[list[Patch]]:
+        """Its patches, in groups that ask a model for the same. Each has dials of its own."""
+        groups = defaultdict(list)
+        for patch in self.patches:
+            groups[patch.request].append(patch)
+        return list(groups.values())
 
     @property
     def is_painted(self) -> bool:

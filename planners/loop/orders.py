@@ -56,6 +56,8 @@ class Order(BaseModel):
     # For "again". With neither of these nor words, it is another try with another seed.
     strength: Annotated[float, Field(ge=0.05, le=1)] | None = None
     growth: Annotated[int, Field(ge=-256, le=256)] | None = None
+    # Which part of the repair they are for, if not for all.
+    part: Count | None = None
     thing: Text = ""
     words: Text = ""
     # The question or the instruction that the words replace.

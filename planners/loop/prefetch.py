@@ -29,7 +29,7 @@ def likely_texts(waiting: Sequence[Run]) -> tuple[list[str], list[str]]:
     returning = [
         run
         for run in waiting
-        if run.spent > 1 or not run.task.checker or len(run.history.still_wrong) > 1
+        if run.spent > 1 or not run.task.checker or len(run.history.with_verdict("failed")) > 1
     ]
     actions = [run.pending for run in waiting if run.pending]
     patches = [

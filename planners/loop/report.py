@@ -176,14 +176,18 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
     return row
 
 
-def _given(run: Run, action: Action) -> dict[str, Any]:
-    """Returns the dials of an aimed repair, as its last patch had them."""
-    patch, kind = action.patches[-1], run.task.tools.painter_kind
-    return {
-        "words": words_for(patch, kind),
-        "strength": recipe_for(patch, kind).strength,
-        "growth": patch.growth,
-    }
+def _given(run: Run, action: Action | None) -> list[dict[str, Any]]:
+    """Returns the dials of each part of an aimed repair."""
+    tools = run.task.tools
+    return [
+        {
+            "job": patch.job,
+            "words": words_for(patch, tools.painter_kind),
+            "strength": recipe_for(patch, tools.painter_kind).strength,
+            "growth": patch.growth,
+        }
+        for patch, *_ in (action.parts if action and (tools.paints or tools.has_editor) else ())
+    ]
 
 
 def _attempt_view(run: Run, index: int) -> dict[str, Any]:
@@ -199,9 +203,7 @@ def _attempt_view(run: Run, index: int) -> dict[str, Any]:
         "words": (action.instruction or action.prompt) if action else run.task.prompt,
         "is_ordered": bool(action and action.is_ordered),
         "from_step": action.source if action else None,
-        "given": _given(run, action)
-        if action and action.patches and run.task.tools.paints | run.task.tools.has_editor
-        else None,
+        "given": _given(run, action),
         "can_repeat": bool(action and action.needs_model),
         "fate": attempt_status(run, index),
         "remarks": remarks(run, attempt),

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...common.instruction import Instruction, Scope
 from ...common.pixels.boxes import Box
+from ...common.pixels.filling import feathered
 from ...common.pixels.shapes import Shape
 from ...common.pixels.windows import Window
 from ...common.recipes import Patch
@@ -25,6 +26,8 @@ _MIN_UNCOVERED_SHARE = 0.12
 _MIN_CONTACT_SHARE = 0.03
 # Past this share, the hole is that neighbour and no ground.
 _MIN_HOLDER_SHARE = 0.6
+# How far a hidden thing is continued into the hole, as a share of its size.
+_HIDDEN_REACH_SHARE = 0.15
 REMOVE_ORDER = "Remove the {}"
 _FILL_ORDER = "Repair the smeared area, so that it continues its surroundings naturally"
 
@@ -34,7 +37,7 @@ def _least_missed_first(detections: Detections, boxes: Sequence[Box]) -> list[Ou
 
     The best touches and hides nothing. After that it is cut off, least surely detected, or small.
     """
-    largest_area = max(box.area for box in boxes)
+    things, largest_area = detections.outlines(boxes), max(box.area for box in boxes)
 
     def loss(thing: Outline) -> float:
         others = [other for other in neighbours_of(detections, thing) if other.is_thing]
@@ -44,8 +47,12 @@ def _least_missed_first(detections: Detections, boxes: Sequence[Box]) -> list[Ou
         is_whole = not (thing.is_traced and thing.is_cut_off)
         return 10 * entanglement + is_whole + 0.5 * certainty + 0.5 * thing.box.area / largest_area
 
-    allowed = [t for t in detections.outlines(boxes) if not detections.is_protected(t.shape)]
-    return sorted(allowed, key=loss)
+    def holds_another(thing: Outline) -> bool:
+        """An outliner that is given a box round a mother may trace her calf too."""
+        return any(other.is_part_of([thing]) for other in things if other.box.area < thing.box.area)
+
+    allowed = [thing for thing in things if not detections.is_protected(thing.shape)]
+    return sorted(allowed, key=lambda thing: (holds_another(thing), loss(thing)))
 
 
 def _uncovered(situation: Situation, collage: Collage, thing: Outline) -> list[Neighbour]:
@@ -58,6 +65,14 @@ def _uncovered(situation: Situation, collage: Collage, thing: Outline) -> list[N
         if other.overlap > _MIN_UNCOVERED_SHARE and other.contact > _MIN_CONTACT_SHARE
     )
     return sorted(hidden, key=lambda other: -other.overlap)
+
+
+def _next_to(detections: Detections, hole: Shape, other: Shape) -> Shape | None:
+    """Returns the part of the hole in which the other thing may go on."""
+    window = Window(detections.picture, other.bounds.grown(_HIDDEN_REACH_SHARE))
+    reach = _HIDDEN_REACH_SHARE * window.span(other.bounds)
+    near = window.shape(feathered(window.mask([other]) > 0.5, reach / 2, margin=reach / 2))
+    return near and hole.within(near)
 
 
 def _hole_patches(
@@ -82,7 +97,9 @@ def _hole_patches(
         *([f"the other {kind}"] if alike else []),
     ]:
         order += f", and complete {' and '.join(completed)} where it was"
-    keeps = (*hole.keeps, *pasted, *(other.outline.shape for other in alike))
+    # An outline may take in the erased thing too.
+    visible = list(filter(None, (o.outline.shape.without([hole.thing.shape]) for o in alike)))
+    keeps = (*hole.keeps, *pasted, *visible)
     order = Instruction.of(order, Scope.OBJECT, rearranges=True)
     patch = Patch(
         region,
@@ -95,8 +112,8 @@ def _hole_patches(
     )
     yield patch
     # In the whole hole, its name would bring the erased one back.
-    for other in alike if situation.tools.painter_kind != "reference" else ():
-        if part := region.within(Shape.of_box(other.outline.box.grown(0.1))):
+    for other in visible if situation.tools.painter_kind != "reference" else ():
+        if part := _next_to(situation.sight, region, other):
             described = situation.styled(situation.describe(kind))
             yield replace(
                 patch,

@@ -22,6 +22,7 @@ _MIN_BOX_FILL_SHARE = 0.05
 _MIN_BOX_REACH_SHARE = 0.55
 _MAX_FRAME_SHARE = 0.95
 _MAX_SPECK_SHARE = 0.01
+_MIN_OWN_SHARE = 0.3
 # A click that outlines more of the frame than this was on the background.
 _MAX_CLICKED_FRAME_SHARE = 0.6
 # How far a click may miss its thing, as a share of the frame.
@@ -45,6 +46,11 @@ class Outline:
     def of_box(cls, box: Box, flaw: str = "") -> "Outline":
         """Returns an untraced outline, whose shape is the box itself."""
         return cls(box, Shape.of_box(box), is_traced=False, flaw=flaw)
+
+    def is_part_of(self, others: Sequence["Outline"]) -> bool:
+        """Returns whether the others' outlines hold most of this one."""
+        rest = self.shape.without([o.shape for o in others if o.box.intersection_area(self.box)])
+        return rest is None or rest.area <= _MIN_OWN_SHARE * self.shape.area
 
     @property
     def is_cut_off(self) -> bool:

@@ -24,6 +24,7 @@ _SECONDS = {
 }
 _TARGETS = "tokens_written", "whole_images", "judge_passes", "locator_images", "texts_encoded"
 
+_PROMPT = "a green bench, a red bicycle and three yellow ducks beside a stone fountain"
 _LONG_PROMPT = (
     "An editorial photograph taken early on a still autumn morning, while everything is quiet and "
     "nobody has come out yet. A weathered green bench stands where it has stood for years, and a "
@@ -103,7 +104,7 @@ def _auto_sample(server: LocalServer, case: Case) -> dict[str, int]:
     graph = wired_in_full("moce_z_image")
     _inputs(graph, "EmptySD3LatentImage")[1].update(width=128, height=128)
     node, sampler = _inputs(graph, "MoCEAutoSampler")
-    sampler["prompt"] = _inputs(wired_in_full(MEND.template), "GraPEFixImage")[1]["prompt"]
+    sampler["prompt"] = _PROMPT
     sampler["clip"] = graph.add("CountedClip", clip=sampler["clip"]).first
     sampler["vae"] = graph.add("ParkVae", failures=case.failures).first
     costs, report = _counted(server, graph, [node, 3], case)

@@ -1,5 +1,6 @@
 """The panel in ComfyUI's real page, as a user works it."""
 
+import json
 import os
 import re
 
@@ -8,10 +9,12 @@ from playwright.sync_api import expect
 
 from grape_moce.common.pixels.pictures import to_tensor
 from grape_moce.demo import reader
+from grape_moce.demo.scenes import render
 from grape_moce.scripts.templates.browser import wait_until_ready
-from helpers import fresh, seen, until
+from helpers import Fix, fresh, seen, until
 
 expect.set_options(timeout=60_000)
+EARLIER = "This is an earlier run"
 WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name === name).value"""
 SET_WIDGET = """([id, name, value]) => {
     app.graph.getNodeById(id).widgets.find((w) => w.name === name).value = value;
@@ -98,6 +101,18 @@ class Hand:
     def scene(self):
         return dict(reader.read(self.pixels))
 
+    def widget(self, name):
+        return self.page.evaluate(WIDGET, [self.fix.end.id, name])
+
+    @property
+    def orders(self):
+        pictures = json.loads(self.widget("choices") or "{}").get("pictures", {})
+        return [[order["do"] for order in some] for some in pictures.values()]
+
+    def fix_seeds(self):
+        for node in (self.fix.seed, self.fix.end):
+            self.page.evaluate(SET_WIDGET, [node.id, "control_after_generate", "fixed"])
+
     def running(self, action):
         before = len(self.saved)
 
@@ -120,6 +135,40 @@ class Hand:
     def press(self, name):
         self.running(self.button(name).click)
 
+    def remove_a_thing(self):
+        self.panel.locator(".thing").first.press("Enter")
+        self.press("Remove")
+
+    def on_canvas(self, *keys):
+        self.page.mouse.click(200, 850)
+        for key in keys:
+            self.page.keyboard.press(key)
+            self.page.wait_for_timeout(1000)
+        focus(self.page, self.fix.end.id, self.zoom)
+
+    def _on_node(self, across, down):
+        """Returns where a point of the node is on the screen."""
+        return self.page.evaluate(
+            """([id, across, down]) => {
+                const { pos } = app.graph.getNodeById(id);
+                return app.canvasPosToClientPos([pos[0] + across, pos[1] + down]);
+            }""",
+            [self.fix.end.id, across, down],
+        )
+
+    def bypass(self):
+        self.page.mouse.click(200, 850)
+        self.page.mouse.click(*self._on_node(300, -15))
+        self.page.keyboard.press("ControlOrMeta+b")
+
+    def next_seed(self):
+        if (box := self.page.locator(f"[data-node-id='{self.fix.end.id}']")).count():
+            return box.get_by_role("spinbutton").first.press("ArrowUp")
+        row = "id => app.graph.getNodeById(id).widgets.find((w) => w.name === 'seed').y"
+        return self.page.mouse.click(
+            *self._on_node(595, self.page.evaluate(row, self.fix.end.id) + 10)
+        )
+
     def reload(self):
         reload(self.page, self.fix, self.zoom)
         expect(self.attempts.first).to_be_visible()
@@ -138,3 +187,10 @@ class Hand:
         self.page.mouse.down()
         self.page.mouse.move(*end, steps=4)
         self.page.mouse.up()
+
+
+def begun(server, page, prompt="", scene=None, **inputs):
+    """After one run. Without a `scene`, each press of Run draws another picture."""
+    fix = Fix("red circle, red circle, red circle, blue square", prompt, **inputs).aimed()
+    (hand := Hand(server, page, fix.showing(server, render(scene)) if scene else fix)).run()
+    return hand

@@ -109,9 +109,7 @@ class Collage:
 
     def _stays(self, other: Outline) -> bool:
         """Returns False for what is erased, or is part of something that is."""
-        near = [thing.shape for thing in self.erased if thing.box.intersection_area(other.box)]
-        rest = other.shape.without(near)
-        return rest is not None and rest.area > 0.3 * other.shape.area
+        return not other.is_part_of(self.erased)
 
     @cached_property
     def _standing(self) -> list[Outline]:

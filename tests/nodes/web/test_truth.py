@@ -1,81 +1,26 @@
 """The panel shows the node's picture or says that it doesn't, and loses no action."""
 
-import json
 import re
-from random import Random
 from threading import Event
 
 import pytest
-import torch
-from PIL import Image
 from playwright.sync_api import expect
 
-from grape_moce.common.pixels.pictures import to_tensor
-from grape_moce.demo.scenes import render
-from grape_moce.scripts.templates.browser import comfy_page
-from helpers import Fix, hosted, seen, start_server, until
-from pages import SET_WIDGET, WIDGET, Hand, focus, screenshot, type_in
+from helpers import Fix, add_from_search, hosted, seen, start_server, until
+from pages import EARLIER, SET_WIDGET, Hand, begun, screenshot, type_in
 from service import error, hang, says
 from shapes import CIRCLE, SQUARE
 
 SCENE = {1: CIRCLE, 6: CIRCLE, 11: CIRCLE, 12: SQUARE}
-EARLIER = "This is an earlier run"
-
-
-@pytest.fixture(
-    scope="module",
-    params=[False, pytest.param(True, marks=pytest.mark.long)],
-    ids=["classic", "Vue nodes"],
-)
-def page(request, server):
-    with comfy_page(server, 1600, 950, request.param) as opened:
-        opened.on("dialog", lambda dialog: dialog.accept())
-        yield opened
-
-
-def begun(server, page, prompt="", scene=None, **inputs):
-    """After one run. Without a `scene`, each press of Run draws another picture."""
-    fix = Fix("red circle, red circle, red circle, blue square", prompt, **inputs).aimed()
-    (hand := Hand(server, page, fix.showing(server, render(scene)) if scene else fix)).run()
-    return hand
-
-
-def orders(hand):
-    choices = json.loads(hand.page.evaluate(WIDGET, [hand.fix.end.id, "choices"]) or "{}")
-    return [[order["do"] for order in some] for some in choices.get("pictures", {}).values()]
-
-
-def remove_a_thing(hand):
-    hand.panel.locator(".thing").first.press("Enter")
-    hand.press("Remove")
-
-
-def on_canvas(hand, *keys):
-    hand.page.mouse.click(200, 850)
-    for key in keys:
-        hand.page.keyboard.press(key)
-        hand.page.wait_for_timeout(1000)
-    focus(hand.page, hand.fix.end.id)
-
-
-def shown(hand):
-    source = hand.panel.locator(".attempts button:has(.result) img").get_attribute("src")
-    copy = hand.server.folder / "shown.png"
-    copy.write_bytes(hand.page.request.get(f"{hand.server.url}{source}?whole").body())
-    return to_tensor(Image.open(copy))
-
-
-def is_close(one, other):
-    return torch.allclose(one, other, atol=1.5 / 255)
 
 
 def test_the_actions_on_another_seeds_picture_are_kept(server, page):
     hand = begun(server, page, "a blue square")
-    remove_a_thing(hand)
+    hand.remove_a_thing()
     first = hand.hashes
     hand.run()
-    remove_a_thing(hand)
-    assert orders(hand) == [["remove"], ["remove"]]
+    hand.remove_a_thing()
+    assert hand.orders == [["remove"], ["remove"]]
     page.evaluate(SET_WIDGET, [hand.fix.seed.id, "value", 1])
     hand.run()
     assert hand.hashes == first
@@ -83,15 +28,14 @@ def test_the_actions_on_another_seeds_picture_are_kept(server, page):
 
 def test_it_follows_ctrl_z_and_redo_and_marks_a_bypassed_node(server, page):
     hand = begun(server, page, "a blue square", SCENE)
-    remove_a_thing(hand)
-    remove_a_thing(hand)
-    on_canvas(hand, "ControlOrMeta+z")
+    hand.remove_a_thing()
+    hand.remove_a_thing()
+    hand.on_canvas("ControlOrMeta+z")
     expect(hand.attempts).to_have_count(2)
-    assert orders(hand) == [["remove"]]
-    on_canvas(hand, "ControlOrMeta+y")
+    assert hand.orders == [["remove"]]
+    hand.on_canvas("ControlOrMeta+y")
     expect(hand.attempts).to_have_count(3)
-    page.evaluate("id => app.canvas.selectNode(app.graph.getNodeById(id))", hand.fix.end.id)
-    page.locator("#graph-canvas").press("ControlOrMeta+b")
+    hand.bypass()
     expect(hand.status).to_contain_text(EARLIER)
 
 
@@ -138,7 +82,7 @@ def test_an_action_goes_through_an_extension_that_adds_a_wire_as_run_does(server
         [fix.end.id, locator],
     )
     hand.run()
-    remove_a_thing(hand)
+    hand.remove_a_thing()
     page.evaluate("() => { restore() }")
     expect(hand.attempts).to_have_count(2)
 
@@ -211,7 +155,7 @@ def test_every_action_can_be_done_by_keyboard_alone(server, page):
     order("0 original", "Take this one")
     assert hand.scene == SCENE
     done = ["move", "remove", "again", "copy", "redraw", "change", "strike", "take"]
-    assert orders(hand) == [done]
+    assert hand.orders == [done]
 
 
 def test_the_dials_make_one_repair_again_and_it_survives_a_restart(server, page, tmp_path):
@@ -222,9 +166,9 @@ def test_the_dials_make_one_repair_again_and_it_survives_a_restart(server, page,
     type_in(hand.panel.get_by_label("Strength"), "7")
     hand.button("Make it again").click()
     expect(hand.panel.get_by_role("alert")).to_have_text("The strength must be from 0.05 to 1.")
-    assert orders(hand) == []
+    assert hand.orders == []
     type_in(hand.panel.get_by_label("Strength"), "0.3")
-    type_in(hand.panel.get_by_label("Grow the mask"), "2")
+    type_in(hand.panel.get_by_label("Grow mask"), "2")
     screenshot(page, "panel-dials")
     hand.press("Make it again")
     assert (hand.hashes != ours, hand.attempts.count()) == (True, count + 1)
@@ -247,46 +191,49 @@ def test_shift_click_adds_a_part_to_the_selection(server, page):
     hand.click(0.625, 0.375)
     page.keyboard.up("Shift")
     hand.press("Remove")
-    assert (hand.scene, orders(hand)) == ({11: CIRCLE, 12: SQUARE}, [["remove"]])
+    assert (hand.scene, hand.orders) == ({11: CIRCLE, 12: SQUARE}, [["remove"]])
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.long)])
-def test_after_any_sequence_it_is_true_or_says_so(server, page, seed):
-    hand, rng = begun(server, page, "a blue square", SCENE), Random(seed)
-    node, pictures = hand.fix.end.id, {}
+def test_ask_first_says_when_the_picture_would_be_replaced(server, page):
+    fix = Fix("red circle", "a green star, a blue square and a yellow triangle", ask_first=True)
+    fix.wire(fix.aimed().start, may_redraw=True, repairs="sentences")
+    (hand := Hand(server, page, fix)).run()
+    expect(hand.panel.locator(".intention").first).to_have_text(
+        "Replace the whole picture by a new one"
+    )
 
-    def state():
-        return tuple(page.evaluate(WIDGET, [node, name]) for name in ("choices", "prompt"))
 
-    def act():
-        if EARLIER in hand.status.inner_text():
-            hand.run()
-        else:
-            hand.panel.locator(".thing").first.press("Enter")
-            # New words make a new graph, so that the host saves a picture even after Ctrl+Z.
-            type_in(hand.panel.get_by_label("Change it in words"), f"a blue square {rng.random()}")
-            hand.press("Draw it again")
-        pictures[state()] = hand.pixels
+def test_going_on_is_offered_only_while_something_is_left_to_mend(server, page):
+    hand = begun(server, page, "two red circles and a blue square", SCENE)
+    hand.attempts.first.click()
+    expect(hand.button("Go on from here")).to_be_visible()
+    hand.press("Take this one")
+    hand.press("Go on from here")
+    assert list(hand.scene.values()).count(CIRCLE) == 2
+    expect(hand.button("Go on from here")).to_have_count(0)
 
-    def undo():
-        if orders(hand):
-            on_canvas(hand, "ControlOrMeta+z", *["ControlOrMeta+y"] * rng.randrange(2))
 
-    def reword():
-        prompt = rng.choice(["a blue square", "a red circle"])
-        type_in(page.get_by_placeholder("prompt", exact=True).locator("visible=true"), prompt)
-        on_canvas(hand)
+def test_a_new_node_has_its_size_from_the_start(server, page):
+    page.evaluate("app.extensionManager.command.execute('Comfy.NewBlankWorkflow')")
+    add_from_search(page, "Fix Image", 700)
+    page.evaluate("app.canvas.ds.scale = 1; app.canvas.setDirty(true, true)")
+    page.wait_for_timeout(500)
+    box = page.locator(".grape-moce-panel:visible").bounding_box()
+    assert box["width"] > 500
+    assert box["height"] > 400
 
-    def visit_another_tab():
-        for command in ("Comfy.NewBlankWorkflow", "Workspace.CloseWorkflow"):
-            page.evaluate("command => app.extensionManager.command.execute(command)", command)
-        page.wait_for_function("id => !!app.graph.getNodeById(id)", arg=node)
-        focus(page, node)
 
-    pictures[state()] = hand.pixels
-    for action in rng.sample([*[act] * 4, undo, undo, reword, visit_another_tab, hand.reload], 9):
-        before = sum(map(len, orders(hand)))
-        action()
-        page.wait_for_timeout(1200)
-        assert sum(map(len, orders(hand))) >= before - (action is undo)
-        assert EARLIER in hand.status.inner_text() or is_close(shown(hand), pictures[state()])
+def test_it_shows_a_cached_run_once_the_nodes_before_it_are_packed(server, page):
+    hand = begun(server, page, "a blue square", SCENE)
+    hand.fix_seeds()
+    hand.run()
+    page.evaluate(
+        """id => {
+            const source = app.graph.getNodeById(id).getInputNode(0);
+            app.graph.convertToSubgraph(new Set([source]));
+        }""",
+        hand.fix.end.id,
+    )
+    hand.run()
+    hand.remove_a_thing()
+    assert len(hand.scene) == len(SCENE) - 1

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from grape_moce.common.pixels.layers import digest_of
 from grape_moce.demo.scenes import render
 from grape_moce.editors.editor import Settings
 from grape_moce.planners.loop.orders import Order, Overrides
@@ -37,6 +38,22 @@ def again(**dials):
 def test_a_dial_reaches_the_painter_and_changes_nothing_else(dial):
     ours, theirs, run = again(**dial)
     assert (theirs, run.history.best) == (ours | dial, 2)
+
+
+def test_a_dial_for_one_part_leaves_the_other_as_it_was():
+    def moved(*more):
+        order = Order(
+            do="move", on=digest_of(render(SCENE)[None]), point=(0.375, 0.125), to=(0.875, 0.125)
+        )
+        overrides = Overrides((order, *more))
+        return mended(
+            SCENE, "Is there a square?", painter := Recorder(), overrides=overrides
+        ), painter.given
+
+    on = moved()[0].history.attempts[1].picture.digest
+    _, (hole, landing, *again) = moved(Order(do="again", on=on, part=1, words="a plum"))
+    assert again == [hole, landing | {"words": "a plum"}]
+    assert "no part 2" in moved(Order(do="again", on=on, part=2, words="a plum"))[0].notes[0]
 
 
 @pytest.mark.parametrize("growth", [-2, 4])

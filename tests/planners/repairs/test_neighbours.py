@@ -91,9 +91,9 @@ class Klein(Recorder):
         return image
 
 
-def fixed(image, model, prompt="", target=None, step_text="", **order):
+def fixed(image, model, prompt="", target=None, step_text="", witness=None, **order):
     """Returns the finished run, and where its result differs from the picture."""
-    witness, models, picture = ByColour(), Models(model), to_tensor(image, image.mode)
+    witness, models, picture = witness or ByColour(), Models(model), to_tensor(image, image.mode)
     checklist = checklist_by_rule(prompt) if prompt else Checklist((), left_out=("none",))
     orders = (Order(on="0" * 12, **order).model_copy(update={"on": ""}),) if order else ()
     targeted = (
@@ -285,3 +285,34 @@ def test_colours_are_as_people_name_them(name, rgb):
 def test_a_retry_changes_the_recipe(job, kind):
     first, second = (Patch(Shape.of_box(FRAME), "painter", job, "", "", retry=n) for n in (0, 1))
     assert recipe_for(first, kind) != recipe_for(second, kind)
+
+
+class Swallowing(ByColour):
+    """Sees orange as a duck too, and outlines all the duck that is in a box."""
+
+    def locate(self, image, subjects, job):
+        return {"duck": [*self._parts(image, "yellow"), *self._parts(image, "orange")]}
+
+    def outline(self, image, boxes, job):
+        ducks = where(image, "yellow") | where(image, "orange")
+        insides = (Shape.of_box(Box(*box)).rasterise(FRAME, image.size) > 0 for box in boxes)
+        pairs = zip(boxes, insides, strict=True)
+        young = self._parts(image, "orange")
+        return [torch.from_numpy(young.get(box, ducks & inside)) for box, inside in pairs]
+
+    def answer(self, image, questions, job):
+        count = {str(len(self.locate(image, (), job)["duck"])): 1.0}
+        return [count if q.form == "number" else {"yes": 0.5, "no": 0.5} for q in questions]
+
+
+@pytest.mark.parametrize("order", [{}, {"do": "remove", "box": (0.2, 0.4, 0.63, 0.8)}])
+def test_of_two_that_one_outline_holds_the_smaller_goes_and_is_seen_to_have_gone(order):
+    mother = [("rectangle", box, "yellow") for box in ((60, 100, 300, 170), (240, 100, 300, 330))]
+    image = drawn(*mother, ("rectangle", (80, 160, 250, 320), "orange"))
+    prompt = "" if order else "one duck"
+    run, changed = fixed(image, Recorder(), prompt, witness=Swallowing(), **order)
+    assert changed[where(image, "orange")].mean() > 0.9
+    assert changed[where(image, "yellow")].mean() < 0.1
+    assert not run.history.attempts[-1].evidence.flaws
+    hole, *hidden = run.history.attempts[-1].action.patches
+    assert all(patch.region.area < 0.6 * hole.region.area for patch in hidden)
