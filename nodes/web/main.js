@@ -6,7 +6,7 @@ import { executionId, nodeAt, widgetsBehind } from "./graph.js";
 import { Panel } from "./panel.js";
 import { tabOf, watchQueueing, workflowPath } from "./queueing.js";
 
-const { document } = globalThis;
+const { CSS, document } = globalThis;
 const NODES_WITH_PANELS = ["GraPEFixImage", "GraPEPlanIteratorEnd"];
 // When the node is made taller, the room goes to the panel.
 const MAX_TEXT_BOX_HEIGHTS_PX = { prompt: 100, checks: 64, steps: 64 };
@@ -70,6 +70,14 @@ const nodesWithPanels = (graph = app.graph) =>
 
 const loadAllRuns = () => nodesWithPanels().forEach(loadRun);
 
+// When Ctrl+Z or another tab brings a new node of the same id, a Vue node keeps the old one's panel.
+function mount(node) {
+  const { home } = panels.get(node);
+  const shown = node.graph === app.canvas.graph &&
+    document.querySelector(`[data-node-id="${CSS.escape(node.id)}"] .grape-moce-home`);
+  if (shown && shown !== home) shown.replaceWith(home);
+}
+
 app.registerExtension({
   name: "grape-moce.panel",
 
@@ -83,7 +91,10 @@ app.registerExtension({
     });
     watchQueueing();
     setInterval(() => {
-      for (const node of nodesWithPanels()) panels.get(node).showIfOutdated();
+      for (const node of nodesWithPanels()) {
+        mount(node);
+        panels.get(node).showIfOutdated();
+      }
     }, CHANGE_POLL_MS);
     // A slow judge reads the prompt before there is a run to show.
     api.addEventListener("progress_state", ({ detail }) => {
@@ -125,6 +136,7 @@ app.registerExtension({
   // The page names its active workflow only after this hook, and a slow page does so long after.
   afterConfigureGraph() {
     const [opened, nodes] = [Date.now(), nodesWithPanels()];
+    nodes.forEach(mount);
     let path = null;
     const timer = setInterval(() => {
       if (Date.now() - opened > MAX_NAMING_WAIT_MS) clearInterval(timer);

@@ -253,7 +253,10 @@ export class Panel {
       "stage",
       viewer,
       showsCrops
-        ? block("hint", "The model paints inside the cyan line. Its work is kept inside the magenta.")
+        ? block(
+          "hint",
+          "The model paints inside the cyan line. Its work is kept inside the magenta.",
+        )
         : attempt.step > 0 && comparing(pictureFrame, before, this.divider, isLarge),
       isLarge && this.large.controls(viewer, attempt),
     );

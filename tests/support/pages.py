@@ -69,6 +69,14 @@ def type_in(box, text):
     box.page.keyboard.type(text)
 
 
+def drop(page, file, x, y):
+    """As from the desktop."""
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(file)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": x, "y": y, "data": data})
+
+
 def screenshot(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
         page.wait_for_timeout(500)
@@ -146,6 +154,10 @@ class Hand:
             self.page.wait_for_timeout(1000)
         focus(self.page, self.fix.end.id, self.zoom)
 
+    @property
+    def _vue_node(self):
+        return self.page.locator(f".lg-node[data-node-id='{self.fix.end.id}']")
+
     def _on_node(self, across, down):
         """Returns where a point of the node is on the screen."""
         return self.page.evaluate(
@@ -158,12 +170,15 @@ class Hand:
 
     def bypass(self):
         self.page.mouse.click(200, 850)
-        self.page.mouse.click(*self._on_node(300, -15))
+        if self._vue_node.count():
+            self._vue_node.locator(".lg-node-header").click()
+        else:
+            self.page.mouse.click(*self._on_node(300, -15))
         self.page.keyboard.press("ControlOrMeta+b")
 
     def next_seed(self):
-        if (box := self.page.locator(f"[data-node-id='{self.fix.end.id}']")).count():
-            return box.get_by_role("spinbutton").first.press("ArrowUp")
+        if self._vue_node.count():
+            return self._vue_node.get_by_role("spinbutton").first.press("ArrowUp")
         row = "id => app.graph.getNodeById(id).widgets.find((w) => w.name === 'seed').y"
         return self.page.mouse.click(
             *self._on_node(595, self.page.evaluate(row, self.fix.end.id) + 10)

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from grape_moce.common.pixels.pictures import to_tensor
 from helpers import until
-from pages import EARLIER, begun, focus, type_in
+from pages import EARLIER, begun, drop, focus, type_in
 from shapes import CIRCLE, SQUARE
 
 SCENE = {1: CIRCLE, 6: CIRCLE, 11: CIRCLE, 12: SQUARE}
@@ -106,13 +106,11 @@ class Artist:
         expect(self.hand.panel).to_have_count(0)
         self._go_back()
 
-    def open_a_saved_picture(self):
+    def drop_a_saved_picture(self):
         """It has the workflow's own id. What is done in its tab must stay there."""
         state, picture = self.state, self.hand.saved[-1]
         self.hand.on_canvas()
-        with self.page.expect_file_chooser() as chooser:
-            self.page.keyboard.press("ControlOrMeta+o")
-        chooser.value.set_files(picture)
+        drop(self.page, picture, 200, 850)
         until(lambda: self._tab().startswith(picture.stem))
         self.page.wait_for_timeout(500)
         focus(self.page, self.node)
@@ -126,7 +124,7 @@ class Artist:
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2))])
 def test_after_any_sequence_it_is_true_or_says_so(server, page, seed):
     artist = Artist(server, page, seed)
-    others = "reword reseed bypass reload visit_another_tab open_a_saved_picture".split()
+    others = "reword reseed bypass reload visit_another_tab drop_a_saved_picture".split()
     for name in artist.rng.sample([*["act"] * 3, "undo", "undo", *others], 11):
         before = sum(map(len, artist.hand.orders))
         getattr(artist, name)()
@@ -136,6 +134,6 @@ def test_after_any_sequence_it_is_true_or_says_so(server, page, seed):
 
 def test_a_run_in_a_saved_pictures_tab_stays_there(server, page):
     artist = Artist(server, page, 0)
-    artist.open_a_saved_picture()
+    artist.drop_a_saved_picture()
     expect(artist.hand.attempts).to_have_count(1)
     expect(artist.hand.status).to_have_text(DONE)
