@@ -73,7 +73,7 @@ def _model_files(server: Server, directory: str) -> list[str]:
 
 def _missing_requirements(server: Server, node_types: Json, template: str) -> list[str]:
     """Returns a line for each node and model file that the template needs and the server lacks."""
-    wire_default_witnesses(graph := _read_api_template(template))
+    graph = wire_default_witnesses(_read_api_template(template))
     needed_types = [node["class_type"] for node in graph.values()]
     values = [value for node in graph.values() for value in node["inputs"].values()]
     needed_types += ["SAM3_Detect"] * (SAM3 in values)
@@ -128,7 +128,7 @@ def _next_step_lines(missing_by_template: dict[str, list[str]]) -> Iterator[str]
         f"{name} ({len(m)})" for name, m in missing_by_template.items() if m and name != first
     )
     if listed := ", ".join(others):
-        yield f"These lack that many things, which each one's note links to: {listed}."
+        yield f"Other templates, with how many things each lacks: {listed}."
 
 
 def check(args: Namespace) -> int:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..common.downloads import JUDGE, SAM3
+from ..common.default_witnesses import add_judge, add_locator
 from ..common.outputs import output_index
 from ..common.secrecy import typed_keys
 from ..common.seeds import shifted
@@ -87,17 +87,18 @@ def _tap_report(graph: Json, name: str, node_id: str) -> None:
     _add_node(graph, name, "PreviewAny", source=[node_id, report])
 
 
-def wire_default_witnesses(graph: Json) -> None:
-    """Wires the judge and the locator that a Fix Image would load by itself, so others can share them."""
+def wire_default_witnesses(graph: Json) -> Json:
+    """Wires in the judge and the locator that a Fix Image would load itself, and returns the graph."""
+
+    def add(class_type: str, **inputs: Any) -> list[Any]:
+        node_id = _add_node(graph, class_type, class_type, **inputs)
+        return [[node_id, output] for output in range(2)]
+
     for inputs in (graph[node_id]["inputs"] for node_id in fix_nodes(graph)):
-        if "mllm" in inputs:
-            continue
-        clip = _add_node(graph, "clip", "CLIPLoader", clip_name=JUDGE, type="stable_diffusion")
-        inputs["mllm"] = [_add_node(graph, "mllm", "GraPEClipMLLM", clip=[clip, 0]), 0]
-        if "locator" not in inputs:
-            sam = _add_node(graph, "sam", "CheckpointLoaderSimple", ckpt_name=SAM3)
-            locator = _add_node(graph, "locator", "GraPESam3Locator", model=[sam, 0], clip=[sam, 1])
-            inputs["locator"] = [locator, 0]
+        if "mllm" not in inputs:
+            inputs["mllm"] = add_judge(add)[0]
+            inputs["locator"] = inputs.get("locator") or add_locator(add)[0]
+    return graph
 
 
 def _fallback_judge_inputs(graph: Json, prompt: Prompt) -> Json:

@@ -8,6 +8,7 @@ import nodes as host_nodes
 from comfy_api.latest import io
 from comfy_execution.graph_utils import GraphBuilder
 
+from ..common.default_witnesses import add_judge, add_locator
 from ..common.downloads import DOWNLOADS, JUDGE, SAM3
 from ..common.drawing import Drawing, drawn_by
 from ..common.saved_graph import GraphReader, UnknowableError, is_link
@@ -113,14 +114,12 @@ def _witnesses(builder: GraphBuilder, needs_locator: bool) -> dict[str, Any]:
             "Nothing is on mllm. Wire a judge to it, or download these for ComfyUI 0.33 or newer:\n"
             + files
         )
-    # With a generator's type, the host would load it as that generator's text encoder.
-    clip = builder.node("CLIPLoader", "clip", clip_name=names[JUDGE], type="stable_diffusion")
-    links = {"mllm": builder.node("GraPEClipMLLM", "judge", clip=clip.out(0)).out(0)}
-    if needs_locator:
-        sam = builder.node("CheckpointLoaderSimple", "sam", ckpt_name=names[SAM3])
-        locator = builder.node("GraPESam3Locator", "locator", model=sam.out(0), clip=sam.out(1))
-        links["locator"] = locator.out(0)
-    return links
+
+    def add(class_type: str, **inputs: Any) -> list[Any]:
+        return list(map(builder.node(class_type, class_type, **inputs).out, range(2)))
+
+    links = {"mllm": add_judge(add, names[JUDGE])[0]}
+    return links | ({"locator": add_locator(add, names[SAM3])[0]} if needs_locator else {})
 
 
 def _installed(file: str) -> str:

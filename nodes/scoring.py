@@ -269,7 +269,7 @@ class PickBest(Node):
                 io.Latent.Input(
                     "latent",
                     optional=True,
-                    tooltip="The latents that the images were decoded from.",
+                    tooltip="From the sampler that drew the images.",
                 ),
             ],
             outputs=[

@@ -11,9 +11,9 @@ from typing import Any
 from ...common.drawing import drawn_by
 from ...common.saved_graph import GraphReader
 from ...evaluation.client import Json
+from ...evaluation.workflow import wire_default_witnesses
 from ..harness.graph import Graph
 from ..harness.server import ROOT, LocalServer, has_todays_models, serve_with_card
-from ..templates.parts import with_witnesses
 from .measuring import progress, table
 
 _GIB = 2**30
@@ -60,7 +60,7 @@ def wired_in_full(template: str) -> Graph:
             drawing = drawn_by(GraphReader(graph.nodes), inputs["image"])
             (inputs["prompt"],) = drawing.prompts.values()
             inputs["editor"] = graph.add("GraPEFoundModel", **drawing.inputs).first
-    return with_witnesses(graph)
+    return Graph(wire_default_witnesses(graph.nodes))
 
 
 def put_between(graph: Graph, kind: str, wrapper: str, is_kept: bool = True) -> None:

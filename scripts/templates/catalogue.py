@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ...common.downloads import DOWNLOADS, PIXEDIT
 from ...demo import graphs as demo
+from ...evaluation.workflow import wire_default_witnesses
 from ..harness.graph import Graph
 from . import graphs
-from .parts import with_witnesses
 
 _KEY = "Set `OPENAI_API_KEY` before starting ComfyUI, or choose another profile on MLLM (API)."
 _LOCAL = "It needs no key. Its files need ComfyUI 0.33 or newer."
@@ -45,7 +45,7 @@ class Template:
     def note(self) -> str:
         values = (
             v
-            for node in with_witnesses(self.build()).nodes.values()
+            for node in wire_default_witnesses(self.build().nodes).values()
             for v in node["inputs"].values()
         )
         files = [DOWNLOADS[name] for name in dict.fromkeys(map(str, values)) if name in DOWNLOADS]

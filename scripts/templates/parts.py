@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...common import downloads
+from ...common.default_witnesses import add_judge, add_locator
 from ..harness.graph import Graph, Node
 
 SIDE = 1024
@@ -54,41 +55,24 @@ def qwen_edit(graph: Graph) -> Model:
         return Model(fast, loaded.clip, loaded.vae)
 
 
-def _judge(graph: Graph) -> Node:
-    # With a generator's type, the host would load it as that generator's text encoder.
-    clip = graph.add("CLIPLoader", clip_name=downloads.JUDGE, type="stable_diffusion")
-    return graph.add("GraPEClipMLLM", clip=clip)
-
-
-def _sam3(graph: Graph) -> Node:
-    loaded = checkpoint(graph, downloads.SAM3)
-    return graph.add("GraPESam3Locator", model=loaded.model, clip=loaded.clip)
-
-
 def judge(graph: Graph) -> Node:
     with graph.subgraph("Load Judge", ["clip_name"]):
-        return _judge(graph)
+        mllm: Node = add_judge(graph.add)
+        return mllm
 
 
 def sam3(graph: Graph) -> Node:
     with graph.subgraph("Load SAM 3", ["ckpt_name"]):
-        return _sam3(graph)
+        locator: Node = add_locator(graph.add)
+        return locator
 
 
 def witnesses(graph: Graph) -> dict[str, Node]:
     """Fix Image's `mllm` and `locator`."""
     with graph.subgraph("Load Judge and Locator", ["clip_name", "ckpt_name"]):
-        mllm = _judge(graph)
+        mllm = add_judge(graph.add)
         graph.column()
-        return {"mllm": mllm, "locator": _sam3(graph)}
-
-
-def with_witnesses(graph: Graph) -> Graph:
-    """Returns the graph with the judge and locator wired in that its Fix Image would load itself."""
-    for node in list(graph.nodes.values()):
-        if node["class_type"] == "GraPEFixImage" and "mllm" not in node["inputs"]:
-            node["inputs"] |= {"mllm": _judge(graph).first, "locator": _sam3(graph).first}
-    return graph
+        return {"mllm": mllm, "locator": add_locator(graph.add)}
 
 
 def hosted(graph: Graph, title: str = "") -> Node:

@@ -12,8 +12,8 @@ from ...demo import graphs
 from ...demo.lessons import BLIND_SPOTS, scatter
 from ...demo.scenes import SIZE, THINGS, Holder, caption, render
 from ...editors.families import OTHER_FAMILY
+from ...evaluation.workflow import wire_default_witnesses
 from ..harness.graph import Graph
-from .parts import with_witnesses
 
 
 def placeholder_files(folder: Path) -> None:
@@ -62,7 +62,7 @@ def example_picture(folder: Path, seed: int) -> str:
 def miniature(template: Graph, seed: int, folder: Path, least_steps: int = 0) -> Graph:
     """`folder` is the server's."""
     graph, scene = (
-        with_witnesses(Graph(copy.deepcopy(template.nodes))),
+        Graph(wire_default_witnesses(copy.deepcopy(template.nodes))),
         example_picture(folder, seed),
     )
     kinds = {node["class_type"] for node in graph.nodes.values()}

@@ -50,6 +50,29 @@ def test_a_missing_file_is_named_with_its_link(server, capsys, monkeypatch):
     assert len(lines) < 16
 
 
+def test_a_template_is_not_ready_without_pixedits_weights(server, monkeypatch):
+    node_types = server.get("/object_info")
+    others = [name for name in check._FILES if name != check.PIXEDIT]
+    monkeypatch.setattr(check, "_model_files", lambda server, directory: others)
+    lacks = check._missing_requirements(server, node_types, "grape_paper_pixedit")
+    assert [line for line in lacks if check.PIXEDIT in line]
+
+
+def test_a_second_run_into_one_folder_is_run_afresh(server, monkeypatch):
+    folders = []
+
+    def trial(url, graph, prompt_node, prompts, output, censor):
+        output.mkdir(parents=True)
+        (output / "run.json").touch()
+        folders.append(output)
+        return 0
+
+    monkeypatch.setattr(check, "run_trial", trial)
+    for _ in range(2):
+        command("check", "--run", f"--server={server.url}", "--output=out")
+    assert [folders[0], folders[1].parent] == [Path("out")] * 2
+
+
 def test_a_bad_workflow_is_named_without_its_folder(server, tmp_path):
     said = command("check", "--run", f"--server={server.url}", f"--workflow={tmp_path}/no.json")
     assert ("no.json" in said, str(tmp_path) in said) == (True, False)

@@ -149,6 +149,9 @@ def test_a_dry_run_mends_nothing_and_a_struck_picture_is_left_alone(fix, server)
     Path("a.png").rename("in/a.png")
     assert fix() == 0
     assert listed() == ["-c.png", "right.png"]
+    page = Path("out/report.html").read_text("utf-8")
+    assert "2 left out as you chose" in page
+    assert ("a.png" in page, "skipped" in page) == (False, False)
 
 
 def test_to_mend_is_the_users_file_and_a_row_follows_its_picture(fix):

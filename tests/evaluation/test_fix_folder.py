@@ -12,6 +12,7 @@ from grape_moce.demo.lessons import scatter
 from grape_moce.demo.scenes import Thing, render
 from grape_moce.evaluation.originals import read_folder
 from grape_moce.evaluation.store import Store, open_store
+from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.scripts.benchmarks.folder import Trial
 from grape_moce.scripts.harness.graph import Graph
 from grape_moce.scripts.templates import standins
@@ -279,6 +280,26 @@ def test_nor_are_those_of_a_hosted_editor_or_of_a_hidden_inpainting(kind):
     graph.add("SaveImage", images=image)
     save("a.png", prompt=json.dumps(graph.nodes))
     assert "edited through" in found()[1]["a.png"]
+
+
+@pytest.mark.parametrize("kind", ["flux1-canny-dev", "flux1-depth-dev-lora", "gligen", "lumina"])
+def test_a_guided_drawing_is_no_edit_and_a_preamble_is_no_part_of_the_checks(kind):
+    graph, preamble = Graph(), "You are an assistant designed to generate images. <Prompt Start> "
+    words = graph.add("CLIPTextEncode", text=preamble * (kind == "lumina") + PROMPT)
+    given = {"positive": words, "latent_image": graph.add("EmptyLatentImage")}
+    if kind == "gligen":
+        given["positive"] = graph.add("GLIGENTextBoxApply", conditioning_to=words, text="a star")
+    if kind.startswith("flux"):
+        hint = graph.add("LoadImage", image="edges.png")
+        guided = graph.add("InstructPixToPixConditioning", positive=words, pixels=hint)
+        given = {"positive": guided, "latent_image": guided[2]}
+    model = graph.add("UNETLoader", unet_name=f"{kind}.safetensors")
+    drawn = graph.add("VAEDecode", samples=graph.add("KSampler", model=model, denoise=1, **given))
+    graph.add("SaveImage", images=drawn)
+    save("a.png", prompt=json.dumps(graph.nodes))
+    prompts, skipped = found()
+    assert skipped == {}
+    assert checklist_by_rule(prompts["a.png"]).questions == checklist_by_rule(PROMPT).questions
 
 
 def test_early_novelai_and_invokeai_2_are_read():

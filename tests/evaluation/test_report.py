@@ -51,6 +51,15 @@ LOWEST_CONTRAST = """() => {
     const inks = texts.map((own) => luminance(getComputedStyle(own)[own.tagName === "text" ? "fill" : "color"]));
     return [paper, Math.min(...inks.map((ink) => Math.max(ink / paper, paper / ink)))];
 }"""
+# The words of headings that lie on two lines.
+BROKEN_WORDS = """() => [...document.querySelectorAll("h1, h2, h3, th")].flatMap((heading) =>
+    [...heading.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE).flatMap((text) =>
+        [...text.data.matchAll(/[A-Za-z]+/g)].filter((word) => {
+            const range = new Range();
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            return range.getClientRects().length > 1;
+        }).map(String)))"""
 
 
 def score(batch):
@@ -162,7 +171,7 @@ def test_what_is_still_wrong_is_counted_by_kind(page):
 
 def test_two_runs_stand_side_by_side_with_their_paired_difference(page):
     lead = " ".join(page.locator("#compared .lead").inner_text().split())
-    assert "These prompts can't tell them apart. The paired difference is +0.125" in lead
+    assert "whatever the prompt. The paired difference is +0.125" in lead
     assert "second wins 2, first wins 1, and 6 tie" in lead
     assert page.locator("#compared article").count() == 9
     one, other = (own.bounding_box() for own in page.locator("#compared img").all()[:2])
@@ -182,7 +191,7 @@ def test_markup_stays_text(page):
 
 
 @pytest.mark.parametrize(("theme", "is_light"), [("light", True), ("dark", False)])
-@pytest.mark.parametrize("width", [1200, 380])
+@pytest.mark.parametrize("width", [1200, 360])
 def test_it_can_be_read_in_both_themes_and_on_a_phone(page, theme, is_light, width):
     page.emulate_media(color_scheme=theme)
     page.set_viewport_size({"width": width, "height": 800})
@@ -192,6 +201,7 @@ def test_it_can_be_read_in_both_themes_and_on_a_phone(page, theme, is_light, wid
     assert (paper > 0.5) == is_light
     assert contrast >= 4.5
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate(BROKEN_WORDS) == []
 
 
 def test_what_was_not_measured_is_blank_in_the_table(report):
@@ -219,9 +229,8 @@ def test_no_run_wins_on_two_prompts_or_on_questions_that_ignore_the_prompt(tmp_p
     for count in (2, 30):
         worse, better = ({str(n): [([], own)] for n in range(count)} for own in ([COUNT], []))
         said = compared(tmp_path / str(count), browser_page, worse, better)
-        assert "can't tell them apart" in said
+        assert "They can't be compared, since one asked the same questions" in said
         assert "+0.500 to +0.500" not in said
-        assert "scored on the same questions" in said
 
 
 @pytest.mark.parametrize(("count", "winner"), [(2, None), (5, None), (20, "second")])
@@ -234,6 +243,16 @@ def test_a_winner_takes_enough_prompts(count, winner):
         ]
 
     assert Pairing.of(run(False), run(True)).winner == winner
+
+
+def test_runs_that_asked_different_questions_are_not_compared():
+    def run(question):
+        records = ({"key": f"{n}-0", "prompt": str(n), "seed": 0} for n in range(3))
+        judged = ((own, JudgedImage("", {question + own["key"]: True})) for own in records)
+        return [PictureResult(own, 0, None, image, None, []) for own, image in judged]
+
+    assert "3 pairs were asked different" in Pairing.of(run("a"), run("b")).why_no_winner
+    assert "can't tell them apart" in Pairing.of(run("a"), run("a")).why_no_winner
 
 
 def test_a_swapped_fault_is_changed_and_a_large_count_stays_whole(tmp_path, browser_page):

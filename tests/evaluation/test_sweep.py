@@ -81,6 +81,20 @@ def test_resuming_collects_work_that_was_done_and_repeats_none(server, tmp_path,
     assert len(submitted) == 3
 
 
+def test_the_report_of_an_interrupted_run_says_how_far_it_got(
+    server, tmp_path, monkeypatch, capsys
+):
+    def add_and_stop(*given, add=Store.add):
+        add(*given)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Store, "add", add_and_stop)
+    assert run(server, tmp_path, ["a red star", "a blue star", "a green star"]) != 0
+    assert command("report", "run", "--output=r.html") == 0
+    assert "2 prompts were never tried" in capsys.readouterr().out
+    assert "2 never tried" in (tmp_path / "r.html").read_text()
+
+
 def test_ray_outlives_a_server_and_resumes_after_its_own_death(server, tmp_path, request):
     survivor = psutil.Process(server.process.pid)
     request.addfinalizer(survivor.resume)
