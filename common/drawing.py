@@ -88,12 +88,9 @@ def _first_samplers(
     seen.add(node)
     kind, inputs = reader.class_type(node), reader.inputs(node)
     vae = inputs.get("vae") if "VAEDecode" in kind else vae
-    is_ours = kind.startswith("GraPE")
-    if not is_ours and reader.draws(node):
-        firsts = reader.first_samplers(node)
-        if node in firsts:
-            yield node, vae
-            return
+    if not kind.startswith("GraPE") and reader.draws(node) and node in reader.first_samplers(node):
+        yield node, vae
+        return
     for source in reader.picture_sources(node):
         yield from _first_samplers(reader, source, vae, seen)
 
@@ -127,9 +124,9 @@ def _schedule_inputs(reader: GraphReader, sigmas: Any) -> dict[str, Any]:
         return _schedule_inputs(reader, inputs["sigmas"])
     if kind == "BasicScheduler":
         return {"steps": inputs["steps"], "scheduler": inputs["scheduler"]}
-    return {"sigmas": sigmas} | (
-        {"steps": inputs["steps"], "scheduler": "flux2"} if kind == "Flux2Scheduler" else {}
-    )
+    if kind == "Flux2Scheduler":
+        return {"sigmas": sigmas, "steps": inputs["steps"], "scheduler": "flux2"}
+    return {"sigmas": sigmas}
 
 
 def _conditioning_path(reader: GraphReader, link: Any) -> Iterator[str]:
@@ -140,7 +137,8 @@ def _conditioning_path(reader: GraphReader, link: Any) -> Iterator[str]:
         if (node, output) not in seen and reader.class_type(node) != "ConditioningZeroOut":
             seen.add((node, output))
             yield node
-            waiting += [] if reader.is_encoder(node) else reader.conditioning_sources(node, output)
+            if not reader.is_encoder(node):
+                waiting += reader.conditioning_sources(node, output)
 
 
 def _prompt_doubt(
@@ -150,8 +148,6 @@ def _prompt_doubt(
     if editing:
         return f"it was edited through {reader.name(editing[0])}, so its text may be an instruction"
     texts = {repr(text) for text in prompts.values() if is_link(text) or str(text).strip()}
-    return (
-        f"it has several prompts, in {' and '.join(map(reader.name, prompts))}"
-        if len(texts) > 1
-        else ""
-    )
+    if len(texts) > 1:
+        return f"it has several prompts, in {' and '.join(map(reader.name, prompts))}"
+    return ""

@@ -24,7 +24,6 @@ def missing_package(package: str, feature: str, cause: Exception | None = None) 
 
 
 def require(package: str, feature: str) -> Any:
-    """Returns the imported package."""
     try:
         return import_module(package)
     except ImportError as error:

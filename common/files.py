@@ -22,12 +22,10 @@ def _head(file: Path) -> bytes:
 
 
 def starts_with(mark: bytes) -> OwnershipTest:
-    """Returns a test of whether a file starts with the mark."""
     return lambda file: _head(file).startswith(mark)
 
 
 def mentions_early(mark: bytes) -> OwnershipTest:
-    """Returns a test of whether the mark is near the start of a file."""
     return lambda file: mark in _head(file)
 
 
@@ -48,7 +46,6 @@ def change_stamp(file: Path) -> str:
 
 
 def _may_write(file: Path, is_ours: OwnershipTest) -> bool:
-    """Returns whether the file is missing, empty or ours."""
     return not file.exists() or (file.is_file() and (not file.stat().st_size or is_ours(file)))
 
 

@@ -114,7 +114,6 @@ def checked_prompt(prompt: str) -> str:
 
 
 def check_size(conversation: Sequence[Message]) -> None:
-    """Raises ValueError if the conversation is too long to send."""
     if (size := sum(len(message.text) for message in conversation)) > _MAX_REQUEST_CHARS:
         raise ValueError(
             f"The request to the model has {size:,} characters; the limit is {_MAX_REQUEST_CHARS:,}. "
@@ -123,7 +122,6 @@ def check_size(conversation: Sequence[Message]) -> None:
 
 
 def cut_off_error(max_tokens: int) -> UnreadableError:
-    """Returns the error for a reply that ran into the token limit."""
     return UnreadableError(
         f"The reply was cut off at {max_tokens} tokens. Raise max_tokens on the MLLM node, or "
         "choose a model that thinks or rambles less."

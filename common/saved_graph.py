@@ -128,18 +128,15 @@ class GraphReader:
         return typed
 
     def _selected_input(self, node: str) -> Any:
-        """Returns the input that a switch node selects."""
         inputs = self.inputs(node)
         return inputs["on_true" if self.resolve(inputs["switch"]) else "on_false"]
 
     def selected(self, link: Any) -> tuple[str, int]:
         """Returns the node and output that a link comes from, past any switches."""
         node = str(link[0])
-        return (
-            self.selected(self._selected_input(node))
-            if self.class_type(node) == _SWITCH_NODE
-            else (node, link[1])
-        )
+        if self.class_type(node) == _SWITCH_NODE:
+            return self.selected(self._selected_input(node))
+        return node, link[1]
 
     def source(self, link: Any) -> str:
         return self.selected(link)[0]
@@ -158,9 +155,8 @@ class GraphReader:
         """Returns whether a node that makes conditioning is shown a picture to edit."""
         names = (name for name, value in self.inputs(node).items() if is_link(value))
         is_reference = _REFERENCE_NODE.search(self.class_type(node)) and not self._has_control_model
-        return bool(self.is_encoder(node) or is_reference) and any(
-            map(_PICTURE_INPUT.fullmatch, names)
-        )
+        has_picture = any(map(_PICTURE_INPUT.fullmatch, names))
+        return bool(self.is_encoder(node) or is_reference) and has_picture
 
     @cached_property
     def _has_control_model(self) -> bool:
@@ -191,15 +187,13 @@ class GraphReader:
         return str(self._cached_trace(str(link[0]), link[1]))
 
     def _encoder_text(self, node: str) -> str:
-        """Returns the text that a text encoder node was given."""
         inputs = self.inputs(node)
         texts = (
             str(self.resolve(inputs[name]) or "") for name in _ENCODER_TEXT_INPUTS if name in inputs
         )
         # SDXL's two texts may share the prompt between them. Elsewhere the others are summaries.
-        text = (
-            _join_texts(texts) if "SDXL" in self.class_type(node) else next(filter(None, texts), "")
-        )
+        is_shared = "SDXL" in self.class_type(node)
+        text = _join_texts(texts) if is_shared else next(filter(None, texts), "")
         if self.class_type(node) != "CLIPTextEncode" and _WILDCARD.search(text):
             raise self._unsaved_error(node)
         return text
@@ -260,10 +254,8 @@ class GraphReader:
             return frozenset([node])
         earlier = frozenset[str]().union(*map(self.first_samplers, self.picture_sources(node)))
         if self.class_type(node) == "ImageCompositeMasked":
-            if (
-                not (under := self.first_samplers(str(self.inputs(node)["destination"][0])))
-                and earlier
-            ):
+            under = self.first_samplers(str(self.inputs(node)["destination"][0]))
+            if earlier and not under:
                 raise self._edited_error(node)
             return under
         return earlier or frozenset([node] if self.draws(node) else [])
@@ -278,33 +270,27 @@ class GraphReader:
             raise self._edited_error(sampler)
         name = next(name for name in _PROMPT_INPUTS if name in inputs)
         is_text = "prompt" in name or isinstance(inputs[name], str)
-        return str(
-            self.resolve(inputs[name]) if is_text else self.conditioning_text(inputs[name])
-        ).strip()
+        text = self.resolve(inputs[name]) if is_text else self.conditioning_text(inputs[name])
+        return str(text).strip()
 
     def savers(self, file_name: str) -> list[str]:
         """Returns the nodes that may have written that file."""
-        inputs_by_node = {node: self.inputs(node) for node in self.graph}
-        values = (value for inputs in inputs_by_node.values() for value in inputs.values())
+        values = (value for node in self.graph for value in self.inputs(node).values())
         consumed = {str(value[0]) for value in values if is_link(value)}
         end_nodes = [
-            node for node in inputs_by_node if node not in consumed and self.picture_sources(node)
+            node for node in self.graph if node not in consumed and self.picture_sources(node)
         ]
         save_nodes = [
             node
-            for node in inputs_by_node
+            for node in self.graph
             if "save" in self.class_type(node).lower() and self.picture_sources(node)
         ]
-        prefixes = {
-            node: PureWindowsPath(str(inputs_by_node[node].get("filename_prefix", "?"))).name
-            for node in save_nodes
-        }
-        matching_savers = [
-            node
-            for node in save_nodes
-            if re.fullmatch(rf"{re.escape(prefixes[node])}_\d+_?\.\w+", file_name)
-        ]
-        return matching_savers or save_nodes or end_nodes
+
+        def names_the_file(node: str) -> bool:
+            prefix = PureWindowsPath(str(self.inputs(node).get("filename_prefix", "?"))).name
+            return bool(re.fullmatch(rf"{re.escape(prefix)}_\d+_?\.\w+", file_name))
+
+        return list(filter(names_the_file, save_nodes)) or save_nodes or end_nodes
 
 
 def prompt_in_graph(graph: Json, file_name: str = "") -> str:

@@ -43,7 +43,6 @@ class Secret:
 
 
 def _substrings(text: str, length: int) -> set[str]:
-    """Returns every substring of that length."""
     return {text[start : start + length] for start in range(len(text) - length + 1)}
 
 

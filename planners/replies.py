@@ -162,12 +162,10 @@ def _without_remarks(line: Line) -> Line | None:
     if not (_is_all_clear(line.text) or (not line.is_list_item and _REMARK.match(line.text))):
         return line
     sentences = re.split(r"(?<=[.!;]) ", line.text[: 2 * MAX_INSTRUCTION_CHARS])
-    command_indices = [
-        index for index, sentence in enumerate(sentences) if _COMMAND.match(sentence)
-    ]
-    return (
-        replace(line, text=" ".join(sentences[command_indices[0] :])) if command_indices else None
-    )
+    for index, sentence in enumerate(sentences):
+        if _COMMAND.match(sentence):
+            return replace(line, text=" ".join(sentences[index:]))
+    return None
 
 
 def _instructions(section: list[Line]) -> list[str]:

@@ -65,17 +65,12 @@ def _clear_removed(source: Tensor, edited: Tensor, ground: Tensor, result: Tenso
     """Makes `result` transparent where the edit became ground that joins the ground around it."""
     from scipy import ndimage
 
-    is_bare = torch.cat(
-        [(rows - ground).abs().amax(-1) < _MIN_NEW_CONTRAST for rows in edited.split(_ROWS_AT_ONCE)]
-    )
-    was_bare = torch.cat(
-        [
-            (rows[..., :3] - ground).abs().amax(-1) < _MIN_NEW_CONTRAST
-            for rows in source.split(_ROWS_AT_ONCE)
-        ]
-    )
+    def shows_ground(image: Tensor) -> Tensor:
+        distances = ((rows[..., :3] - ground).abs().amax(-1) for rows in image.split(_ROWS_AT_ONCE))
+        return torch.cat([distance < _MIN_NEW_CONTRAST for distance in distances])
+
     outside = (source[..., 3] < _MIN_VISIBLE_ALPHA).cpu().numpy()
-    emptied = (is_bare & ~was_bare).cpu().numpy()
+    emptied = (shows_ground(edited) & ~shows_ground(source)).cpu().numpy()
     gone = ndimage.binary_propagation(outside, mask=outside | emptied) & emptied
     result[..., 3][torch.from_numpy(gone).to(result.device)] = 0
 

@@ -70,7 +70,6 @@ class Box(NamedTuple):
         return self.intersection_area(other) / self.area if self.area else 0.0
 
     def iou(self, other: "Box") -> float:
-        """Returns the intersection over union."""
         shared = self.intersection_area(other)
         return shared / (self.area + other.area - shared) if shared else 0.0
 
@@ -82,10 +81,8 @@ class Box(NamedTuple):
         """Returns the left, top, right and bottom of the pixels that it touches: at least one."""
         left = min(floor(self.left * width + _ROUNDING_PX), width - 1)
         top = min(floor(self.top * height + _ROUNDING_PX), height - 1)
-        right, bottom = (
-            ceil(self.right * width - _ROUNDING_PX),
-            ceil(self.bottom * height - _ROUNDING_PX),
-        )
+        right = ceil(self.right * width - _ROUNDING_PX)
+        bottom = ceil(self.bottom * height - _ROUNDING_PX)
         return left, top, max(right, left + 1), max(bottom, top + 1)
 
     def crop(self, image: Image.Image) -> Image.Image:

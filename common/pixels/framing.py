@@ -84,11 +84,8 @@ def _refine(source: Array, edited: Array, start: Warp) -> Warp:
             args=residual_args,
         )
         warp = fit.x
-    initial_cost = (
-        np.log1p((_residuals(initial, *residual_args) / _OUTLIER_RESIDUAL) ** 2).sum()
-        * _OUTLIER_RESIDUAL**2
-        / 2
-    )
+    errors = _residuals(initial, *residual_args) / _OUTLIER_RESIDUAL
+    initial_cost = np.log1p(errors**2).sum() * _OUTLIER_RESIDUAL**2 / 2
     # On a bare background, following a moved object would pass for a better fit.
     is_real = fit.cost < 0.9 * initial_cost and np.abs(warp - initial).max() < _MAX_NUDGE_SHARE
     return Warp(*map(float, warp)) if is_real else start
@@ -132,11 +129,8 @@ def _find_crop(source: Tensor, edited: Tensor, widest: tuple[float, float]) -> W
     score, crop = max(
         _candidate_crops(scene, edited, widest), key=lambda match: match[0], default=(0.0, Warp())
     )
-    return (
-        crop
-        if score > max(_MIN_CROP_CORRELATION, full_frame_score + _MIN_CORRELATION_GAIN)
-        else Warp()
-    )
+    is_crop = score > max(_MIN_CROP_CORRELATION, full_frame_score + _MIN_CORRELATION_GAIN)
+    return crop if is_crop else Warp()
 
 
 def working_copy(source: Tensor, edited: Tensor) -> Tensor:

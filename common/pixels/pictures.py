@@ -103,10 +103,8 @@ def redraw(small: Image.Image, image: Tensor, edges: Edges) -> None:
     It goes by fixed tiles, so a copy that was redrawn in part is the very one that `to_pil` gives.
     """
     (left, top, right, bottom), (_, height, width, _) = edges, image.shape
-    across, down = (
-        _tiles(left, right, width, small.width),
-        _tiles(top, bottom, height, small.height),
-    )
+    across = _tiles(left, right, width, small.width)
+    down = _tiles(top, bottom, height, small.height)
     for x, y in product(across, down):
         tile = _as_pil(image[:, y.read, x.read])
         size, box = (len(x.drawn), len(y.drawn)), (x.first, y.first, x.last, y.last)

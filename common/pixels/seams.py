@@ -92,9 +92,9 @@ def paste_back(
     tint = torch.from_numpy(0.5 + offset).float()[None]
     result = torch.empty_like(edited)
     for strip in strips(*source.shape[1:3]):
-        fade = strip.sample_mask(feather) * (
-            1 if edited_region is None else 1 - strip.sample_mask(edited_region)
-        )
+        fade = strip.sample_mask(feather)
+        if edited_region is not None:
+            fade = fade * (1 - strip.sample_mask(edited_region))
         matched = edited[:, strip.rows] + (strip.sample_image(tint, mode="bilinear") - 0.5)
         weight = torch.maximum(strip.sample_mask(mask), fade)
         result[:, strip.rows] = blend(matched.clamp(0, 1).to(edited), source[:, strip.rows], weight)

@@ -86,7 +86,6 @@ class Shape:
         return Shape.of_mask(self.rasterise(self.bounds, self._working_size) * mask, self.bounds)
 
     def overlaps(self, other: "Shape") -> bool:
-        """Returns whether the two shapes overlap."""
         mask, other_mask = (
             shape.rasterise(self.bounds, _COMPARISON_SIZE) for shape in (self, other)
         )

@@ -60,7 +60,6 @@ def font(size: int = _DEFAULT_STYLE.font_size) -> ImageFont.FreeTypeFont | Image
 
 @cache
 def _character_width(character: str, size: int) -> float:
-    """Returns the width of the character, in pixels."""
     return font(size).getlength(character)
 
 

@@ -41,12 +41,10 @@ one line, with no fields but these."""
 
 
 def request(prompt: str) -> str:
-    """Returns the user message that hands the judge a prompt to read."""
     return f"Prompt: {prompt}"
 
 
 def _example(prompt: str, **scene: Any) -> tuple[Message, Message]:
-    """Returns a worked example: the request for a prompt, and its scene as the reply."""
     reply = json.dumps(scene, ensure_ascii=False, separators=(",", ":"))
     return Message("user", request(prompt)), Message("assistant", reply)
 

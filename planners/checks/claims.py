@@ -54,9 +54,9 @@ class Claim:
         if min_count == max_count:
             return f"exactly {number_word(min_count)}"
         return (
-            f"at most {number_word(max_count)}"
-            if min_count == 0
-            else f"at least {number_word(min_count)}"
+            f"at least {number_word(min_count)}"
+            if min_count
+            else f"at most {number_word(max_count)}"
         )
 
     @property

@@ -159,9 +159,7 @@ class _Composer:
                 yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)
             ready = [entry for entry in pending if {entry.thing, entry.other} <= introduced_ids]
             yield from map(self._relation_candidate, ready)
-            pending = [
-                entry for entry in pending if not {entry.thing, entry.other} <= introduced_ids
-            ]
+            pending = [entry for entry in pending if entry not in ready]
         for text in (entry for entry in lettering if entry.thing not in introduced_ids):
             claim = Claim("text", None, " ".join(text.text.split()))
             yield _Candidate(Check.of(claim), _Rank.EXACT, text.quote)

@@ -64,12 +64,8 @@ class Consistency:
         def is_rival(key: str) -> bool:
             other = self._nouns[key]
             is_one_of_them = key == noun.key or (other.which and other.name == noun.name)
-            is_of_its_kind = head(other.name) == head(noun.name)
-            return (
-                is_of_its_kind
-                and _words(noun.name) <= self._words_by_thing[key]
-                and not is_one_of_them
-            )
+            has_its_words = _words(noun.name) <= self._words_by_thing[key]
+            return head(other.name) == head(noun.name) and has_its_words and not is_one_of_them
 
         is_alone = noun.owner is not None or not any(map(is_rival, self._words_by_thing))
         is_open_ended = counts[0] > 0 and len(counts) > 1
@@ -105,10 +101,10 @@ class Consistency:
         for noun in claim.nouns:  # "The cup on the left" has a place by its name.
             if noun.which in PLACES and noun.which in DIRECTIONS:
                 name_axis, name_sign = DIRECTIONS[noun.which]
-                near, far = (
-                    (noun.key, _FRAME_CENTRE) if name_sign < 0 else (_FRAME_CENTRE, noun.key)
-                )
-                self._further[name_axis, near].add(far)
+                if name_sign < 0:
+                    self._further[name_axis, noun.key].add(_FRAME_CENTRE)
+                else:
+                    self._further[name_axis, _FRAME_CENTRE].add(noun.key)
         if self._lies_before(axis, last, first):
             return False
         self._further[axis, first].add(last)

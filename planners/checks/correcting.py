@@ -25,7 +25,6 @@ def _replacements(check: Check, corrections: Mapping[str, str]) -> tuple[Check, 
 
 
 def _read_correction(check: Check, text: str) -> tuple[Check, ...]:
-    """Returns the checks in the text that the user typed to correct `check`."""
     try:
         checks, _ = read_checks(text)
     except UnreadableError as error:

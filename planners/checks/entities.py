@@ -85,7 +85,6 @@ class Entities:
                 self._add_kind(members, self.nouns[owner] if owner else None)
 
     def _add_group(self, members: Sequence[Thing], noun: Noun) -> Group:
-        """Records the members as one group, and returns it."""
         group = Group(noun, members, *_total_bounds(members))
         self.groups.append(group)
         self.group_of |= {thing.id: group for thing in members}

@@ -162,7 +162,6 @@ def read_checks(text: str, typed: bool = True) -> tuple[tuple[Check, ...], tuple
 
 
 def _as_line(number: int, check: Check) -> str:
-    """Returns the check as a numbered line of text."""
     cells = [f"{number}. {check.question}", check.fix]
     if check.needs:
         cells.append(f"needs {', '.join(str(parent + 1) for parent in check.needs)}")

@@ -40,7 +40,7 @@ class Noun:
     # Whether it only names a thing. A detector would find any cup for "cup on the table".
     is_plain: bool = field(default=True, compare=False)
     owner: "Noun | None" = None
-    # One of PLACES, ORDINALS or TWINS.
+    # One of PLACES, ORDINALS or ANONYMOUS_LABELS.
     which: str = ""
 
     @property

@@ -41,14 +41,8 @@ def _listed(value: Any) -> list[Any]:
 def _with_plural(entry: Any) -> Any:
     if not (isinstance(entry, dict) and isinstance(one := entry.get("one"), str) and one.strip()):
         return entry
-    return entry | {
-        "many": entry.get("many")
-        or (
-            one
-            if entry.get("number") == "some" and one in str(entry.get("quote")).split()
-            else noun(one).many
-        )
-    }
+    is_mass = entry.get("number") == "some" and one in str(entry.get("quote")).split()
+    return entry | {"many": entry.get("many") or (one if is_mass else noun(one).many)}
 
 
 def _thing(written: dict[str, Any], earlier: list[Any], lists: dict[str, list[Any]]) -> Any:

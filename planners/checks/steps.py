@@ -56,14 +56,12 @@ def _mends(step: Instruction, check: Check) -> bool:
         case "absent":
             return _removes(step, claim.subject)
         case "count":
-            restates = head(claim.subject.text) in step_stems and bool(
-                {"number", "exactly"} & step_stems
-            )
+            is_total = not step_stems.isdisjoint(["number", "exactly"])
+            restates = is_total and head(claim.subject.text) in step_stems
             return restates or _adds(step, claim.subject) or _removes(step, claim.subject)
         case "attribute":
-            alters = (step.verb == "change" and names_subject) or _names_thing(
-                step.replacement, claim.subject
-            )
+            replaces = _names_thing(step.replacement, claim.subject)
+            alters = replaces or (step.verb == "change" and names_subject)
             return alters and _stems(claim.value)[-1] in step_stems
         case "position":
             places = step.verb == "move" or (step.verb == "add" and subject_stems[:1] == ["the"])

@@ -77,13 +77,8 @@ def _grounded(scene: Scene, prompt: str) -> Scene:
         # A look inside a thing has no quote of its own. In English, its words are the prompt's.
         if isinstance(entry, Attribute) and (thing := things.get(entry.thing)):
             is_english = _letters(thing.one)[:-1] in _letters(thing.quote) and thing.quote.isascii()
-            stems = (
-                word[:_STEM_LETTERS]
-                for word in entry.value.casefold()
-                .replace("gray", "gr")
-                .replace("grey", "gr")
-                .split()
-            )
+            look = entry.value.casefold().replace("gray", "gr").replace("grey", "gr")
+            stems = (word[:_STEM_LETTERS] for word in look.split())
             if entry.quote == thing.quote and is_english and not any(s in source for s in stems):
                 return False
         is_quoted = _letters(entry.quote) in source or _is_abridged(entry.quote, prompt)
@@ -120,7 +115,6 @@ def read_scene(reply: str, prompt: str) -> Scene:
 
 
 def write_scene(mllm: MLLM, prompt: str, job: Job) -> Scene:
-    """Returns the scene that the judge reads from the prompt."""
     conversation = [
         *brief.BRIEFING,
         Message("user", brief.request(prompt), form=shorthand.schema()),
@@ -157,11 +151,9 @@ def checklist_by_judge(mllm: MLLM, prompt: str, job: Job) -> Checklist:
 
 def best_checklist(mllm: MLLM, prompt: str, job: Job) -> Checklist:
     """Returns the judge's checklist if it is large enough to write one, or else the rules'."""
-    return (
-        checklist_by_judge(mllm, prompt, job)
-        if can_write_checks(mllm)
-        else checklist_by_rule(prompt)
-    )
+    if can_write_checks(mllm):
+        return checklist_by_judge(mllm, prompt, job)
+    return checklist_by_rule(prompt)
 
 
 def with_prompt_style(typed: Checklist) -> Checklist:

@@ -25,9 +25,8 @@ _ENGLISH_FUNCTION_WORDS = grammar.words("the an and of with on is are at by for 
 def is_foreign(text: str) -> bool:
     """Returns whether the text has more foreign function words than English, and at least two."""
     lower_words = re.findall(r"[a-z]+", markup.QUOTATION.sub("", text).lower())
-    return len(FOREIGN.intersection(lower_words)) > max(
-        len(_ENGLISH_FUNCTION_WORDS.intersection(lower_words)), 1
-    )
+    english_count = len(_ENGLISH_FUNCTION_WORDS.intersection(lower_words))
+    return len(FOREIGN.intersection(lower_words)) > max(english_count, 1)
 
 
 def _merge_of_phrases(unmerged: Iterable[Mention]) -> list[Mention]:

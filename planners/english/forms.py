@@ -111,11 +111,9 @@ def _count_claim(match: re.Match[str]) -> Claim | None:
     # In "a 7 year old boy" the number is of nothing that can be counted.
     counts_the_subject = number == 1 or subject.is_plural or subject.one == subject.many
     can_pass_and_fail = 0 < len(counts) < len(ANY_COUNT)
-    return (
-        Claim("count", subject, counts=counts)
-        if can_pass_and_fail and counts_the_subject
-        else Claim("other")
-    )
+    if can_pass_and_fail and counts_the_subject:
+        return Claim("count", subject, counts=counts)
+    return Claim("other")
 
 
 def _present_claim(match: re.Match[str]) -> Claim:
@@ -146,11 +144,8 @@ def _side_claim(match: re.Match[str]) -> Claim:
 def _action_claim(match: re.Match[str]) -> Claim | None:
     if match["verb"].lower() in grammar.PATTERNS:
         return None
-    return Claim(
-        "other",
-        _parse_noun(match["subject"]),
-        other=_parse_noun(match["other"]) if match["other"] else None,
-    )
+    other = _parse_noun(match["other"]) if match["other"] else None
+    return Claim("other", _parse_noun(match["subject"]), other=other)
 
 
 def _attribute_claim(match: re.Match[str]) -> Claim | None:

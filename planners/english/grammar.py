@@ -7,7 +7,6 @@ from ..checks.nouns import Noun
 
 
 def words(text: str) -> frozenset[str]:
-    """Returns the set of the space-separated words in the text."""
     return frozenset(text.split())
 
 

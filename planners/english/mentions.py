@@ -89,15 +89,15 @@ class Mention:
             start = index + 1
         *rest, last = self.words[start:]
         name_words = [word for word in rest if not _is_style_word(word) and not word[0].isdigit()]
-        end = name_words.index("of") if "of" in name_words else len(name_words)
-        is_short = end <= 1 or self.head not in THINGS | PARTS or "of" in name_words
+        has_of = "of" in name_words
+        end = name_words.index("of") if has_of else len(name_words)
+        is_short = end <= 1 or self.head not in THINGS | PARTS or has_of
+        reach = 2 if has_of else 1
         kept = (
-            name_words[max(0, end - 1 - ("of" in name_words)) :]
-            if is_short or self.determiner or self.count
-            else []
+            name_words[max(0, end - reach) :] if is_short or self.determiner or self.count else []
         )
         # Further from its noun, a look may be another word's.
-        return looks * (end <= 1 + ("of" in name_words)), " ".join([*kept, last])
+        return looks if end <= reach else [], " ".join([*kept, last])
 
     @property
     def is_run_on(self) -> bool:

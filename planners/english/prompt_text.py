@@ -69,11 +69,8 @@ def triggers(prompt: str) -> list[str]:
         or "_" in token
         or (re.search("[a-z][A-Z]|^[A-Z]{3,}$", token) and not _is_known(token.lower()))
     ]
-    return list(
-        dict.fromkeys(
-            [*_LORA.findall(prompt), *(word for word in trigger_words if word != "BREAK")]
-        )
-    )
+    words = (word for word in trigger_words if word != "BREAK")
+    return list(dict.fromkeys([*_LORA.findall(prompt), *words]))
 
 
 def _spelt_count(tag: re.Match[str]) -> str:

@@ -52,16 +52,12 @@ def is_only_style(text: str) -> bool:
         words = re.findall(r"[a-z]+", CREDIT.sub("", clause).lower())
         if not clause.isascii() and not mentions and not any(w in clause for w in CHINESE_STYLE):
             return False
-        if (words and not mentions and clause.isascii() and _STYLE_WORDS.isdisjoint(words)) or len(
-            words
-        ) > _MAX_STYLE_WORDS:
+        is_unknown = words and not mentions and clause.isascii() and _STYLE_WORDS.isdisjoint(words)
+        if is_unknown or len(words) > _MAX_STYLE_WORDS:
             return False
         names_a_thing = not _THINGS.isdisjoint(map(singular, words)) and not _IDIOM.search(clause)
-        if (
-            names_a_thing
-            or _POINTS_BACK.search(clause)
-            or not all(m.words and m.is_style for m in mentions)
-        ):
+        is_all_style = all(m.words and m.is_style for m in mentions)
+        if names_a_thing or _POINTS_BACK.search(clause) or not is_all_style:
             return False
     return True
 
@@ -81,12 +77,10 @@ def _leading_style(clause: str, concepts: Sequence[str]) -> list[str]:
 
     The list is empty if there is none, or if a concept has those words itself.
     """
-    styles = [match["style"]] if (match := _LEADING_STYLE.match(clause)) else []
-    return [
-        style
-        for style in styles
-        if not any(style.casefold() in concept.casefold() for concept in concepts)
-    ]
+    if not (match := _LEADING_STYLE.match(clause)):
+        return []
+    style = match["style"]
+    return [] if any(style.casefold() in concept.casefold() for concept in concepts) else [style]
 
 
 def style_affixes(prompt: str, concepts: Sequence[str] = ()) -> tuple[str, str]:
@@ -120,11 +114,8 @@ def scenery(prompt: str, erased: str) -> tuple[str, ...]:
     phrases = []
     for clause, mentions in clauses_of(without_tags(prompt)):
         is_medium = not MEDIA.isdisjoint(re.findall(r"[a-z]+", clause.lower()))
-        if (
-            is_medium
-            and mentions
-            and all(m.is_style or m.head in MEDIA for m in mentions if m.words)
-        ):
+        is_all_style = all(m.is_style or m.head in MEDIA for m in mentions if m.words)
+        if is_medium and mentions and is_all_style:
             phrases.append(clause)
         else:
             phrases += [m.text for m in mentions if _is_place(m) or _is_medium(m)]

@@ -15,7 +15,6 @@ from ...common.recipes import Patch
 from ..checks.claims import Claim
 from ..checks.steps import claim_of
 from ..seeing.detections import Detections
-from ..seeing.outlines import outline_at
 from .history import Action
 
 _WORKING_SIDE_PX = 96
@@ -60,25 +59,21 @@ class Aftermath:
 
     def _not_done(self, patch: Patch) -> str:
         """Returns how a patch shows that its job wasn't done, or nothing."""
-        before, after, order = (
-            self.before.picture,
-            self.after.picture,
-            Instruction.read(patch.order),
-        )
+        before, after = self.before.picture, self.after.picture
+        order = Instruction.read(patch.order)
         if patch.pasted and self.draft is not None:
             is_gone = _differs(self.draft, after, patch.pasted).mean() > 2 * _MIN_CHANGED_SHARE
             is_gone |= self.action.is_ordered and not self._is_still_itself(patch)
-            return "The thing did not stay as it was put." * bool(is_gone)
+            return "The thing did not stay as it was put." if is_gone else ""
         if not self.action.is_ordered:  # Its check has been asked again.
             return ""
         if patch.erased or order.verb == "remove":
             if self._is_still_there(patch, order):
                 return "What was to go is still there."
-            return "Something else was painted in its place." * self._was_replaced(patch)
-        is_changed = (
-            _differs(before, after, patch.region, _MIN_COLOUR_CHANGE / 3).mean() > _MIN_WORKED_SHARE
-        )
-        return "" if is_changed or patch.job == "redraw" else "Nothing changed there."
+            return "Something else was painted in its place." if self._was_replaced(patch) else ""
+        changed_share = _differs(before, after, patch.region, _MIN_COLOUR_CHANGE / 3).mean()
+        is_done = changed_share > _MIN_WORKED_SHARE or patch.job == "redraw"
+        return "" if is_done else "Nothing changed there."
 
     def _was_replaced(self, patch: Patch) -> bool:
         """Returns whether the painter has put a thing of its own where ours was erased."""
@@ -87,7 +82,7 @@ class Aftermath:
         bounds, seen = patch.erased.bounds, self.after
         if _differs(self.draft, seen.picture, patch.erased).mean() < _MIN_CHANGED_SHARE:
             return False
-        thing = outline_at(seen.locator, seen.image, (bounds.x, bounds.y), seen.job)
+        thing = seen.outline_at((bounds.x, bounds.y))
         return bool(
             thing
             and thing.box.share_in(bounds.grown(0.25)) > _MIN_INSIDE_SHARE
@@ -140,24 +135,17 @@ class Aftermath:
         is_located = bool(nouns) and all(noun.key in self.before.located for noun in nouns)
         if self.action.is_aimed or self.action.instruction.scope != Scope.OBJECT or not is_located:
             return
-        known = [
-            b
-            for seen in (self.before, self.after)
-            for boxes in seen.located.values()
-            for b in boxes
-        ]
+        groups = [*self.before.located.values(), *self.after.located.values()]
+        known = [box for boxes in groups for box in boxes]
         for change in (c for c in changes if not any(map(c.intersection_area, known))):
-            seen = self.before
-            thing = outline_at(seen.locator, seen.image, (change.x, change.y), seen.job)
+            thing = self.before.outline_at((change.x, change.y))
             if thing and thing.box.iou(change) > 0.5:
                 yield "It changed a thing that it wasn't about."
 
     def _has_changed(self, box: Box) -> bool:
         (thing,) = self.before.outlines([box])
-        return bool(
-            _differs(self.before.picture, self.after.picture, thing.shape).mean()
-            > _MIN_CHANGED_SHARE
-        )
+        changed = _differs(self.before.picture, self.after.picture, thing.shape)
+        return bool(changed.mean() > _MIN_CHANGED_SHARE)
 
     def _was_meant(self, name: str, box: Box) -> bool:
         """Returns whether the edit was about the thing of that name in that box."""
@@ -178,9 +166,8 @@ class Aftermath:
             ):
                 return True
         words = {word.removesuffix("s") for word in action.instruction.words}
-        is_named = _kind(name).removesuffix("s") in words and not any(
-            p.erased for p in action.patches
-        )
+        erases = any(patch.erased for patch in action.patches)
+        is_named = _kind(name).removesuffix("s") in words and not erases
         return is_named and (action.instruction.verb != "change" or self._has_kind_at(name, box))
 
     def _has_kind_at(self, name: str, box: Box) -> bool:

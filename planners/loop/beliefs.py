@@ -194,9 +194,8 @@ def _edge(parent: Evidence, child: Evidence, index: int) -> States:
     touched = {noun for a in child.aims for noun in child.findings[a.check].check.claim.nouns}
     shares_subject = not aim and not touched.isdisjoint(claim.nouns)
     repeats = _REPEAT_RATE_AFTER_CHANGE if shares_subject else _REPEAT_RATE
-    if_unchanged = (1 - repeats) * likelihood + (
-        repeats if before.answers == after.answers else 0.0
-    )
+    repeated = repeats if before.answers == after.answers else 0.0
+    if_unchanged = (1 - repeats) * likelihood + repeated
     return np.asarray(np.diag((1 - moves.sum(1)) * if_unchanged) + moves * likelihood + 1e-9)
 
 

@@ -60,11 +60,8 @@ def with_choices(runs: Sequence[Run], digests: Sequence[str], choices: Choices) 
         migrated, notes = choices.as_orders(old_tag, index + 1, tag_of(run.task.prompt))
         if choices.names_other_pictures(old_tags):
             notes.append("Some choices were made for other pictures, and were not used.")
-        old_tag = (
-            old_tag
-            if old_tag in choices.pictures or repeats[digest] > 1
-            else _tag_by_pixels(choices, digest, tag)
-        )
+        if old_tag not in choices.pictures and repeats[digest] == 1:
+            old_tag = _tag_by_pixels(choices, digest, tag)
         # Their digests are of pictures that those releases' repairs made.
         released = (
             order.model_copy(update={"or_result": order.do != "take"})
@@ -88,12 +85,8 @@ def _filled_in(orders: Sequence[Order]) -> Iterator[Order]:
 
 def _tag_by_pixels(choices: Choices, digest: str, own_tag: str) -> str:
     """Returns an earlier release's tag whose orders are on this very picture, or nothing."""
-    return next(
-        (
-            tag
-            for tag, orders in choices.pictures.items()
-            if tag != own_tag and all(order.seed is None for order in orders)
-            if any(order.on and digest.startswith(order.on) for order in orders)
-        ),
-        "",
-    )
+    for tag, orders in choices.pictures.items():
+        is_earlier = tag != own_tag and all(order.seed is None for order in orders)
+        if is_earlier and any(order.on and digest.startswith(order.on) for order in orders):
+            return tag
+    return ""

@@ -13,7 +13,7 @@ from ..repairs.pointed import CannotRepairError
 from ..repairs.proposal import Situation, Work
 from ..seeing.detections import Detections
 from ..seeing.marks import Mark
-from ..seeing.outlines import Outline, outline_at
+from ..seeing.outlines import Outline
 from . import reasons, rechecking
 from .orders import POINTED, Order
 from .proposing import Proposer
@@ -198,8 +198,7 @@ def _resume(run: Run) -> Run:
 
 def _resume_from(run: Run, index: int) -> Run:
     """Returns the run resumed from that attempt. Its steps are done, whatever the judge saw."""
-    history, task = run.history, run.task
-    actions = filter(None, (history.attempts[step].action for step in history.lineage(index)))
+    task, actions = run.task, run.history.actions_to(index)
     aimed_at = {task.checks[aim.check] for action in actions for aim in action.aims}
     done = {check.question for check in aimed_at.intersection(task.step_checks)}
     return _resume(_pin(run, index).override(waived=run.overrides.waived | done))
@@ -215,7 +214,7 @@ def _mend_only(run: Run, questions: tuple[str, ...]) -> Run:
 
 def _reword(run: Run, order: Order, source: int) -> Run:
     """Returns the run with an earlier edit of that source pending again, in the user's words."""
-    edits = (action for action in run.history.actions if action.source == source)
+    edits = run.history.edits_of(source)
     if not (edit := next((edit for edit in edits if edit.instruction == order.old), None)):
         raise CannotRepairError("no editor was given those words")
     if not run.task.tools.has_editor:
@@ -239,24 +238,21 @@ def _pointed_outline(detections: Detections, order: Order) -> Outline:
     if order.box:
         return detections.outlines([Box(*order.box)])[0]
     assert order.point
-    if outline := outline_at(detections.locator, detections.image, order.point, detections.job):
+    if outline := detections.outline_at(order.point):
         return outline
     raise CannotRepairError("nothing could be outlined there. Drag a box round it")
 
 
 def _pointed_work(situation: Situation, order: Order) -> Work:
-    if order.do in ("redraw", "change"):
-        part = (
-            Outline.of_box(Box(*order.box))
-            if order.box
-            else _pointed_outline(situation.sight, order)
-        )
-        part = corrected(situation.sight, part, order.plus, order.minus)
+    is_repainted = order.do in ("redraw", "change")
+    if is_repainted and order.box:
+        outline = Outline.of_box(Box(*order.box))
+    else:
+        outline = _pointed_outline(situation.sight, order)
+    outline = corrected(situation.sight, outline, order.plus, order.minus)
+    if is_repainted:
         repaint = pointed.change if order.do == "change" else pointed.redraw
-        return repaint(situation, part, order.thing, order.words)
-    outline = corrected(
-        situation.sight, _pointed_outline(situation.sight, order), order.plus, order.minus
-    )
+        return repaint(situation, outline, order.thing, order.words)
     if order.do == "move" and order.to:
         (x, y), (to_x, to_y) = order.point or (outline.box.x, outline.box.y), order.to
         return pointed.move(situation, outline, order.thing, to_x - x, to_y - y)

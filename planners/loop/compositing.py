@@ -105,10 +105,9 @@ def flaws_of_result(run: Run, result: Tensor) -> tuple[str, ...]:
     if not (run.pending and run.pending.source is None and run.task.checker):
         return ()
     size, original = result.shape[1:3], run.history.attempts[0].picture.shape[1:3]
-    is_fine = has_the_detail(sorted(size), sorted(original))
-    return (
-        () if is_fine else (f"It was drawn at {size[1]}×{size[0]}, with less detail than yours.",)
-    )
+    if has_the_detail(sorted(size), sorted(original)):
+        return ()
+    return (f"It was drawn at {size[1]}×{size[0]}, with less detail than yours.",)
 
 
 def fit_new_image(original: Tensor, drawn: Tensor) -> Tensor:

@@ -153,6 +153,13 @@ class History:
             lineage.append(action.source)
         return lineage[::-1]
 
+    def actions_to(self, index: int) -> list[Action]:
+        """Returns the actions that led to the attempt, the earliest first."""
+        return list(filter(None, (self.attempts[step].action for step in self.lineage(index))))
+
+    def edits_of(self, source: int) -> list[Action]:
+        return [action for action in self.actions if action.source == source]
+
     def findings(self, index: int) -> list[Finding]:
         """Returns an attempt's findings in the light of its relatives, or none if it is unchecked."""
         return self.beliefs.findings(index) if self.attempts[index].evidence else []

@@ -70,11 +70,8 @@ def unless_judge_guesses(run: Run) -> Run:
     if sum(trusts) >= audit.MIN_TRUST + audit.MORE_TRUST_LATER * (len(trusts) > 1):
         is_in_doubt = any(finding.is_contradicted for finding in original.evidence.findings)
         return run.note(_CONTRADICTS_ITSELF) if is_in_doubt else run
-    count = len(run.task.checklist.checks)
-    findings = (
-        *map(in_doubt, original.evidence.findings[:count]),
-        *original.evidence.findings[count:],
-    )
+    count, findings = len(run.task.checklist.checks), original.evidence.findings
+    findings = (*map(in_doubt, findings[:count]), *findings[count:])
     original = replace(original, evidence=replace(original.evidence, findings=findings))
     history = History((original, *later)).pin(0)
     waived = run.overrides.waived | set(run.task.checklist.questions)
@@ -104,18 +101,16 @@ def inspect_edit(
         image, checks, source.job, comparison.focus_crop, _untouched_findings(run, action)
     )
     is_draft = action is not run.pending or not action.needs_model
-    seen, trust = (
-        _audited(task, image, inspection.findings, source.job)
-        if action.aims
-        else (inspection.findings, None)
-    )
+    seen: Sequence[Finding] = inspection.findings
+    trust = None
+    if action.aims:
+        seen, trust = _audited(task, image, seen, source.job)
     # The checks that stand for steps of the plan are as they were, but for this step's own.
     step_findings = run.history.beliefs.images[action.source].findings[len(checks) :]
     findings, located = [*seen, *step_findings], inspection.located
     after = Detections(picture, located, task.locator, source.job)
-    flaws = (
-        () if is_draft or task.tools.only_marks else _flaws(task, action, source, after, comparison)
-    )
+    is_judged = not (is_draft or task.tools.only_marks)
+    flaws = _flaws(task, action, source, after, comparison) if is_judged else ()
     if action.target is None:
         evidence = Evidence(tuple(findings), action.source, flaws=flaws)
         return _with_obedience(evidence, action, comparison), located
@@ -169,10 +164,9 @@ def _with_obedience(evidence: Evidence, action: Action, comparison: Comparison) 
     probability = comparison.obedience(action.instruction)
     if probability is None or FAIL_THRESHOLD <= probability <= 0.5:
         return replace(evidence, unconfirmed=action.instruction)
-    flaws = (
-        () if probability > 0.5 else (f'The judge does not see it done: "{action.instruction}".',)
-    )
-    return replace(evidence, flaws=flaws)
+    if probability > 0.5:
+        return evidence
+    return replace(evidence, flaws=(f'The judge does not see it done: "{action.instruction}".',))
 
 
 def _audited(
@@ -198,13 +192,13 @@ def _record(
     if action and action.source is not None:
         source = run.history.attempts[action.source].picture
         is_about_one_thing = action.instruction.scope == Scope.OBJECT and not action.is_aimed
+        is_repainted = is_about_one_thing and _kept_share(source, picture) < _MIN_KEPT_SHARE
         attempt = replace(
             attempt,
             marks=_inherited_marks(run, action),
             restored=tuple(restored),
             is_unchanged=picture.digest == source.digest,
-            is_fully_repainted=is_about_one_thing
-            and _kept_share(source, picture) < _MIN_KEPT_SHARE,
+            is_fully_repainted=is_repainted,
         )
     return replace(run, history=run.history.add(attempt), pending=None)
 
@@ -235,12 +229,10 @@ def _inspect_original(run: Run, picture: Picture, job: Job) -> Run:
     assert task.checker
     if task.checker.policy == "checked" and task.editor != "absent":
         failed = [finding.check for finding in evidence.findings if finding.verdict == "failed"]
-        steps = tuple(
-            map(check_for, steps_needing_checks(task.plan, task.checklist.checks, failed))
-        )
-        evidence = replace(
-            evidence, findings=(*evidence.findings, *map(pending_step_finding, steps))
-        )
+        unchecked = steps_needing_checks(task.plan, task.checklist.checks, failed)
+        steps = tuple(map(check_for, unchecked))
+        findings = (*evidence.findings, *map(pending_step_finding, steps))
+        evidence = replace(evidence, findings=findings)
         run = replace(run, task=replace(task, step_checks=steps))
     return _record(run, picture, evidence, located)
 

@@ -120,9 +120,8 @@ def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:
     evidence, states = beliefs.images[image], beliefs.states[aim.check]
     if evidence.parent is None or evidence.extras or evidence.flaws:
         return 0.0
-    nearer = (states[evidence.parent] - states[image]) @ distances_to_met(
-        beliefs.checks[aim.check].claim
-    )
+    distances = distances_to_met(beliefs.checks[aim.check].claim)
+    nearer = (states[evidence.parent] - states[image]) @ distances
     return float(np.clip(nearer / max(abs(aim.change), 1), 0, 1))
 
 

@@ -71,15 +71,15 @@ def _fixes(run: Run, finding: Finding) -> Iterator[str]:
         yield from _aimed_orders(check, subject, task.checks)
     if task.checklist.has_users_fix(check) or finding.count is None:
         yield check.fix
-        yield from () if task.checker.replans else [insist(check.fix)]
+        if not task.checker.replans:
+            yield insist(check.fix)
         return
     count = history.beliefs.count(history.best, task.checks.index(check))
     change = change_of_count(finding, count)
     # An editor often adds or removes fewer than it was asked to.
     for reached in range(count, count + change, 1 if change > 0 else -1):
-        yield from (
-            instruction_for(finding, task.checks, reached, side) for side in ("right", "left")
-        )
+        for side in ("right", "left"):
+            yield instruction_for(finding, task.checks, reached, side)
 
 
 def _aimed_orders(check: Check, subject: Noun, checks: Sequence[Check]) -> list[str]:
@@ -88,16 +88,16 @@ def _aimed_orders(check: Check, subject: Noun, checks: Sequence[Check]) -> list[
         return [Check.of(check.claim.for_crop).fix]
     if check.claim.kind in ("count", "absent"):
         return [REMOVE_ORDER.format(subject.many), REMOVE_ORDER.format(subject.one)]
-    return [ADD_ORDER.format(described(subject.key, checks))] * (check.claim.kind == "present")
+    if check.claim.kind == "present":
+        return [ADD_ORDER.format(described(subject.key, checks))]
+    return []
 
 
 def _descriptions(run: Run) -> list[str]:
     """Returns what a painter may be told is in a crop."""
     task = run.task
-    if (
-        not (task.checker and task.tools.paints and task.tools.may_aim)
-        or task.tools.painter_kind == "reference"
-    ):
+    takes_descriptions = task.tools.paints and task.tools.painter_kind != "reference"
+    if not (task.checker and task.tools.may_aim and takes_descriptions):
         return []
     nouns = [noun for finding in run.history.still_wrong for noun in finding.check.claim.nouns]
     holes = (in_setting(BARE_GROUND, task.prompt, noun.name) for noun in nouns)
@@ -108,8 +108,7 @@ def _descriptions(run: Run) -> list[str]:
 def _rewrites(run: Run) -> list[str]:
     """Returns the prompts that new pictures may be drawn from."""
     task = run.task
-    if not (
-        task.checker and task.can_regenerate and (failed := checks_to_spell_out(faults_of(run)))
-    ):
+    failed = checks_to_spell_out(faults_of(run)) if task.checker and task.can_regenerate else []
+    if not failed:
         return []
     return [prompt_with_layout(task.prompt, task.checks, failed, n) for n in range(run.budget - 1)]

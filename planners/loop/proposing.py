@@ -46,20 +46,20 @@ def _fault(run: Run, index: int, finding: Finding) -> Fault:
     change = 0 if count is None else change_of_count(finding, count)
     is_users = run.task.checklist.has_users_fix(check) or check in run.task.step_checks
     words = check.fix if is_users else _planned_step(run, index, change)
-    edits = (action for action in history.actions if action.source == history.best)
+    edits = history.edits_of(history.best)
     tried = tuple(edit.instruction for edit in edits if edit.target == index and not edit.is_aimed)
     return Fault(index, finding, count, change, words, tried)
 
 
 def _planned_step(run: Run, check: int, change: int) -> str:
     """Returns the plan's next step for a check, while the picture is still the one that it was for."""
-    task, lineage = run.task, run.history.lineage(run.history.best)
-    if lineage[0] != 0 or task.plan.is_from_checks:
+    task, history = run.task, run.history
+    if history.lineage(history.best)[0] != 0 or task.plan.is_from_checks:
         return ""
     checked_apart = {step_check.fix for step_check in task.step_checks}
     matching = steps_for(task.plan.steps, task.checks[check], change)
     steps = [step for step in matching if step not in checked_apart]
-    for action in filter(None, (run.history.attempts[index].action for index in lineage)):
+    for action in history.actions_to(history.best):
         if action.instruction in steps:
             steps.remove(action.instruction)
     return steps[0] if steps else ""
@@ -191,7 +191,7 @@ class Proposer:
     def _with_retries(self, patches: Sequence[Patch]) -> tuple[Patch, ...]:
         """Returns the patches, each with how often its job has been tried on this picture."""
         history = self.run.history
-        earlier = (action for action in history.actions if action.source == history.best)
+        earlier = history.edits_of(history.best)
         tries = Counter(job for action in earlier for job in {p.job for p in action.patches})
         return tuple(replace(patch, retry=tries[patch.job]) for patch in patches)
 

@@ -30,11 +30,9 @@ def in_context(run: Run, job: Job) -> Run:
     is_new = checklist.checks != task.checklist.checks
     run = rechecking.with_checklist(run, checklist, job)
     # What the new prompt asks for is still to be mended.
-    return (
-        run.override(halt_reason="")
-        if is_new and overrides.halt_reason == reasons.AS_ASKED
-        else run
-    )
+    if is_new and overrides.halt_reason == reasons.AS_ASKED:
+        return run.override(halt_reason="")
+    return run
 
 
 class _Checkpoint(NamedTuple):
@@ -67,11 +65,9 @@ def resumed(key: Hashable, fresh: Run) -> Run:
     *earlier, last = fresh.overrides.orders or (None,)
     if not (last and fresh.task.checker and (saved := _checkpoints.get((key, tuple(earlier))))):
         return fresh
-    is_in_context = last.seed in (None, fresh.task.seed) and last.prompt in (
-        None,
-        fresh.task.prompt,
-    )
-    if not is_in_context or last.after not in (None, len(saved.history.attempts)):
+    if last.seed not in (None, fresh.task.seed) or last.prompt not in (None, fresh.task.prompt):
+        return fresh
+    if last.after not in (None, len(saved.history.attempts)):
         return fresh
     assert saved.task.checker
     checker = replace(saved.task.checker, mllm=fresh.task.checker.mllm)

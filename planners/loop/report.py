@@ -218,10 +218,11 @@ def _intentions(run: Run) -> dict[str, str]:
     proposer, intentions = Proposer(run, not why_not_regenerate(run), Job()), {}
     for fault in proposer.situation.faults:
         first = next((p for p in proposer.ranked if p.fault in (fault, None)), None)
-        words, check = fault.supplied_words or fault.finding.check.fix, fault.finding.check
-        intention = f"{words} (by: {first.repair})" if first else "No repair is at hand"
-        is_new = first and not first.fault
-        intentions[check.question] = (
-            "Replace the whole picture by a new one" if is_new else intention
-        )
+        check = fault.finding.check
+        if not first:
+            intentions[check.question] = "No repair is at hand"
+        elif not first.fault:
+            intentions[check.question] = "Replace the whole picture by a new one"
+        else:
+            intentions[check.question] = f"{fault.supplied_words or check.fix} (by: {first.repair})"
     return intentions | {check.question: check.fix for check in run.task.step_checks}

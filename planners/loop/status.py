@@ -2,12 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-from ..seeing.findings import Finding
 from . import reasons
 from .run import Run
 
 Status = Literal["right", "as asked", "unchecked", "unsure", "wrong", "waiting", "failed"]
 GREEN: tuple[Status, ...] = "right", "as asked"
+_WHEN_NOT_GREEN = {reasons.AS_ASKED: reasons.CARRIED_OUT, reasons.ALL_MET: "the checks are met"}
 _PLAN_DONE = reasons.APPLIED, reasons.REGENERATED, reasons.NO_STEPS
 
 
@@ -30,11 +30,10 @@ def verdict_of(run: Run) -> Verdict:
     task, history = run.task, run.history
     lineage = [history.attempts[i] for i in history.lineage(history.best)] if run.spent else []
     evidence = [attempt.evidence for attempt in lineage if attempt.evidence]
-    wrong = [*map(_describe, history.still_wrong), *(f for seen in evidence for f in seen.flaws)]
-    unsure = [
-        *map(_describe, history.unsure),
-        *(f"It added {e}" for seen in evidence for e in seen.extras),
-    ]
+    wrong = [finding.summary for finding in history.still_wrong]
+    wrong += [flaw for seen in evidence for flaw in seen.flaws]
+    unsure = [finding.summary for finding in history.unsure]
+    unsure += [f"It added {extra}" for seen in evidence for extra in seen.extras]
     unchecked = [*(task.checklist.unchecked if task.checker else ())]
     unchecked += [seen.unconfirmed for seen in evidence if seen.unconfirmed]
     untried = _untried_steps(run) if task.checker else []
@@ -64,28 +63,18 @@ def stopped_because(run: Run) -> str:
         "Not checked": verdict.unchecked,
         "Not needed, or not reached": verdict.untried,
     }
-    reason = (
-        reasons.CARRIED_OUT
-        if run.stop_reason == reasons.AS_ASKED and not verdict.is_green
-        else run.stop_reason
-    )
-    reason = "the checks are met" if reason == reasons.ALL_MET and not verdict.is_green else reason
-    actions = filter(None, (history.attempts[i].action for i in history.lineage(history.best)))
+    reason = run.stop_reason
+    if not verdict.is_green:
+        reason = _WHEN_NOT_GREEN.get(reason, reason)
+    actions = history.actions_to(history.best)
     if not run.task.tools.paints and any(action.is_painted for action in actions):
         reason = (
             f"no model finished the draft, which is as it was cut and pasted. Beyond that, {reason}"
         )
-    *leading, last = (
-        reason,
-        *(f"{title}: {'; '.join(items)}" for title, items in lists.items() if items),
-    )
-    return " ".join(
-        [*(text if text.endswith(("?", ".")) else f"{text}." for text in leading), last]
-    )
-
-
-def _describe(finding: Finding) -> str:
-    return finding.check.question + (f" ({finding.observation})" if finding.observation else "")
+    details = (f"{title}: {'; '.join(items)}" for title, items in lists.items() if items)
+    *leading, last = reason, *details
+    sentences = (text if text.endswith(("?", ".")) else f"{text}." for text in leading)
+    return " ".join([*sentences, last])
 
 
 def _untried_steps(run: Run) -> list[str]:

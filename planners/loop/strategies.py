@@ -104,11 +104,8 @@ def _why_stop(run: Run, checker: Checker) -> str:
         return _why_finished(run, {finding.verdict for finding in findings})
     if run.overrides.asks_first:
         return reasons.WAITING
-    if (
-        run.spent > 2
-        and all(a.is_unchanged for a in run.history.attempts[-2:])
-        and _is_blocked(run)
-    ):
+    is_stuck = run.spent > 2 and all(attempt.is_unchanged for attempt in history.attempts[-2:])
+    if is_stuck and _is_blocked(run):
         return _PROTECTED
     if run.spent >= run.budget:
         return reasons.BUDGET_SPENT

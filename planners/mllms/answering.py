@@ -101,12 +101,8 @@ class Answering:
         rows: list[Tensor] = []
         for start in range(0, len(texts), _MAX_QUESTIONS_PER_PASS):
             job.stop_if_cancelled()
-            rows += (
-                next_logits(texts[start : start + _MAX_QUESTIONS_PER_PASS])
-                .cpu()
-                .double()
-                .softmax(1)
-            )
+            logits = next_logits(texts[start : start + _MAX_QUESTIONS_PER_PASS])
+            rows += logits.cpu().double().softmax(1)
             job.progress(len(rows), len(texts))
         if any(row.isnan().any() for row in rows):
             raise OverflowedError

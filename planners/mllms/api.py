@@ -88,6 +88,11 @@ def _reply_text(completion: Json, limit: int) -> str:
     return str(content or "")
 
 
+def _token_count(completion: Json, name: str) -> int:
+    count = _get_path(completion, "usage", name)
+    return count if isinstance(count, int) else 0
+
+
 def _token_answer(token: Any) -> str:
     """Returns the answer that a token spells: "yes", "no", a number word as digits, or else ""."""
     word = str(_get_path(token, "token")).strip(' "').lower()
@@ -236,14 +241,8 @@ class ApiMLLM:
 
         async def talk(connection: Connection) -> Json:
             completion = await connection.complete(body)
-            counts = (
-                _get_path(completion, "usage", key)
-                for key in ("prompt_tokens", "completion_tokens")
-            )
-            prompt_tokens, completion_tokens = (
-                count if isinstance(count, int) else 0 for count in counts
-            )
-            job.calls.append((prompt_tokens, completion_tokens))
+            prompt_tokens = _token_count(completion, "prompt_tokens")
+            job.calls.append((prompt_tokens, _token_count(completion, "completion_tokens")))
             if profile.is_ollama:
                 context = await ollama.context_length(connection, model)
                 if self.frees_vram:

@@ -158,7 +158,7 @@ class ClipMLLM:
         """Returns the conversation in Qwen's own chat form, which the host then leaves as it is."""
         shown = next((message for message in reversed(conversation) if message.image), None)
         turns = (
-            f"<|im_start|>{message.role}\n{_QWEN_IMAGE * (message is shown)}"
+            f"<|im_start|>{message.role}\n{_QWEN_IMAGE if message is shown else ''}"
             f"{_QWEN_CONTROL.sub(' ', message.text)}<|im_end|>\n"
             for message in conversation
         )
@@ -169,10 +169,8 @@ class ClipMLLM:
         job.stop_if_cancelled()
         images = [message.image for message in conversation if message.image]
         text = self._as_turns(conversation) if self._is_qwen3_vl else _as_one_turn(conversation)
-        tokens, limit = (
-            self._tokenize(text, _pixels(images[-1]) if images else None),
-            self.sampling.max_tokens,
-        )
+        tokens = self._tokenize(text, _pixels(images[-1]) if images else None)
+        limit = self.sampling.max_tokens
         # A penalty on tokens that have come before would close a list of JSON early.
         options = self._decoding_options(is_short or bool(conversation[-1].form))
         with _tidily(), self._logits.watching_for_circles() if self._logits else nullcontext():

@@ -141,10 +141,8 @@ class HostLogits:
             if isinstance(error, model_management.OOM_EXCEPTION) or "out of memory" in str(error):
                 raise
             raise ChangedHostError(repr(error)) from error
-        error_size, spread = (
-            (packed_logits - plain_logits).norm(),
-            (plain_logits - plain_logits.mean()).norm(),
-        )
+        error_size = (packed_logits - plain_logits).norm()
+        spread = (plain_logits - plain_logits.mean()).norm()
         if not error_size.isfinite():
             raise OverflowedError
         if error_size > _MAX_LOGIT_ERROR_SHARE * spread:

@@ -116,17 +116,9 @@ class LocalMLLM:
 
     def reply(self, conversation: Sequence[Message], job: Job) -> str:
         temperature, limit = self.sampling.temperature, self.sampling.max_tokens
-        messages = [
-            Message(
-                message.role,
-                self.network.answering.without_control_tokens(message.text),
-                message.image,
-            )
-            for message in conversation
-        ]
-        inputs = self._encode(
-            self._render(messages), [message.image for message in messages if message.image]
-        )
+        plain = self.network.answering.without_control_tokens
+        messages = [Message(m.role, plain(m.text), m.image) for m in conversation]
+        inputs = self._encode(self._render(messages), [m.image for m in messages if m.image])
         prompt_length = inputs["input_ids"].shape[1]
 
         def report_progress(tokens: Tensor, scores: Tensor) -> Tensor:
@@ -218,10 +210,10 @@ class LocalMLLM:
             for message in conversation
         ]
         can_think = "enable_thinking" in str(self.processor.chat_template)
-        options = {"add_generation_prompt": True} | (
-            {"enable_thinking": False} if can_think else {}
+        options = {"enable_thinking": False} if can_think else {}
+        return str(
+            self.processor.apply_chat_template(messages, add_generation_prompt=True, **options)
         )
-        return str(self.processor.apply_chat_template(messages, **options))
 
     def _encode(self, text: str, images: list[Image.Image]) -> Any:
         """Returns the model's inputs on its device, after loading the model there."""

@@ -30,9 +30,7 @@ class Packed(NamedTuple):
     ) -> Tensor:
         """Returns the additive mask for the texts' rows, and `with_head` for the head's too."""
         owners = torch.cat([self.owners.new_full((head_length,), -1), self.owners])
-        sees = ((owners[:, None] == owners) | (owners == -1)).tril_()[
-            0 if with_head else head_length :
-        ]
-        return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min / 4)[
-            None, None
-        ]
+        first_row = 0 if with_head else head_length
+        sees = ((owners[:, None] == owners) | (owners == -1)).tril_()[first_row:]
+        mask = torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min / 4)
+        return mask[None, None]

@@ -57,7 +57,6 @@ class Credentials:
 
 
 def _local_profile(name: str, port: int, **quirks: Any) -> Profile:
-    """Returns the profile of a server on this machine."""
     limits: dict[str, Any] = {"max_calls": 2000, "concurrency": 1, "deadline": 300.0}
     return Profile(name, f"http://localhost:{port}/v1", **limits | quirks)
 

@@ -52,9 +52,8 @@ def _read_number(text: str) -> str | None:
     digits_by_word = {word: str(n) for n, word in enumerate(NUMBER_WORDS)}
     digits_by_word |= {"none": "0", "no": "0", "many": str(len(NUMBER_WORDS))}
     words = re.findall(r"[a-z]+|[0-9]{1,4}", text.lower())
-    numbers = {str(int(word)) if word.isdigit() else digits_by_word.get(word) for word in words} - {
-        None
-    }
+    numbers = {str(int(word)) if word.isdigit() else digits_by_word.get(word) for word in words}
+    numbers.discard(None)
     if not numbers and {"yes", "several", "some", "few", "multiple"} & set(words):
         return _UNCOUNTED
     return numbers.pop() if len(numbers) == 1 else None
@@ -91,14 +90,12 @@ def _json_entries(data: Any) -> list[tuple[int | None, str]]:
 def _prose_entries(text: str) -> list[tuple[int | None, str]]:
     """Returns (question number or None, answer text) for each line of a reply in prose."""
     lines = markup.lines(re.sub(r"(?<=[a-z.,;]) (?=\d{1,2}[.:)] \w)", "\n", text))
-    entries = []
+    entries: list[tuple[int | None, str]] = []
     for line in [line for line in lines if line.is_list_item] or lines:
-        bare_numbered = (
-            re.fullmatch(r"([0-9]{1,3}) (.+)", line.text) if not line.is_list_item else None
-        )
-        entries.append(
-            (int(bare_numbered[1]), bare_numbered[2]) if bare_numbered else (line.number, line.text)
-        )
+        if not line.is_list_item and (numbered := re.fullmatch(r"([0-9]{1,3}) (.+)", line.text)):
+            entries.append((int(numbered[1]), numbered[2]))
+        else:
+            entries.append((line.number, line.text))
     return entries
 
 

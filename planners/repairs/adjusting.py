@@ -11,7 +11,7 @@ from ...common.pixels.filling import distance_from, feathered
 from ...common.pixels.windows import Window
 from ...common.recipes import Patch
 from ..seeing.detections import Detections
-from ..seeing.outlines import Outline, outline_at
+from ..seeing.outlines import Outline
 from .pointed import CannotRepairError
 
 Point = tuple[float, float]
@@ -24,9 +24,7 @@ def corrected(
     """Returns the outline with the parts at some points added, and those at others taken away."""
     if not (plus or minus):
         return thing
-    found = [
-        outline_at(detections.locator, detections.image, p, detections.job) for p in (*plus, *minus)
-    ]
+    found = [detections.outline_at(point) for point in (*plus, *minus)]
     if None in found:
         raise CannotRepairError("nothing could be outlined at one of its points")
     parts = [part.shape for part in found if part]
@@ -44,11 +42,8 @@ def adjusted(
 ) -> Patch:
     """Returns the patch with those of the user's settings that are given. `growth` is in pixels."""
     if words:
-        patch = replace(
-            patch,
-            description=words,
-            order=Instruction.of(words, Instruction.read(patch.order).scope),
-        )
+        order = Instruction.of(words, Instruction.read(patch.order).scope)
+        patch = replace(patch, description=words, order=order)
     if strength is not None:
         patch = replace(patch, strength=strength)
     if growth is None or growth == patch.growth:

@@ -102,24 +102,13 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
     collage = collage_of_copies(
         detections, group, best_to_copy(detections, group)[way:], fault.change
     )
-    return copy_work(
-        situation,
-        collage,
-        f"Add {counted_phrase(fault.change, subject)}",
-        fault.claim.subject.key,
-    )
+    words = f"Add {counted_phrase(fault.change, subject)}"
+    return copy_work(situation, collage, words, fault.claim.subject.key)
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields ways to make up each low count. Each later way passes over one more original."""
     for fault in low_counts(situation):
         for way in range(_MAX_WAYS):
-            yield Proposal(
-                "copy",
-                fault,
-                0.7,
-                partial(_prepare, situation, fault, way),
-                way=way,
-                is_checkable=True,
-                by="painter",
-            )
+            prepare = partial(_prepare, situation, fault, way)
+            yield Proposal("copy", fault, 0.7, prepare, way=way, is_checkable=True, by="painter")

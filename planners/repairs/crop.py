@@ -12,7 +12,6 @@ from ...common.recipes import Patch
 from ..checks.check import Check
 from ..checks.claims import Claim
 from ..checks.looks import split_looks, with_wanted_looks
-from ..seeing.detections import Detections
 from ..seeing.identities import boxes_or_owners
 from ..seeing.neighbours import neighbours_of
 from ..seeing.outlines import Outline
@@ -47,11 +46,10 @@ def recolour_work(
         margin = _LABEL_MARGIN_SHARE if model == "painter" else 0
         label = markings_of(detections.picture, thing.shape, margin)
         faces = regions.details_to_keep(detections, thing.shape, ["face"], with_its_own=True)
-        body, band = (
-            without_specks(window.mask([thing.shape]) > 0.1, _MAX_SPECK_SHARE),
-            regions.band_width(window, thing.shape) / 2,
-        )
-        weights = regions.banded(window, body, band, _other_things(detections, thing))
+        body = without_specks(window.mask([thing.shape]) > 0.1, _MAX_SPECK_SHARE)
+        band = regions.band_width(window, thing.shape) / 2
+        others = [n.outline.shape for n in neighbours_of(detections, thing) if n.is_thing]
+        weights = regions.banded(window, body, band, others)
         if region := regions.region_of(window, weights, faces):
             keeps = (*faces, *filter(None, [label]))
             patches.append(Patch(region, model, "recolour", description, order, keeps))
@@ -64,16 +62,17 @@ def recolour_work(
     return Work(order, tuple(patches), draft)
 
 
-def _other_things(detections: Detections, thing: Outline) -> list[Shape]:
-    return [other.outline.shape for other in neighbours_of(detections, thing) if other.is_thing]
-
-
 def _change_patches(
-    situation: Situation, things: Sequence[Outline], claim: Claim, model: Model, *words: str
+    situation: Situation,
+    things: Sequence[Outline],
+    claim: Claim,
+    model: Model,
+    description: str,
+    order: str,
 ) -> Iterator[Patch]:
     """Yields a patch on each thing's whole box, since its shape may change, without its neighbours."""
     assert claim.subject
-    detections, (description, order) = situation.sight, words
+    detections = situation.sight
     owners = detections.boxes(claim.subject.owner)
     kinds = ["face"] if claim.kind == "text" else ["face", "text"]
     for thing in things:
@@ -104,12 +103,10 @@ def _new_colour(situation: Situation, claim: Claim) -> Colour | None:
     assert claim.subject
     if claim.kind == "attribute":
         look = claim.value if situation.sight.boxes(claim.subject) else ""
+    elif claim.kind == "text" or claim.subject.owner:
+        look = ""
     else:
-        look = (
-            ""
-            if claim.kind == "text" or claim.subject.owner
-            else split_looks(claim.subject.name)[0]
-        )
+        look, _ = split_looks(claim.subject.name)
     return colour_named(look) if situation.sight.can_outline else None
 
 
@@ -167,10 +164,8 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     for fault in situation.aimable("attribute", "text", "present", "count"):
         if not _fits_a_crop(situation, fault):
             continue
-        prepare, paints_by_order = (
-            partial(_prepare, situation, fault),
-            tools.painter_kind == "reference",
-        )
+        prepare = partial(_prepare, situation, fault)
+        paints_by_order = tools.painter_kind == "reference"
         if tools.has_editor or paints_by_order:
             edit = partial(prepare, "painter" if paints_by_order else "editor")
             yield Proposal("edit crop", fault, 0.6, edit, by="editor on a crop")

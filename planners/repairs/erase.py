@@ -92,24 +92,15 @@ def _hole_patches(
     if not any(other.overlap > _MIN_HOLDER_SHARE for other in hidden if other.name in names):
         description = f"{description} behind bare ground" if names else BARE_GROUND
     order = REMOVE_ORDER.format(name) if job == "remove" else _FILL_ORDER
-    if completed := [
-        *(f"the {other}" for other in names),
-        *([f"the other {kind}"] if alike else []),
-    ]:
+    completed = [f"the {other}" for other in names] + ([f"the other {kind}"] if alike else [])
+    if completed:
         order += f", and complete {' and '.join(completed)} where it was"
     # An outline may take in the erased thing too.
     visible = list(filter(None, (o.outline.shape.without([hole.thing.shape]) for o in alike)))
     keeps = (*hole.keeps, *pasted, *visible)
     order = Instruction.of(order, Scope.OBJECT, rearranges=True)
-    patch = Patch(
-        region,
-        "painter",
-        job,
-        situation.in_setting(description, kind),
-        order,
-        keeps,
-        erased=hole.thing.shape,
-    )
+    description = situation.in_setting(description, kind)
+    patch = Patch(region, "painter", job, description, order, keeps, erased=hole.thing.shape)
     yield patch
     # In the whole hole, its name would bring the erased one back.
     for other in visible if situation.tools.painter_kind != "reference" else ():
@@ -175,10 +166,8 @@ def propose(situation: Situation) -> Iterator[Proposal]:
     if not (tools.takes_drafts or tools.has_editor):
         return
     for fault in situation.aimable("count", "absent"):
-        found, is_count = (
-            len(situation.sight.boxes(fault.claim.subject)),
-            fault.claim.kind == "count",
-        )
+        found = len(situation.sight.boxes(fault.claim.subject))
+        is_count = fault.claim.kind == "count"
         surplus = min(found, -fault.change) if is_count else found
         if surplus <= 0 or found <= (fault.claim.counts[-1] if is_count else 0):
             continue

@@ -42,10 +42,8 @@ def _grid(things: Sequence[Outline], area: Box, rows: int) -> list[Paste]:
         scale = min(
             1.0, _CELL_FILL_SHARE * cell_width / old_bounds.width, cell_height / old_bounds.height
         )
-        x, foot = (
-            area.left + (indent + column + 0.5) * cell_width,
-            area.top + (row + 1) * cell_height,
-        )
+        x = area.left + (indent + column + 0.5) * cell_width
+        foot = area.top + (row + 1) * cell_height
         half_width = scale * old_bounds.width / 2
         new_bounds = Box(x - half_width, foot - scale * old_bounds.height, x + half_width, foot)
         pastes.append(Paste(thing, thing.box.transformed(old_bounds, new_bounds)))
@@ -53,7 +51,6 @@ def _grid(things: Sequence[Outline], area: Box, rows: int) -> list[Paste]:
 
 
 def _smallest_scale(pastes: Sequence[Paste]) -> float:
-    """Returns the scale of the paste that shrinks most."""
     return min(paste.to.height / paste.thing.box.height for paste in pastes)
 
 
@@ -100,11 +97,5 @@ def _prepare(situation: Situation, fault: Fault) -> Work | None:
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields a new layout for each count that is too low."""
     for fault in low_counts(situation):
-        yield Proposal(
-            "lay out",
-            fault,
-            0.55,
-            partial(_prepare, situation, fault),
-            is_checkable=True,
-            by="painter",
-        )
+        prepare = partial(_prepare, situation, fault)
+        yield Proposal("lay out", fault, 0.55, prepare, is_checkable=True, by="painter")

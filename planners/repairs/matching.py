@@ -65,5 +65,7 @@ def _misfit(situation: Situation, thing: Outline, kind: str, look: str) -> float
     if colour := colour_named(look):
         return colour_distance(main_colour(detections.picture, thing.shape), colour)
     question, crop = Question(f"Is the {kind} {look}?"), questions.crop_around(thing.box)
-    answer = witnesses.ask(situation.mllm, crop.crop(detections.image), [question], detections.job)
-    return 1 - probability_of_yes(answer(question))
+    answer = witnesses.ask_one(
+        situation.mllm, crop.crop(detections.image), question, detections.job
+    )
+    return 1 - probability_of_yes(answer)

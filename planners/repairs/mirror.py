@@ -14,7 +14,6 @@ _HAS_LETTERING = Question("Is there any text or lettering in the image?")
 
 
 def _is_sideways(claim: Claim) -> bool:
-    """Returns whether the claim is about left and right."""
     axis, _ = geometry.direction(claim) or ("", 0)
     return claim.kind == "position" and axis == "x"
 
@@ -28,9 +27,7 @@ def _flip(canvas: Tensor) -> None:
 def _prepare(situation: Situation) -> Work | None:
     """Returns the mirroring, or None if the judge sees lettering, which it would reverse."""
     detections = situation.sight
-    answer = witnesses.ask(situation.mllm, detections.image, [_HAS_LETTERING], detections.job)(
-        _HAS_LETTERING
-    )
+    answer = witnesses.ask_one(situation.mllm, detections.image, _HAS_LETTERING, detections.job)
     if probability_of_yes(answer) > 0.5:
         return None
     return Work("Mirror the picture", draft=_flip, moves_alpha=True)
@@ -46,12 +43,5 @@ def propose(situation: Situation) -> Iterator[Proposal]:
         return
     for fault in situation.aimable("position"):
         if _is_sideways(fault.claim):
-            yield Proposal(
-                "mirror",
-                fault,
-                0.9,
-                partial(_prepare, situation),
-                cost=0.5,
-                is_checkable=True,
-                by="pixels",
-            )
+            prepare = partial(_prepare, situation)
+            yield Proposal("mirror", fault, 0.9, prepare, cost=0.5, is_checkable=True, by="pixels")

@@ -60,22 +60,14 @@ def _relocate(
 
 def _move_subject(detections: Detections, claim: Claim) -> list[Paste] | None:
     """Returns pastes that move the claim's subject so that the claim holds, or None."""
-    other_boxes = detections.boxes(claim.other)
-    return _relocate(
-        detections,
-        detections.boxes(claim.subject),
-        lambda box: _holds_clearly(claim, (box,), other_boxes),
-    )
+    subjects, others = detections.boxes(claim.subject), detections.boxes(claim.other)
+    return _relocate(detections, subjects, lambda box: _holds_clearly(claim, (box,), others))
 
 
 def _move_other(detections: Detections, claim: Claim) -> list[Paste] | None:
     """Returns pastes that move the claim's other thing so that the claim holds, or None."""
-    subject_boxes = detections.boxes(claim.subject)
-    return _relocate(
-        detections,
-        detections.boxes(claim.other),
-        lambda box: _holds_clearly(claim, subject_boxes, (box,)),
-    )
+    subjects, others = detections.boxes(claim.subject), detections.boxes(claim.other)
+    return _relocate(detections, others, lambda box: _holds_clearly(claim, subjects, (box,)))
 
 
 def _swap(detections: Detections, claim: Claim) -> list[Paste] | None:

@@ -113,7 +113,6 @@ def read_rewrite(reply: str, original: str) -> str:
 
 
 def _rewrite_by_judge(mllm: MLLM, prompt: str, phrases: Iterable[str], job: Job) -> str:
-    """Returns the prompt as the judge rewrites it to include the layout phrases."""
     text = prompts.REWRITE.format(
         prompt=prompt, layout="\n".join(f"- {phrase}" for phrase in phrases)
     )
@@ -138,6 +137,5 @@ def _prepare(situation: Situation) -> Work:
 
 
 def propose(situation: Situation) -> Iterator[Proposal]:
-    """Yields one new picture, if redrawing is allowed."""
     if situation.may_redraw:
         yield Proposal("new picture", None, 0.4, partial(_prepare, situation))

@@ -1,7 +1,6 @@
 """Mends a missing thing by choosing a place, and having one painted or added there."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 from statistics import median
@@ -53,16 +52,12 @@ def _candidate_places(situation: Situation, subject: Noun) -> tuple[list[Box], l
         for box in detections.boxes(claim.other)
     ]
     within = supports[0] if supports else FRAME
-    width = (
-        median(box.width for box in same_kind)
-        if same_kind
-        else min(_DEFAULT_SIZE_SHARE, within.width)
-    )
-    height = (
-        median(box.height for box in same_kind)
-        if same_kind
-        else min(_DEFAULT_SIZE_SHARE, within.height)
-    )
+    if same_kind:
+        width = median(box.width for box in same_kind)
+        height = median(box.height for box in same_kind)
+    else:
+        width = min(_DEFAULT_SIZE_SHARE, within.width)
+        height = min(_DEFAULT_SIZE_SHARE, within.height)
 
     def suits(place: Box) -> bool:
         verdicts = [
@@ -131,20 +126,15 @@ def _prepare(situation: Situation, fault: Fault, way: int) -> Work | None:
 
 def propose(situation: Situation) -> Iterator[Proposal]:
     """Yields several ways to add each missing thing that is no part of another."""
-    has_model = situation.tools.paints or situation.tools.has_editor
-    for fault in situation.aimable("present", "count") if has_model else ():
+    tools = situation.tools
+    # With no locator there is no knowing what ground is free.
+    if not ((tools.paints or tools.has_editor) and situation.sight.locator):
+        return
+    by: Literal["painter", "editor on a crop"] = "painter" if tools.paints else "editor on a crop"
+    for fault in situation.aimable("present", "count"):
         is_missing = fault.claim.kind == "present" or fault.change > 0
         is_free_standing = all(noun.is_plain and not noun.owner for noun in fault.claim.nouns)
-        # With no locator there is no knowing what ground is free.
-        if (
-            is_missing
-            and situation.sight.locator
-            and is_free_standing
-            and not miscast(situation, fault)
-        ):
+        if is_missing and is_free_standing and not miscast(situation, fault):
             for way in range(_MAX_WAYS):
                 prepare = partial(_prepare, situation, fault, way)
-                proposal = Proposal("place", fault, 0.4, prepare, way=way, by="painter")
-                yield (
-                    proposal if situation.tools.paints else replace(proposal, by="editor on a crop")
-                )
+                yield Proposal("place", fault, 0.4, prepare, way=way, by=by)

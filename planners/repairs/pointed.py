@@ -85,12 +85,8 @@ def change(situation: Situation, part: Outline, thing: str, words: str) -> Work:
     is_about_it = bool(instruction.subject) and instruction.subject[-1] in _PRONOUNS
     name = thing or (_name(situation, part) if is_about_it else "")
     # A crop shows the thing's neighbours too, so an editor is told which one "it" is.
-    verb, _, rest = f"{words} ".partition(" it ")
-    order = (
-        f"{verb} the {name} {rest}".strip()
-        if name and is_about_it and verb != f"{words} "
-        else words
-    )
+    verb, has_it, rest = f"{words} ".partition(" it ")
+    order = f"{verb} the {name} {rest}".strip() if name and is_about_it and has_it else words
     takes_orders = tools.has_editor or tools.painter_kind == "reference"
     if instruction.verb == "remove" and not takes_orders:
         return _erase_named(situation, part, instruction, name)

@@ -25,7 +25,6 @@ _FORM = strict_object_schema(instruction={"type": "string"})
 
 
 def insist(instruction: str) -> str:
-    """Returns a more emphatic form of the instruction."""
     return f"{instruction.rstrip('.')}, so that it is plain to see"
 
 

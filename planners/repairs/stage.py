@@ -15,7 +15,6 @@ _SUCCESS_PROBABILITY = 0.6
 
 
 def _lacks(finding: Finding) -> bool:
-    """Returns whether the finding says that the thing is absent."""
     return finding.verdict in ("failed", "not asked")
 
 

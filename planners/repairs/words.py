@@ -27,7 +27,6 @@ def _instruction_to_add(subject: Noun, count: int, missing: int) -> str:
 
 
 def _instruction_to_remove(subject: Noun, extra: int, side: str) -> str:
-    """Returns an instruction to remove the extra things from that side."""
     if extra == 1:
         return f"Remove the {side}most {subject.one}"
     return f"Remove the {number_word(extra)} {side}most {subject.many}"
@@ -51,7 +50,6 @@ def scoped_instruction(finding: Finding, words: str) -> Instruction:
 
 
 def styled(style: tuple[str, str], subject: str) -> str:
-    """Returns the subject wrapped in the style's leading and trailing words."""
     before, after = style
     return f"{before}{subject}{after}"
 

@@ -60,7 +60,7 @@ class Audit:
     def outcome(self) -> tuple[list[Finding], float]:
         """Returns the findings with what was seen again, and the log odds that the judge sees at all."""
         again = self._mirrored_findings()
-        evidence = sum(self._tests(self.findings, again))
+        evidence = sum(self._tests(again))
         findings = [
             self._if_doubling_agrees(replace(first, readings=(*first.readings, *second.readings)))
             if second
@@ -74,17 +74,12 @@ class Audit:
             _mirrored(finding.check) if finding.is_asked else None for finding in self.findings
         ]
         inspector = replace(self.inspector, looks_twice=False)
-        seen = iter(
-            inspector.inspect(
-                ImageOps.mirror(self.image), list(filter(None, checks)), self.job
-            ).findings
-        )
+        mirrored = ImageOps.mirror(self.image)
+        seen = iter(inspector.inspect(mirrored, list(filter(None, checks)), self.job).findings)
         return [_renamed(next(seen)) if check else None for check in checks]
 
-    def _tests(
-        self, findings: Sequence[Finding], again: Sequence[Finding | None]
-    ) -> Iterator[float]:
-        for first, second in zip(findings, again, strict=True):
+    def _tests(self, again: Sequence[Finding | None]) -> Iterator[float]:
+        for first, second in zip(self.findings, again, strict=True):
             if not (second and first.readings and second.readings):
                 continue
             if first.counts and second.counts:
@@ -103,7 +98,7 @@ class Audit:
         is_mirrored = any("mirrored" in reading.witness for reading in finding.readings)
         image = ImageOps.mirror(self.image) if is_mirrored else self.image
         question = Question(Check.of(replace(claim, counts=range(count, count + 1))).question)
-        answer = witnesses.ask(self.inspector.judge, image, [question], self.job)(question)
+        answer = witnesses.ask_one(self.inspector.judge, image, question, self.job)
         return _AGREES_WITH_ITS_COUNT.evidence(probability_of_yes(answer) > 0.5)
 
     def _if_doubling_agrees(self, finding: Finding) -> Finding:
@@ -119,21 +114,16 @@ class Audit:
             or 2 * count > MAX_COUNT
         ):
             return finding
-        doubled = Image.new("RGB", (2 * self.image.width, self.image.height))
-        for left in (0, self.image.width):
-            doubled.paste(self.image, (left, 0))
+        doubled = questions.side_by_side(self.image, self.image)
         question = questions.how_many(claim.subject)
         total = likeliest_count(
-            witnesses.ask(self.inspector.judge, doubled, [question], self.job)(question)
+            witnesses.ask_one(self.inspector.judge, doubled, question, self.job)
         )
         # A judge that can't count so many says nothing against its own count.
         towards_wanted = 1 if count < claim.counts[0] else -1
-        return (
-            in_doubt(finding)
-            if total == 2 * count + towards_wanted
-            or total in range(2 * claim.counts[0], 2 * claim.counts[-1] + 1)
-            else finding
-        )
+        is_twice_wanted = total in range(2 * claim.counts[0], 2 * claim.counts[-1] + 1)
+        is_doubtful = is_twice_wanted or total == 2 * count + towards_wanted
+        return in_doubt(finding) if is_doubtful else finding
 
 
 def _mirrored(check: Check) -> Check | None:

@@ -57,6 +57,10 @@ def _single_subjects(checks: Sequence[Check]) -> list[Noun]:
     return [noun for noun in dict.fromkeys(singular) if noun.key not in counted_keys]
 
 
+def _have_multiplied(counts: Sequence[Sequence[int]]) -> bool:
+    return all(after > max(before, 1) for before, after in counts)
+
+
 def duplicate_extras(
     checks: Sequence[Check], original: Mapping[str, Boxes], drawn: Mapping[str, Boxes]
 ) -> tuple[str, ...]:
@@ -131,7 +135,7 @@ class Comparison:
         if not self.changes:
             return None
         box = self.changes[0]
-        side = _CROP_SCALE * max(box.right - box.left, box.bottom - box.top)
+        side = _CROP_SCALE * max(box.width, box.height)
         half = max(_MIN_CROP_SIDE_SHARE, side) / 2
         x, y = (
             min(max(middle, half), 1 - half) if half < 0.5 else 0.5 for middle in (box.x, box.y)
@@ -149,14 +153,11 @@ class Comparison:
         """Returns the probability of yes about the pair, or None if the judge can't compare."""
         if not self._can_compare:
             return None
-        width, height = self.before.size
-        pair = Image.new("RGB", (2 * width, height))
-        pair.paste(self.before, (0, 0))
-        pair.paste(self.after, (width, 0))
+        pair = questions.side_by_side(self.before, self.after)
         pair.thumbnail((1536, 1536))
         pair_question = Question(prompts.COMPARE.format(question=question))
         return probability_of_yes(
-            witnesses.ask(self.inspector.mllm, pair, [pair_question], self.job)(pair_question)
+            witnesses.ask_one(self.inspector.mllm, pair, pair_question, self.job)
         )
 
     def obedience(self, instruction: str) -> float | None:
@@ -170,13 +171,10 @@ class Comparison:
         )
         yes_probability = self.obedience(check.fix) if did_something else None
         if yes_probability is None:
-            reading = Reading.of_yes(
-                "pixels", check.claim, 1.0 if did_something else 0.0, _PIXEL_RATES
-            )
+            reading = Reading.of_yes("pixels", check.claim, float(did_something), _PIXEL_RATES)
         else:
-            reading = Reading.of_yes(
-                "mllm", check.claim, yes_probability, self.inspector.judge_reliability.comparison
-            )
+            rates = self.inspector.judge_reliability.comparison
+            reading = Reading.of_yes("mllm", check.claim, yes_probability, rates)
         return Finding(check, (reading,))
 
     def blemishes(self, painted: Sequence[Box]) -> tuple[str, ...]:
@@ -190,13 +188,12 @@ class Comparison:
         crop = enclosing_box(painted).grown(_CROP_SCALE - 1)
 
         def is_blemished(picture: Image.Image, threshold: float) -> bool:
-            answer = witnesses.ask(mllm, crop.crop(picture), [question], self.job)(question)
+            answer = witnesses.ask_one(mllm, crop.crop(picture), question, self.job)
             return probability_of_yes(answer) > threshold
 
-        is_new = is_blemished(self.after, _FIRM_YES_PROBABILITY) and not is_blemished(
-            self.before, 0.5
-        )
-        return ("a patch that looks pasted or smeared",) if is_new else ()
+        if is_blemished(self.after, _FIRM_YES_PROBABILITY) and not is_blemished(self.before, 0.5):
+            return ("a patch that looks pasted or smeared",)
+        return ()
 
     def _counts(self, noun: Noun, located: BoxesBeforeAndAfter) -> list[list[int]]:
         """Returns the noun's [before, after] counts from each witness that can count it."""
@@ -204,11 +201,10 @@ class Comparison:
         if all(noun.key in boxes_by_name for boxes_by_name in located):
             counts.append([len(boxes_by_name[noun.key]) for boxes_by_name in located])
         # The judge is shown both pictures again only if the locator leaves room for doubt.
-        may_have_multiplied = all(after > max(before, 1) for before, after in counts)
-        if self.inspector.judge.answers_openly and may_have_multiplied:
+        if self.inspector.judge.answers_openly and _have_multiplied(counts):
             question = questions.how_many(noun)
             answers = [
-                witnesses.ask(self.inspector.mllm, image, [question], self.job)(question)
+                witnesses.ask_one(self.inspector.mllm, image, question, self.job)
                 for image in (self.before, self.after)
             ]
             counts.append([likeliest_count(answer) or 0 for answer in answers])
@@ -224,9 +220,7 @@ class Comparison:
             is_several = len(after.get(noun.key, ())) > 1
             if is_target or is_several or len(self.changes) > 1:
                 counts = self._counts(noun, located)
-                if counts and all(
-                    after_count > max(before_count, 1) for before_count, after_count in counts
-                ):
+                if counts and _have_multiplied(counts):
                     yield f"another {noun.one}"
 
     def _new_things(self, checks: Sequence[Check], located: BoxesBeforeAndAfter) -> Iterator[str]:
@@ -256,11 +250,5 @@ class Comparison:
         # Several things, or one that moved, are expected to change several places.
         if duplicates or subject.is_plural or target.claim.kind == "position":
             return duplicates
-        intrusion_probability = (
-            self._ask_side_by_side(prompts.OBJECT_ADDED.format(subject=subject.text)) or 0
-        )
-        return (
-            ("something that nobody asked for",)
-            if intrusion_probability > _FIRM_YES_PROBABILITY
-            else ()
-        )
+        added = self._ask_side_by_side(prompts.OBJECT_ADDED.format(subject=subject.text)) or 0
+        return ("something that nobody asked for",) if added > _FIRM_YES_PROBABILITY else ()

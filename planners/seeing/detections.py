@@ -20,7 +20,7 @@ from ...common.pixels.windows import Window
 from ..checks.nouns import Noun
 from . import witnesses
 from .locator import Locator, Outliner
-from .outlines import Outline, outlines
+from .outlines import Outline, outline_at, outlines
 
 # Boxes that overlap this much hold one thing, under two names.
 SAME_THING_IOU = 0.75
@@ -68,9 +68,8 @@ class Detections:
 
     def find(self, names: Sequence[str]) -> Mapping[str, Boxes]:
         """Returns the boxes of things that no check may have named, as far as the locator knows them."""
-        if not self.locator or not (
-            missing := [name for name in names if name not in self.located]
-        ):
+        missing = [name for name in names if name not in self.located]
+        if not (self.locator and missing):
             return self.located
         found = witnesses.locate(self.locator, self.image, missing, self.job, is_aside=True)
         return {**self.located, **{name: found[name] for name in found if name not in self.located}}
@@ -113,6 +112,9 @@ class Detections:
             if outline.flaw
         ]
         return box_outlines
+
+    def outline_at(self, point: tuple[float, float]) -> Outline | None:
+        return outline_at(self.locator, self.image, point, self.job)
 
     @cached_property
     def protected(self) -> Shape | None:

@@ -49,7 +49,6 @@ CONTRADICTED = "mllm, contradicting itself"
 
 
 def verdict_at(probability: float) -> Verdict:
-    """Returns the verdict for a check that is met with this probability."""
     if probability < FAIL_THRESHOLD:
         return "failed"
     return "met" if probability > 0.5 else "unsure"
@@ -201,7 +200,6 @@ class Finding:
 
     @property
     def counts(self) -> list[int]:
-        """Returns the count from each witness that counted."""
         return [int(reading.answer) for reading in self.readings if reading.answer.isdigit()]
 
     @property
@@ -258,11 +256,13 @@ class Finding:
             return f"{len(self.boxes)} {claim.subject.form_for_count(len(self.boxes))} found"
         return ""
 
+    @property
+    def summary(self) -> str:
+        return self.check.question + (f" ({self.observation})" if self.observation else "")
+
     def __str__(self) -> str:
         mark = {"met": "yes", "failed": "NO"}.get(self.verdict, self.verdict)
-        return f"{mark}: {self.check.question}" + (
-            f" ({self.observation})" if self.observation else ""
-        )
+        return f"{mark}: {self.summary}"
 
     @cached_property
     def json(self) -> dict[str, Any]:

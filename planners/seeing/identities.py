@@ -19,9 +19,8 @@ def with_owners(nouns: Iterable[Noun]) -> list[Noun]:
     """Returns the nouns and their owners, each once, with an owner before what it owns."""
     nouns_by_key: dict[str, Noun] = {}
     for noun in nouns:
-        nouns_by_key |= {
-            owner.key: owner for owner in with_owners([noun.owner] if noun.owner else [])
-        }
+        if noun.owner:
+            nouns_by_key |= {owner.key: owner for owner in with_owners([noun.owner])}
         nouns_by_key.setdefault(noun.key, noun)
     return list(nouns_by_key.values())
 
@@ -110,11 +109,8 @@ def identify(nouns: Iterable[Noun], located: Mapping[str, Boxes], fit: Fit) -> d
         namesakes = [noun for noun in singled_out if noun.name == name]
         boxes_by_key |= _assign_boxes(namesakes, located.get(name, ()), fit)
     for noun in all_nouns:
-        if (
-            noun.owner
-            and noun.name in located
-            and (owner_boxes := boxes_by_key.get(noun.owner.key))
-        ):
+        owner_boxes = boxes_by_key.get(noun.owner.key) if noun.owner else None
+        if owner_boxes and noun.name in located:
             boxes_by_key[noun.key] = tuple(
                 box
                 for box in located[noun.name]

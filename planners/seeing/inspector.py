@@ -99,11 +99,10 @@ class Inspector:
         findings: list[Finding] = []
         for check in checks:
             is_moot = any(findings[need].verdict in ("failed", "not asked") for need in check.needs)
-            findings.append(
-                Finding(check, is_asked=False)
-                if is_moot
-                else kept.get(check) or visit.finding(check)
-            )
+            if is_moot:
+                findings.append(Finding(check, is_asked=False))
+            else:
+                findings.append(kept.get(check) or visit.finding(check))
         return Inspection(tuple(findings), visit.located)
 
 
@@ -226,12 +225,11 @@ class _Visit:
         """Returns a reading from the boxes, if the user has marked any of the claim's things."""
         names = {noun.name for noun in claim.nouns}
         marks = [mark for mark in self.inspector.marks if mark.name in names]
-        rates = (
-            reliability.EXACT
-            if any(mark.is_first_hand for mark in marks)
-            else self.inspector.locator_reliability
-        )
-        reading = readings.reading_from_boxes(claim, self.located, rates) if marks else None
+        if not marks:
+            return None
+        is_first_hand = any(mark.is_first_hand for mark in marks)
+        rates = reliability.EXACT if is_first_hand else self.inspector.locator_reliability
+        reading = readings.reading_from_boxes(claim, self.located, rates)
         return reading and replace(reading, witness="you")
 
     def finding(self, check: Check) -> Finding:
@@ -252,11 +250,8 @@ class _Visit:
         if user_reading := self._reading_from_marks(claim):
             return replace(finding, readings=(user_reading,))
         locator_votes = self.overruled_names.isdisjoint(noun.key for noun in claim.nouns)
-        if locator_votes and (
-            locators := readings.reading_from_boxes(
-                claim, self.located, self.inspector.locator_reliability
-            )
-        ):
+        rates = self.inspector.locator_reliability
+        if locator_votes and (locators := readings.reading_from_boxes(claim, self.located, rates)):
             earlier = () if self.inspector.locator_is_judge else finding.readings
             finding = replace(finding, readings=(*earlier, locators))
         can_err = self.inspector.judge.grade != "exact"

@@ -19,7 +19,6 @@ class Mark:
     is_first_hand: bool = True
 
     def covers(self, box: Box) -> bool:
-        """Returns whether the box is in the same place as the mark."""
         return self.box.iou(box) > _SAME_PLACE_OVERLAP
 
 

@@ -22,6 +22,6 @@ def name_of(detections: Detections, mllm: MLLM, box: Box) -> str:
     if box.area > _MAX_FRAME_SHARE or not as_judge(mllm).answers_openly:
         return ""
     crop = box.grown(0.05).crop(detections.image)
-    answer = witnesses.ask(mllm, crop, [_WHAT], detections.job)(_WHAT)
+    answer = witnesses.ask_one(mllm, crop, _WHAT, detections.job)
     said = _NAME.fullmatch(max(answer, key=answer.__getitem__, default="").strip().lower())
     return said[1] if said and said[1] not in ("yes", "no") else ""

@@ -17,7 +17,7 @@ from ...common.pixels.filling import (
 from ...common.pixels.shapes import Mask, Shape
 from ...common.pixels.windows import Window
 from .detections import SAME_THING_IOU, Detections
-from .outlines import Outline, outline_at
+from .outlines import Outline
 
 _WORKING_SIDE_PX = 160
 # A shadow may reach this many of its thing's sizes to each side.
@@ -94,10 +94,9 @@ def shade_of(picture: Mask, is_ground: Mask) -> Mask:
     """Returns the share of the ground's light that each pixel lacks, or NaN where it is no ground."""
     blurred = box_blur(picture, 3, 3)
     ratio = (blurred + 0.02) / (fill_from_nearest(blurred, is_ground, sideways=8) + 0.02)
-    is_alike = (np.ptp(np.log(ratio), axis=-1) < _MAX_LOG_HUE_SHIFT) & (
-        ratio.mean(-1) > _MIN_LIT_SHARE
-    )
-    return np.where(is_alike, 1 - ratio.mean(-1), np.nan)
+    light = ratio.mean(-1)
+    is_alike = (np.ptp(np.log(ratio), axis=-1) < _MAX_LOG_HUE_SHIFT) & (light > _MIN_LIT_SHARE)
+    return np.where(is_alike, 1 - light, np.nan)
 
 
 class _Surroundings:
@@ -144,11 +143,11 @@ class _Surroundings:
 
     def _probe(self, row: int, column: int) -> Outline | None:
         """Returns the outline of what is at that pixel, without the thing, or None for open ground."""
-        detections, window = self.detections, self.window
+        window = self.window
         pixel = Box(column, row, column + 1, row + 1).transformed(
             Box(0, 0, *window.size), window.box
         )
-        found = outline_at(detections.locator, detections.image, (pixel.x, pixel.y), detections.job)
+        found = self.detections.outline_at((pixel.x, pixel.y))
         shape = found and found.shape.without([self.thing.shape])
         # A click this near may mean the thing itself.
         if not (found and shape) or shape.area < 0.1 * found.shape.area:

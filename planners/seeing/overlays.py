@@ -17,9 +17,8 @@ def with_boxes(picture: Image.Image, findings: Sequence[Finding]) -> Image.Image
     marked = sheets.scaled_to_side(picture)
     draw = ImageDraw.Draw(marked)
     for verdict, colour in _COLOURS.items():
-        for box in (
-            box for finding in findings if finding.verdict == verdict for box in finding.boxes or ()
-        ):
+        boxes = (box for f in findings if f.verdict == verdict for box in f.boxes or ())
+        for box in boxes:
             draw.rectangle(box.pixels(*marked.size), outline=colour, width=2)
     return marked
 

@@ -1,5 +1,7 @@
 """The ways of asking an MLLM about a check."""
 
+from PIL import Image
+
 from ...common.mllm import Question
 from ...common.pixels.boxes import Box
 from ..checks.check import Check
@@ -25,6 +27,13 @@ def crop_around(box: Box) -> Box:
     return box.grown(_CROP_MARGIN_SHARE)
 
 
+def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
+    pair = Image.new("RGB", (2 * left.width, left.height))
+    pair.paste(left, (0, 0))
+    pair.paste(right, (left.width, 0))
+    return pair
+
+
 def on_its_crop(check: Check) -> Check:
     """Returns the check as it is asked on a crop, where "the second sign" is only "the sign"."""
     return Check.of(check.claim.for_crop)
@@ -37,7 +46,6 @@ def how_many(noun: Noun) -> Question:
 
 
 def is_there(noun: Noun) -> Question:
-    """Returns the yes/no question of whether the noun is in the picture."""
     return Question(
         f"Are there any {noun.text}?" if noun.is_plural else f"Is there {indefinite(noun.text)}?"
     )

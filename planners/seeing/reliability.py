@@ -47,7 +47,6 @@ class Reliability:
     counts_up_to: int = MAX_COUNT + 1
 
     def of_kind(self, kind: str) -> Rates:
-        """Returns the error rates of a yes/no question about this kind of check."""
         rates: Rates = getattr(self, KINDS[kind].rates)
         return rates
 

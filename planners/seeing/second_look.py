@@ -65,11 +65,9 @@ class SecondLook:
         if self.changed and self.changed.area < _MAX_CROP_FRAME_SHARE:
             return [(self.changed, 0.5)]
         # A service is paid by the picture, and sees more of each than a local model does.
-        return (
-            []
-            if self.viewing.judge.is_metered
-            else [(corner, _FIRM_YES_PROBABILITY) for corner in _CORNERS]
-        )
+        if self.viewing.judge.is_metered:
+            return []
+        return [(corner, _FIRM_YES_PROBABILITY) for corner in _CORNERS]
 
     def _with_closer_look(self, finding: Finding) -> Finding:
         """Returns the finding after a search of crops for its missing subject.
@@ -79,13 +77,10 @@ class SecondLook:
         check, best_probability = finding.check, 0.0
         for crop, threshold in self._search_crops(finding):
             yes_probability = self._ask_on_crop(crop, check, is_same_subject=False)
-            best_probability = (
-                yes_probability
-                if yes_probability > threshold
-                else max(best_probability, min(yes_probability, 0.5))
-            )
             if yes_probability > threshold:
+                best_probability = yes_probability
                 break
+            best_probability = max(best_probability, min(yes_probability, 0.5))
         if best_probability <= (finding.as_written_probability or 0):
             return finding
         closer = Reading.of_yes("crop", check.claim, best_probability, self.reliability.present)
@@ -121,9 +116,6 @@ class SecondLook:
         if kind == "present" and self._search_crops(finding):
             return self._with_closer_look(finding)
         question = questions.rephrased(finding.check)
-        has_one_reading = len(finding.readings) == 1
-        return (
-            self._with_rephrased_reading(finding, question)
-            if question and has_one_reading
-            else finding
-        )
+        if question and len(finding.readings) == 1:
+            return self._with_rephrased_reading(finding, question)
+        return finding

@@ -40,6 +40,10 @@ def ask(
     return blaming("judge")(lambda question: answers[unique_questions.index(question)])
 
 
+def ask_one(mllm: MLLM | Judge, image: Image.Image, question: Question, job: Job) -> Answer:
+    return ask(mllm, image, [question], job)(question)
+
+
 @dataclass(frozen=True)
 class Viewing:
     """A judge and one image, any part of which it can be shown."""
@@ -79,5 +83,7 @@ def locate(
         found = locator.locate(image, missing, job)
         return {name: without_groups(list(map(_sane_box, found[name]))) for name in found}
 
-    identity = identity_of(locator) and identity_of(locator) + " aside" * is_aside
+    identity = identity_of(locator)
+    if identity and is_aside:
+        identity += " aside"
     return _boxes.recall(identity, image, subjects, find)

@@ -157,9 +157,8 @@ class Collage:
         others = [thing.shape for thing in self._standing]
         body, band = window.mask([paste.shape]) > 0, regions.band_width(window, paste.shape)
         foot = Shape.of_box(to._replace(top=to.bottom - _FOOT_SHARE * to.height))
-        room = distance_from(body & (window.mask([foot]) > 0)) < _SHADOW_ROOM_SHARE * window.span(
-            to
-        )
+        reach = _SHADOW_ROOM_SHARE * window.span(to)
+        room = distance_from(body & (window.mask([foot]) > 0)) < reach
         if shadow := self._shadows[paste.thing.box]:
             room |= window.mask([paste.transformed(shadow)]) > 0.03
         weights = np.maximum(

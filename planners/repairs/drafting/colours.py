@@ -51,9 +51,8 @@ def colour_named(name: str) -> Colour | None:
     codes = [_OTHERS[word] for word in words if word in _OTHERS] or [_BASIC.get(words[-1], "")]
     is_named = words[-1] in _BASIC or words[-1] in _OTHERS
     with suppress(ValueError):
-        colour = (
-            np.array(ImageColor.getrgb(f"#{codes[0]}" if is_named else "".join(words))[:3]) / 255
-        )
+        rgb = ImageColor.getrgb(f"#{codes[0]}" if is_named else "".join(words))
+        colour = np.array(rgb[:3]) / 255
         shade = _SHADES.get(words[0], 0) if is_named else 0
         return tuple((colour + shade * (1 - colour if shade > 0 else colour)).tolist())
     return None
@@ -82,10 +81,9 @@ def has_colour(picture: Tensor, thing: Shape, colour: Colour) -> bool:
 
 def _likeness(pixels: Tensor, main: Tensor) -> Tensor:
     """Returns 1 where a pixel is the main colour in more or less light, falling to 0 where not."""
-    gain = ((pixels + _LIGHT_FLOOR).mean(-1, keepdim=True) / (main + _LIGHT_FLOOR).mean()).clamp(
-        max=1.6
-    )
-    distance = (pixels + _LIGHT_FLOOR - gain * (main + _LIGHT_FLOOR)).norm(dim=-1, keepdim=True)
+    lit, lit_main = pixels + _LIGHT_FLOOR, main + _LIGHT_FLOOR
+    gain = (lit.mean(-1, keepdim=True) / lit_main.mean()).clamp(max=1.6)
+    distance = (lit - gain * lit_main).norm(dim=-1, keepdim=True)
     return torch.clamp(2 - 2 * distance / _MAX_COLOUR_DISTANCE, 0, 1)
 
 
@@ -94,9 +92,8 @@ def markings_of(picture: Tensor, thing: Shape, margin_share: float) -> Shape | N
     window = Window(picture, thing.bounds, 384)
     span, main = window.span(thing.bounds), torch.tensor(main_colour(picture, thing))
     # Its edge is mixed with what lies behind it.
-    is_inner = distance_from(np.pad(window.mask([thing]) < 0.5, 1, constant_values=True))[
-        1:-1, 1:-1
-    ] > max(2, 0.03 * span)
+    outside = np.pad(window.mask([thing]) < 0.5, 1, constant_values=True)
+    is_inner = distance_from(outside)[1:-1, 1:-1] > max(2, 0.03 * span)
     marks = (_likeness(torch.from_numpy(window.small), main)[..., 0].numpy() < 0.5) & is_inner
     return window.shape(distance_from(marks) <= max(1, margin_share * span))
 

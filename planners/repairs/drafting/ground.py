@@ -74,7 +74,7 @@ def _tile_matches(guess: Mask, hole: Mask, is_ground: Mask) -> Iterator[tuple[Co
         return
     candidates = _tiles(guess)[tuple(sources.T)].reshape(len(sources), -1)
     squares, filled = candidates**2, guess.copy()
-    trust = np.where(hole, _GUESS_WEIGHT, np.where(is_ground, 1, _GUESS_WEIGHT)).astype(np.float32)
+    trust = np.where(is_ground & ~hole, 1, _GUESS_WEIGHT).astype(np.float32)
     for y, x in _corners(hole):
         target = np.s_[y : y + _TILE_PX, x : x + _TILE_PX]
         weights = np.tile(trust[target].ravel(), 3)

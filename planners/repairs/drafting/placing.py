@@ -43,7 +43,6 @@ _COSTS = {
 
 
 def _weighted_cost(flaws: Mapping[str, float]) -> float:
-    """Returns the weighted sum of the flaws."""
     return float(sum(_COSTS[name] * flaw for name, flaw in flaws.items()))
 
 
@@ -76,7 +75,6 @@ class Floor:
         self._protected = window.mask(filter(None, [detections.protected]))
 
     def _crop(self, array: Mask, box: Box) -> Mask:
-        """Returns the part of the array that lies in the box."""
         left, top, right, bottom = box.clipped().pixels(*self.window.size)
         return array[top:bottom, left:right]
 
@@ -86,7 +84,6 @@ class Floor:
         return np.asarray(self._crop(self.colours, band).mean((0, 1)))
 
     def _footing_colour(self, box: Box) -> Mask:
-        """Returns the ground's mean colour at the foot of the box."""
         return self._band_colour(box, 0.9, 1.08)
 
     def lies_flat(self, box: Box) -> bool:
@@ -100,14 +97,12 @@ class Floor:
         )
 
     def _mean_under(self, array: Mask, paste: Paste) -> float:
-        """Returns the mean of the array under the pasted shape."""
         shape = paste.shape
         part = self._crop(array, shape.bounds)
         weights = shape.rasterise(shape.bounds, (part.shape[1], part.shape[0]))
         return float((part * weights).sum() / max(weights.sum(), 1e-6))
 
     def _hidden_share(self, paste: Paste) -> float:
-        """Returns the share of the pasted shape that overlaps other things."""
         return self._mean_under(self._occupied, paste)
 
     def is_free(self, paste: Paste) -> bool:
@@ -116,7 +111,6 @@ class Floor:
         return not is_protected and self._hidden_share(paste) <= _MAX_HIDDEN_SHARE
 
     def occupy(self, paste: Paste) -> None:
-        """Marks the paste's place as occupied."""
         self._occupied = np.maximum(self._occupied, self.window.mask([paste.shape]))
         self._boxes.append(paste.to)
 
@@ -127,11 +121,8 @@ class Floor:
             float(np.abs(self._footing_colour(new) - footing).max()) for footing in footings
         )
         foreign = self._mean_under(self._foreign, paste)
-        if (
-            footing_mismatch > _MAX_GROUND_MISMATCH
-            or foreign > _MAX_FOREIGN_SHARE
-            or not self.is_free(paste)
-        ):
+        is_off_ground = footing_mismatch > _MAX_GROUND_MISMATCH or foreign > _MAX_FOREIGN_SHARE
+        if is_off_ground or not self.is_free(paste):
             return None
         flaws = {
             "hidden": self._hidden_share(paste),

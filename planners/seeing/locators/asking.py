@@ -40,12 +40,7 @@ def _read_box(record: dict[str, Any]) -> Box:
         raise UnreadableError(
             f"A box is not left, top, right, bottom from 0 to {_COORDINATE_SCALE}."
         )
-    return Box(
-        left / _COORDINATE_SCALE,
-        top / _COORDINATE_SCALE,
-        right / _COORDINATE_SCALE,
-        bottom / _COORDINATE_SCALE,
-    )
+    return Box(*(edge / _COORDINATE_SCALE for edge in (left, top, right, bottom)))
 
 
 def _schema(subjects: Sequence[str], box_key: str = _X_FIRST[0]) -> dict[str, Any]:

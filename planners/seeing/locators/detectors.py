@@ -171,8 +171,5 @@ class Detector:
         """Returns one subject's boxes: given several, Grounding DINO runs their labels together."""
         job.stop_if_cancelled()
         outputs = self._run(image, text=f"{subject}.")
-        return _best_boxes(
-            outputs.logits[0].float().sigmoid().amax(-1).cpu(),
-            self._corners(outputs),
-            self.threshold,
-        )
+        scores = outputs.logits[0].float().sigmoid().amax(-1).cpu()
+        return _best_boxes(scores, self._corners(outputs), self.threshold)

@@ -27,7 +27,6 @@ _MAX_THING_FRAME_SHARE = 0.4
 
 
 def _load(source: str) -> tuple[Any, Any]:
-    """Returns the model and its image processor."""
     import transformers
 
     if not hasattr(transformers, "Sam2Model"):

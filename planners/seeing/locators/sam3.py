@@ -105,7 +105,6 @@ class Sam3Locator:
         }
 
     def _segment(self, image: Image.Image, box: Box, job: Job) -> Tensor:
-        """Returns the mask of the thing in the box."""
         pixel_box = box.transformed(FRAME, Box(0, 0, *image.size))
         record = {
             "x": pixel_box.left,
