@@ -79,10 +79,8 @@ def fix_my_picture(text: str = SCENE, file: str = "example.png") -> Graph:
     graph.group("Prompt")
     prompt = graph.add("PrimitiveStringMultiline", "prompt", value=text)
     graph.group("Load")
-    image, generator = (
-        graph.add("LoadImage", image=file),
-        graph.add("MiniatureLoader", model="generator"),
-    )
+    image = graph.add("LoadImage", image=file)
+    generator = graph.add("MiniatureLoader", model="generator")
     return _fixing(graph, image, prompt, generator, 0, may_redraw=False)
 
 
@@ -229,20 +227,6 @@ def rescue(text: str = BLIND_SPOT, seed: int = 0, steps: int = 8, count: int = 1
     graph.add("PreviewImage", "before", images=plain)
     graph.column()
     graph.add("SaveImage", "after", images=image, filename_prefix="moce")
-    return graph
-
-
-def critique(text: str, file: str) -> Graph:
-    """Plans the edits for a real picture, which the miniature editor could not make."""
-    graph = Graph()
-    image, mllm = graph.add("LoadImage", image=file), graph.add("GraPELocalMLLM", model=SMOLVLM)
-    checklist = graph.add("GraPEChecklist", text=text, source="phrases")
-    witnesses = {"mllm": mllm, "locator": graph.add("GraPELoadLocator", model=DETR)}
-    plan = graph.add(
-        "GraPEPlan", image=image, prompt=text, style="checklist", checklist=checklist, **witnesses
-    )
-    graph.add("PreviewAny", "answers", source=plan.output("analysis"))
-    graph.add("PreviewAny", "steps", source=plan.output("steps"))
     return graph
 
 

@@ -48,11 +48,8 @@ def scene_of(image: Image.Image) -> Grid | Holder:
 
 def boxes_of(scene: Grid | Holder, concept: reader.Concept) -> list[Box]:
     if isinstance(scene, Holder):
-        return (
-            [_HOLDER_BOXES.get(concept[-1], (0.07, 0.07, 0.93, 0.93))]
-            if reader.shows(scene, concept)
-            else []
-        )
+        box = _HOLDER_BOXES.get(concept[-1], (0.07, 0.07, 0.93, 0.93))
+        return [box] if reader.shows(scene, concept) else []
     if isinstance(scene, Loose):
         return [scene.boxes[n] for n, thing in scene.items() if set(concept) <= set(thing)]
     places = (divmod(cell, GRID) for cell, thing in scene.items() if set(concept) <= set(thing))
@@ -83,15 +80,11 @@ def is_true(scene: Grid | Holder, question: str) -> bool:
     if concepts and (direction := re.search(rf"\b({'|'.join(_DIRECTIONS)})\b", text)):
         return _is_placed(scene, concepts, direction[1])
     if len(concepts) == 1 and amount:
-        wanted = (
-            int(amount[2])
-            if amount[2].isdigit()
-            else _NUMBERS.index(amount[2].replace("free of", "no"))
-        )
+        number = amount[2].replace("free of", "no")
+        wanted = int(number) if number.isdigit() else _NUMBERS.index(number)
         found = len(boxes_of(scene, concepts[0]))
-        return {"at least ": found >= wanted, "at most ": found <= wanted}.get(
-            amount[1], found == wanted
-        )
+        bounds = {"at least ": found >= wanted, "at most ": found <= wanted}
+        return bounds.get(amount[1], found == wanted)
     # In "Is the circle red?" the colour stands apart from its shape.
     colours = tuple(word for word, *rest in phrases(question) if word in COLOURS and not rest)
     if colours and text.startswith("are the"):
@@ -106,6 +99,10 @@ def _can_tell(question: str) -> bool:
     nouns = re.findall(rf"\b(?:an?|the) (?:(?:{'|'.join(COLOURS)}) )?([a-z]+)", question.lower())
     is_known = all(reader.concepts(noun) or noun in _OTHER_WORDS for noun in nouns)
     return bool(reader.concepts(question)) and (is_known or "side by side" in question)
+
+
+def _drawn_pixels(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image)).amin(-1) < _WHITE
 
 
 def _things(image: Image.Image) -> Counter[Thing]:
@@ -195,7 +192,7 @@ class ExactJudge:
 
     def outline(self, image: Image.Image, boxes: Sequence[Box], job: Any) -> list[Tensor]:
         """Whatever in each box is not the white ground."""
-        is_drawn = torch.from_numpy(np.array(image)).amin(-1) < _WHITE
+        is_drawn = _drawn_pixels(image)
         masks = [torch.zeros_like(is_drawn) for _ in boxes]
         for mask, (left, top, right, bottom) in zip(masks, boxes, strict=True):
             rows = slice(round(top * image.height), round(bottom * image.height))
@@ -205,7 +202,7 @@ class ExactJudge:
 
     def outline_at(self, image: Image.Image, point: tuple[float, float], job: Any) -> Tensor:
         """All that is drawn. Whoever asks keeps the part at the point."""
-        return torch.from_numpy(np.array(image)).amin(-1) < _WHITE
+        return _drawn_pixels(image)
 
     def match(self, images: Tensor, texts: Sequence[str], job: Any) -> Tensor:
         wanted = [reader.concepts(text) for text in texts]

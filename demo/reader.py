@@ -48,10 +48,10 @@ def questions(text: str) -> str:
         count = re.search(r"\b(?:one|two|three|four|five|six|seven|eight|no)\b", part.lower())
         for name in map(" ".join, concepts(part)):
             amounts = {"one": f"Is there exactly one {name}?", "no": f"Is there no {name}?"}
-            counted = (
-                amounts.get(count[0], f"Are there exactly {count[0]} {name}s?") if count else ""
-            )
-            asked.append(counted or f"Is there a {name}?")
+            if count:
+                asked.append(amounts.get(count[0], f"Are there exactly {count[0]} {name}s?"))
+            else:
+                asked.append(f"Is there a {name}?")
     return "\n".join(asked)
 
 

@@ -17,7 +17,7 @@ from ..common.files import write_picture
 from ..common.job import Job
 from ..common.pixels import sheets
 from ..common.pixels.pictures import to_pil
-from ..evaluation.client import PromptError
+from ..evaluation.client import Json, PromptError
 from ..planners.english.phrases import checklist_by_rule
 from ..planners.seeing.inspector import Inspector
 from ..scripts.harness.graph import Graph, Node
@@ -47,26 +47,25 @@ def _mending(prompt: str, seed: int) -> Graph:
     return graph
 
 
+def _shown(server: LocalServer, output: Json) -> Image.Image:
+    return Image.open(io.BytesIO(server.image(output["images"][0])))
+
+
 def _compare(
     server: LocalServer, build: Callable[[str, int], Graph], prompt: str, seeds: range, folder: Path
 ) -> None:
-    name, rows = (
-        "moce" if build is graphs.rescue else "grape",
-        {"before": list[sheets.Tile](), "after": list[sheets.Tile]()},
-    )
+    name, detail = ("moce", "probes") if build is graphs.rescue else ("grape", "history")
+    rows: dict[str, list[sheets.Tile]] = {"before": [], "after": []}
     print(f"{name}: {prompt}", flush=True)
     for seed in seeds:
         graph = build(prompt, seed)
         outputs = server.run(graph.nodes)["outputs"]
-        detail = "history" if name == "grape" else "probes"
-        files = {t: server.image(outputs[graph.titled(t)]["images"][0]) for t in (*rows, detail)}
-        write_picture(
-            folder / f"{name}-{detail}-seed-{seed}.png", Image.open(io.BytesIO(files[detail]))
-        )
+        pictures = {
+            title: _shown(server, outputs[graph.titled(title)]) for title in (*rows, detail)
+        }
+        write_picture(folder / f"{name}-{detail}-seed-{seed}.png", pictures[detail])
         for title, row in rows.items():
-            row.append(
-                _scored(Image.open(io.BytesIO(files[title])), prompt, f"{title}, seed {seed}")
-            )
+            row.append(_scored(pictures[title], prompt, f"{title}, seed {seed}"))
         before, after = (row[-1].caption.splitlines()[0] for row in rows.values())
         print(f"  seed {seed}. {before} before, {after.partition(': ')[2]} after", flush=True)
     sheet = sheets.sheet(list(rows.values()))
@@ -85,8 +84,8 @@ def _mend_picture(server: LocalServer, prompt: str, image: Path, folder: Path) -
             print(f"   {finding['verdict']}: {finding['question']} {finding['seen']}")
     print(f"Done: {report['stopped_because']}", *report["notes"], sep="\n")
     for title, name in (("after", "mended.png"), ("history", "history.png")):
-        content = server.image(outputs[graph.titled(title)]["images"][0])
-        print(f"Saved {write_picture(folder / name, Image.open(io.BytesIO(content)))}")
+        picture = _shown(server, outputs[graph.titled(title)])
+        print(f"Saved {write_picture(folder / name, picture)}")
 
 
 def _arguments() -> argparse.Namespace:
@@ -157,13 +156,9 @@ def main() -> None:
     )
     print(f"Starting ComfyUI.{downloads}", flush=True)
     given.output.mkdir(parents=True, exist_ok=True)
+    flags = lasting_folders(given.output) if given.serve else ()
     try:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            serve(
-                Path(folder), flags=lasting_folders(given.output) if given.serve else ()
-            ) as server,
-        ):
+        with tempfile.TemporaryDirectory() as folder, serve(Path(folder), flags=flags) as server:
             _run(server, given)
     except PromptError as error:
         sys.exit(str(error))

@@ -2,7 +2,6 @@
 
 import argparse
 import time
-from itertools import product
 from random import Random
 
 import torch
@@ -12,7 +11,8 @@ from torch import Tensor
 from . import language
 from .lessons import Lesson, editor_lesson, generator_lesson
 from .network import COMPONENTS, LATENT_SCALE, WEIGHTS, Denoiser
-from .scenes import COLOURS, SHAPES, THINGS, Grid, Holder, render, to_cells
+from .reader import HOLDERS
+from .scenes import THINGS, Grid, Holder, render, to_cells
 
 BATCH = 96
 STEPS = {"generator": 5000, "editor": 3000}
@@ -24,8 +24,7 @@ def cells_of(scenes: list[Grid | Holder]) -> Tensor:
 
 
 def principal_components() -> Tensor:
-    holders = [Holder(*parts) for parts in product(SHAPES, [None, *COLOURS], [False, True])]
-    cells = cells_of([*holders, *({0: thing} for thing in THINGS)]).flatten(0, 1).unique(dim=0)
+    cells = cells_of([*HOLDERS, *({0: thing} for thing in THINGS)]).flatten(0, 1).unique(dim=0)
     return torch.linalg.svd(cells, full_matrices=False).Vh[:COMPONENTS].T.contiguous()  # type: ignore[no-any-return]
 
 

@@ -60,10 +60,9 @@ def _with_ema(weights: Weights) -> Weights:
 
 def read_weights(path: Path) -> Weights:
     """Returns the weights to sample with: the moving average, where the file has one."""
+    is_safetensors = path.suffix.lower() in (".safetensors", ".sft")
     try:
-        content = (
-            load_file(path) if path.suffix.lower() in (".safetensors", ".sft") else _unpickle(path)
-        )
+        content = load_file(path) if is_safetensors else _unpickle(path)
     except Exception as error:
         cause = "it holds more than tensors" if "eights only" in str(error) else str(error)[:200]
         raise ValueError(

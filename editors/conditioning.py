@@ -140,7 +140,6 @@ def hidream_e1(text_only: str) -> Way:
 
 
 def hidream_o1(request: Request) -> Conditioned:
-    """Returns both texts with the pictures attached as HiDream-O1's reference images."""
     images = request.numbered_pictures("image_", 1)
     return Conditioned(
         request.stock("HiDreamO1ReferenceImages", **request.encoded_prompts, images=images)

@@ -56,11 +56,9 @@ def group_patches(patches: Sequence[Patch], size: Sequence[int], side: int) -> l
         is_alike = group[0].request == patch.request
         # An editor that is told to add or remove one thing may stop at one, unless a mask says where.
         can_share = patch.job != "add" and (patch.model == "painter" or patch.job != "remove")
-        return (
-            is_alike
-            and can_share
-            and longer_side_px([*group, patch]) <= max(side, longer_side_px(group))
-        )
+        if not (is_alike and can_share):
+            return False
+        return longer_side_px([*group, patch]) <= max(side, longer_side_px(group))
 
     groups: list[list[Patch]] = []
     for patch in patches:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
@@ -52,12 +53,9 @@ class Settings:
             rows, columns = min(
                 self.sizes, key=lambda size: abs(size[1] / size[0] - width / height)
             )
-            has_trained_area = math.isclose(
-                rows * columns, self.resolution**2, rel_tol=_MAX_STRETCH_SHARE
-            )
-            if has_trained_area and math.isclose(
-                rows / columns, height / width, rel_tol=_MAX_STRETCH_SHARE
-            ):
+            is_near = partial(math.isclose, rel_tol=_MAX_STRETCH_SHARE)
+            has_trained_area = is_near(rows * columns, self.resolution**2)
+            if has_trained_area and is_near(rows / columns, height / width):
                 return rows, columns
         stretch = 1.0 if self.square else math.sqrt(min(max(height / width, 1 / 8), 8))
         units = self.resolution / self.multiple

@@ -25,10 +25,11 @@ def _detect_family(weights: Weights, name: str) -> str:
     first_conv = next(
         (key for key in _FAMILY_BY_FIRST_CONV if key in weights and weights[key].ndim == 4), None
     )
-    if first_conv and weights[first_conv].shape[1] == 8:
-        return _FAMILY_BY_FIRST_CONV[first_conv]
     if first_conv:
-        description = f"a {_FAMILY_BY_FIRST_CONV[first_conv]} model with {weights[first_conv].shape[1]} input channels, not 8"
+        family, channels = _FAMILY_BY_FIRST_CONV[first_conv], weights[first_conv].shape[1]
+        if channels == 8:
+            return family
+        description = f"a {family} model with {channels} input channels, not 8"
     elif "conv_in.weight" in weights:
         description = (
             "one part of a diffusers pipeline, which Load Diffusers Editor loads as a folder"

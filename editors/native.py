@@ -14,7 +14,7 @@ from torch import Tensor
 from ..common.job import Job
 from ..common.prompt_syntax import as_plain_text
 from .conditioning import Conditioning
-from .conditioning_cache import ConditioningCache
+from .conditioning_cache import ConditioningCache, encode
 from .editor import Settings
 from .sampling import check_vae, sample, schedule
 
@@ -48,7 +48,7 @@ class NativeEditor:
 
     @cached_property
     def empty_conditioning(self) -> Conditioning:
-        return list(self.clip.encode_from_tokens_scheduled(self.clip.tokenize("")))
+        return encode(self.clip, "")
 
     @cached_property
     def texts(self) -> ConditioningCache[tuple[Conditioning, Conditioning]]:
@@ -59,8 +59,7 @@ class NativeEditor:
 
     def encode(self, instruction: str) -> tuple[Conditioning, Conditioning]:
         """Returns the conditioning of the instruction, and of the empty text to guide away from."""
-        tokens = self.clip.tokenize(as_plain_text(instruction))
-        return self.clip.encode_from_tokens_scheduled(tokens), self.empty_conditioning
+        return encode(self.clip, as_plain_text(instruction)), self.empty_conditioning
 
     def denoise(
         self,

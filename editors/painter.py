@@ -90,8 +90,6 @@ class CheckpointPainter(Diffusion):
             greyed = (image - 0.5) * (1 - mask.round()[..., None].to(image)) + 0.5
             known = {"concat_latent_image": self.vae.encode(greyed), "concat_mask": mask[:, None]}
             texts = [node_helpers.conditioning_set_values(text, known) for text in texts]
-        conditioned, strength = (
-            Conditioned(texts, self.vae.encode(image)),
-            strength * self.strength_scale,
-        )
+        conditioned = Conditioned(texts, self.vae.encode(image))
+        strength *= self.strength_scale
         return self.render(conditioned, image.shape[1:3], seed, self.settings, mask, strength)

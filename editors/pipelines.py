@@ -87,11 +87,6 @@ class PipelineEditor:
             guidance = defaults.get(self.guidance_parameter)
             self.settings = Settings(steps or 50, guidance or 1.0, resolution=1024, multiple=32)
 
-    @property
-    def resident(self) -> Resident:
-        """Returns the denoiser's `Resident`, since that is the part that an edit waits for."""
-        return self._residents["unet" if "unet" in self._residents else "transformer"]
-
     def _manage(self, role: str, network: torch.nn.Module, device: torch.device) -> None:
         """Hands the network to the memory manager, and has it loaded just before it runs."""
         enable_weight_streaming(network)

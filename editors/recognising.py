@@ -97,7 +97,6 @@ def find_family(name: str, network: Any, files: Sequence[str], loras: Sequence[s
     for file in (*files, *loras):
         if match := re.search(family.speed_up.file_name, file.lower()):
             steps = family.speed_up.steps or int(match[1])
-            return replace(
-                family, settings=family.settings.overridden(steps=steps, text_guidance=1.0)
-            )
+            settings = family.settings.overridden(steps=steps, text_guidance=1.0)
+            return replace(family, settings=settings)
     return family

@@ -64,7 +64,6 @@ class ReferenceEditor(Diffusion):
             raise ValueError("This family needs clip_vision, from Load CLIP Vision.")
 
     def _patched(self, patch: NodeCall) -> Any:
-        """Returns the model with the patch applied."""
         (model,) = self.stock(patch.node, model=self.model, **patch.inputs)
         return model
 

@@ -20,7 +20,6 @@ from .editor import EVEN_TIMESTEPS, FirstStage, Settings
 
 
 def schedule(model: Any, settings: Settings) -> Tensor:
-    """Returns the sigmas for these settings."""
     if settings.scheduler == EVEN_TIMESTEPS:
         timesteps = torch.linspace(999, 0, settings.steps + 1)[:-1]
         sigmas = torch.as_tensor(model.get_model_object("model_sampling").sigma(timesteps))

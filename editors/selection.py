@@ -68,6 +68,10 @@ def _objects_mask(
     return regions if stands_out or not is_strong else None
 
 
+def _soft_mask(regions: Array, feather: float) -> Tensor:
+    return torch.from_numpy(feathered(regions, feather * max(regions.shape)))[None]
+
+
 def select_changes(
     source: Tensor, edited: Tensor, instruction: str, threshold: float, feather: float
 ) -> Selection:
@@ -80,9 +84,7 @@ def select_changes(
     pair = _align(small_source, edited, warp)
     is_rearranged = scope == Scope.OBJECT and Instruction.read(instruction).rearranges
     if is_rearranged and (rearrangement := find_rearrangement(pair, threshold)):
-        soft_mask = torch.from_numpy(
-            feathered(rearrangement.regions, feather * max(rearrangement.regions.shape))
-        )[None]
+        soft_mask = _soft_mask(rearrangement.regions, feather)
         offset = torch.from_numpy(rearrangement.offset)[None]
         return Selection(warp, torch.eye(4, 3), soft_mask, rearrangement.curve, offset)
     tint, unedited_share = find_tint(pair, threshold)
@@ -92,9 +94,5 @@ def select_changes(
         regions, tint = _large_part_mask(pair, threshold), _NO_TINT
     else:
         regions = _objects_mask(pair, tint, unedited_share, scope, threshold)
-    mask = (
-        None
-        if regions is None
-        else torch.from_numpy(feathered(regions, feather * max(regions.shape)))[None]
-    )
+    mask = None if regions is None else _soft_mask(regions, feather)
     return Selection(warp, torch.from_numpy(tint.matrix).float(), mask)

@@ -61,9 +61,8 @@ def keep_unchanged(
         aligned = strip.sample_image(edited, warp)
         if selection.curve and selection.offset is not None:
             # Strips are clamped to 0..1, so the signed offset is shifted while it is resampled.
-            correction = (
-                strip.sample_image(selection.offset.to(device) + 0.5, mode="bilinear") - 0.5
-            )
+            shifted = selection.offset.to(device) + 0.5
+            correction = strip.sample_image(shifted, mode="bilinear") - 0.5
             return (selection.curve(aligned) + correction).clamp(0, 1)
         if selection.mask is not None:
             return ((aligned - offset) @ gains.inverse()).clamp(0, 1)

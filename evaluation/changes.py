@@ -29,12 +29,10 @@ class JudgedImage:
 
     @property
     def failures(self) -> list[str]:
-        """Returns the questions that failed."""
         return [question for question, passed in self.passes.items() if not passed]
 
     @property
     def pass_share(self) -> float:
-        """Returns the share of the checks that passed."""
         return fmean(map(float, self.passes.values()))
 
 
@@ -125,7 +123,6 @@ def _judged_at_stage(
 
 
 def pictures_of(record: Json) -> Iterator[PictureResult]:
-    """Yields a Picture for each image of the record's batch."""
     count = len(record["after"]["files"])
     loops = summary.loop_reports(record)
     steps = iter(record["steps"])
@@ -233,8 +230,8 @@ class Pairing:
         """Returns how many pairs each run won, under first, second and tie."""
         differences = [share_difference(*pair) or 0 for pair in self.judged_pairs]
         return Counter(
-            second=len([delta for delta in differences if delta > 0]),
-            first=len([delta for delta in differences if delta < 0]),
+            second=sum(delta > 0 for delta in differences),
+            first=sum(delta < 0 for delta in differences),
             tie=differences.count(0),
         )
 
@@ -253,19 +250,14 @@ class Pairing:
     @property
     def gain(self) -> Estimate | None:
         """Returns the second run's gain over the first, or None if no pair was judged."""
-        means = self._prompt_means
-        return (
-            paired_gain([first for first, _ in means], [second for _, second in means])
-            if means
-            else None
-        )
+        if not (means := self._prompt_means):
+            return None
+        return paired_gain([first for first, _ in means], [second for _, second in means])
 
     @property
     def mismatched_pair_count(self) -> int:
         """Returns the number of pairs whose two pictures were asked different questions."""
-        return len(
-            [1 for a, b in self.judged_pairs if a.after.passes.keys() != b.after.passes.keys()]
-        )
+        return sum(a.after.passes.keys() != b.after.passes.keys() for a, b in self.judged_pairs)
 
     @property
     def has_fixed_questions(self) -> bool:

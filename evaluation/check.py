@@ -76,7 +76,8 @@ def _missing_requirements(server: Server, node_types: Json, template: str) -> li
     graph = wire_default_witnesses(_read_api_template(template))
     needed_types = [node["class_type"] for node in graph.values()]
     values = [value for node in graph.values() for value in node["inputs"].values()]
-    needed_types += ["SAM3_Detect"] * (SAM3 in values)
+    if SAM3 in values:
+        needed_types.append("SAM3_Detect")
     files = (_FILES[value] for value in values if isinstance(value, str) and value in _FILES)
     lines = [_UPDATE for node_type in needed_types if node_type not in node_types]
     lines += [
@@ -91,6 +92,12 @@ def _read_api_template(template: str) -> Json:
     return read_workflow(_ROOT / "workflows" / "api" / f"{template}.json")
 
 
+def _first_template(missing_by_template: dict[str, list[str]]) -> str:
+    """Returns the first keyless template that is ready, or else the lightest."""
+    ready = (name for name in _KEYLESS_TEMPLATES if not missing_by_template[name])
+    return next(ready, _KEYLESS_TEMPLATES[0])
+
+
 def _choose_workflow(
     args: Namespace, node_types: Json, missing_by_template: dict[str, list[str]]
 ) -> tuple[str, Json]:
@@ -99,9 +106,9 @@ def _choose_workflow(
         return args.workflow.stem, read_workflow(args.workflow)
     if "MiniatureLoader" in node_types and _DEMO_WORKFLOW.exists():
         return _DEMO_WORKFLOW.stem, read_workflow(_DEMO_WORKFLOW)
-    if ready := [name for name in _KEYLESS_TEMPLATES if not missing_by_template[name]]:
-        return ready[0], _read_api_template(ready[0])
-    first = _KEYLESS_TEMPLATES[0]
+    first = _first_template(missing_by_template)
+    if not missing_by_template[first]:
+        return first, _read_api_template(first)
     raise ValueError(
         f"Nothing can run: {first} lacks {missing_by_template[first][0]}. Or name your own with --workflow."
     )
@@ -109,21 +116,18 @@ def _choose_workflow(
 
 def _next_step_lines(missing_by_template: dict[str, list[str]]) -> Iterator[str]:
     """Yields what to do first, and then in short what the other templates lack."""
-    first = next(
-        (name for name in _KEYLESS_TEMPLATES if not missing_by_template[name]),
-        _KEYLESS_TEMPLATES[0],
-    )
+    first = _first_template(missing_by_template)
     if lacks := missing_by_template[first]:
         files = [line for line in lacks if line != _UPDATE]
-        steps = ["update ComfyUI to 0.33 or later"] * (_UPDATE in lacks) + [
-            "download these"
-        ] * bool(files)
+        steps = ["update ComfyUI to 0.33 or later"] if _UPDATE in lacks else []
+        if files:
+            steps.append("download these")
         yield f"Next: to run the template {first}, {', and '.join(steps)}."
         yield from (f"  {line}" for line in files)
     else:
         yield f"Next: open Templates > grape-moce > {first}, which has all that it needs."
-    ready = [name for name, missing in missing_by_template.items() if not missing]
-    yield from [f"Ready: {', '.join(ready)}."] * bool(ready)
+    if ready := [name for name, missing in missing_by_template.items() if not missing]:
+        yield f"Ready: {', '.join(ready)}."
     others = (
         f"{name} ({len(m)})" for name, m in missing_by_template.items() if m and name != first
     )

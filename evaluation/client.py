@@ -86,7 +86,6 @@ class Server:
             object.__setattr__(self, name, value)
 
     def _exception_for(self, response: requests.Response, path: str) -> Exception:
-        """Returns the exception to raise for an HTTP error."""
         status = response.status_code
         if status in _TRANSIENT_STATUSES:
             return _BusyError(f"{self.url} keeps answering {status}.")
@@ -107,7 +106,8 @@ class Server:
         name, _, password = self._login.reveal().encode().partition(b":")
         with requests.Session() as session:
             # Servers are on this machine or beside it, where a system proxy is only in the way.
-            session.trust_env, session.auth = False, (name, password) if self._login else None  # type: ignore[assignment]
+            session.trust_env = False
+            session.auth = (name, password) if self._login else None  # type: ignore[assignment]
             try:
                 method = "POST" if content else "GET"
                 response = session.request(

@@ -87,10 +87,8 @@ def report(args: Namespace) -> int:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
             say(f"{run.name}, pictures: {', '.join(counts)}")
         for measure, row in summary.estimates_by_measure(run.results).items():
-            say(
-                f"{run.name}, {measure}: "
-                + ", ".join(f"{column} {estimate:.3f}" for column, estimate in row.items())
-            )
+            estimates = (f"{column} {estimate:.3f}" for column, estimate in row.items())
+            say(f"{run.name}, {measure}: {', '.join(estimates)}")
     first, *others = runs
     for other in others:
         names = {"first": first.name, "second": other.name}

@@ -72,10 +72,8 @@ class Copies:
     def _is_as_written(self, entry: Json) -> bool:
         """Returns whether the entry's file is unchanged since we wrote it."""
         file = self.folder / entry["file"]
-        return (
-            change_stamp(file) == entry.get("stamp")
-            or _digest(file.read_bytes()) == entry["digest"]
-        )
+        has_same_stamp = change_stamp(file) == entry.get("stamp")
+        return has_same_stamp or _digest(file.read_bytes()) == entry["digest"]
 
     def _set_aside(self, entry: Json) -> None:
         """Withdraws a copy from the ledger, and moves its file to `set-aside/`.
@@ -127,9 +125,8 @@ class Copies:
                 if file in self.entries:
                     self._set_aside(self.entries[file])
             name = self._free_name(wanted, task.original.name)
-            self._add_to_ledger(
-                entry := {"file": name, "key": task.key, "digest": _digest(content)}
-            )
+            entry = {"file": name, "key": task.key, "digest": _digest(content)}
+            self._add_to_ledger(entry)
             write_file(self.folder / name, content, never_ours)
             self._add_to_ledger({**entry, "stamp": change_stamp(self.folder / name)})
         except (OSError, ValueError, PromptError) as error:

@@ -180,14 +180,10 @@ def run_trial(
         ending = f"still fails: {' '.join(wrong)}" if wrong else "is judged right."
         say(f"{result['seconds']:.1f} s: {result['prompt']} {ending}")
     _print_repair_counts(results)
-    say(
-        censor(
-            f"Each recipe at three strengths is in {write_recipe_sheet(server, graph, prompt_node, prompts[0], output)}."
-        )
-    )
-    say(
-        "Peak memory: " + ", ".join(f"{name} {peak / 2**30:.1f} GB" for name, peak in peaks.items())
-    )
+    sheet = write_recipe_sheet(server, graph, prompt_node, prompts[0], output)
+    say(censor(f"Each recipe at three strengths is in {sheet}."))
+    memory = ", ".join(f"{name} {peak / 2**30:.1f} GB" for name, peak in peaks.items())
+    say(f"Peak memory: {memory}")
     write_report([output], output / "report.html")
     say(censor(f"{len(results)} of {len(tasks)} ran. The report is {output / 'report.html'}."))
     return 1 if failed_count else 0

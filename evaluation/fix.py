@@ -26,11 +26,8 @@ def _choose_graph(args: Namespace, output: Path) -> Json:
     A resumed run goes on with the template that it began with, even if an update has changed it.
     """
     store = Store(output)
-    if (
-        not args.workflow
-        and (output / "run.json").exists()
-        and any(store.success_by_key().values())
-    ):
+    is_resumed = not args.workflow and (output / "run.json").exists()
+    if is_resumed and any(store.success_by_key().values()):
         return dict(store.settings["recipe"].get("graph") or read_workflow(DEFAULT_WORKFLOW))
     return read_workflow(args.workflow or DEFAULT_WORKFLOW)
 
@@ -70,9 +67,9 @@ def _dry_run(
         failed_count = sweep(workflow, folder.tasks, server_urls(args), store)
         results = (result for result in store.results() if "error" not in result)
         faults = {
-            result["name"]: (_failed_questions(result), result["prompt"])
+            result["name"]: (wrong, result["prompt"])
             for result in results
-            if _failed_questions(result)
+            if (wrong := _failed_questions(result))
         }
         shortlist.add(faults)
     for picture, (wrong, _) in faults.items():

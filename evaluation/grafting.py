@@ -16,10 +16,8 @@ def _colour_chunks(picture: Image.Image) -> Iterator[tuple[bytes, bytes]]:
     if "gamma" in picture.info:
         yield b"gAMA", struct.pack(">I", round(picture.info["gamma"] * 100_000))
     if "chromaticity" in picture.info:
-        yield (
-            b"cHRM",
-            struct.pack(">8I", *(round(x * 100_000) for x in picture.info["chromaticity"])),
-        )
+        points = (round(x * 100_000) for x in picture.info["chromaticity"])
+        yield b"cHRM", struct.pack(">8I", *points)
     if "srgb" in picture.info:
         yield b"sRGB", bytes([picture.info["srgb"]])
 
@@ -40,10 +38,8 @@ def _png_info(original: Image.Image, prompt: str, steps: list[str]) -> PngImageP
         copied_texts["parameters"] = exif_records[0]
     if xmp := original.info.get("xmp"):
         copied_texts.setdefault("XML:com.adobe.xmp", xmp.decode(errors="replace"))
-    for name, text in {
-        **copied_texts,
-        NOTE_KEY: json.dumps({"prompt": prompt, "mended": steps}),
-    }.items():
+    copied_texts[NOTE_KEY] = json.dumps({"prompt": prompt, "mended": steps})
+    for name, text in copied_texts.items():
         (png_info.add_itxt if name.startswith("XML:") else png_info.add_text)(name, text)
     for chunk_type, content in _colour_chunks(original):
         png_info.add(chunk_type, content)
@@ -68,11 +64,9 @@ def _with_changes(
     if original.has_transparency_data and not after.has_transparency_data:
         is_changed[..., 3] = False
     is_changed[..., :3] = is_changed[..., :3].any(-1, keepdims=True)
-    return (
-        Image.fromarray(np.where(is_changed, after_pixels, original_pixels))
-        if is_changed.any()
-        else None
-    )
+    if not is_changed.any():
+        return None
+    return Image.fromarray(np.where(is_changed, after_pixels, original_pixels))
 
 
 def graft_repairs(
@@ -89,7 +83,6 @@ def graft_repairs(
         "dpi": original.info.get("dpi"),
         "exif": upright.getexif() or None,
     }
-    picture.save(
-        png := io.BytesIO(), "PNG", **{name: value for name, value in settings.items() if value}
-    )
+    present = {name: value for name, value in settings.items() if value}
+    picture.save(png := io.BytesIO(), "PNG", **present)
     return png.getvalue()

@@ -64,16 +64,12 @@ def _prompt_in_record(data: Any, depth: int = 3) -> str | None:
     fields = {re.sub("[^a-z]", "", key.lower()): value for key, value in data.items()}
     prompts = [text for key in _PROMPT_KEYS if isinstance(text := fields.get(key), str)]
     if isinstance(weighted := fields.get("prompt"), list):  # InvokeAI 2.
-        prompts = [
-            _INVOKE_NEGATIVE.sub(
-                "", ", ".join(str(p.get("prompt", "")) for p in weighted if isinstance(p, dict))
-            )
-        ]
+        parts = (str(part.get("prompt", "")) for part in weighted if isinstance(part, dict))
+        prompts = [_INVOKE_NEGATIVE.sub("", ", ".join(parts))]
     if prompts and (fields.keys() & _SETTING_KEYS or len(fields) == 1):
         return prompts[0]
-    return next(
-        filter(None, (_prompt_in_record(fields.get(key), depth - 1) for key in _WRAPPER_KEYS)), None
-    )
+    nested = (_prompt_in_record(fields.get(key), depth - 1) for key in _WRAPPER_KEYS)
+    return next(filter(None, nested), None)
 
 
 def prompt_in_settings(text: str) -> str | None:
@@ -151,9 +147,8 @@ def prompt_of_text(text: str, file_name: str = "") -> str:
     """Returns the prompt in a text from the user: a tool's record, a graph, or just the prompt."""
     if (prompt := prompt_in_settings(text)) is not None:
         return prompt.strip() if _is_prompt(prompt) else ""
-    return (
-        prompt_in_graph(data, file_name) if _is_graph(data := _parse_json(text)) else text.strip()
-    )
+    data = _parse_json(text)
+    return prompt_in_graph(data, file_name) if _is_graph(data) else text.strip()
 
 
 def saved_prompt(picture: Image.Image, file_name: str = "") -> str:
@@ -168,11 +163,10 @@ def saved_prompt(picture: Image.Image, file_name: str = "") -> str:
     graphs = filter(_is_graph, map(_parse_json, texts.values()))
     if prompt := next(filter(None, (prompt_in_graph(graph, file_name) for graph in graphs)), None):
         return prompt
-    for text in (
-        texts[name].strip()
-        for name in _BARE_PROMPT_FIELDS
-        if name in texts and recorded_prompts[name] is None
-    ):
+    for name in _BARE_PROMPT_FIELDS:
+        if name not in texts or recorded_prompts[name] is not None:
+            continue
+        text = texts[name].strip()
         if not text.startswith("{"):
             return text if _is_prompt(text) else ""
         if not _is_graph(_parse_json(text)):

@@ -66,6 +66,10 @@ class Rating:
         return self.user_level or summary.difficulty_level(self.correct_count, self.image_count)
 
     @property
+    def is_blind_spot(self) -> bool:
+        return self.level >= _MIN_BLIND_SPOT_LEVEL
+
+    @property
     def rated_by(self) -> str:
         return "user" if self.user_level else "model-labelled"
 
@@ -102,7 +106,7 @@ class Miner:
             task_keys = {task.key for task in tasks}
             records = (record for record in self.store.journal if record["key"] in task_keys)
             images = summary.image_scores(records, "after")
-            correct = len(list(filter(summary.is_right, images)))
+            correct = sum(map(summary.is_right, images))
             rating = Rating(
                 pair, pattern, prompts, correct, len(images), self.overrules.get(pair_key)
             )
@@ -114,14 +118,9 @@ class Miner:
 
         This pattern's pairs come last, so that they survive when only the latest are kept.
         """
-        matching = [
-            rating
-            for rating in self.ratings.values()
-            if (rating.level >= _MIN_BLIND_SPOT_LEVEL) == blind
-        ]
-        return [
-            rating.pair for rating in sorted(matching, key=lambda rating: rating.pattern == pattern)
-        ]
+        matching = [rating for rating in self.ratings.values() if rating.is_blind_spot == blind]
+        matching.sort(key=lambda rating: rating.pattern == pattern)
+        return [rating.pair for rating in matching]
 
     def mine(self, seed_patterns: Sequence[str], rounds: int, pairs_per_pattern: int) -> None:
         """Proposes and rates pairs for each pattern, round after round.
@@ -131,9 +130,7 @@ class Miner:
         patterns = dict.fromkeys(seed_patterns)
         for round_index in range(rounds):
             blind_patterns = (
-                rating.pattern
-                for rating in self.ratings.values()
-                if rating.level >= _MIN_BLIND_SPOT_LEVEL
+                rating.pattern for rating in self.ratings.values() if rating.is_blind_spot
             )
             if round_index and (fruitful := list(dict.fromkeys(blind_patterns))):
                 blend = round_index % 2 == 0 and len(fruitful) > 1

@@ -65,7 +65,8 @@ class Folder:
                 prompt = checked_prompt(prompts[name])
                 key = original_key(name, prompt, task.original.file.read_bytes())
                 task = replace(task, key=key, prompt=Prompt(prompt))
-            tasks += [] if name in struck else [task]
+            if name not in struck:
+                tasks.append(task)
         return replace(self, tasks=tasks)
 
     def save_index(self, output: Path) -> None:
@@ -143,7 +144,6 @@ class _Table:
 
     @property
     def unmatched_names(self) -> list[str]:
-        """Returns the names in the table that match no picture."""
         return sorted(self.rows.keys() - self.matches.keys())
 
     def prompt_for(self, name: str, has_text_file: bool) -> str:

@@ -27,6 +27,14 @@ _PROMPT_COLUMNS = ("prompt", "sentence", "text", "caption")
 # T2I-CompBench keeps its prompt in the picture's file name.
 _COMPBENCH_FILE_NAME = re.compile(r"(.+ .+)_\d+\.(?:png|jpe?g)")
 _DSG_QUESTION_COLUMN = "question natural language"
+_BENCHMARK_COLUMNS = (
+    "question",
+    _DSG_QUESTION_COLUMN,
+    "dependency",
+    "vqa list",
+    "skill",
+    "atom count",
+)
 _TITLE_LINE = re.compile(r"#+ .*|(?:[\w-]+ ){0,2}prompts:?|prompt:?|.{1,60}:", re.I)
 _LIST_MARKER = re.compile(r"(?:\d{1,6}[.)]|[-*•])\s+")
 
@@ -113,7 +121,6 @@ def _read_json_entries(file: Path, columns: Sequence[str]) -> list[Any]:
 
 
 def _find_prompt_column(records: Sequence[Record], columns: Sequence[str], file_name: str) -> str:
-    """Returns the name of the column that holds the prompts."""
     present = dict.fromkeys(key for record in records for key in record)
     candidates = [column for column in columns if column in present]
     if len(candidates) > 1 and "prompt" not in candidates:
@@ -152,6 +159,10 @@ def _dsg_questions(rows: Sequence[Record]) -> tuple[Question, ...]:
     return tuple(ordered.values())
 
 
+def _record(entry: Mapping[str, Any]) -> Record:
+    return {column_name(key): value for key, value in entry.items()}
+
+
 def _parse_question_pair(pair: Sequence[Any], where: str) -> Question:
     """Returns the question for one of GenEval2's pairs of a question and its expected answer."""
     question, answer = (str(part).strip() for part in pair)
@@ -166,9 +177,7 @@ def _parse_question(entry: Any, where: str) -> Question:
         return _parse_question_pair(entry, where)
     if isinstance(entry, str):
         return Question(entry.strip())
-    record = (
-        {column_name(key): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-    )
+    record = _record(entry) if isinstance(entry, dict) else {}
     text = record.get("question") or record.get("text")
     if not isinstance(text, str) or str(record.get("answer", "yes")).lower() not in ("yes", "true"):
         raise ValueError(
@@ -242,15 +251,7 @@ def _refuse_other_formats(lines: Sequence[str], columns: Sequence[str], file_nam
 
 def _ignored_columns(records: Sequence[Record], column: str) -> list[str]:
     """Returns the columns that are filled in but unused, apart from those that only label rows."""
-    used = (
-        column,
-        "question",
-        _DSG_QUESTION_COLUMN,
-        "dependency",
-        "vqa list",
-        "skill",
-        "atom count",
-    )
+    used = column, *_BENCHMARK_COLUMNS
     filled = dict.fromkeys(name for record in records for name, value in record.items() if value)
     return [
         name
@@ -263,9 +264,7 @@ def read_prompt_file(file: Path, column: str = "") -> PromptFile:
     """Returns a file's prompts and ignored columns. `column` names the prompts', if unusual."""
     columns = [column_name(column)] if column else _PROMPT_COLUMNS
     records = [
-        {column_name(key): value for key, value in entry.items()}
-        if isinstance(entry, dict)
-        else {columns[0]: entry}
+        _record(entry) if isinstance(entry, dict) else {columns[0]: entry}
         for entry in _read_entries(file, columns)
         if entry and str(entry).strip()
     ]

@@ -106,9 +106,8 @@ def _parse_sentences(reply: str, pair: Pair) -> list[str]:
 
 def _parse_patterns(reply: str) -> list[str]:
     """Returns the items that name two kinds of thing."""
-    if patterns := [
-        item for item in _parse_items(reply) if re.search(r",|\||\b(?:and|with|in|on)\b", item)
-    ]:
+    items = _parse_items(reply)
+    if patterns := [item for item in items if re.search(r",|\||\b(?:and|with|in|on)\b", item)]:
         return patterns
     raise UnreadableError("No line names two kinds of thing.")
 
@@ -153,10 +152,8 @@ class Proposer:
         request = _PAIRS_REQUEST.format(
             pattern=pattern, confirmed=confirmed_text, rejected=rejected_text, count=count
         )
-        return [
-            Pair(*pair)
-            for pair in self._ask(("pairs", round_index, pattern), request, _parse_pairs)[:count]
-        ]
+        pairs = self._ask(("pairs", round_index, pattern), request, _parse_pairs)
+        return [Pair(*pair) for pair in pairs[:count]]
 
     def sentences(self, pair: Pair) -> list[str]:
         """Returns image prompts that each show both things of the pair."""
@@ -168,8 +165,7 @@ class Proposer:
     ) -> list[str]:
         """Returns up to `count` new patterns, or blends of those that gave blind spots."""
         pattern_list = "\n".join(f"- {pattern}" for pattern in fruitful)
-        request = (_BLENDS_REQUEST if blend else _PATTERNS_REQUEST).format(
-            known=pattern_list, count=count
-        )
+        template = _BLENDS_REQUEST if blend else _PATTERNS_REQUEST
+        request = template.format(known=pattern_list, count=count)
         key = "blends" if blend else "patterns", round_index
         return self._ask(key, request, lambda reply: _parse_patterns(reply)[:count])

@@ -49,15 +49,10 @@ class _Trial:
         }
         started = perf_counter()
         outputs = self.server.run(upstream_graph(self.graph, [self.fix]) | taps)["outputs"]
-        seconds, entry = (
-            perf_counter() - started,
-            json.loads(outputs["report"]["text"][0])["images"][0],
-        )
-        return (
-            entry,
-            Image.open(io.BytesIO(self.server.image(outputs["image"]["images"][0]))),
-            seconds,
-        )
+        seconds = perf_counter() - started
+        entry = json.loads(outputs["report"]["text"][0])["images"][0]
+        picture = Image.open(io.BytesIO(self.server.image(outputs["image"]["images"][0])))
+        return entry, picture, seconds
 
     def rows(self) -> Iterator[list[tuple[str, Image.Image]]]:
         """Yields the original, and then for each order a row of captioned results."""
@@ -73,14 +68,11 @@ class _Trial:
                 say(f"{title}: {' '.join(entry['notes'])}")
                 continue
             say(f"{title} took {seconds:.1f} s.")
-            row, again = (
-                [(f"{title}, as we ask", picture)],
-                {"do": "again", "on": entry["attempts"][1]["picture"], "step": 1},
-            )
+            row = [(f"{title}, as we ask", picture)]
+            again = {"do": "again", "on": entry["attempts"][1]["picture"], "step": 1}
             for strength in _STRENGTHS:
-                _, picture, _ = self.run(
-                    {first["tag"]: [order | where, again | {"strength": strength}]}
-                )
+                orders = [order | where, again | {"strength": strength}]
+                _, picture, _ = self.run({first["tag"]: orders})
                 row.append((f"strength {strength}", picture))
             yield row
 

@@ -129,16 +129,13 @@ class Sweep:
         # Mid-grey, on which both black and white line art show.
         background = Image.new("RGBA", stored.size, "#aaa")
         picture = Image.alpha_composite(background, stored).convert("RGB")
+        draw = ImageDraw.Draw(picture)
         for finding in sorted(findings, key=lambda finding: finding["verdict"] != "met"):
             colour = sheets.GOOD if finding["verdict"] == "met" else sheets.BAD
             for box in finding["boxes"] or ():
-                ImageDraw.Draw(picture).rectangle(
-                    Box(*box).pixels(*picture.size), outline=colour, width=2
-                )
+                draw.rectangle(Box(*box).pixels(*picture.size), outline=colour, width=2)
         for region in regions:
-            ImageDraw.Draw(picture).rectangle(
-                Box(*region).pixels(*picture.size), None, sheets.NEUTRAL, 2
-            )
+            draw.rectangle(Box(*region).pixels(*picture.size), outline=sheets.NEUTRAL, width=2)
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
         return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
 
@@ -204,9 +201,6 @@ def write_report(folders: Sequence[Path], page: Path) -> list[Sweep]:
         names = list(map(str, folders))
     runs = list(map(Sweep.read, folders, names))
     write_file(page, (part.encode(errors="replace") for part in _render_page(runs)), IS_OUR_PAGE)
-    write_table(
-        table,
-        CSV_HEADER,
-        (_csv_row(run, record) for run in runs for record in run.results + run.failures),
-    )
+    rows = (_csv_row(run, record) for run in runs for record in run.results + run.failures)
+    write_table(table, CSV_HEADER, rows)
     return runs

@@ -12,18 +12,8 @@ _LEADING_CSV_MEASURES = ("dsg", "dsg_independent", "fraction", "full_mark", "gra
 CSV_HEADER = [
     *("run", "number", "prompt", "seed"),
     *(f"{stage}_{measure}" for stage in summary.STAGES for measure in _LEADING_CSV_MEASURES),
-    *(
-        "seconds",
-        "error",
-        "before_soft_tifa",
-        "after_soft_tifa",
-        "picture",
-        "better",
-        "same",
-        "worse",
-        "changed",
-        "copy",
-    ),
+    *("seconds", "error", "before_soft_tifa", "after_soft_tifa", "picture"),
+    *("better", "same", "worse", "changed", "copy"),
 ]
 
 

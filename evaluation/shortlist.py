@@ -40,14 +40,8 @@ class Shortlist:
     def __init__(self, output: Path, folder: Folder) -> None:
         self.file, self._record = output / "to-mend.csv", output / ".to-mend.json"
         self._entries = folder.index_entries
-        records = (
-            file for file in (self._record, output / "dry-run" / "listed.json") if file.exists()
-        )
-        listed = (
-            json.loads(record.read_bytes())
-            if (record := next(records, None)) and self.file.exists()
-            else []
-        )
+        record = self._record if self._record.exists() else output / "dry-run" / "listed.json"
+        listed = json.loads(record.read_bytes()) if record.exists() and self.file.exists() else []
         self._listed = [_Listed(row) if isinstance(row, str) else _Listed(*row) for row in listed]
 
     @cached_property

@@ -129,12 +129,9 @@ class Store:
 
     def skipped(self) -> dict[str, str]:
         """Returns why each skipped picture was never tried, by the picture's name."""
-        file = self.folder / "skipped.json"
-        return (
-            dict(_read_object(file, "skipped_pictures")["skipped_pictures"])
-            if file.exists()
-            else {}
-        )
+        if not (file := self.folder / "skipped.json").exists():
+            return {}
+        return dict(_read_object(file, "skipped_pictures")["skipped_pictures"])
 
     def results(self) -> list[Json]:
         """Returns the last record of each task whose prompt is still current, in prompt order."""

@@ -42,7 +42,6 @@ def difficulty_level(correct: int, images: int) -> int:
 
 
 def group_by_prompt(results: Iterable[Json]) -> list[list[Json]]:
-    """Returns the results in groups, one for each prompt."""
     groups = defaultdict(list)
     for result in results:
         groups[prompt_digest(result["key"])].append(result)
@@ -53,6 +52,10 @@ def image_scores(results: Iterable[Json], stage: str) -> list[Json]:
     """Returns the judge's score of each image of the results at that stage."""
     scores = (result.get(stage, {}).get("score") for result in results)
     return [image for score in scores if score for image in score["images"]]
+
+
+def _scores_by_prompt(results: Iterable[Json], stage: str) -> list[list[Json]]:
+    return [image_scores(group, stage) for group in group_by_prompt(results)]
 
 
 def is_right(image: Json) -> bool:
@@ -79,10 +82,7 @@ def estimates_by_measure(results: Sequence[Json]) -> dict[str, dict[str, Estimat
 
     Whatever the run didn't measure is left out.
     """
-    by_stage = {
-        stage: [image_scores(group, stage) for group in group_by_prompt(results)]
-        for stage in STAGES
-    }
+    by_stage = {stage: _scores_by_prompt(results, stage) for stage in STAGES}
     by_stage = {stage: groups for stage, groups in by_stage.items() if groups and all(groups)}
     table = {}
     for measure, title in MEASURES.items() if by_stage else ():
@@ -128,21 +128,15 @@ def estimates_by_kind(results: Sequence[Json]) -> dict[str, dict[str, Estimate]]
 
 def level_counts(results: Sequence[Json]) -> dict[str, Counter[int]]:
     """Returns how many prompts are at each level, by stage (MoCE, table 2)."""
-    by_stage = {
-        stage: [image_scores(group, stage) for group in group_by_prompt(results)]
-        for stage in STAGES
-    }
-    rated = {
-        stage: [images for images in groups if len(images) >= _MIN_IMAGES_FOR_LEVEL]
-        for stage, groups in by_stage.items()
-    }
-    return {
-        stage: Counter(
-            difficulty_level(len(list(filter(is_right, images))), len(images)) for images in groups
-        )
-        for stage, groups in rated.items()
-        if groups
-    }
+    counts = {}
+    for stage in STAGES:
+        if levels := Counter(
+            difficulty_level(sum(map(is_right, images)), len(images))
+            for images in _scores_by_prompt(results, stage)
+            if len(images) >= _MIN_IMAGES_FOR_LEVEL
+        ):
+            counts[stage] = levels
+    return counts
 
 
 def loop_reports(result: Json) -> list[Json]:

@@ -28,9 +28,10 @@ def _run_round(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Out
             recent_ids = worker.recent_ids()
         yield from (worker.perform(task) for task in tasks if worker.prompt_id(task) in recent_ids)
         tasks = [task for task in tasks if worker.prompt_id(task) not in recent_ids]
-    yield from (
-        perform_on_ray(workers, tasks) if workers[1:] and tasks else map(workers[0].perform, tasks)
-    )
+    if len(workers) > 1 and tasks:
+        yield from perform_on_ray(workers, tasks)
+    else:
+        yield from map(workers[0].perform, tasks)
 
 
 def _run_rounds(workers: Sequence[Worker], tasks: Sequence[Task]) -> Iterator[Outcome]:

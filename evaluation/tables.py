@@ -148,7 +148,8 @@ def append_rows(file: Path, name_columns: Sequence[str], rows: Sequence[dict[str
     added = [_csv_line([row.get(name, "") for name in names], header[1]) for row in cells]
     if added:
         content = file.read_bytes()
-        write_file(file, [content, b"\r\n" * (content[-1:] not in b"\r\n"), *added], named_by_us)
+        line_end = b"" if content[-1:] in b"\r\n" else b"\r\n"
+        write_file(file, [content, line_end, *added], named_by_us)
 
 
 def table_signature(header: Sequence[str]) -> OwnershipTest:

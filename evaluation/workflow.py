@@ -71,7 +71,6 @@ def find_node(graph: Json, name: str) -> str | None:
 
 
 def _nodes_of_class(graph: Json, *class_types: str) -> list[str]:
-    """Returns the ids of the nodes of those classes."""
     return [node_id for node_id, node in graph.items() if node["class_type"] in class_types]
 
 
@@ -108,10 +107,9 @@ def _fallback_judge_inputs(graph: Json, prompt: Prompt) -> Json:
     """
     inputs = graph[[*fix_nodes(graph), *_nodes_of_class(graph, _AUTO_SAMPLER_NODE)][0]]["inputs"]
     witnesses = {name: inputs[name] for name in ("mllm", "locator") if name in inputs}
-    is_typed = bool(str(inputs.get("checks", "")).strip())
-    text, source = (
-        (inputs["checks"], "typed") if is_typed else (inputs.get("prompt") or prompt.text, "auto")
-    )
+    text, source = inputs.get("prompt") or prompt.text, "auto"
+    if str(inputs.get("checks", "")).strip():
+        text, source = inputs["checks"], "typed"
     checklist = _add_node(
         graph, "checklist", "GraPEChecklist", text=text, source=source, mllm=inputs.get("mllm")
     )
@@ -162,7 +160,6 @@ def prune_to_taps(graph: Json) -> Json:
 
 
 def typed_seeds(graph: Json) -> set[int]:
-    """Returns the values of the seeds that are typed into the graph."""
     return {graph[node_id]["inputs"][name] for node_id, name in _seed_inputs(graph)}
 
 
@@ -176,7 +173,6 @@ def set_text(graph: Json, node_id: str, text: str) -> None:
 
 
 def fix_nodes(graph: Json) -> list[str]:
-    """Returns the ids of the Fix Image nodes."""
     return _nodes_of_class(graph, _FIX_NODE)
 
 
@@ -207,11 +203,8 @@ class Workflow:
             )
         for node_id in _nodes_of_class(self._result_subgraph(), _FIX_NODE):
             prompt = self.graph[node_id]["inputs"].get("prompt", "")
-            sources = (
-                upstream_graph(self.graph, prompt[:1])
-                if isinstance(prompt, list)
-                else {node_id: None}
-            )
+            is_wired = isinstance(prompt, list)
+            sources = upstream_graph(self.graph, prompt[:1]) if is_wired else {node_id}
             if str(prompt).strip() and self.prompt_node not in sources:
                 raise ValueError(
                     f"Fix Image (#{node_id}) has a prompt of its own, toward which every picture "
@@ -294,13 +287,11 @@ class Workflow:
         judge_inputs = self._judge_inputs(graph, prompt)
         score_nodes = _nodes_of_class(graph, _SCORE_NODE)
         images = {f"score {stage}": self._image_link(stage) for stage in self.stages}
-        for end in (
-            _nodes_of_class(graph, _LOOP_END_NODE)[:1]
-            if self.scores_steps and not self.bare
-            else []
-        ):
-            branches = {"image", "regenerated"} & set(graph[end]["inputs"])
-            images |= {f"step {name}": graph[end]["inputs"][name] for name in sorted(branches)}
+        ends = _nodes_of_class(graph, _LOOP_END_NODE)
+        if ends and self.scores_steps and not self.bare:
+            inputs = graph[ends[0]]["inputs"]
+            branches = (name for name in ("image", "regenerated") if name in inputs)
+            images |= {f"step {name}": inputs[name] for name in branches}
         for name, image in images.items():
             wired = [
                 node_id for node_id in score_nodes if graph[node_id]["inputs"].get("image") == image

@@ -157,7 +157,8 @@ def find_concepts(
         Message("system", _SYSTEM_PROMPT),
         Message("user", f"Prompt: {prompt}{keep_note}", form=_REPLY_SCHEMA),
     ]
-    fixed |= {"staged": "true"} if "first" in fixed else {}
+    if "first" in fixed:
+        fixed["staged"] = "true"
     return written(
         mllm,
         conversation,

@@ -216,11 +216,8 @@ class StagedGuider(samplers.CFGGuider):
             name: value for name, value in options.items() if name == "disable_cfg1_optimization"
         }
         hooks = [*second.options.get(_POST_CFG, []), *sampler_hooks]
-        return (
-            second.guider,
-            second.guider.conds,
-            {**second.options, **unoptimised, _POST_CFG: hooks},
-        )
+        second_options = {**second.options, **unoptimised, _POST_CFG: hooks}
+        return second.guider, second.guider.conds, second_options
 
     def _predict(self, stage: int, x: Tensor, sigma: Tensor, guided: bool, options: Options) -> Any:
         """Runs the model for one stage, and returns its positive and negative predictions."""

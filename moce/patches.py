@@ -18,9 +18,9 @@ _HARMLESS_OBJECTS = {"model_sampling", "manual_cast_dtype"}
 
 def _holds_anything(options: Any) -> bool:
     """Returns whether a value, or any leaf of a nested dict, is non-empty."""
-    return (
-        any(map(_holds_anything, options.values())) if isinstance(options, dict) else bool(options)
-    )
+    if isinstance(options, dict):
+        return any(map(_holds_anything, options.values()))
+    return bool(options)
 
 
 def can_replay(guider: Any) -> bool:

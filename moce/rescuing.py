@@ -55,7 +55,6 @@ class _Attempt(NamedTuple):
         return picture
 
     def missing_names(self, picture: FinishedImage) -> list[str]:
-        """Returns the names of the concepts that the picture lacks."""
         return [self.order.concepts.names[index] for index in missing_indices(self.space, picture)]
 
 
@@ -170,7 +169,7 @@ class Rescue:
         tried = [attempt.order for attempt in image.stagings]
         is_open = len(tried) < self.max_tries and image.spent + _STAGING_COST <= self.budget
         is_lacking = set(image.always_missing) & set(image.best.missing_names(image.best.result))
-        if not (is_open and is_lacking and image.has_blind_spot and self.samplers[0].steps > 1):
+        if not (is_open and is_lacking and image.has_blind_spot and self.plain_sampler.steps > 1):
             return None
         return next((order for order in self._candidate_orders(image) if order not in tried), None)
 
@@ -181,7 +180,7 @@ class Rescue:
         tracks = [image.track_for(order, space) for image in images]
         judge = replace(self.judge, concepts=order.concepts)
         self.warnings.append(run_search(sampler, "fast", space, tracks, judge))
-        cost = sampler.guider.calls / self.samplers[0].calls_per_picture
+        cost = sampler.guider.calls / self.plain_sampler.calls_per_picture
         for image, track in zip(images, tracks, strict=True):
             self._add(image, _Attempt(order, space, track, self.seed, is_staged=True), cost)
 
@@ -197,9 +196,8 @@ class Rescue:
     def _scored(self, latents: Tensor, rows: Sequence[int], seed: int) -> list[_Attempt]:
         """Returns an attempt for each plain picture."""
         judge, decoded = self.judge, self.judge.decode(latents)
-        space = replace(
-            space_for(self.samplers[0], "fast", self.span, judge.scorer), switch_count=1
-        )
+        space = space_for(self.plain_sampler, "fast", self.span, judge.scorer)
+        space = replace(space, switch_count=1)
         pictures = finished_images(space.plain, latents, decoded, judge.assess(decoded))
         tracks = list(map(Track.from_plain, pictures, rows))
         for track, picture in zip(tracks, pictures, strict=True):
@@ -267,7 +265,7 @@ class Rescue:
         # A model or a patch may refuse a change of conditioning in any way.
         except (*FAILURES, AttributeError) as error:
             if not images:
-                return unjudged(self.samplers[0], self.plain, error)
+                return unjudged(self.plain_sampler, self.plain, error)
             self.warnings.append(f"It was cut short, so the best picture so far stands: {error}")
             return replace(self._build_outcome(images), is_cut_short=True)
         return self._build_outcome(images)
@@ -275,9 +273,8 @@ class Rescue:
     def _build_outcome(self, images: Sequence[_ImageState]) -> Outcome:
         verdicts = list(map(self._verdict, images))
         best = [image.best for image in images]
-        warning = " ".join(
-            filter(None, dict.fromkeys([self.judge.concepts.warning, *self.warnings]))
-        )
+        warnings = dict.fromkeys([self.judge.concepts.warning, *self.warnings])
+        warning = " ".join(filter(None, warnings))
         details = {
             "concepts": verdicts[0].names,
             "threshold": self.judge.scorer.threshold,

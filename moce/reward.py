@@ -18,10 +18,8 @@ _TOKENIZER = "google-bert/bert-base-uncased"
 _SIDE_PX, _MAX_TOKENS, _HEAD_WIDTH = 224, 35, 64
 # Of the raw rewards that its authors saw, so that a score is in standard deviations.
 _REWARD_MEAN, _REWARD_DEVIATION = 0.16717362830052426, 1.0333394966054072
-_PIXEL_MEAN, _PIXEL_DEVIATION = (
-    (0.48145466, 0.4578275, 0.40821073),
-    (0.26862954, 0.26130258, 0.27577711),
-)
+_PIXEL_MEAN = 0.48145466, 0.4578275, 0.40821073
+_PIXEL_DEVIATION = 0.26862954, 0.26130258, 0.27577711
 # From the file's names, which are timm's, to those of transformers.
 _VISION_NAMES = {
     r"^cls_token": "embeddings.class_embedding",
@@ -39,8 +37,15 @@ def _under(weights: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
 
 
-def _depth(weights: dict[str, Tensor]) -> int:
-    return 1 + max(int(number) for name in weights for number in re.findall(r"\.(\d+)\.", name))
+def _sizes(weights: dict[str, Tensor], width: int) -> dict[str, Any]:
+    """Returns the config values that both halves name alike."""
+    layers = (int(number) for name in weights for number in re.findall(r"\.(\d+)\.", name))
+    return {
+        "hidden_size": width,
+        "intermediate_size": 4 * width,
+        "num_hidden_layers": 1 + max(layers),
+        "num_attention_heads": width // _HEAD_WIDTH,
+    }
 
 
 def _vision_half(weights: dict[str, Tensor]) -> nn.Module:
@@ -48,14 +53,9 @@ def _vision_half(weights: dict[str, Tensor]) -> nn.Module:
 
     for old, new in _VISION_NAMES.items():
         weights = {re.sub(old, new, name): weight for name, weight in weights.items()}
-    width = weights["post_layernorm.weight"].numel()
-    sizes: dict[str, Any] = {
-        "hidden_size": width,
-        "intermediate_size": 4 * width,
-        "image_size": _SIDE_PX,
-    }
-    sizes |= {"num_hidden_layers": _depth(weights), "num_attention_heads": width // _HEAD_WIDTH}
-    network: nn.Module = BlipVisionModel(BlipVisionConfig(**sizes, layer_norm_eps=1e-6))
+    sizes = _sizes(weights, weights["post_layernorm.weight"].numel())
+    config = BlipVisionConfig(**sizes, image_size=_SIDE_PX, layer_norm_eps=1e-6)
+    network: nn.Module = BlipVisionModel(config)
     network.load_state_dict(weights)
     return network
 
@@ -65,16 +65,10 @@ def _text_half(weights: dict[str, Tensor]) -> nn.Module:
 
     weights.pop("embeddings.position_ids", None)
     vocabulary, width = weights["embeddings.word_embeddings.weight"].shape
-    sizes: dict[str, Any] = {
-        "vocab_size": vocabulary,
-        "hidden_size": width,
-        "intermediate_size": 4 * width,
-    }
-    sizes |= {"num_hidden_layers": _depth(weights), "num_attention_heads": width // _HEAD_WIDTH}
-    sizes["encoder_hidden_size"] = weights["encoder.layer.0.crossattention.self.key.weight"].shape[
-        1
-    ]
-    network: nn.Module = BlipTextModel(BlipTextConfig(**sizes), add_pooling_layer=False)
+    seen_width = weights["encoder.layer.0.crossattention.self.key.weight"].shape[1]
+    sizes = _sizes(weights, width)
+    config = BlipTextConfig(**sizes, vocab_size=vocabulary, encoder_hidden_size=seen_width)
+    network: nn.Module = BlipTextModel(config, add_pooling_layer=False)
     network.load_state_dict(weights)
     return network
 

@@ -1,6 +1,6 @@
 """Which switch to try next, as pure functions of the probes so far."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from .short import short_round, sketch_to_finish
@@ -15,8 +15,6 @@ _FIRST_GUESS_SHARE = 0.15
 _MAX_SKETCHES_PER_SWITCH = 5
 _MAX_FINISHED_PROBES = 2
 _THIRD_CONCEPT_INDEX = 2
-
-Search = Callable[[Space, Sequence[Probe]], Move | Ending]
 
 
 def _bisect(
@@ -105,14 +103,10 @@ def _next_pair(space: Space, probes: Sequence[Probe]) -> Switch:
         default=_next_first_step(space, probes),
     )
     with_same_first = [probe for probe in probes if probe.switch[0] == first]
-    high = min(
-        (
-            probe.switch[1]
-            for probe in with_same_first
-            if probe.weakest_index >= _THIRD_CONCEPT_INDEX
-        ),
-        default=space.steps,
-    )
+    losing_third = [
+        probe for probe in with_same_first if probe.weakest_index >= _THIRD_CONCEPT_INDEX
+    ]
+    high = min((probe.switch[1] for probe in losing_third), default=space.steps)
     low = max(
         (probe.switch[1] for probe in with_same_first if probe.switch[1] < high), default=first
     )
@@ -128,43 +122,27 @@ def _next_long_move(space: Space, probes: Sequence[Probe]) -> Move | Ending:
     if len(finished) >= _MAX_FINISHED_PROBES:
         return NONE_PASSED
     sketches = [probe for probe in current if probe.sketch]
-    switch = (
-        _next_pair(space, current)
-        if space.switch_count > 1
-        else (_next_first_step(space, current),)
-    )
+    if space.switch_count > 1:
+        switch = _next_pair(space, current)
+    else:
+        switch = (_next_first_step(space, current),)
     is_spent = len(current) > _MAX_SKETCHES_PER_SWITCH * space.switch_count
     is_new = all(probe.switch != switch for probe in current)
-    if (
-        is_new
-        and not is_spent
-        and not any(space.passes_clearly(sketch.scores) for sketch in sketches)
-    ):
+    is_promising = any(space.passes_clearly(sketch.scores) for sketch in sketches)
+    if is_new and not is_spent and not is_promising:
         return Move(switch, sketch=True)
     probe = sketch_to_finish(space, current)
     return Move(probe.switch) if probe else NONE_PASSED
 
 
-def fast(space: Space, probes: Sequence[Probe]) -> Move | Ending:
-    """Returns the next move of the fast search, or the reason to stop.
-
-    It finishes the plain picture first. If that fails, it sketches switches, and finishes only a
-    likely one.
-    """
-    moves = next_round("fast", space, probes)
-    return moves if isinstance(moves, Ending) else moves[0]
-
-
-SEARCHES: dict[str, Search] = {"binary": binary, "fast": fast}
-
-
 def next_round(search: str, space: Space, probes: Sequence[Probe]) -> list[Move] | Ending:
     """Returns the moves to draw before the judge's next visit, or the reason to stop.
 
-    The moves are either all sketches, or one finished picture.
+    The moves are either all sketches, or one finished picture. The fast search finishes the plain
+    picture first. If that fails, it sketches switches, and finishes only a likely one.
     """
     if search != "fast":
-        move = SEARCHES[search](space, probes)
+        move = binary(space, probes)
     elif not probes:
         move = Move(space.plain)
     elif space.is_settled(probes):

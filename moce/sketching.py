@@ -25,14 +25,10 @@ def long_step_sampler(sampler: Any, step_count: int) -> Any:
         try:
             return sampler.sampler_function(model, x, sigmas, **arguments, **sampler.extra_options)
         except SwitchReached as reached:
-            remaining = torch.cat(
-                [reached.sigma, sigmas[sigmas < reached.sigma * _SIGMA_MARGIN_FACTOR]]
-            )
-            picks = (
-                torch.linspace(0, len(remaining) - 1, min(step_count + 1, len(remaining)))
-                .round()
-                .long()
-            )
+            later = sigmas[sigmas < reached.sigma * _SIGMA_MARGIN_FACTOR]
+            remaining = torch.cat([reached.sigma, later])
+            count = min(step_count + 1, len(remaining))
+            picks = torch.linspace(0, len(remaining) - 1, count).round().long()
             return sample_euler(model, reached.x, remaining[picks], **arguments)
 
     return samplers.KSAMPLER(sketch, inpaint_options=sampler.inpaint_options)

@@ -51,7 +51,6 @@ class Probe:
 
     @property
     def weakest_index(self) -> int:
-        """Returns the index of the concept with the lowest score."""
         return self.scores.index(min(self.scores))
 
     @property
@@ -87,20 +86,16 @@ class Space:
 
     def count_present(self, scores: Iterable[float]) -> int:
         """Returns how many scores are above the threshold, which is none without a threshold."""
-        return len(
-            [score for score in scores if self.threshold is not None and score > self.threshold]
-        )
+        return 0 if self.threshold is None else len([s for s in scores if s > self.threshold])
 
     def passes(self, scores: Sequence[float]) -> bool:
-        """Returns whether every score is above the threshold."""
         return self.count_present(scores) == len(scores)
 
     def passes_clearly(self, scores: Sequence[float]) -> bool:
         """Returns whether the scores pass and, if they are similarities, are not lopsided."""
-        is_balanced = self.scores_are_probabilities or min(scores) > _MIN_BALANCE_RATIO * max(
-            scores
-        )
-        return is_balanced and self.passes(scores)
+        if self.scores_are_probabilities:
+            return self.passes(scores)
+        return min(scores) > _MIN_BALANCE_RATIO * max(scores) and self.passes(scores)
 
     def _ranking_score(self, probe: Probe) -> float:
         """Returns the probe's lowest score, plus a head start if it is plain.
@@ -122,11 +117,8 @@ class Space:
             max_present = max(self.count_present(probe.scores) for probe in rivals)
             rivals = [probe for probe in rivals if self.count_present(probe.scores) == max_present]
         leader = max(rivals, key=self._ranking_score)
-        tied = [
-            probe
-            for probe in rivals
-            if min(probe.scores) >= min(leader.scores) - self.tolerance / 2
-        ]
+        floor = min(leader.scores) - self.tolerance / 2
+        tied = [probe for probe in rivals if min(probe.scores) >= floor]
         fullest = max(tied, key=lambda probe: sum(probe.scores))
         # Without a threshold, only the sum shows that one has a concept more.
         has_more = sum(fullest.scores) - sum(leader.scores) > max(leader.scores) / 2

@@ -46,11 +46,8 @@ def missing_indices(space: Space, picture: FinishedImage) -> list[int]:
 def advice_on(space: Space, track: Track, concept_index: int) -> str:
     """Returns what the user could try, for a concept that the search lost."""
     plain, *_ = sorted(track.probes, key=lambda probe: probe.switch)
-    if (
-        concept_index
-        and space.passes(plain.scores[:1])
-        and not space.passes([plain.scores[concept_index]])
-    ):
+    has_first = space.passes(plain.scores[:1])
+    if concept_index and has_first and not space.passes([plain.scores[concept_index]]):
         return "it is the one that vanishes, so swap the concepts and draw it first"
     if len(track.finished[track.winner(space)]) > 1:
         return "try per_image, or another seed"
@@ -106,7 +103,6 @@ def verdict_for(
 
 
 def track_verdicts(space: Space, track: Track, concepts: Concepts) -> list[Verdict]:
-    """Returns a verdict for each image of a track."""
     plain_images = next(
         (images for probe, images in track.finished.items() if probe.is_plain), None
     )

@@ -65,14 +65,12 @@ class AutoSampling:
 
     def sampler(self, early: Sequence[str]) -> StagedSampler:
         """Returns a sampler that draws the `early` prompts in turn, and then the whole prompt."""
-        positive = self.positive or self.conditioning_cache.get_or_encode(self.prompt)
-        negative = self.negative_conditioning or self.conditioning_cache.get_or_encode(
-            self.negative
-        )
-        stages, settings = list(map(self._stage_conditioning, early)), self.settings
-        return settings.sampler(
-            StagedGuider(settings.model, stages, positive, negative, settings.cfg)
-        )
+        encoded, settings = self.conditioning_cache.get_or_encode, self.settings
+        positive = self.positive or encoded(self.prompt)
+        negative = self.negative_conditioning or encoded(self.negative)
+        stages = list(map(self._stage_conditioning, early))
+        guider = StagedGuider(settings.model, stages, positive, negative, settings.cfg)
+        return settings.sampler(guider)
 
     def draw(
         self,
@@ -91,13 +89,10 @@ class AutoSampling:
                 concepts = concepts_for(self.prompt, typed, mllm, job)
         except ModelError as error:
             return staging.unjudged(sampler, plain, error), plain
-        has_sound = self.settings.latent_image["samples"].is_nested
-        if has_sound or not concepts.ordered:
-            reason = (
-                "a latent with sound can't be staged"
-                if has_sound
-                else "the prompt names no thing to look for"
-            )
+        reason = "" if concepts.ordered else "the prompt names no thing to look for"
+        if self.settings.latent_image["samples"].is_nested:
+            reason = "a latent with sound can't be staged"
+        if reason:
             return staging.unsearched(sampler, plain, (), reason, self.vae), plain
         scorer = InspectingScorer(self.inspector, by_presence=True)
         rescue = Rescue(
@@ -184,10 +179,7 @@ class AutoSampler(Node):
             ],
             outputs=[
                 *ksampler.outputs(),
-                io.Latent.Output(
-                    display_name="plain",
-                    tooltip="What KSampler would have drawn.",
-                ),
+                io.Latent.Output(display_name="plain", tooltip="What KSampler would have drawn."),
             ],
         )
 

@@ -125,6 +125,12 @@ class Node(io.ComfyNode):
             raise
 
 
+def seed_input(tooltip: str) -> io.Input:
+    return io.Int.Input(
+        "seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip=tooltip
+    )
+
+
 def locator_input(use: str) -> io.Input:
     """Returns the optional locator input, with `use` at the end of its tooltip."""
     tooltip = f"From Load Locator. A second witness, for counts and positions above all. {use}"

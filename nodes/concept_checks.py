@@ -122,8 +122,8 @@ def concepts_for(prompt: str, typed: Sequence[str], mllm: MLLM, job: Job) -> Con
         for thing in _required_things(checklist)
         if not any(_is_same_thing(thing, name) for name in typed_names)
     ]
-    warnings = [stale_warning(stale, "The typed concepts were not used.")] if stale else []
-    warning = " ".join(filter(None, [*warnings, checklist.warning]))
+    stale_note = stale_warning(stale, "The typed concepts were not used.") if stale else ""
+    warning = " ".join(filter(None, [stale_note, checklist.warning]))
     ordered = tuple(map(Concept, [*typed_names, *others]))
     return Concepts(prompt, ordered, setting=checklist.style, warning=warning)
 
@@ -218,17 +218,13 @@ class InspectingScorer:
         inspector, (image,) = self.inspector, to_pil(picture)
         if inspector.locator:
             checks = best_checklist(inspector.mllm, concepts.prompt, job).checks
-            located = inspector.locate(
-                image, [n for check in checks for n in check.claim.nouns], job
-            )
+            nouns = [noun for check in checks for noun in check.claim.nouns]
+            located = inspector.locate(image, nouns, job)
             return len({box for boxes in located.values() for box in boxes})
         question = how_many(noun("objects"))
-        is_open = inspector.judge.answers_openly
-        return (
-            likeliest_count(ask(inspector.judge, image, [question], job)(question))
-            if is_open
-            else None
-        )
+        if not inspector.judge.answers_openly:
+            return None
+        return likeliest_count(ask(inspector.judge, image, [question], job)(question))
 
     def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
         """Returns scores by image and concept."""
@@ -249,10 +245,8 @@ class InspectingScorer:
                 is_absence = index is not None and check.claim.kind in _ABSENCE_KINDS
                 is_counted = is_absence or not (self.by_presence or finding.verdict == "not asked")
                 if index is not None and is_counted:
-                    probability = (
-                        _UNSURE_SCORE if finding.verdict == "unsure" else finding.probability
-                    )
-                    scores[index] = min(scores[index], probability)
+                    score = _UNSURE_SCORE if finding.verdict == "unsure" else finding.probability
+                    scores[index] = min(scores[index], score)
                 if finding.verdict in ("failed", "not asked"):
                     faults.append(_failed_check(finding, checks, is_absence))
             return scores, tuple(faults)

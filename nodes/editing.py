@@ -7,12 +7,11 @@ from ..common.instruction import Instruction, Scope
 from ..common.job import Job
 from ..common.pixels.alpha import on_plain_ground, with_alpha_of
 from ..common.pixels.pictures import join_batches, masks_for, rgb
-from ..common.seeds import MAX_SEED
 from ..editors import unchanged
 from ..editors.cropping import edit_crop
 from ..editors.editor import Editor, Settings, edit_images
 from . import host
-from .base import EditorSocket, Node
+from .base import EditorSocket, Node, seed_input
 from .editors import CATEGORY, settings_inputs
 
 # Load Image gives an empty mask of this size for a picture that has none.
@@ -21,10 +20,9 @@ _PLACEHOLDER_MASK_SIZE = 64, 64
 
 def _real_mask(mask: Tensor | None) -> Tensor | None:
     """Returns the mask, or None if it is only Load Image's placeholder."""
-    is_placeholder = (
-        mask is not None and mask.shape[-2:] == _PLACEHOLDER_MASK_SIZE and not mask.any()
-    )
-    return None if is_placeholder else mask
+    if mask is not None and mask.shape[-2:] == _PLACEHOLDER_MASK_SIZE and not mask.any():
+        return None
+    return mask
 
 
 def _say_if_nothing_was_kept(instruction: str, change_masks: Tensor) -> None:
@@ -75,14 +73,7 @@ class InstructEdit(Node):
                 io.String.Input(
                     "instruction", multiline=True, tooltip="One change, such as: make the cup red."
                 ),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Avoid the seed that generated the image: it gives a haloed copy.",
-                ),
+                seed_input("Avoid the seed that generated the image: it gives a haloed copy."),
                 *settings_inputs(Settings(0, 0.0, 0.0, resolution=0), " 0 means the editor's own."),
                 io.Boolean.Input(
                     "keep_unchanged",

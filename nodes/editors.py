@@ -311,8 +311,10 @@ class MakePainter(Node):
             resolution=resolution
         )
         lama = None if eraser == _NO_ERASER else Eraser(host.files_under("inpaint")[eraser])
-        options = negative, guidance, strength, lama
-        return io.NodeOutput(CheckpointPainter(model, clip, vae, settings, run_stock, *options))
+        painter = CheckpointPainter(
+            model, clip, vae, settings, run_stock, negative, guidance, strength, lama
+        )
+        return io.NodeOutput(painter)
 
 
 class EditorFromModel(Node):
@@ -352,6 +354,5 @@ class EditorFromModel(Node):
 
     @classmethod
     def run(cls, model: Any, clip: Any, vae: Any, **settings: Any) -> io.NodeOutput:
-        return io.NodeOutput(
-            NativeEditor(model, clip, vae, Settings(**settings, zoom=max_zoom(model)))
-        )
+        editor = NativeEditor(model, clip, vae, Settings(**settings, zoom=max_zoom(model)))
+        return io.NodeOutput(editor)

@@ -13,7 +13,6 @@ from ..common.job import Job
 from ..common.mllm import MLLM, UnreadableError, checked_prompt
 from ..common.pixels.layers import LostImageError, digest_of
 from ..common.pixels.pictures import masks_for
-from ..common.seeds import MAX_SEED
 from ..planners.checks.checklist import Checklist, read_checklist
 from ..planners.checks.writing import best_checklist, can_write_checks, with_prompt_style
 from ..planners.loop.fix import fix_batch
@@ -24,7 +23,7 @@ from ..planners.loop.task import Checker, Task
 from ..planners.plan import Plan
 from ..planners.replies import read_typed_plan
 from . import host, one_wire, runs
-from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input
+from .base import GRAPH_AND_ID, MENU, EditorSocket, MLLMSocket, Node, locator_input, seed_input
 from .graph import Graph
 from .performing import Models, Performer
 from .signature import signature
@@ -101,14 +100,7 @@ class FixImage(Node):
                     optional=True,
                     tooltip="From Make Editor or Make Painter. With no painter either, it is the model that drew the picture.",
                 ),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Every attempt derives a seed of its own from this one.",
-                ),
+                seed_input("Every attempt derives a seed of its own from this one."),
                 locator_input("Aimed repairs need it. Copying and moving need its outlines too."),
                 runs.protect_input(),
                 runs.budget_input("The most pictures to spend on each, the original included."),
@@ -179,22 +171,16 @@ class FixImage(Node):
         panel.settings.update(models.settings)
 
         def signature_of(*sockets: str) -> Hashable:
-            return signature(
-                graph, filter(None, map(graph.links(node).get, sockets))
-            ), host.list_index()
+            links = filter(None, map(graph.links(node).get, sockets))
+            return signature(graph, links), host.list_index()
 
         performer = Performer(models, signature_of("editor", "painter"), host.image_store(), job)
         typed = {
             name: v for name, v in inputs.items() if isinstance(v, str | int) and name != "choices"
         }
-        masks = [
-            [
-                mask if mask is None else digest_of(mask)
-                for mask in (r.task.protect, r.overrides.target)
-            ]
-            for r in fresh
-        ]
-        setup = signature_of("mllm", "locator", "editor", "painter"), repr([typed, masks])
+        masks = [mask for run in fresh for mask in (run.task.protect, run.overrides.target)]
+        digests = [None if mask is None else digest_of(mask) for mask in masks]
+        setup = signature_of("mllm", "locator", "editor", "painter"), repr([typed, digests])
         keys = [(setup, index, run.overrides.tag) for index, run in enumerate(fresh)]
 
         def mend(batch: Sequence[Run]) -> io.NodeOutput:
@@ -214,10 +200,8 @@ def _fresh_runs(inputs: dict[str, Any], models: Models, job: Job) -> list[Run]:
     """Returns a run for each picture, with nothing done yet. They have failed if the judge has."""
     mllm, (count, height, width, _) = inputs["mllm"], inputs["image"].shape
     masks = masks_for(count, inputs["protect"], "protect masks"), _targets(count, inputs["target"])
-    plan, checklist_for = (
-        _plan(inputs["prompt"], inputs["steps"]),
-        partial(_checklist, mllm, inputs["checks"], job),
-    )
+    plan = _plan(inputs["prompt"], inputs["steps"])
+    checklist_for = partial(_checklist, mllm, inputs["checks"], job)
     try:
         checklist, failure = checklist_for(plan.prompt), None
     except ModelError as error:
@@ -233,7 +217,8 @@ def _fresh_runs(inputs: dict[str, Any], models: Models, job: Job) -> list[Run]:
         models.tools(inputs["repairs"] == runs.AIMED, inputs["may_mirror"]),
         checklist_for=checklist_for,
     )
-    run = Run(task, Overrides(asks_first=inputs["ask_first"])).note(*[_TOO_LARGE] * is_too_large)
+    run = Run(task, Overrides(asks_first=inputs["ask_first"]))
+    run = run.note(_TOO_LARGE) if is_too_large else run
     run = run.fail(failure) if failure else run
     return [
         _with_target(replace(run, task=replace(task, protect=protect)), target)

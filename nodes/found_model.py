@@ -59,28 +59,20 @@ class FoundModel(Node):
         steps, cfg = found["steps"] or len(sigmas) - 1, found["cfg"]
         sampler_name, scheduler = found["sampler_name"] or "", found["scheduler"] or ""
         if family := _editing_family(model):
-            chosen = {
-                "steps": steps,
-                "text_guidance": cfg,
-                "sampler": sampler_name,
-                "scheduler": scheduler,
-            }
-            settings = family.settings.overridden(**chosen, zoom=max_zoom(model))
+            settings = family.settings.overridden(
+                steps=steps,
+                text_guidance=cfg,
+                sampler=sampler_name,
+                scheduler=scheduler,
+                zoom=max_zoom(model),
+            )
             sigmas = None if scheduler == FLUX2_SCHEDULE else sigmas
-            return io.NodeOutput(
-                ReferenceEditor(model, clip, vae, settings, run_stock, family, sigmas=sigmas)
-            )
+            editor = ReferenceEditor(model, clip, vae, settings, run_stock, family, sigmas=sigmas)
+            return io.NodeOutput(editor)
         settings = painter_settings(model, steps, cfg, sampler_name, scheduler)
-        texts = found["negative"] or "", found["guidance"] or 0.0
-        return io.NodeOutput(
-            CheckpointPainter(
-                model,
-                clip,
-                vae,
-                settings,
-                run_stock,
-                *texts,
-                own_sampler=sampler,
-                own_sigmas=sigmas,
-            )
+        negative, guidance = found["negative"] or "", found["guidance"] or 0.0
+        own = {"own_sampler": sampler, "own_sigmas": sigmas}
+        painter = CheckpointPainter(
+            model, clip, vae, settings, run_stock, negative, guidance, **own
         )
+        return io.NodeOutput(painter)

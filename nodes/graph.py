@@ -115,17 +115,13 @@ class Graph:
         An outer loop's copy has values in place of wires.
         """
         display_id = str(self.prompt.get_display_node_id(node))
-        return (
-            display_id
-            if display_id in self.nodes and self.class_type(display_id) == self.class_type(node)
-            else node
-        )
+        if display_id in self.nodes and self.class_type(display_id) == self.class_type(node):
+            return display_id
+        return node
 
     def name(self, node: str) -> str:
         """Returns the node's title and number, as the page shows them."""
-        display_id = self.prompt.get_display_node_id(node)
-        default_title = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(
-            self.class_type(node), self.class_type(node)
-        )
+        display_id, class_type = self.prompt.get_display_node_id(node), self.class_type(node)
+        default_title = host_nodes.NODE_DISPLAY_NAME_MAPPINGS.get(class_type, class_type)
         title = self.nodes.get(display_id, {}).get("_meta", {}).get("title") or default_title
         return f"{str(title)[:80]} (#{display_id})"

@@ -225,14 +225,16 @@ def current_job() -> Job:
     return Job(f"{context.prompt_id}:{id(_progress_state())}", stop_if_cancelled, progress, say)
 
 
-def model_folders(kind: str, marker: str = "config.json") -> dict[str, Path]:
-    """Returns the folders with a `marker` file, up to two levels below models/<kind>, by name.
-
-    The host's extra paths for that kind are searched too.
-    """
+def _model_roots(kind: str) -> list[Path]:
+    """Returns the host's extra paths for that kind of model, and then models/<kind>."""
     extra_paths = folder_paths.folder_names_and_paths.get(kind, [[]])[0]
+    return [*map(Path, extra_paths), Path(folder_paths.models_dir, kind)]
+
+
+def model_folders(kind: str, marker: str = "config.json") -> dict[str, Path]:
+    """Returns the folders with a `marker` file, up to two levels below a root, by name."""
     folders: dict[str, Path] = {}
-    for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, kind)]):
+    for root in _model_roots(kind):
         for file in sorted([*root.glob(f"*/{marker}"), *root.glob(f"*/*/{marker}")]):
             folders.setdefault(file.parent.relative_to(root).as_posix(), file.parent)
     return folders
@@ -256,10 +258,9 @@ def editor_files() -> dict[str, Path]:
 
 def files_under(kind: str) -> dict[str, Path]:
     """Returns the path of every model file in models/<kind> and its extra paths, by name."""
-    extra_paths = folder_paths.folder_names_and_paths.get(kind, [[]])[0]
     return {
         file.relative_to(root).as_posix(): file
-        for root in map(Path, [*extra_paths, Path(folder_paths.models_dir, kind)])
+        for root in _model_roots(kind)
         for file in sorted(root.rglob("*"))
         if file.suffix in folder_paths.supported_pt_extensions
     }

@@ -7,12 +7,11 @@ from comfy import samplers
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..common.seeds import MAX_SEED
 from ..moce import sampling
 from ..moce.guider import StagedGuider
 from ..moce.staging import Outcome
 from . import host
-from .base import as_image, as_json
+from .base import as_image, as_json, seed_input
 
 MAX_SAMPLING_STEPS = 10000
 
@@ -26,14 +25,7 @@ def cfg_input() -> io.Input:
 
 def settings_inputs() -> list[io.Input]:
     return [
-        io.Int.Input(
-            "seed",
-            default=0,
-            min=0,
-            max=MAX_SEED,
-            control_after_generate=True,
-            tooltip="The noise, which every probe shares.",
-        ),
+        seed_input("The noise, which every probe shares."),
         io.Int.Input("steps", default=20, min=1, max=MAX_SAMPLING_STEPS, tooltip="Steps in all."),
         cfg_input(),
         io.Combo.Input("sampler_name", samplers.KSampler.SAMPLERS, tooltip="As in KSampler."),
@@ -137,7 +129,6 @@ class KSamplerSettings:
         )
 
     def latent(self, samples: Tensor) -> dict[str, Any]:
-        """Returns the input latent with these samples in it."""
         return sampling.as_latent(self.latent_image, samples)
 
     def results(self, outcome: Outcome) -> dict[str, Any]:

@@ -42,7 +42,8 @@ def expand(inputs: dict[str, Any], output_count: int) -> io.NodeOutput:
     if inputs["mllm"] is None:
         witnesses = _witnesses(builder, needs_locator=inputs["locator"] is None)
         inputs |= witnesses
-        found.append("the judge Qwen3-VL" + " and the locator SAM 3" * ("locator" in witnesses))
+        and_locator = " and the locator SAM 3" if "locator" in witnesses else ""
+        found.append(f"the judge Qwen3-VL{and_locator}")
     host.current_job().say(line := f"Using {'; '.join(found)}.")
     present = {name: value for name, value in inputs.items() if value is not None}
     fixed = builder.node("GraPEFixImage", "fix", **present, **{FOUND: line})
@@ -119,7 +120,9 @@ def _witnesses(builder: GraphBuilder, needs_locator: bool) -> dict[str, Any]:
         return list(map(builder.node(class_type, class_type, **inputs).out, range(2)))
 
     links = {"mllm": add_judge(add, names[JUDGE])[0]}
-    return links | ({"locator": add_locator(add, names[SAM3])[0]} if needs_locator else {})
+    if needs_locator:
+        links["locator"] = add_locator(add, names[SAM3])[0]
+    return links
 
 
 def _installed(file: str) -> str:

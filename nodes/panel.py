@@ -50,19 +50,8 @@ def announce_earlier_run() -> None:
         _announce(run_id, node)
 
 
-def _typed_inputs(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
-    """Returns the widget values of those nodes that the page knows."""
-    original = graph.prompt.get_original_prompt()
-    return {
-        node: {name: value for name, value in graph.inputs(node).items() if not is_link(value)}
-        for node in nodes & original.keys()
-    }
-
-
-def _wires(graph: Graph, nodes: set[str]) -> dict[str, dict[str, Any]]:
-    """Returns the links into those nodes that the page knows."""
-    original = graph.prompt.get_original_prompt()
-    return {node: dict(graph.links(node)) for node in nodes & original.keys()}
+def _typed_inputs(graph: Graph, node: str) -> dict[str, Any]:
+    return {name: value for name, value in graph.inputs(node).items() if not is_link(value)}
 
 
 @dataclass(frozen=True)
@@ -79,13 +68,14 @@ class Panel:
     @classmethod
     def open(cls, graph: Graph, runs: Sequence[Run]) -> "Panel":
         node = host.display_node_id()
+        on_page = graph.upstream(node) & graph.prompt.get_original_prompt().keys()
         view = {
             "node": node,
             "prompt_id": host.running_prompt_id(),
             "setup": runs[0].overrides.setup,
             # With these the page can run the very same again, though its seeds have moved on.
-            "inputs": _typed_inputs(graph, graph.upstream(node)),
-            "wires": _wires(graph, graph.upstream(node)),
+            "inputs": {source: _typed_inputs(graph, source) for source in on_page},
+            "wires": {source: graph.links(source) for source in on_page},
             "images": list(map(panel_view, runs)),
         }
         panel = cls(uuid.uuid4().hex, view)
@@ -137,10 +127,10 @@ async def _get_picture(request: web.Request) -> web.Response:
 async def _get_given(request: web.Request) -> web.Response:
     panel, content = _runs.get(request.match_info["run"]), io.BytesIO()
     image, step, part = (int(request.match_info[name]) for name in ("image", "step", "part"))
-    attempts = panel.view["images"][image]["attempts"] if panel and image in panel.given else []
-    if not (
-        panel and step < len(attempts) and part < len(attempts[step]["given"]) and panel.settings
-    ):
+    if not (panel and panel.settings and image in panel.given):
+        raise web.HTTPNotFound()
+    attempts = panel.view["images"][image]["attempts"]
+    if step >= len(attempts) or part >= len(attempts[step]["given"]):
         raise web.HTTPNotFound()
     (await asyncio.to_thread(panel.given[image], step, part)).save(content, "JPEG", quality=92)
     return web.Response(body=content.getvalue(), content_type="image/jpeg")

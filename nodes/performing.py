@@ -112,11 +112,9 @@ class Models:
         source = source_of(run)
         if action.kind == "regenerate":
             (_, height, width, _), stage = source.shape, action.stage
-            first = (
-                FirstStage(stage.prompt, partial(fixed_switch_guider, stage.share))
-                if stage
-                else None
-            )
+            first = None
+            if stage:
+                first = FirstStage(stage.prompt, partial(fixed_switch_guider, stage.share))
             return draw_image(self.generator, action.prompt, action.seed, height, width, job, first)
         assert self.editor
         request = source, action.instruction, action.seed, self.editor.settings

@@ -111,9 +111,9 @@ def _applied_loras(model: Any) -> list[str] | None:
         if strength
         for tensor in _tensors(patch)
     ]
-    candidates = filter(
-        _RELEVANT_LORA.search, folder_paths.get_filename_list("loras") if applied else ()
-    )
+    if not applied:
+        return []
+    candidates = filter(_RELEVANT_LORA.search, folder_paths.get_filename_list("loras"))
     return [file for file in candidates if _is_lora_applied(file, applied)]
 
 

@@ -66,14 +66,11 @@ def outputs() -> list[io.Output]:
     ]
 
 
-def is_read(output: str) -> bool:
-    """Returns whether a node reads that output. The attempts and the sheet are made only then."""
-    graph = Graph(host.running_prompt())
-    return graph.is_read(graph.original(host.running_node()), output)
-
-
 def wanted_outputs() -> list[str]:
-    return list(filter(is_read, ("attempts", "history")))
+    """Returns those of the attempts and the sheet that a node reads. They are made only then."""
+    graph = Graph(host.running_prompt())
+    node = graph.original(host.running_node())
+    return [output for output in ("attempts", "history") if graph.is_read(node, output)]
 
 
 def fingerprint() -> str:
@@ -110,10 +107,9 @@ def finish(
     if "history" in wanted:
         history = as_image(sheets.sheet([sheet.tiles(run) for run in runs]))
     failure, entries = report.failure_message(runs), list(map(report.as_json, runs))
-    summary = as_json(
-        {"failed": bool(failure), "images": entries, "mllm": usage(calls)}
-        | ({"found": found} if found else {})
-    )
+    summary = {"failed": bool(failure), "images": entries, "mllm": usage(calls)}
+    if found:
+        summary["found"] = found
     if failure:
         count_failure()
         host.current_job().say(failure)
@@ -128,4 +124,4 @@ def finish(
     if runs[0].task.checker:
         scores = Scores(score for run in runs for score in report.scores(run))
     ui = {FAILURES_KEY: [failure]} if failure else None
-    return io.NodeOutput(images, history, summary, attempts, scores, ui=ui)
+    return io.NodeOutput(images, history, as_json(summary), attempts, scores, ui=ui)

@@ -63,9 +63,8 @@ class _Stages:
     third_step: int
 
     def guider(self, model: Any, cfg: float, uses_middle: bool = True) -> StagedGuider:
-        early = (
-            [self.first, self.middle] if uses_middle and self.middle is not None else [self.first]
-        )
+        has_middle = uses_middle and self.middle is not None
+        early = [self.first, self.middle] if has_middle else [self.first]
         return StagedGuider(model, early, self.positive, self.negative, cfg)
 
     @property
@@ -122,11 +121,9 @@ def _search(
     if judge.concepts.staged and sampler.steps > 1:
         return staging.draw_searching(sampler, search, span, per_image, judge, host.current_job())
     sampler.begin_search(keeps_last_stage=False)
-    reason = (
-        "there are too few steps to switch"
-        if judge.concepts.staged
-        else "the prompt needs no stages"
-    )
+    reason = "the prompt needs no stages"
+    if judge.concepts.staged:
+        reason = "there are too few steps to switch"
     return staging.draw_fixed(sampler, sampler.plain_switch, reason, judge.vae)
 
 

@@ -73,11 +73,11 @@ def _score_tile(
 def _batch_metrics(scores: Sequence[dict[str, Any]]) -> dict[str, float | None]:
     """Returns each metric over the whole batch. The grade is None if it wasn't asked for."""
     grades = [score["grade"] for score in scores if "grade" in score]
+    asked = sum(score["asked"] for score in scores)
     return {
         "dsg": fmean(score["dsg"] for score in scores),
         "dsg_independent": fmean(score["dsg_independent"] for score in scores),
-        "fraction": sum(score["passed"] for score in scores)
-        / sum(score["asked"] for score in scores),
+        "fraction": sum(score["passed"] for score in scores) / asked,
         "full_mark": fmean(score["passed"] == score["asked"] for score in scores),
         "grade": fmean(grades) if grades else None,
         "soft_tifa": fmean(score["soft_tifa"] for score in scores),
@@ -182,9 +182,7 @@ class ScoreImage(Node):
         sheet = as_image(sheets.sheet([list(tiles)], sheets.LARGE_STYLE))
         report = as_json({**metrics, "images": image_scores, "mllm": usage(job.calls)})
         # A FLOAT socket can't be blank, as the report is.
-        float_outputs = {"grade": 0.0} | {
-            name: value for name, value in metrics.items() if value is not None
-        }
+        float_outputs = {name: 0.0 if value is None else value for name, value in metrics.items()}
         scores = Scores(score["dsg"] for score in image_scores)
         return named_outputs(cls, **float_outputs, scores=scores, sheet=sheet, report=report)
 
@@ -267,9 +265,7 @@ class PickBest(Node):
                 ScoresSocket.Input("scores", tooltip="From Score Image or Concept Balance."),
                 io.Int.Input("count", default=1, min=1, max=MAX_BATCH, tooltip="How many to keep."),
                 io.Latent.Input(
-                    "latent",
-                    optional=True,
-                    tooltip="From the sampler that drew the images.",
+                    "latent", optional=True, tooltip="From the sampler that drew the images."
                 ),
             ],
             outputs=[

@@ -132,7 +132,6 @@ class Body:
         self.previews = sorted(filter(graph.is_output, self.inside))
 
     def link(self, output: Output) -> Link:
-        """Returns the link from this output of the iterator."""
         return Link(self.iterator, output)
 
     def includes_output(self, links: set[Link], outputs: Iterable[Output]) -> bool:
@@ -163,11 +162,8 @@ class Body:
         branches = {}
         for kind, required in needed.items():
             other_branch_only = set().union(*needed.values()) - required
-            members = sorted(
-                required.union(
-                    *(preview for preview in previews if not preview & other_branch_only)
-                )
-            )
+            own_previews = (preview for preview in previews if not preview & other_branch_only)
+            members = sorted(required.union(*own_previews))
             branches[kind] = Branch(
                 self.iterator,
                 {node: self.graph.nodes[node] for node in members},

@@ -74,10 +74,8 @@ class PlanIteratorEnd(Node):
         as_wired = Body(wired, wired.original(body.iterator)), wired.original(end)
         wiring.check_end(*as_wired, inputs.demand)
         branches = body.branches(end)
-        editor, tools = (
-            wiring.editor_state(*as_wired),
-            wiring.available_tools(*as_wired, inputs.aims),
-        )
+        editor = wiring.editor_state(*as_wired)
+        tools = wiring.available_tools(*as_wired, inputs.aims)
         fresh = inputs.runs("regenerate" in branches, editor, tools)
         batch, panel = runs.begin(fresh, inputs.images, choices, wired)
         signatures = {kind: body.signature(branch) for kind, branch in branches.items()}

@@ -8,7 +8,6 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ...common import seeds
 from ...common.mllm import MLLM
 from ...common.pixels.pictures import masks_for
 from ...planners.checks.checklist import Checklist
@@ -18,7 +17,16 @@ from ...planners.plan import Plans
 from ...planners.repairs.proposal import Tools
 from ...planners.seeing.locator import Locator
 from .. import host, runs
-from ..base import MENU, ChecklistSocket, LoopSocket, MLLMSocket, Node, PlanSocket, locator_input
+from ..base import (
+    MENU,
+    ChecklistSocket,
+    LoopSocket,
+    MLLMSocket,
+    Node,
+    PlanSocket,
+    locator_input,
+    seed_input,
+)
 from ..graph import Graph
 from . import wiring
 from .body import ITERATOR, Body, Output
@@ -83,14 +91,7 @@ class PlanIterator(Node):
             inputs=[
                 io.Image.Input("image", tooltip="The images that the plan was made for."),
                 PlanSocket.Input("plan", tooltip="From MLLM Plan or Plan from Text."),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=seeds.MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Every step derives a seed of its own from this one.",
-                ),
+                seed_input("Every step derives a seed of its own from this one."),
                 MLLMSocket.Input(
                     "checker",
                     optional=True,

@@ -196,9 +196,8 @@ class Pass(Node):
         tally.panel.show(len(tally.runs), run)
         job.say(progress.label + report.status_line(run))
         if not run.pending:
-            return io.NodeOutput(
-                replace(tally, runs=(*tally.runs, run), calls=(*tally.calls, *job.calls))
-            )
+            calls = (*tally.calls, *job.calls)
+            return io.NodeOutput(replace(tally, runs=(*tally.runs, run), calls=calls))
         graph = GraphBuilder(f"{progress.prefix}{run.spent}.")
         done = _add_step(graph, progress, job)
         tally = replace(tally, calls=(*tally.calls, *job.calls))

@@ -35,12 +35,8 @@ def _shaping_links(graph: Graph, node: str) -> list[Link]:
     if graph.class_type(node) == _KEEP_UNCHANGED:
         return [link for name, link in links.items() if name == "edited"]
     links.pop("negative", None)
-    latent = links.get("latent_image")
-    if (
-        latent
-        and graph.class_type(latent.node) == "VAEEncode"
-        and graph.inputs(node).get("denoise") == 1
-    ):
+    latent, is_full_noise = links.get("latent_image"), graph.inputs(node).get("denoise") == 1
+    if latent and is_full_noise and graph.class_type(latent.node) == "VAEEncode":
         del links["latent_image"]  # Noise replaces all of it.
     return list(links.values())
 
@@ -127,9 +123,8 @@ def _check_instruction(body: Body, end: str) -> None:
             "input of a Keep Unchanged before it. (When bypassed, Keep Unchanged passes on its "
             "source, which is the picture before the edit.)"
         )
-    if uninstructed := [
-        node for node in _editing_nodes(body, traced) if _takes_prompt(graph, node)
-    ]:
+    uninstructed = [node for node in _editing_nodes(body, traced) if _takes_prompt(graph, node)]
+    if uninstructed:
         first = min(uninstructed, key=lambda node: len(body.upstream_inside(node)))
         raise WiringError(
             f"The instruction output of {graph.name(body.iterator)} doesn't reach "
@@ -192,7 +187,6 @@ def _check_regenerated(body: Body, end: str, result: Link) -> None:
 
 
 def _branch_nodes(body: Body, end: str) -> set[str]:
-    """Returns the nodes of all of the End node's branches."""
     return {node for branch in body.branches(end).values() for node in branch.nodes}
 
 

@@ -96,9 +96,9 @@ def test_a_pipeline_reports_progress_cancels_and_unloads(models):
     with pytest.raises(model_management.InterruptProcessingException):
         next(editor.edit([torch.rand(1, 64, 64, 3)], "x", 0, editor.settings, job))
     assert steps == [(1, 50), (2, 50)]
-    assert editor.resident.patcher in model_management.loaded_models()
+    assert editor._residents["unet"].patcher in model_management.loaded_models()
     model_management.unload_all_models()
-    assert editor.resident.patcher not in model_management.loaded_models()
+    assert editor._residents["unet"].patcher not in model_management.loaded_models()
 
 
 def test_a_pipeline_that_takes_no_callback_can_be_cancelled(models):

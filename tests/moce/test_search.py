@@ -8,10 +8,19 @@ from hypothesis import strategies as st
 from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts, find_concepts
 from grape_moce.moce.scoring import concept_strengths, measure
-from grape_moce.moce.search import SEARCHES, Move, Probe, Space, binary, fast, next_round
+from grape_moce.moce.search import Move, Probe, Space, binary, next_round
 from grape_moce.planners.english.setting import style_affixes
 
 SPACE = Space(40, 1, 19, threshold=0.72, tolerance=0.01)
+
+
+def fast(space, probes):
+    """The first move of the fast search's next round, or its reason to stop."""
+    moves = next_round("fast", space, probes)
+    return moves[0] if isinstance(moves, list) else moves
+
+
+SEARCHES = {"binary": binary, "fast": fast}
 
 
 def run(search, scores, space=SPACE):
