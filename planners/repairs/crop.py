@@ -39,7 +39,7 @@ def recolour_work(
     order: str,
 ) -> Work | None:
     """Returns the work that gives the things a colour and keeps their labels, or None with no mask."""
-    detections, patches = situation.sight, []
+    detections, patches, shapes = situation.sight, [], []
     for thing in things:
         window = regions.window_around(detections, thing.shape)
         # Only a tint stays under a label's margin, and an editor gets no tint.
@@ -53,11 +53,9 @@ def recolour_work(
         if region := regions.region_of(window, weights, faces):
             keeps = (*faces, *filter(None, [label]))
             patches.append(Patch(region, model, "recolour", description, order, keeps))
+            shapes.append(region.within(thing.shape) or thing.shape)
     if not patches:
         return None
-    shapes = [
-        patch.region.within(t.shape) or t.shape for patch, t in zip(patches, things, strict=False)
-    ]
     draft = partial(recolour, things=shapes, colour=colour) if model == "painter" else None
     return Work(order, tuple(patches), draft)
 

@@ -91,7 +91,7 @@ def change(situation: Situation, part: Outline, thing: str, words: str) -> Work:
     if instruction.verb == "remove" and not takes_orders:
         return _erase_named(situation, part, instruction, name)
     subject = name if is_about_it else " ".join(instruction.bare_subject)
-    description = words if takes_orders else _outcome(situation, instruction, subject)
+    description = words if takes_orders else _outcome(instruction, subject)
     colour = colour_named(" ".join(instruction.outcome))
     if colour and part.is_traced and subject == name:
         model: Model = "editor" if tools.has_editor else "painter"
@@ -168,7 +168,7 @@ def _patch(
     return Patch(rest, model, job, situation.styled(description), order, keeps)
 
 
-def _outcome(situation: Situation, instruction: Instruction, subject: str) -> str:
+def _outcome(instruction: Instruction, subject: str) -> str:
     """Returns what should be there once the instruction is carried out, for a painter."""
     outcome = " ".join(instruction.outcome)
     if not instruction.is_order:

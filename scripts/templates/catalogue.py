@@ -49,7 +49,7 @@ class Template:
             for v in node["inputs"].values()
         )
         files = [DOWNLOADS[name] for name in dict.fromkeys(map(str, values)) if name in DOWNLOADS]
-        links = "\n".join(f"### {f['directory']}: [{f['name']}]({f['url']})" for f in files)
+        links = "\n".join(f"## {f['directory']}: [{f['name']}]({f['url']})" for f in files)
         _, *lines = self.text.splitlines()
         text = "\n".join([f"# {self.headline}", *map(_enlarged, lines)])
         return f"{text}\n\n## Files, under models/\n{links}" if files else text

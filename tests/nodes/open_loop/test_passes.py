@@ -167,8 +167,6 @@ def test_the_graph_and_the_benchmark_take_the_same_actions(server, policy):
         end = graph.add("GraPEPlanIteratorEnd", loop=start, image=edit, regenerated=again)
         (told,) = json.loads(value(server, graph, end[2]))["images"]
         *_, run = benchmark.play(World(), World(), policy, prompt, seed)
-        for attempt in told["attempts"]:  # Only a server keeps the pictures.
-            del attempt["picture"]
         assert told | {"tag": ""} == json.loads(json.dumps(report.as_json(run)))
         actions |= {attempt["action"] for attempt in told["attempts"]}
     assert actions == {"original", "regenerate", *["edit"] * (policy == "checked")}

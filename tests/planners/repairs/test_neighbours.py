@@ -11,6 +11,7 @@ from scipy import ndimage
 from grape_moce.common.job import Job
 from grape_moce.common.pixels.boxes import FRAME, Box
 from grape_moce.common.pixels.filling import distance_from
+from grape_moce.common.pixels.layers import Picture
 from grape_moce.common.pixels.pictures import to_tensor
 from grape_moce.common.pixels.shapes import Shape
 from grape_moce.common.recipes import Patch, recipe_for
@@ -25,7 +26,10 @@ from grape_moce.planners.loop.orders import Order, Overrides
 from grape_moce.planners.loop.run import Run
 from grape_moce.planners.loop.task import Checker, Task
 from grape_moce.planners.plan import Plan
+from grape_moce.planners.repairs.crop import recolour_work
 from grape_moce.planners.repairs.drafting.colours import colour_named
+from grape_moce.planners.repairs.proposal import Situation, Tools
+from grape_moce.planners.seeing.detections import Detections
 
 SIDE, GROUND, SHADOW, REFLECTION = 400, "#90a8c0", "#566573", "#c8d460"
 NAMED = {"duck": "yellow", "woman": "purple", "face": "wheat", "cup": "green"}
@@ -316,3 +320,15 @@ def test_of_two_that_one_outline_holds_the_smaller_goes_and_is_seen_to_have_gone
     assert not run.history.attempts[-1].evidence.flaws
     hole, *hidden = run.history.attempts[-1].action.patches
     assert all(patch.region.area < 0.6 * hole.region.area for patch in hidden)
+
+
+def test_a_thing_with_no_region_does_not_take_the_next_ones_tint():
+    image = drawn(*(("ellipse", (x, 150, x + 80, 230), "yellow") for x in (40, 260)))
+    protect, witness = torch.zeros(1, SIDE, SIDE), ByColour()
+    protect[..., : SIDE // 2] = 1
+    located = witness.locate(image, ["duck"], Job())
+    sight = Detections(Picture.of(to_tensor(image)), located, witness, Job(), protect)
+    situation, ducks = Situation(sight, (), (), Tools(), witness), sight.outlines(located["duck"])
+    work = recolour_work(situation, ducks, colour_named("red"), "painter", "", "")
+    work.draft(canvas := to_tensor(image))
+    assert (canvas != to_tensor(image)).any(-1)[0, 190, [80, 300]].tolist() == [False, True]
