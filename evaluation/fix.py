@@ -81,7 +81,7 @@ def _dry_run(
     if inspected_count := len(folder.tasks) - failed_count:
         say(f"It would mend {len(faults)} of the {inspected_count} that it inspected.")
     if faults:
-        say(f"To leave one out, delete its row in {shortlist.file}.")
+        say(f"To leave one out, set its mend to no in {shortlist.file}.")
     return 1 if failed_count or folder.skipped else 0
 
 

@@ -68,6 +68,9 @@ const nodesWithPanels = (graph = app.graph) =>
   graph.nodes.flatMap((node) => node.subgraph ? nodesWithPanels(node.subgraph) : [node])
     .filter((node) => panels.has(node));
 
+// The page also hears of a program's prompts, whose nodes may have the ids of its own.
+const isFromThisTab = ({ prompt_id }) => tabOf(prompt_id) === workflowPath();
+
 const loadAllRuns = () => nodesWithPanels().forEach(loadRun);
 
 // When Ctrl+Z or another tab brings a new node of the same id, a Vue node keeps the old one's panel.
@@ -98,13 +101,14 @@ app.registerExtension({
     }, CHANGE_POLL_MS);
     // A slow judge reads the prompt before there is a run to show.
     api.addEventListener("progress_state", ({ detail }) => {
-      if ((tabOf(detail.prompt_id) ?? workflowPath()) !== workflowPath()) return;
+      if (!isFromThisTab(detail)) return;
       for (const { state, display_node_id } of Object.values(detail.nodes)) {
         if (state !== "running") continue;
         panels.get(nodeAt(String(display_node_id)))?.showWorking(detail.prompt_id);
       }
     });
     api.addEventListener("execution_error", ({ detail }) => {
+      if (!isFromThisTab(detail)) return;
       panels.get(nodeAt(String(detail.node_id)))?.showFailure(detail.prompt_id);
     });
     // The server knows that a run is over only once it has left the queue.

@@ -71,10 +71,17 @@ def stopped_because(run: Run) -> str:
         reason = (
             f"no model finished the draft, which is as it was cut and pasted. Beyond that, {reason}"
         )
-    details = (f"{title}: {'; '.join(items)}" for title, items in lists.items() if items)
+    details = (f"{title}: {_listed(items)}" for title, items in lists.items() if items)
     *leading, last = reason, *details
     sentences = (text if text.endswith(("?", ".")) else f"{text}." for text in leading)
     return " ".join([*sentences, last])
+
+
+def _listed(items: list[str]) -> str:
+    *leading, last = items
+    return " ".join(
+        [*(item if item.endswith(("?", ".")) else f"{item};" for item in leading), last]
+    )
 
 
 def _untried_steps(run: Run) -> list[str]:

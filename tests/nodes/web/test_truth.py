@@ -194,6 +194,18 @@ def test_shift_click_adds_a_part_to_the_selection(server, page):
     assert (hand.scene, hand.orders) == ({11: CIRCLE, 12: SQUARE}, [["remove"]])
 
 
+def test_a_programs_job_on_the_same_server_leaves_the_panel_alone(server, page):
+    hand = begun(server, page, "a blue square", SCENE)
+    hand.button("Correct: Is there a square?").click()
+    type_in(box := hand.panel.get_by_label("Correction"), "Is there a")
+    other = Fix("red circle", "a green star", mends=False, pause=0.5, budget=2)
+    assert other.end.id == hand.fix.end.id
+    other.run(server)
+    page.wait_for_timeout(500)
+    page.keyboard.type(" box?")
+    expect(box).to_have_value("Is there a box?", timeout=2000)
+
+
 def test_ask_first_says_when_the_picture_would_be_replaced(server, page):
     fix = Fix("red circle", "a green star, a blue square and a yellow triangle", ask_first=True)
     fix.wire(fix.aimed().start, may_redraw=True, repairs="sentences")
