@@ -109,8 +109,9 @@ class Aftermath:
         kinds = {_kind(name) for name in was if _is_at(shape.bounds, was[name])}
         landed = [other.pasted.bounds for other in self.action.patches if other.pasted]
         # Another of its kind may overlap it, and was there before.
-        earlier = (box for name in was if _kind(name) in kinds for box in was[name])
-        others = [box for box in earlier if not _is_at(box, [shape.bounds], _SAME_BOX_IOU)]
+        earlier = [box for name in was if _kind(name) in kinds for box in was[name]]
+        own = max(earlier, key=shape.bounds.iou, default=shape.bounds)
+        others = [box for box in earlier if box.iou(own) <= _SAME_BOX_IOU]
         boxes = (box for name in now if _kind(name) in kinds for box in now[name])
         new = [b for b in boxes if not (_is_at(b, landed) or _is_at(b, others, _SAME_BOX_IOU))]
         is_seen = _is_at(shape.bounds, new)

@@ -39,6 +39,7 @@ export async function arrange(given) {
     GraPEChecklist: 40,
     GraPEPlan: 58,
     GraPEMakeEditor: 0,
+    GraPEMakePainter: 96,
     MoCEConcepts: 120,
     MoCEAutoSampler: 72,
   };

@@ -206,9 +206,12 @@ def test_a_batch_of_26_finishes_and_a_cancel_at_its_last_image_repeats_nothing(
         **{"checker" if is_open else "mllm": hosted(server, fix.graph, service)[0]},
         **checks,
     )
-    service.script = [
-        lambda request: says("1. 0" if "How many" in str(request.body) else "1. no")(request)
-    ]
+
+    def sees_nothing(request):
+        asked = re.findall(r"\\n(\d+)\. (How many)?", str(request.body))
+        says("\n".join(f"{number}. {'0' if counts else 'no'}" for number, counts in asked))(request)
+
+    service.script = [sees_nothing]
     cancel(
         server,
         Graph(dict(fix.graph.nodes)),

@@ -8,7 +8,6 @@ import numpy as np
 
 from ....common.pixels.boxes import FRAME, Box
 from ....common.pixels.filling import box_blur, distance_from, fill_from_nearest
-from ....common.pixels.pictures import to_tensor
 from ....common.pixels.shapes import Mask
 from ....common.pixels.windows import Window
 from ...seeing.detections import Detections
@@ -17,6 +16,7 @@ from .collage import Paste
 from .ground import matches_sample
 
 _WORKING_SIDE_PX = 192
+_MIN_SAMPLE_SIDE_PX = 1024
 _SCALES = (1.0, 0.85, 0.72)
 _STEPS_PER_WIDTH = 6
 _MAX_STEPS_EACH_WAY = 24
@@ -63,7 +63,10 @@ class Floor:
     def __init__(
         self, detections: Detections, lifted: Sequence[Outline], standing: Sequence[Outline]
     ) -> None:
-        self.window = window = Window(to_tensor(detections.image), FRAME, _WORKING_SIDE_PX)
+        # Of a large picture, every few pixels will do.
+        stride = max(1, max(detections.picture.shape) // _MIN_SAMPLE_SIDE_PX)
+        sample = detections.picture[:, ::stride, ::stride]
+        self.window = window = Window(sample, FRAME, _WORKING_SIDE_PX)
         distance = distance_from(window.mask(thing.shape for thing in (*lifted, *standing)) > 0.1)
         is_ground = distance > 2
         self._foreign = is_ground & ~matches_sample(window.small, is_ground & (distance < 8))

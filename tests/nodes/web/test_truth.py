@@ -198,7 +198,7 @@ def test_a_programs_job_on_the_same_server_leaves_the_panel_alone(server, page):
     hand = begun(server, page, "a blue square", SCENE)
     hand.button("Correct: Is there a square?").click()
     type_in(box := hand.panel.get_by_label("Correction"), "Is there a")
-    other = Fix("red circle", "a green star", mends=False, pause=0.5, budget=2)
+    other = Fix("red circle", "a green star", pause=0.5, budget=2)
     assert other.end.id == hand.fix.end.id
     other.run(server)
     page.wait_for_timeout(500)
