@@ -2,8 +2,10 @@
 
 import pytest
 
+from grape_moce.common.downloads import DOWNLOADS, JUDGE, SAM3
 from grape_moce.common.saved_graph import UnknowableError
 from grape_moce.scripts.harness.graph import Graph
+from grape_moce.scripts.templates import standins
 from helpers import fails
 from plain import SETTINGS, Plain
 
@@ -133,6 +135,11 @@ def test_what_cannot_be_found_is_an_error_that_names_the_wire(server):
         server, Graph(dict(plain.graph.nodes)), loaded, "no sampler. Wire Make Painter to painter"
     )
     unjudged = plain.graph.add("GraPEFixImage", image=plain.image, prompt="", seed=0)
-    error = fails(server, plain.graph, unjudged, "Nothing is on mllm")
+    for file in (JUDGE, SAM3):  # Other tests leave placeholders.
+        (server.folder / "models" / DOWNLOADS[file]["directory"] / file).unlink(missing_ok=True)
+    try:
+        error = fails(server, plain.graph, unjudged, "Nothing is on mllm")
+    finally:
+        standins.placeholder_files(server.folder)
     assert "qwen3vl_4b_fp8_scaled.safetensors in models/text_encoders: https://" in error
     assert "sam3.1_multiplex_fp16.safetensors in models/checkpoints: https://" in error

@@ -118,8 +118,11 @@ class Hand:
         return [[order["do"] for order in some] for some in pictures.values()]
 
     def fix_seeds(self):
-        for node in (self.fix.seed, self.fix.end):
-            self.page.evaluate(SET_WIDGET, [node.id, "control_after_generate", "fixed"])
+        self.page.evaluate(
+            """() => app.graph.nodes.flatMap((node) => node.widgets ?? [])
+                .flatMap((widget) => widget.linkedWidgets ?? [])
+                .forEach((control) => control.value = "fixed")"""
+        )
 
     def running(self, action):
         before = len(self.saved)

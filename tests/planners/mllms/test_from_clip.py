@@ -1,5 +1,5 @@
 from types import SimpleNamespace
-from unittest.mock import Mock, patch
+from unittest.mock import MagicMock, Mock, patch
 
 import pytest
 import torch
@@ -90,7 +90,7 @@ def test_probabilities_that_fail_their_check_are_given_up_for_words():
     (clip, _), said = qwen(), []
     clip.decode.return_value = "1. yes"
     mllm = ClipMLLM(clip, Sampling())
-    vars(mllm)["_logits"] = Mock(answer=Mock(side_effect=ChangedHostError("they differ")))
+    vars(mllm)["_logits"] = MagicMock(answer=Mock(side_effect=ChangedHostError("they differ")))
     answers = mllm.answer(Image.new("RGB", (32, 32)), [Question("Is it?")], Job(say=said.append))
     assert answers == [{"yes": 1.0}]
     assert "(they differ). The judge answers in words." in said[0]

@@ -175,8 +175,8 @@ def test_sam3_finds_every_instance_through_the_hosts_own_node(host_centres):
         found = (sam := Sam3Locator(SAM3_Detect, model, clip)).locate(WIDE, ["duck"], Job())
         network.presence = -3.0
         assert sam.locate(WIDE, ["goose"], Job()) == {"goose": []}
-    # The picture is black, and its trunk is run once.
-    assert ranges == [(-1, -1)]
+    # Mid-grey is 0 between -1 and 1, and the trunk is run once.
+    assert ranges == [pytest.approx((0, 0), abs=0.005)]
     # With no further call of the network, which could not load now.
     assert [mask.all() for mask in sam.outline(WIDE, found["duck"], Job())] == [True, True]
     assert found == {"duck": [(0, 0, 0.25, 1), (0.5, 0, 1, 0.5)]}
