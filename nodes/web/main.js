@@ -17,11 +17,13 @@ const STORAGE_KEY = "grape-moce.runs";
 // The server keeps half as many, and each is stored under two names.
 const MAX_STORED_RUNS = 128;
 // No event tells of every change to a widget or a node's mode.
-const CHANGE_POLL_MS = 400;
+const CHANGE_POLL_MS = 250;
 // A workflow that was opened from its API form has this id until it is next loaded.
 const NO_ID = "00000000-0000-0000-0000-000000000000";
 const MAX_NAMING_WAIT_MS = 5000;
 const panels = new WeakMap();
+// For each node, the tab whose run it last looked for, and when it was made.
+const tabs = new WeakMap();
 
 // Returns the latest run of each node, by tab and node id. The browser stores them, and not the
 // workflow, which a run must leave unmodified.
@@ -35,12 +37,12 @@ const hashOf = (text) =>
 // The workflow's id is not enough: a picture that is dropped in has the id of the workflow that
 // made it, but a tab of its own.
 function storeRun({ workflow, node, run, prompt, choices }) {
-  const tabs = app.extensionManager.workflow.openWorkflows;
+  const { openWorkflows } = app.extensionManager.workflow;
   const runs = storedRuns();
   const known = [...runs.values()].find((stored) => stored.run === run && stored.prompt === prompt);
   const guessedTab = workflow === app.graph.id
     ? workflowPath()
-    : tabs.find((openTab) => openTab.activeState?.id === workflow)?.path;
+    : openWorkflows.find((openTab) => openTab.activeState?.id === workflow)?.path;
   const tab = known?.tab ?? tabOf(prompt) ?? guessedTab;
   for (const key of [`${tab}/${node}/${hashOf(choices)}`, `${tab}/${node}`]) {
     runs.delete(key);
@@ -81,6 +83,15 @@ function mount(node) {
   if (shown && shown !== home) shown.replaceWith(home);
 }
 
+// The page names a tab only after it has made its nodes, and a slow page does so long after.
+// A later change of name is only the workflow being saved, which leaves the run on show.
+function followTab(node) {
+  const { tab, created } = tabs.get(node);
+  if (tab === workflowPath()) return;
+  tabs.set(node, { tab: workflowPath(), created });
+  if (!loadRun(node) && Date.now() - created < MAX_NAMING_WAIT_MS) panels.get(node).clear();
+}
+
 app.registerExtension({
   name: "grape-moce.panel",
 
@@ -96,6 +107,7 @@ app.registerExtension({
     setInterval(() => {
       for (const node of nodesWithPanels()) {
         mount(node);
+        followTab(node);
         panels.get(node).showIfOutdated();
       }
     }, CHANGE_POLL_MS);
@@ -132,23 +144,9 @@ app.registerExtension({
   nodeCreated(node) {
     if (!NODES_WITH_PANELS.includes(node.comfyClass)) return;
     panels.set(node, new Panel(node));
+    tabs.set(node, { created: Date.now() });
     for (const widget of node.widgets.filter(({ name }) => name in MAX_TEXT_BOX_HEIGHTS_PX)) {
       widget.options.getMaxHeight = () => MAX_TEXT_BOX_HEIGHTS_PX[widget.name];
     }
-  },
-
-  // The page names its active workflow only after this hook, and a slow page does so long after.
-  afterConfigureGraph() {
-    const [opened, nodes] = [Date.now(), nodesWithPanels()];
-    nodes.forEach(mount);
-    let path = null;
-    const timer = setInterval(() => {
-      if (Date.now() - opened > MAX_NAMING_WAIT_MS) clearInterval(timer);
-      if (path === workflowPath()) return;
-      path = workflowPath();
-      for (const node of nodes) {
-        if (!loadRun(node)) panels.get(node).clear();
-      }
-    }, 200);
   },
 });
