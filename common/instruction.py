@@ -7,6 +7,8 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import Literal
 
+from .vocabulary import COLOURS, PREPOSITIONS, SHADES, word_set
+
 Verb = Literal["add", "remove", "replace", "move", "change"]
 Words = tuple[str, ...]
 
@@ -64,65 +66,55 @@ class Instruction(str):
         return instruction
 
 
-def _vocabulary(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 _VERBS: dict[str, Verb] = {
-    **dict.fromkeys(_vocabulary("add put place insert draw include"), "add"),
-    **dict.fromkeys(_vocabulary("remove delete erase eliminate take"), "remove"),
-    **dict.fromkeys(_vocabulary("move swap reposition shift"), "move"),
+    **dict.fromkeys(word_set("add put place insert draw include"), "add"),
+    **dict.fromkeys(word_set("remove delete erase eliminate take"), "remove"),
+    **dict.fromkeys(word_set("move swap reposition shift"), "move"),
     "replace": "replace",
 }
 # "Take it at night" and "shift the colours" move nothing.
 _REARRANGING_VERBS = frozenset(_VERBS) - {"take", "shift"}
-_CHANGING_VERBS = _vocabulary("""
+_CHANGING_VERBS = word_set("""
     make turn change paint color colour recolor recolour tint set give let have convert transform
     apply use increase decrease raise lower boost reduce adjust enhance improve fix correct shift
     brighten darken lighten warm cool saturate desaturate sharpen soften blur dim deepen mute fade
     relight restyle render tone""")
 # These end in what their subject is to become: "make the sky stormier".
-_LINKING_VERBS = _vocabulary("make turn let have")
+_LINKING_VERBS = word_set("make turn let have")
 
-_WHOLE = _vocabulary("""
+_WHOLE = word_set("""
     it this everything all image picture photo photograph pic scene frame shot thing overall
     color colour palette tone tint hue cast saturation vibrance vibrancy contrast brightness
     exposure gamma warmth temperature balance light lighting sunlight daylight moonlight shadow
     highlight midtone mood atmosphere ambience vibe feel look style filter effect grade grading
     grain noise haze fog mist rain snow weather season time sunset sunrise dusk dawn night
     vignette sharpness blur glow sepia detail""")
-_LARGE_PARTS = _vocabulary("""
+_LARGE_PARTS = word_set("""
     sky skie background backdrop foreground ground floor ceiling wall grass lawn field meadow sea
     ocean water lake river sand beach desert road street forest foliage landscape scenery room
     surrounding environment mountain hill cloud horizon half side top bottom""")
 # "The colour of the car" is as large as the car.
-_QUALITIES = _vocabulary("""
+_QUALITIES = word_set("""
     color colour tone tint hue saturation contrast brightness style look shadow detail top bottom
     side half bit touch""")
-_ALSO_THINGS = _vocabulary("light shadow picture photo photograph image frame palette")
+_ALSO_THINGS = word_set("light shadow picture photo photograph image frame palette")
 # Before "light" or "shadow", any other word names a thing: a traffic light.
-_KINDS_OF_LIGHT = _vocabulary("ambient natural overall golden morning evening harsh")
-_COLOURS = _vocabulary("""
-    red orange yellow green blue purple violet pink brown black white grey gray gold golden silver
-    beige teal turquoise cyan magenta crimson maroon navy blonde""")
-_DEGREES = _vocabulary("""
-    more less much very bit little a an and somewhat look seem appear feel be light dark pale deep
-    bright""")
+_KINDS_OF_LIGHT = word_set("ambient natural overall golden morning evening harsh")
+_DEGREES = SHADES | word_set(
+    "more less much very bit little a an and somewhat look seem appear feel be"
+)
 _STATES = (
-    _COLOURS
+    COLOURS
     | _DEGREES
-    | _vocabulary("""
+    | word_set("""
     up down warm cool cold soft clear vivid dull wet dry pop sepia monochrome grayscale greyscale
     night day overcast lush should must is needs just big large small tall short""")
 )
 # Adjectives and adverbs end like this, and so do flower, puppy and elephant.
 _ADJECTIVE_ENDINGS = ("er", "y", "ed", "ish", "ful", "ic", "ant", "ent", "ous", "less")
-_DETERMINERS = _vocabulary("the a an some this that its his her their my whole entire")
-_PHRASE_ENDS = _vocabulary("""
-    in into on onto to with without at by from for behind beside near next under over above below
-    between around across inside outside beneath underneath against along through among atop toward
-    towards within during amid past upon like as so that which where""")
-_POLITE = _vocabulary("please now then also just slightly gently let's lets can could you")
+_DETERMINERS = word_set("the a an some this that its his her their my whole entire")
+_PHRASE_ENDS = PREPOSITIONS | word_set("so that which where")
+_POLITE = word_set("please now then also just slightly gently let's lets can could you")
 
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|\([^()]*\)')
 _PREAMBLE = re.compile(r"^\W*edit (?:the|this) (?:image|picture|photo) so\b[^:.]*:?", re.I)
@@ -201,7 +193,7 @@ def _is_head(phrase: Words, index: int) -> bool:
         is_shade = not all(other in modifiers or _is_state(other) for other in before)
     else:
         has_subject = not all(other in _DETERMINERS or _may_be_state(other) for other in before)
-        is_shade = has_subject and word != "wall" and not _COLOURS.isdisjoint(following)
+        is_shade = has_subject and word != "wall" and not COLOURS.isdisjoint(following)
     is_thing = word in _ALSO_THINGS and bool(before) and before[-1] not in modifiers | _STATES
     return not (is_shade or is_thing) and all(map(_may_be_state, following))
 

@@ -16,43 +16,6 @@ from ..common.pixels.pictures import to_pil
 from .concepts import Concepts
 
 
-@runtime_checkable
-class Scorer(Protocol):
-    """Anything that scores how well images match texts."""
-
-    @property
-    def threshold(self) -> float | None:
-        """Returns the score above which a concept counts as present, if one is known."""
-
-    @property
-    def tolerance(self) -> float:
-        """Returns the difference below which two scores count as equal."""
-
-    @property
-    def gives_probabilities(self) -> bool: ...
-
-    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
-        """Returns a score for each image (rows) and text (columns)."""
-
-
-@dataclass(frozen=True)
-class AskingScorer:
-    """Scores by an MLLM's probability of yes."""
-
-    mllm: MLLM
-    threshold: float = 0.5
-    tolerance: float = 0.01
-    gives_probabilities = True
-
-    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
-        questions = [Question(f"Does the image show {text.rstrip('.')}?") for text in texts]
-
-        def ask_all(image: Image.Image, job: Job) -> list[float]:
-            return list(map(probability_of_yes, as_judge(self.mllm).answer(image, questions, job)))
-
-        return torch.tensor(for_each_image(self.mllm, to_pil(images), ask_all, job))
-
-
 class FailedCheck(NamedTuple):
     """A check that a picture fails."""
 
@@ -74,17 +37,59 @@ class Assessment(NamedTuple):
     unsure_rows: frozenset[int] = frozenset()
 
 
+class _Calibrated(Protocol):
+    @property
+    def threshold(self) -> float | None:
+        """Returns the score above which a concept counts as present, if one is known."""
+
+    @property
+    def tolerance(self) -> float:
+        """Returns the difference below which two scores count as equal."""
+
+    @property
+    def gives_probabilities(self) -> bool: ...
+
+
+@runtime_checkable
+class TextScorer(_Calibrated, Protocol):
+    """Scores how well images match any text."""
+
+    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
+        """Returns a score for each image (rows) and text (columns)."""
+
+
+@runtime_checkable
+class CheckScorer(_Calibrated, Protocol):
+    """Scores concepts by the prompt's checks, so it can also say what is wrong."""
+
+    def assess(self, images: Tensor, concepts: Concepts, job: Job) -> Assessment: ...
+
+
+Scorer = TextScorer | CheckScorer
+
+
+@dataclass(frozen=True)
+class AskingScorer:
+    """Scores by an MLLM's probability of yes."""
+
+    mllm: MLLM
+    threshold: float = 0.5
+    tolerance: float = 0.01
+    gives_probabilities = True
+
+    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
+        questions = [Question(f"Does the image show {text.rstrip('.')}?") for text in texts]
+
+        def ask_all(image: Image.Image, job: Job) -> list[float]:
+            return list(map(probability_of_yes, as_judge(self.mllm).answer(image, questions, job)))
+
+        return torch.tensor(for_each_image(self.mllm, to_pil(images), ask_all, job))
+
+
 def assess(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Assessment:
-    """Returns the images' scores, and their failed checks if the scorer runs any."""
-    if hasattr(scorer, "assess"):  # It knows the prompt's checks.
-        return Assessment(*scorer.assess(images, concepts, job))
-    return Assessment(measure(scorer, images, concepts, job), [()] * len(images))
-
-
-def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
-    """Returns scores by image, concept and wording: the concept's name, then its description."""
-    if hasattr(scorer, "inspect"):  # It knows the concepts' checks, and needs no wording.
-        return torch.as_tensor(scorer.inspect(images, concepts, job))[..., None]
+    """Returns the images' scores. A text scorer is given each concept's name and its description."""
+    if isinstance(scorer, CheckScorer):
+        return scorer.assess(images, concepts, job)
     # A description helps an embedding model. Asked as a question, it only invites a loose yes.
     asks_questions = scorer.gives_probabilities
     wordings = [
@@ -97,7 +102,7 @@ def measure(scorer: Scorer, images: Tensor, concepts: Concepts, job: Job) -> Ten
     scores = table[:, torch.tensor([[texts.index(text) for text in pair] for pair in wordings])]
     for intruder in intruders:
         scores[:, 0] *= 1 - table[:, texts.index(intruder), None]
-    return scores
+    return Assessment(scores, [()] * len(scores))
 
 
 def concept_strengths(measured: Tensor) -> tuple[float, ...]:

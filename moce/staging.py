@@ -15,7 +15,7 @@ from . import report
 from .concepts import Concepts
 from .explore import Track, explore
 from .sampling import StagedSampler
-from .scoring import Assessment, Scorer, assess, measure
+from .scoring import Assessment, Scorer, assess
 from .space import Probe, Space, Switch
 from .verdicts import Verdict, format_verdicts, switch_label, track_verdicts
 
@@ -53,9 +53,6 @@ class ProbeJudge:
                 "The model gave NaN values. Run it, or its VAE, in a higher precision."
             )
         return pictures
-
-    def measure(self, pictures: Tensor) -> Tensor:
-        return measure(self.scorer, pictures, self.concepts, self.job)
 
     def assess(self, pictures: Tensor) -> Assessment:
         return assess(self.scorer, pictures, self.concepts, self.job)
@@ -166,7 +163,6 @@ def draw_searching(
     span: tuple[float, float],
     per_image: bool,
     judge: ProbeJudge,
-    job: Job,
 ) -> Outcome:
     """Returns the outcome of searching for the switch, for each image or for the whole batch.
 
@@ -176,7 +172,7 @@ def draw_searching(
     batch_size = len(sampler.start_latent)
     track_size = 1 if per_image else batch_size
     tracks = [Track(slice(start, start + track_size)) for start in range(0, batch_size, track_size)]
-    replay_warning = run_search(sampler, search, space, tracks, replace(judge, job=job))
+    replay_warning = run_search(sampler, search, space, tracks, judge)
     warning = f"{judge.concepts.warning} {replay_warning}".strip()
     verdicts = [
         verdict for track in tracks for verdict in track_verdicts(space, track, judge.concepts)
@@ -188,7 +184,7 @@ def draw_searching(
         "images": list(map(report.verdict_as_json, verdicts)),
         "searches": [report.search_as_json(track, space) for track in tracks],
         **count_model_calls(sampler),
-        "mllm": usage(job.calls),
+        "mllm": usage(judge.job.calls),
     }
     samples = torch.cat([image.latent for track in tracks for image in track.results(space)])
     switches = [track.winner(space).switch for track in tracks]

@@ -210,9 +210,6 @@ class InspectingScorer:
     by_presence: bool = False
     gives_probabilities = True
 
-    def match(self, images: Tensor, texts: Sequence[str], job: Job) -> Tensor:
-        return AskingScorer(self.inspector.mllm).match(images, texts, job)
-
     def count_things(self, picture: Tensor, concepts: Concepts, job: Job) -> int | None:
         """Returns how many things a picture has, asked for or not, or None if nobody can tell."""
         inspector, (image,) = self.inspector, to_pil(picture)
@@ -225,10 +222,6 @@ class InspectingScorer:
         if not inspector.judge.answers_openly:
             return None
         return likeliest_count(ask(inspector.judge, image, [question], job)(question))
-
-    def inspect(self, images: Tensor, concepts: Concepts, job: Job) -> Tensor:
-        """Returns scores by image and concept."""
-        return self.assess(images, concepts, job).scores[..., 0]
 
     def assess(self, images: Tensor, concepts: Concepts, job: Job) -> Assessment:
         """Returns the images' scores and failed checks, and which images the judge is unsure of."""

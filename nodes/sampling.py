@@ -105,7 +105,7 @@ def _checked_judge(
         raise ValueError(
             f"A search must see and score its probes. Connect {missing}, or set search to off."
         )
-    return staging.ProbeJudge(vae, scorer, concepts)
+    return staging.ProbeJudge(vae, scorer, concepts, host.current_job())
 
 
 def _search(
@@ -119,7 +119,7 @@ def _search(
     if sampler.start_latent.is_nested:
         raise ValueError("A search can't score a latent with sound. Set search to off.")
     if judge.concepts.staged and sampler.steps > 1:
-        return staging.draw_searching(sampler, search, span, per_image, judge, host.current_job())
+        return staging.draw_searching(sampler, search, span, per_image, judge)
     sampler.begin_search(keeps_last_stage=False)
     reason = "the prompt needs no stages"
     if judge.concepts.staged:

@@ -16,7 +16,7 @@ from ..common.mllm import MLLM
 from ..common.pixels import sheets
 from ..common.pixels.pictures import MAX_BATCH, to_pil
 from ..moce.concepts import Concepts
-from ..moce.scoring import Scorer, concept_strengths, measure
+from ..moce.scoring import Scorer, assess, concept_strengths
 from ..planners import grading
 from ..planners.checks.checklist import Checklist
 from ..planners.seeing import faithfulness
@@ -222,7 +222,7 @@ class ConceptBalance(Node):
     @classmethod
     def run(cls, image: Tensor, scorer: Scorer, concepts: Concepts) -> io.NodeOutput:
         job = host.current_job()
-        measured = measure(scorer, image, concepts, job)
+        measured = assess(scorer, image, concepts, job).scores
         by_image = [concept_strengths(row) for row in measured.split(1)]
         overall = concept_strengths(measured)
         # A prompt that needs no stages may have one concept only.

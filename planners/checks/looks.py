@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..english.grammar import COLOURS, MATERIALS, PATTERNS, SHADES, head
+from ...common.vocabulary import COLOURS, SHADES
+from ..english.grammar import MATERIALS, PATTERNS, head
 from ..english.grammar import noun as noun_named
 from ..english.lexicon import GARMENTS, PARTS, STUFF
 from ..english.setting import scenery

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ...common.instruction import Instruction
-from ..english.grammar import head, noun, singular, words
+from ...common.vocabulary import word_set
+from ..english.grammar import head, noun, singular
 from ..plan import Plan
 from .check import Check
 from .claims import Claim
 from .nouns import Noun
 
-_FILLER_WORDS = words("a an the is are there does do image show to of in on it add make")
+_FILLER_WORDS = word_set("a an the is are there does do image show to of in on it add make")
 
 
 def _stems(text: str | Iterable[str]) -> list[str]:

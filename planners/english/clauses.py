@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from ...common import markup
+from ...common.vocabulary import word_set
 from . import grammar
 from .idioms import simplify_idioms
 from .lexicon import FOREIGN, GROUPS
@@ -19,7 +20,7 @@ CREDIT = re.compile(
     re.I,
 )
 _OTHER_SCRIPT = re.compile(r"[^\W\d_a-zA-ZÀ-ɏ]")
-_ENGLISH_FUNCTION_WORDS = grammar.words("the an and of with on is are at by for from to")
+_ENGLISH_FUNCTION_WORDS = word_set("the an and of with on is are at by for from to")
 
 
 def is_foreign(text: str) -> bool:

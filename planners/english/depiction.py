@@ -2,21 +2,22 @@
 
 from collections.abc import Iterable
 
+from ...common.vocabulary import word_set
 from ..checks.scene import Number
 from . import grammar
-from .grammar import ACTIONS, NOUNS_IN_ING, POSES, RELATIONS, words
+from .grammar import ACTIONS, NOUNS_IN_ING, POSES, RELATIONS
 from .lexicon import BANNABLE, PARTS, PEOPLE, STUFF, THINGS
 from .mentions import Mention
 
 MAX_NAME_CHARS = 100
 # What follows one of these is compared with, waited for or only possible.
-_HYPOTHETICAL_LINKS = words("like as than for or")
+_HYPOTHETICAL_LINKS = word_set("like as than for or")
 # "The shape of a cat" needs no cat.
-_LIKENESSES = words("shape shadow form size")
+_LIKENESSES = word_set("shape shadow form size")
 # These go with an action as often as with a thing: "taking a nap".
-_LIGHT_VERBS = words("""has have having take takes taking do does doing making get gets getting give gives
+_LIGHT_VERBS = word_set("""has have having take takes taking do does doing making get gets getting give gives
     giving enjoying creating adding conveying evoking suggesting""")
-_PICTURE_NOUNS = words(
+_PICTURE_NOUNS = word_set(
     "photo photograph picture image portrait shot view close-up painting illustration drawing poster"
 )
 

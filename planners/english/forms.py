@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from ...common.mllm import NUMBER_WORDS
+from ...common.vocabulary import COLOURS, SHADES, word_set
 from ..checks.claims import ANY_COUNT, MAX_COUNT, Claim
 from ..checks.nouns import ANONYMOUS_LABELS, ORDINALS, Noun
 from . import grammar
@@ -37,14 +38,14 @@ _WRITTEN = (
     r"|present|spel(?:led|t)|appear)(?: correctly)?)"
 )
 _QUOTED = r"""["“'‘「](?P<text>.+)["”'’」]"""
-_COLOUR = rf"(?:(?:{_any_of(grammar.SHADES)}) )?(?:{_any_of(grammar.COLOURS)})"
+_COLOUR = rf"(?:(?:{_any_of(SHADES)}) )?(?:{_any_of(COLOURS)})"
 # The spellings of the relations that bounding boxes alone can settle.
 _BOX_RELATIONS = [
     spelling
     for spelling, relation in grammar.RELATIONS.items()
     if relation.startswith(("to the", "above", "below"))
 ]
-_NOT_THINGS = grammar.words("image picture photo scene style lighting mood atmosphere")
+_NOT_THINGS = word_set("image picture photo scene style lighting mood atmosphere")
 
 
 _POSSESSIVE = re.compile(

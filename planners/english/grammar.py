@@ -3,26 +3,18 @@
 import re
 
 from ...common.mllm import NUMBER_WORDS
+from ...common.vocabulary import PREPOSITIONS, word_set
 from ..checks.nouns import Noun
 
-
-def words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-COLOURS = words("""red orange yellow green blue purple violet pink brown black white gray grey golden
-    gold silver beige teal turquoise cyan magenta crimson maroon navy blonde""")
-SHADES = words("light dark pale deep bright")
-MATERIALS = words("glass metal plastic stone leather ceramic marble steel brick")
-PATTERNS = words("wooden metallic spotted striped checkered chequered sparkling transparent plaid")
-PREPOSITIONS = words("""in on at by with without to from into onto under over above below behind beside
-    between inside outside near next beneath underneath against across along around through among
-    atop toward towards like as for within during amid past upon""")
-NOUNS_IN_ING = words("""building painting drawing ceiling clothing ring king wing string swing spring
+MATERIALS = word_set("glass metal plastic stone leather ceramic marble steel brick")
+PATTERNS = word_set(
+    "wooden metallic spotted striped checkered chequered sparkling transparent plaid"
+)
+NOUNS_IN_ING = word_set("""building painting drawing ceiling clothing ring king wing string swing spring
     earring dumpling duckling pudding railing awning lighting morning evening icing stocking sibling
     lightning wedding dining viking thing""")
-POSES = words("sitting standing lying resting placed parked sits sit stands stand lies rests")
-ACTIONS = words("""riding chasing playing jumping eating drinking reading pulling pushing driving
+POSES = word_set("sitting standing lying resting placed parked sits sit stands stand lies rests")
+ACTIONS = word_set("""riding chasing playing jumping eating drinking reading pulling pushing driving
     hugging feeding flying leaning holding carrying""")
 
 # Maps each spelling of a relation to the one that we write, which is the first in its row.

@@ -1,9 +1,9 @@
 """The words that the rules know: those for how a picture looks, and those for what is in it."""
 
-from .grammar import words
+from ...common.vocabulary import word_set
 
 # A phrase that ends in one of these names nothing that could be missing.
-STYLE_NOUNS = words("""
+STYLE_NOUNS = word_set("""
     walk style aesthetic quality masterpiece resolution detail detailing texture render rendering art
     artwork illustration painting drawing sketch photo photograph photography picture image imagery
     portrait shot view angle perspective composition framing frame focus depth bokeh blur
@@ -31,7 +31,7 @@ STYLE_NOUNS = words("""
     demeanor demeanour build physique complexion attitude personality undertone testament selfie
     quarter size""")
 # These are dropped from a phrase, and a phrase of nothing else is dropped whole.
-STYLE_ADJECTIVES = words("""
+STYLE_ADJECTIVES = word_set("""
     best worst high low highest top ultra hyper super highly extremely very extra detailed
     hyperdetailed intricate realistic photorealistic hyperrealistic photographic cinematic dramatic
     epic beautiful gorgeous stunning breathtaking amazing awesome perfect professional elegant
@@ -48,23 +48,23 @@ STYLE_ADJECTIVES = words("""
     stylish lo-fi anamorphic static overexposed grainy candid studio various several many some same different single
     small large big huge tiny giant massive little long short tall young old sleek classic""")
 # Tokens that people train their LoRAs on, because they mean nothing else.
-TRIGGER_WORDS = words("ohwx sks zwx tok ukj olis")
+TRIGGER_WORDS = word_set("ohwx sks zwx tok ukj olis")
 CHINESE_STYLE = (
     "风格 镜头 光影 光线 高清 画质 质感 氛围 色调 构图 细节 摄影 分辨率 景深 特写 质量 画面".split()
 )
 
-PEOPLE = words("""person man woman girl boy child kid baby lady guy human character narrator fisherman
+PEOPLE = word_set("""person man woman girl boy child kid baby lady guy human character narrator fisherman
     knight wizard witch warrior samurai ninja pirate astronaut soldier chef doctor nurse farmer king
     queen prince princess elf dwarf angel demon vampire mermaid fairy dancer singer cowboy monk
     detective scientist viking maid ranger idol model athlete grandmother grandfather bride""")
 # Body parts belong to whoever they are said of, and are not counted over a picture.
-PARTS = words("""hair eye ear nose mouth lip tooth face head beard moustache mustache skin hand finger
+PARTS = word_set("""hair eye ear nose mouth lip tooth face head beard moustache mustache skin hand finger
     thumb arm leg foot toe shoulder hip knee neck eyebrow fur tail wing horn paw claw mane beak""")
-GARMENTS = words("""outfit jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
+GARMENTS = word_set("""outfit jacket coat raincoat dress gown shirt t-shirt blouse sweater hoodie suit skirt
     uniform kimono robe cloak cape apron vest scarf tie hat cap helmet crown mask glove boot shoe
     sock jean trouser pant shorts armor armour bikini necklace earring sunglass""")
 # Mass nouns, which have no plural.
-STUFF = words("""water grass snow sand rain fog smoke fire confetti soup coffee tea wine beer milk juice
+STUFF = word_set("""water grass snow sand rain fog smoke fire confetti soup coffee tea wine beer milk juice
     bread cheese rice pasta spaghetti sushi salad fruit food broccoli chocolate ice cream lava moss
     hay furniture traffic cattle popcorn honey""")
 # A word with no article or number may be a name, a brand or a verb, unless it is one of these.
@@ -72,7 +72,7 @@ THINGS = (
     PEOPLE
     | GARMENTS
     | STUFF
-    | words("""cat kitten dog puppy horse pony cow bull sheep goat pig
+    | word_set("""cat kitten dog puppy horse pony cow bull sheep goat pig
     chicken hen rooster duck goose swan bird owl eagle crow raven parrot penguin flamingo pigeon
     peacock rabbit bunny mouse rat squirrel fox wolf bear panda deer lion tiger leopard elephant
     giraffe zebra monkey gorilla kangaroo koala camel raccoon otter hedgehog frog turtle tortoise
@@ -97,21 +97,21 @@ THINGS = (
     circle square triangle cube sphere dot""")
 )
 # "A flock of goats" is goats.
-GROUPS = words(
+GROUPS = word_set(
     "group couple pair flock herd row bunch pile stack crowd set swarm school pack line number sea"
 )
 # With one of these, the subject is shown several times, so nothing can be counted or placed.
-SEVERAL_VIEWS = words("sheet panel panels views turnaround collage storyboard triptych diptych")
+SEVERAL_VIEWS = word_set("sheet panel panels views turnaround collage storyboard triptych diptych")
 # Function words of other languages that are written in the Latin alphabet.
-FOREIGN = words("""el la los las un una unos unas del con sobre y sin le les des une du et avec sur dans
+FOREIGN = word_set("""el la los las un una unos unas del con sobre y sin le les des une du et avec sur dans
     der das im ein eine einem einer und mit auf il gli di che nel um uma com em na het een en de""")
 # Parts and marks that a picture can do without.
-BANNABLE = words("text watermark signature logo beard moustache mustache glass collar leash")
+BANNABLE = word_set("text watermark signature logo beard moustache mustache glass collar leash")
 # A style phrase with one of these says how all of the picture is made, and nothing of its subject.
-MEDIA = words("""photo photograph photography photorealistic realistic illustration painting drawing
+MEDIA = word_set("""photo photograph photography photorealistic realistic illustration painting drawing
     sketch render art artwork style anime cartoon manga comic watercolor watercolour oil ink pencil
     vector lineart pixel isometric cinematic film lighting monochrome greyscale grayscale sepia
     masterpiece quality macro bokeh background""")
-PLACES = words("""indoors outdoors kitchen room bedroom classroom office studio street city town village
+PLACES = word_set("""indoors outdoors kitchen room bedroom classroom office studio street city town village
     road alley park garden forest woods jungle field meadow farm beach desert mountain lake river sea
     ocean sky snow grass night sunset sunrise dusk dawn""")

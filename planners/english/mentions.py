@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...common.markup import QUOTATION
+from ...common.vocabulary import COLOURS, PREPOSITIONS, SHADES, word_set
 from . import grammar
-from .grammar import COLOURS, MATERIALS, NOUNS_IN_ING, PATTERNS, PREPOSITIONS, SHADES, words
+from .grammar import MATERIALS, NOUNS_IN_ING, PATTERNS
 from .lexicon import GARMENTS, PARTS, PEOPLE, PLACES, STYLE_ADJECTIVES, STYLE_NOUNS, THINGS
 
 Aspect = Literal["colour", "material", "other"]
 _TOKEN = re.compile(rf"{QUOTATION.pattern}|[^\W_]+(?:['’-][^\W_]+)*")
-_DETERMINERS = words("""a an the another no any some several many his her its their my your this these
+_DETERMINERS = word_set("""a an the another no any some several many his her its their my your this these
     those each other it's it’s""")
-_FUNCTION_WORDS = PREPOSITIONS | words("""of and or but while that which who whose where when is are
+_FUNCTION_WORDS = PREPOSITIONS | word_set("""of and or but while that which who whose where when is are
     was were be been being has have had wears wear holds hold sits sit stands stand lies lie rests
     rest says say reads read there it he she they we you i him them not nor then also so than up down
     out off away made shows show features feature include includes keep make change replace add
@@ -27,11 +28,11 @@ _COMPOUNDS = re.compile(
     r"|green (?:tea|bean|onion)|white (?:wine|shark)|golden (?:retriever|hour|gate)|stone age|full moon"
     r"|heavy metal|black widow"
 )
-_SCENERY = words("nature scenery landscape sun cloud")
+_SCENERY = word_set("nature scenery landscape sun cloud")
 _NOUNS = THINGS | PARTS | PLACES | _SCENERY
 _LIGHTS = re.compile(r"(?:traffic|street|stop|fairy|christmas) lights?$")
 _ADJECTIVE_ENDINGS = tuple("ed ful ous ic ive less ish ward ial ual ional cent ffy".split())
-_CONTAINERS = words(
+_CONTAINERS = word_set(
     "cup glass bottle bowl plate slice piece bag box jar mug bouquet basket loaf can pot"
 )
 

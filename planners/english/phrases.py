@@ -4,23 +4,24 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
+from ...common.vocabulary import word_set
 from ..checks.checklist import Checklist
 from ..checks.composing import compose
 from ..checks.scene import MAX_ENTRIES, Attribute, Forbidden, Lettering, Relation, Scene, Thing
 from . import grammar
 from .clauses import clauses_of, is_foreign
 from .depiction import MAX_NAME_CHARS, is_numbered_name, is_thing, number_of
-from .grammar import ACTIONS, POSES, RELATIONS, SIDES, words
+from .grammar import ACTIONS, POSES, RELATIONS, SIDES
 from .lexicon import BANNABLE, GARMENTS, PARTS, PEOPLE, SEVERAL_VIEWS, STUFF, THINGS
 from .mentions import Mention
 from .prompt_text import triggers, without_tags
 from .setting import is_only_style, style_affixes
 
-_WRITING = words("text word letter lettering title caption headline phrase name slogan label")
-_SAYING = words("says saying say reads reading read written labeled labelled")
-_NEGATIONS = words("not never avoid instead rather neither nor except remove replace")
+_WRITING = word_set("text word letter lettering title caption headline phrase name slogan label")
+_SAYING = word_set("says saying say reads reading read written labeled labelled")
+_NEGATIONS = word_set("not never avoid instead rather neither nor except remove replace")
 # What follows one of these goes with its owner, and a later relation is still the owner's.
-_OWNING = words("with wearing wears holding holds carrying has in")
+_OWNING = word_set("with wearing wears holding holds carrying has in")
 # With more things than this, those that are only named in passing are minor.
 _MAX_THINGS_WITHOUT_MINORS = 5
 _MAX_SHORT_WORDS = 40

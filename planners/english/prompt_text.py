@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 from ...common.markup import QUOTATION
-from .grammar import COLOURS, MATERIALS, PATTERNS, SHADES, number, singular
+from ...common.vocabulary import COLOURS, SHADES
+from .grammar import MATERIALS, PATTERNS, number, singular
 from .lexicon import THINGS, TRIGGER_WORDS
 
 _LORA = re.compile(r"<[^<>\n]{1,200}>|\bembedding:\S+")

@@ -122,13 +122,6 @@ class Beliefs:
         is_met = met_states(self.checks[index].claim)
         return int(np.where(is_met, 0, self.states[index][image]).argmax())
 
-    def lineage(self, image: int) -> list[int]:
-        """Returns an image and those that it was edited from, the earliest first."""
-        lineage = [image]
-        while (parent := self.images[lineage[-1]].parent) is not None:
-            lineage.append(parent)
-        return lineage[::-1]
-
     def findings(self, image: int) -> list[Finding]:
         """Returns an image's findings, with the verdicts that stand in the light of its relatives."""
         pairs = zip(self.images[image].findings, self.probabilities[image], strict=True)

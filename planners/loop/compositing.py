@@ -32,18 +32,19 @@ def composite(run: Run, result: Tensor) -> Tensor:
         return (result if result.shape[-1] >= 3 else rgb(result)).cpu()
     if action.source is None:
         return fit_new_image(run.history.result, result)
-    source = run.history.picture(action.source)
+    source = run.history.attempts[action.source].picture
     if not action.is_aimed:
-        return restore_protected(task, source, fit_edit(source, result, action.instruction))
+        pixels = source.load()
+        return restore_protected(task, pixels, fit_edit(pixels, result, action.instruction))
     if action.patches:
         clears = action.draft is not None or action.instruction.rearranges
-        result = fit_patches(run.history.picture(action.source), result, action.patches, clears)
+        result = fit_patches(source.load(), result, action.patches, clears)
     if task.protect is not None:  # Repairs plan on small masks, which miss its thin lines.
-        _, height, width, _ = source.shape
+        _, height, width, _ = result.shape
         _, top, _, bottom = enclosing_box(action.bounds or [FRAME]).clipped().pixels(width, height)
         rows = slice(top, bottom)
         mask = Strip(rows, height, width).sample_mask(task.protect.float().cpu())
-        result[:, rows] = blend(result[:, rows], source[:, rows], mask)
+        result[:, rows] = blend(result[:, rows], source.load()[:, rows], mask)
     return result
 
 

@@ -51,7 +51,7 @@ def aim_of(proposal: Proposal) -> Aim:
 def utility(beliefs: Beliefs, image: int) -> float:
     """Returns minus the expected loss from an image's faults and from each step that led to it."""
     faults = sum(_expected_loss(beliefs, image, check) for check in range(len(beliefs.checks)))
-    return -faults - sum(_step_cost(beliefs, step) for step in beliefs.lineage(image) if step)
+    return -faults - _cost_of_steps(beliefs, image)
 
 
 def best(beliefs: Beliefs, candidates: Sequence[int] = ()) -> int:
@@ -105,14 +105,17 @@ def _expected_loss(beliefs: Beliefs, image: int, check: int) -> float:
     return float(beliefs.states[check][image] @ _losses(beliefs, check))
 
 
-def _step_cost(beliefs: Beliefs, image: int) -> float:
-    """Returns the margin for making an image, and the loss from what that added or put in doubt."""
+def _cost_of_steps(beliefs: Beliefs, image: int) -> float:
+    """Returns the margin for each step to an image, and the loss from what it added or put in doubt."""
+    if not image:
+        return 0.0
     evidence = beliefs.images[image]
     pairs = zip(beliefs.images[evidence.parent or 0].findings, evidence.findings, strict=True)
     disputes = sum(after.is_disputed and not before.is_disputed for before, after in pairs)
     margin = _NEW_PICTURE_MARGIN if evidence.parent is None else _EDIT_MARGIN
     extras_loss = _UNASKED_THING_LOSS * len(evidence.extras) + _FLAW_LOSS * len(evidence.flaws)
-    return float(margin.required(beliefs) + extras_loss + _NEW_DISPUTE_LOSS * disputes)
+    cost = margin.required(beliefs) + extras_loss + _NEW_DISPUTE_LOSS * disputes
+    return _cost_of_steps(beliefs, evidence.parent or 0) + cost
 
 
 def _progress(beliefs: Beliefs, image: int, aim: Aim) -> float:

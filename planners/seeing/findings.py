@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from ...common.pixels.boxes import Boxes
 from ..checks.check import Check
-from ..checks.claims import MAX_COUNT, Claim
+from ..checks.claims import ANY_COUNT, MAX_COUNT, Claim
 from .reliability import Rates
 
 # One value for each state of a check.
 States = NDArray[np.float64]
 Verdict = Literal["met", "failed", "unsure", "not asked"]
 # The states of a count. The last stands for any number over MAX_COUNT.
-COUNTS = np.arange(MAX_COUNT + 2)
+COUNTS = np.array(ANY_COUNT)
 # Each further step from the true count is this much less likely to be a witness's mistake.
 _MISCOUNT_FALLOFF = 0.3
 # Indexed [true count, reported count]: the probability of that report, if it is a wrong one.

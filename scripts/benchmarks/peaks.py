@@ -5,7 +5,6 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
-from ...common.job import Job
 from ...moce.search import USUAL_SPAN
 from ..harness.server import import_host
 from .measuring import PeakMemory, table
@@ -26,7 +25,7 @@ def _peak(steps: int, batch: int, searches: bool) -> tuple[float, float]:
     with PeakMemory() as peak:
         sampler = case.sampler(steps=steps, batch=batch)
         if searches:
-            staging.draw_searching(sampler, "binary", USUAL_SPAN, False, case.judge(scorer), Job())
+            staging.draw_searching(sampler, "binary", USUAL_SPAN, False, case.judge(scorer))
         else:
             sampler.draw([(0,)])
     shelves = sampler.warehouse.predictions_by_input.values() if sampler.warehouse else ()

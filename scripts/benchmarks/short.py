@@ -10,7 +10,6 @@ from typing import Any
 from torch import Tensor
 
 from ...common import seeds
-from ...common.job import Job
 from ...evaluation.intervals import estimate, paired_gain
 from ...moce import staging
 from ...moce.scoring import concept_strengths
@@ -41,7 +40,7 @@ class Trial:
 
 def fast(case: Case, steps: int, scorer: Any = _SCORER, sketch_steps: int = 0) -> Result:
     outcome = staging.draw_searching(
-        case.sampler(sketch_steps, steps), "fast", WIDE_SPAN, False, case.judge(scorer), Job()
+        case.sampler(sketch_steps, steps), "fast", WIDE_SPAN, False, case.judge(scorer)
     )
     return Result(
         case.is_met_by(outcome.samples),
@@ -53,7 +52,7 @@ def _pick(case: Case, drawn: Sequence[Tensor]) -> float:
     """The first is the plain picture. It picks as the search does, by the same scorer."""
     judge, space = case.judge(_SCORER), Space(0, 0, 0, _SCORER.threshold, _SCORER.tolerance)
     probes = [
-        Probe((place,), False, concept_strengths(judge.measure(judge.decode(own))))
+        Probe((place,), False, concept_strengths(judge.assess(judge.decode(own)).scores))
         for place, own in enumerate(drawn)
     ]
     (place,) = space.result(probes).switch

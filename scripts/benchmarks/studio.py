@@ -24,7 +24,7 @@ from ...demo.scenes import COLOURS, SHAPES, SIZE, Holder
 from ...moce import embedding, sampling, staging
 from ...moce.concepts import Concept, Concepts
 from ...moce.guider import StagedGuider
-from ...moce.scoring import AskingScorer, concept_strengths, measure
+from ...moce.scoring import AskingScorer, concept_strengths
 from ...moce.search import USUAL_SPAN
 from ...moce.space import Switch
 from ...planners.mllms.local import LocalMLLM
@@ -123,9 +123,7 @@ def search(case: Case, scorer: Any, name: str, sketch_steps: int = 0) -> Result:
     if name == "plain":
         outcome = staging.draw_fixed(sampler, sampler.guider.switches[0], name)
     else:
-        outcome = staging.draw_searching(
-            sampler, name, USUAL_SPAN, False, case.judge(scorer), Job()
-        )
+        outcome = staging.draw_searching(sampler, name, USUAL_SPAN, False, case.judge(scorer))
     told, seconds = outcome.report, perf_counter() - started
     tried = [probe["switch"] for probe in told["searches"][0]["probes"]]
     cost = told["model_calls"] / told["plain_model_calls"]
@@ -139,9 +137,7 @@ def best_of_n(case: Case, scorer: Any, budget: float) -> Result:
     drawn = [Case(case.wanted, number).sampler().draw([(0,)]) for number in numbers]
 
     def merit(samples: Tensor) -> float:
-        return min(
-            concept_strengths(measure(scorer, judge.vae.decode(samples), case.concepts, Job()))
-        )
+        return min(concept_strengths(judge.assess(judge.decode(samples)).scores))
 
     return Result(case.is_met_by(max(drawn, key=merit)), len(drawn), perf_counter() - started)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from grape_moce.common.job import Job
 from grape_moce.moce.concepts import Concept, Concepts, find_concepts
-from grape_moce.moce.scoring import concept_strengths, measure
+from grape_moce.moce.scoring import assess, concept_strengths
 from grape_moce.moce.search import Move, Probe, Space, binary, next_round
 from grape_moce.planners.english.setting import style_affixes
 
@@ -139,13 +139,13 @@ class Table:
 def test_s_is_the_better_wordings_mean_over_the_batch():
     scorer = Table(False, cup=[1.0, 0.0], porcelain=[0.5, 0.75], coke=[0.25, 0.25])
     concepts = Concepts("", (Concept("cup", "porcelain"), Concept("coke")))
-    assert concept_strengths(measure(scorer, None, concepts, Job())) == (0.625, 0.25)
+    assert concept_strengths(assess(scorer, None, concepts, Job()).scores) == (0.625, 0.25)
 
 
 def test_an_intruder_counts_against_the_first_concept():
     concepts = Concepts("", (Concept("cup"), Concept("coke")), intruder="glass")
     scorer = Table(True, cup=[1.0], coke=[1.0], glass=[0.75])
-    assert concept_strengths(measure(scorer, None, concepts, Job())) == (0.25, 1.0)
+    assert concept_strengths(assess(scorer, None, concepts, Job()).scores) == (0.25, 1.0)
 
 
 class Saying(str):

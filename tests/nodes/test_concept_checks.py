@@ -70,7 +70,7 @@ def scores(prompt, names, verdicts):
 
     scorer = InspectingScorer(SimpleNamespace(mllm=SMALL, locator=None, inspect=inspect))
     concepts = Concepts(prompt, tuple(map(Concept, names)))
-    return scorer.inspect(torch.zeros(1, 8, 8, 3), concepts, Job())[0].tolist()
+    return scorer.assess(torch.zeros(1, 8, 8, 3), concepts, Job()).scores.flatten().tolist()
 
 
 def test_a_disputed_concept_passes_but_scores_below_a_sure_one():
@@ -91,5 +91,7 @@ def test_a_missing_dog_is_not_laid_to_the_dog_house():
 def test_a_concept_that_the_rules_miss_is_asked_for_by_name(prompt, typed, answer, is_seen):
     judge = Asked({"": answer}, "small")
     judge.concurrency, concepts = 1, concepts_for(prompt, typed, judge, Job())
-    scores = InspectingScorer(Inspector(judge)).inspect(torch.zeros(1, 32, 32, 3), concepts, Job())
-    assert (scores[0] > 0.5).tolist() == [is_seen, is_seen]
+    assessment = InspectingScorer(Inspector(judge)).assess(
+        torch.zeros(1, 32, 32, 3), concepts, Job()
+    )
+    assert (assessment.scores.flatten() > 0.5).tolist() == [is_seen, is_seen]
