@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ..seeing.findings import Finding
 from . import reasons
 from .run import Run
 
@@ -30,7 +31,7 @@ def verdict_of(run: Run) -> Verdict:
     task, history = run.task, run.history
     lineage = [history.attempts[i] for i in history.lineage(history.best)] if run.spent else []
     evidence = [attempt.evidence for attempt in lineage if attempt.evidence]
-    wrong = [finding.summary for finding in history.still_wrong]
+    wrong = [_why_undone(run, finding) or finding.summary for finding in history.still_wrong]
     wrong += [flaw for seen in evidence for flaw in seen.flaws]
     unsure = [finding.summary for finding in history.unsure]
     unsure += [f"It added {extra}" for seen in evidence for extra in seen.extras]
@@ -82,6 +83,21 @@ def _listed(items: list[str]) -> str:
     return " ".join(
         [*(item if item.endswith(("?", ".")) else f"{item};" for item in leading), last]
     )
+
+
+def _why_undone(run: Run, failed: Finding) -> str:
+    """Returns a sentence if the finding is on a step that was carried out, and broke a check."""
+    if failed.check not in run.task.step_checks:
+        return ""
+    step, images = run.task.checks.index(failed.check), run.history.beliefs.images
+    broken = [
+        after.check.question
+        for seen in images
+        if seen.aim_at(step) and seen.findings[step].verdict == "met"
+        for before, after in zip(images[seen.parent or 0].findings, seen.findings, strict=True)
+        if (before.verdict, after.verdict) == ("met", "failed")
+    ]
+    return f"“{failed.check.fix}” was undone, since it broke this: {broken[-1]}" if broken else ""
 
 
 def _untried_steps(run: Run) -> list[str]:

@@ -210,6 +210,23 @@ def test_a_typed_step_is_tried_though_the_checks_on_its_thing_pass(typed):
     assert len(run.history.still_wrong) == 2
 
 
+@pytest.mark.parametrize(
+    ("result", "told"),
+    [
+        ({0: CIRCLE}, "“Remove the square” was undone, since it broke this: Is there a square?"),
+        ({0: CIRCLE, 5: SQUARE}, "Was this done: Remove the square"),
+    ],
+)
+def test_a_step_that_goes_against_the_prompt_is_told_from_one_that_the_editor_ignored(result, told):
+    checker = Checker(ExactJudge(), checklist_by_rule("a red circle and a blue square"))
+    run = Run(Task(read_typed_plan("Remove the square"), 0, checker))
+    run = start(run, render({0: CIRCLE, 5: SQUARE})[None], Job())
+    while run.pending:
+        run = step(run, render(result)[None], Job())
+    assert run.history.best == 0
+    assert report.status_line(run).endswith(f"Still wrong: {told}")
+
+
 def test_an_undone_edit_is_no_evidence_against_its_source():
     checks = checklist_by_rule("a green star to the left of a blue square")
     scene, told, report = play({0: SQUARE, 3: STAR}, str(checks), lambda *_: {3: STAR})
