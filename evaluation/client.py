@@ -157,9 +157,6 @@ class Server:
             return str(cause)
         return "" if is_comfyui else f"What answers at {self.url} is not ComfyUI."
 
-    def is_up(self) -> bool:
-        return not self.connection_problem()
-
     def is_pending_or_done(self, prompt_id: str) -> bool:
         """Returns whether that prompt is queued, is running or has succeeded."""
         if prompt_id in self.queued_ids():

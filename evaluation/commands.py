@@ -66,7 +66,10 @@ def run(args: Namespace) -> int:
     folder = args.output or Path("runs", f"{args.workflow.stem}-{args.prompts.stem}")
     with open_store(folder, asdict(workflow)) as store:
         record_current_prompts(
-            tasks_for(prompt_file.prompts, seeds=1), store, "prompts are no longer in the file"
+            tasks_for(prompt_file.prompts, seeds=1),
+            store,
+            "prompts are no longer in the file",
+            args.seeds,
         )
         failed_count = sweep(workflow, tasks, server_urls(args), store)
     say(f"{len(tasks) - failed_count} of {len(tasks)} results are in {folder}.")
@@ -82,7 +85,7 @@ def report(args: Namespace) -> int:
         raise ValueError("--output must end in .html. The CSV goes beside it.")
     for run in (runs := write_report(args.runs, args.output)):
         if run.untried_count:
-            say(f"{run.name} is unfinished: {run.untried_count} prompts were never tried.")
+            say(f"{run.name} is unfinished: {run.untried_count} results were never tried.")
         if run.tally:
             counts = (f"{count} {change}" for change, (count, _) in run.tally.items())
             say(f"{run.name}, pictures: {', '.join(counts)}")

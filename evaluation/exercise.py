@@ -174,16 +174,14 @@ def run_trial(
         failed_count = sweep(workflow, tasks, [url], store, censor=censor)
         results = [record for record in store.results() if "error" not in record]
     for result in results:
-        wrong = [
-            question for loop in summary.loop_reports(result) for question in loop["still_wrong"]
-        ]
-        ending = f"still fails: {' '.join(wrong)}" if wrong else "is judged right."
-        say(f"{result['seconds']:.1f} s: {result['prompt']} {ending}")
+        statuses = ", ".join(loop["status"] for loop in summary.loop_reports(result))
+        verdict = f"{result['seconds']:.1f} s: {result['prompt']}: {statuses}."
+        say(" ".join([verdict, *summary.still_wrong(result)]))
     _print_repair_counts(results)
-    sheet = write_recipe_sheet(server, graph, prompt_node, prompts[0], output)
-    say(censor(f"Each recipe at three strengths is in {sheet}."))
     memory = ", ".join(f"{name} {peak / 2**30:.1f} GB" for name, peak in peaks.items())
     say(f"Peak memory: {memory}")
     write_report([output], output / "report.html")
     say(censor(f"{len(results)} of {len(tasks)} ran. The report is {output / 'report.html'}."))
+    sheet = write_recipe_sheet(server, graph, prompt_node, prompts[0], output)
+    say(censor(f"Each recipe at three strengths is in {sheet}."))
     return 1 if failed_count else 0

@@ -45,15 +45,6 @@ def _build_workflow(
     )
 
 
-def _failed_questions(record: Json) -> str:
-    """Returns the questions that still fail, joined by spaces."""
-    return " ".join(
-        question
-        for loop in summary.loop_reports(record)
-        for question in loop.get("still_wrong", ())
-    )
-
-
 def _dry_run(
     args: Namespace, folder: Folder, output: Path, workflow: FixingWorkflow, shortlist: Shortlist
 ) -> int:
@@ -69,7 +60,7 @@ def _dry_run(
         faults = {
             result["name"]: (wrong, result["prompt"])
             for result in results
-            if (wrong := _failed_questions(result))
+            if (wrong := " ".join(summary.still_wrong(result)))
         }
         shortlist.add(faults)
     for picture, (wrong, _) in faults.items():
@@ -91,7 +82,7 @@ def _report_if_changed(store: Store) -> None:
     digest_file = store.folder / ".reported"
 
     def state_digest() -> bytes:
-        records = [store.results(), store.skipped(), store.copies()]
+        records = [store.results(), store.skipped(), store.copies(), store.untried_count()]
         stamps = [change_stamp(file) for file in (page, page.with_suffix(".csv")) if file.exists()]
         return hashlib.sha256(json.dumps([records, stamps]).encode()).hexdigest().encode()
 

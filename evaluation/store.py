@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -117,9 +118,9 @@ class Store:
         """Returns whether the last try at each task succeeded, by the task's key."""
         return {record["key"]: "error" not in record for record in self.journal}
 
-    def set_current_prompts(self, numbers: Mapping[str, int]) -> None:
-        """Saves the digest and number of each prompt that the prompt file now holds."""
-        content = json.dumps({"current_prompts": numbers}).encode()
+    def set_current_prompts(self, numbers: Mapping[str, int], seeds: int) -> None:
+        """Saves the digest and number of each prompt that is now to be run, and on how many seeds."""
+        content = json.dumps({"current_prompts": numbers, "seeds": seeds}).encode()
         write_file(self.folder / "current.json", content, starts_with(b'{"current_prompts"'))
 
     def set_skipped(self, causes: Mapping[str, str]) -> None:
@@ -143,11 +144,13 @@ class Store:
         return sorted(latest, key=lambda record: (record["number"], record["seed"]))
 
     def untried_count(self) -> int:
-        """Returns how many of the current prompts have no record at all."""
+        """Returns how many tasks, of the current prompts and seeds, have no record at all."""
         if not (file := self.folder / "current.json").exists():
             return 0
-        tried = {prompt_digest(record["key"]) for record in self.journal}
-        return len(_read_object(file, "current_prompts")["current_prompts"].keys() - tried)
+        current = _read_object(file, "current_prompts")
+        tried = {(prompt_digest(record["key"]), record["seed"]) for record in self.journal}
+        wanted = product(current["current_prompts"], range(current.get("seeds", 1)))
+        return sum(task not in tried for task in wanted)
 
     def picture(self, name: str) -> Path:
         """Returns the path of a stored picture."""

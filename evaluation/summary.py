@@ -144,6 +144,11 @@ def loop_reports(result: Json) -> list[Json]:
     return [image for loop in result["loops"][:1] for image in loop["images"]]
 
 
+def still_wrong(result: Json) -> list[str]:
+    """Returns the questions that the loop has left failing."""
+    return [question for loop in loop_reports(result) for question in loop.get("still_wrong", ())]
+
+
 def _dsg_curves(result: Json) -> list[list[float]]:
     """Returns each image's DSG at the start and after each step, or nothing if some are missing.
 

@@ -30,9 +30,11 @@ def require_node(graph: dict[str, object], name: str, flag: str) -> str:
     raise ValueError(f"No node is titled {name}. Give one that title, or name another with {flag}.")
 
 
-def record_current_prompts(tasks: Iterable[Task], store: Store, explanation: str) -> None:
+def record_current_prompts(
+    tasks: Iterable[Task], store: Store, explanation: str, seeds: int = 1
+) -> None:
     """Records which prompts are current, and says how many earlier ones reports will leave out."""
     numbers = {prompt_digest(task.key): task.number for task in tasks}
-    store.set_current_prompts(numbers)
+    store.set_current_prompts(numbers, seeds)
     if dropped := set(map(prompt_digest, store.success_by_key())) - set(numbers):
         say(f"{len(dropped)} earlier {explanation}. Reports leave them out.")

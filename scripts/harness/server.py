@@ -93,7 +93,7 @@ def serve(
         time.time() + _START_LIMIT,
     )
     try:
-        while not server.is_up():
+        while server.connection_problem():
             if process.poll() is not None or time.time() > deadline:
                 raise RuntimeError(f"ComfyUI did not start:\n{server.log[-3000:]}")
             time.sleep(0.1)

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from grape_moce.evaluation import check
-from grape_moce.evaluation.client import Server
+from grape_moce.evaluation import check, exercise
+from grape_moce.evaluation.client import PromptError, Server
 from grape_moce.scripts.harness.server import free_port
 from grape_moce.scripts.templates import standins
 from helpers import command
@@ -33,6 +33,19 @@ def test_it_runs_on_the_demos_server_and_holds_no_private_path(server, capsys, t
     assert Image.open("out/recipes.png").height > 1000
     for text in (said, Path("out/report.html").read_text()):
         assert str(tmp_path.parent) not in text
+
+
+def test_it_calls_no_doubtful_picture_right_and_its_report_outlasts_a_failed_sheet(
+    server, capsys, monkeypatch
+):
+    def fail(*_):
+        raise PromptError("Out of memory")
+
+    monkeypatch.setattr(check, "SHAPE_PROMPTS", ["a red circle and a cat"])
+    monkeypatch.setattr(exercise, "write_recipe_sheet", fail)
+    assert "Out of memory" in command("check", "--run", f"--server={server.url}", "--output=out")
+    assert "a red circle and a cat: unsure." in capsys.readouterr().out
+    assert Path("out/report.html").exists()
 
 
 def test_a_missing_file_is_named_with_its_link(server, capsys, monkeypatch):

@@ -15,6 +15,7 @@ from grape_moce.evaluation.store import Store, open_store
 from grape_moce.planners.english.phrases import checklist_by_rule
 from grape_moce.scripts.benchmarks.folder import Trial
 from grape_moce.scripts.harness.graph import Graph
+from grape_moce.scripts.harness.server import free_port
 from grape_moce.scripts.templates import standins
 from grape_moce.scripts.templates.catalogue import TEMPLATES
 from helpers import command
@@ -130,6 +131,9 @@ def test_the_template_mends_a_folder_and_resumes(server, capsys):
         == 3
     )
     assert "where results go" in command("fix", "in/out/fixed", *arguments[2:])
+    save("new.png", parameters=A1111)
+    assert "No ComfyUI" in command(*arguments[:-1], f"--server=127.0.0.1:{free_port()}")
+    assert "1 never tried" in Path("in/out/report.html").read_text()
 
 
 def test_killed_twice_it_loses_and_repeats_nothing(server, tmp_path):

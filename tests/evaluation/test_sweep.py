@@ -81,17 +81,18 @@ def test_resuming_collects_work_that_was_done_and_repeats_none(server, tmp_path,
     assert len(submitted) == 3
 
 
+@pytest.mark.parametrize(("prompts", "seeds"), [(3, 1), (1, 3)])
 def test_the_report_of_an_interrupted_run_says_how_far_it_got(
-    server, tmp_path, monkeypatch, capsys
+    server, tmp_path, monkeypatch, capsys, prompts, seeds
 ):
     def add_and_stop(*given, add=Store.add):
         add(*given)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Store, "add", add_and_stop)
-    assert run(server, tmp_path, ["a red star", "a blue star", "a green star"]) != 0
+    assert run(server, tmp_path, ["a red star"] * prompts, f"--seeds={seeds}") != 0
     assert command("report", "run", "--output=r.html") == 0
-    assert "2 prompts were never tried" in capsys.readouterr().out
+    assert "2 results were never tried" in capsys.readouterr().out
     assert "2 never tried" in (tmp_path / "r.html").read_text()
 
 
