@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -149,8 +148,8 @@ class Store:
             return 0
         current = _read_object(file, "current_prompts")
         tried = {(prompt_digest(record["key"]), record["seed"]) for record in self.journal}
-        wanted = product(current["current_prompts"], range(current.get("seeds", 1)))
-        return sum(task not in tried for task in wanted)
+        prompts, seeds = current["current_prompts"], int(current.get("seeds", 1))
+        return len(prompts) * seeds - sum(prompt in prompts and n < seeds for prompt, n in tried)
 
     def picture(self, name: str) -> Path:
         """Returns the path of a stored picture."""
