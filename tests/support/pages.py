@@ -172,12 +172,18 @@ class Hand:
         )
 
     def bypass(self):
+        """At a person's pace, since the page can miss a key that follows a click at once."""
         self.page.mouse.click(200, 850)
+        self.page.wait_for_timeout(400)
         if self._vue_node.count():
             self._vue_node.locator(".lg-node-header").click()
         else:
             self.page.mouse.click(*self._on_node(300, -15))
+        node = f"app.graph.getNodeById('{self.fix.end.id}')"
+        self.page.wait_for_timeout(400)
+        mode = self.page.evaluate(f"{node}.mode")
         self.page.keyboard.press("ControlOrMeta+b")
+        self.page.wait_for_function(f"{node}.mode !== {mode}")
 
     def next_seed(self):
         if self._vue_node.count():

@@ -85,9 +85,7 @@ class Artist:
         assert self.hand.widget("seed") == before + 1
 
     def bypass(self):
-        was_bypassed = self.is_bypassed
         self.hand.bypass()
-        assert self.is_bypassed != was_bypassed
 
     def reload(self):
         self.hand.reload()
