@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 # On the path, the checkout's nodes/ would hide the host's nodes.py.
@@ -23,6 +24,11 @@ def pytest_itemcollected(item):
     uses_one = {"server", "card"}.intersection(item.fixturenames)
     if uses_one or {"serve", "start_server"}.intersection(item.function.__code__.co_names):
         item.add_marker("server")
+
+
+@pytest.fixture(autouse=True)
+def same_random_tensors():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

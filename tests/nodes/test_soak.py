@@ -48,5 +48,5 @@ def test_200_mixed_prompts_with_cancels_leave_the_server_working_and_its_memory_
                 endings[ending := str(error)] += 1
             memory.append(psutil.Process(server.process.pid).memory_info().rss / 2**20)
     assert (ending, endings.keys()) == ("success", {"success", "It was cancelled."})
-    # The caches fill by about 120 MiB and then stay level. Keeping the pictures would add 300.
+    # The caches fill by about 120 MiB and then stay level. Keeping the pictures adds 300 more.
     assert min(memory[160:]) - min(memory[40:80]) < 200

@@ -19,6 +19,9 @@ WIDGET = """([id, name]) => app.graph.getNodeById(id).widgets.find((w) => w.name
 SET_WIDGET = """([id, name, value]) => {
     app.graph.getNodeById(id).widgets.find((w) => w.name === name).value = value;
 }"""
+_SET_SEED_CONTROLS = """(mode) => app.graph.nodes.flatMap((node) => node.widgets ?? [])
+    .flatMap((widget) => widget.linkedWidgets ?? [])
+    .forEach((control) => control.value = mode)"""
 
 
 def focus(page, node_id, zoom=0.8):
@@ -35,7 +38,7 @@ def focus(page, node_id, zoom=0.8):
 
 
 def load(page, fix, zoom=0.8):
-    """Its first picture is drawn from a seed that changes at every press of Run."""
+    """Its seeds change at every press of Run, but never by chance: a painter fails on a few."""
     fix.graph.add("Inspect", value=fix.end, nonce=(label := fresh()))
     fix.graph.add("SaveImage", images=fix.end, filename_prefix=label)
     # The page would fill these from another graph's node of that id.
@@ -43,7 +46,7 @@ def load(page, fix, zoom=0.8):
     end = fix.graph.nodes[fix.end.id]
     end["inputs"] = {"choices": "", **blanks, **end["inputs"]}
     page.evaluate("([graph, name]) => app.loadApiJson(graph, name)", [fix.graph.nodes, label])
-    page.evaluate("id => { app.graph.getNodeById(id).widgets[1].value = 'increment' }", fix.seed.id)
+    page.evaluate(_SET_SEED_CONTROLS, "increment")
     focus(page, fix.end.id, zoom)
     return label
 
@@ -118,11 +121,7 @@ class Hand:
         return [[order["do"] for order in some] for some in pictures.values()]
 
     def fix_seeds(self):
-        self.page.evaluate(
-            """() => app.graph.nodes.flatMap((node) => node.widgets ?? [])
-                .flatMap((widget) => widget.linkedWidgets ?? [])
-                .forEach((control) => control.value = "fixed")"""
-        )
+        self.page.evaluate(_SET_SEED_CONTROLS, "fixed")
 
     def running(self, action):
         before = len(self.saved)
