@@ -17,7 +17,7 @@ from .grafting import graft_repairs
 from .opening import open_picture
 from .originals import normalise_name
 from .store import Store, is_inside
-from .worker import Task, read_original
+from .worker import Task, original_key, read_original
 
 
 def _digest(content: bytes) -> str:
@@ -55,11 +55,12 @@ class Copies:
         # Why an original has no copy, by the original's name.
         self.failures: dict[str, str] = {}
         self.set_aside_count = 0
-        name_by_key = {record["key"]: record.get("name") for record in store.journal}
-        # The files of each original's earlier copies, which stay until it has a new one.
-        self._earlier: dict[str | None, list[str]] = defaultdict(list)
+        record_by_key = {record["key"]: record for record in store.journal}
+        # The files and results of the earlier copies, by their original's name.
+        self._earlier: dict[str | None, list[tuple[str, Json]]] = defaultdict(list)
         for file, entry in self.entries.items():
-            self._earlier[name_by_key.get(entry["key"])].append(file)
+            record = record_by_key.get(entry["key"], {})
+            self._earlier[record.get("name")].append((file, record))
 
     def _add_to_ledger(self, entry: Json) -> None:
         """Adds an entry to the ledger. An entry without a key withdraws its file."""
@@ -105,6 +106,14 @@ class Copies:
             mended = graft_repairs(open_picture(content), before, after, task.prompt.text, steps)
         return (_as_png(task.original.name), mended) if mended else (task.original.name, content)
 
+    def _set_aside_earlier(self, task: Task) -> None:
+        """Sets aside the original's copies for other prompts. Another picture's of its name stay."""
+        assert task.original
+        for file, record in self._earlier.pop(name := task.original.name, ()):
+            is_its_own = original_key(name, record["prompt"], read_original(task)) == record["key"]
+            if is_its_own and file in self.entries:
+                self._set_aside(self.entries[file])
+
     def _free_name(self, wanted: str, original_name: str) -> str:
         """Returns the first variant of `wanted` that is neither taken nor another original's."""
 
@@ -121,9 +130,7 @@ class Copies:
             return
         try:
             wanted, content = self._build_copy(task, record)
-            for file in self._earlier.pop(task.original.name, ()):
-                if file in self.entries:
-                    self._set_aside(self.entries[file])
+            self._set_aside_earlier(task)
             name = self._free_name(wanted, task.original.name)
             entry = {"file": name, "key": task.key, "digest": _digest(content)}
             self._add_to_ledger(entry)
@@ -151,7 +158,7 @@ class Copies:
             if "after" in record and is_inside(name) and self._matches_result(name, record):
                 digest = _digest((self.folder / name).read_bytes())
                 self._add_to_ledger({"file": name, "key": "unlisted", "digest": digest})
-                self._earlier[record["name"]].append(name)
+                self._earlier[record["name"]].append((name, record))
 
     def synchronise(self) -> None:
         """Writes the copies that are missing. One whose original is gone or struck stays."""

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from .fixing import DEFAULT_WORKFLOW, FixingWorkflow, InspectingWorkflow
 from .originals import Folder, read_folder
 from .report_files import check_report_is_ours
 from .shortlist import Shortlist
-from .store import STRUCK, Store, open_store
+from .store import STRUCK, Store, open_store, prompt_digest
 from .sweep import sweep
 from .terminal import record_current_prompts, require_node, say, server_urls
 from .workflow import read_workflow
+
+_MAX_NAMES_SAID = 20
 
 
 def _choose_graph(args: Namespace, output: Path) -> Json:
@@ -52,24 +55,27 @@ def _dry_run(
     recipe = asdict(workflow)
     # Each workflow has a store of its own, since the list must describe the workflow named now.
     recipe_digest = hashlib.sha256(json.dumps(recipe).encode()).hexdigest()[:12]
+    finished = Store(output).success_by_key()
+    tasks = [task for task in folder.tasks if not finished.get(task.key)]
     with open_store(output / "dry-run" / recipe_digest, recipe) as store:
         folder.save_index(output)
-        record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
-        failed_count = sweep(workflow, folder.tasks, server_urls(args), store)
-        results = (result for result in store.results() if "error" not in result)
+        store.set_current_prompts({prompt_digest(task.key): task.number for task in tasks}, 1)
+        failed_count = sweep(workflow, tasks, server_urls(args), store)
         faults = {
-            result["name"]: (wrong, result["prompt"])
-            for result in results
-            if (wrong := " ".join(summary.still_wrong(result)))
+            result["name"]: wrong
+            for result in store.results()
+            if "error" not in result and (wrong := " ".join(summary.still_wrong(result)))
         }
         shortlist.add(faults)
-    for picture, (wrong, _) in faults.items():
+    for picture, wrong in faults.items():
         say(f"{picture} fails: {wrong}")
+    if finished_count := len(folder.tasks) - len(tasks):
+        say(f"{finished_count} of {len(folder.tasks)} pictures are done already.")
     if failed_count:
         say(
-            f"{failed_count} of {len(folder.tasks)} pictures could not be inspected. Run this again to retry."
+            f"{failed_count} of {len(tasks)} pictures could not be inspected. Run this again to retry."
         )
-    if inspected_count := len(folder.tasks) - failed_count:
+    if inspected_count := len(tasks) - failed_count:
         say(f"It would mend {len(faults)} of the {inspected_count} that it inspected.")
     if faults:
         say(f"To leave one out, set its mend to no in {shortlist.file}.")
@@ -100,6 +106,7 @@ def _mend(
     check_report_is_ours(output / "report.html")
     with open_store(output, asdict(workflow)) as store:
         folder.save_index(output)
+        shortlist.save()
         record_current_prompts(folder.tasks, store, "pictures or prompts have changed, or are gone")
         copies = Copies(store, folder.tasks)
         try:
@@ -124,19 +131,26 @@ def _mend(
     return 0 if done == total else 1
 
 
+def _say_names(heading: str, names: Sequence[str]) -> None:
+    if names:
+        more = f", and {rest} more" if (rest := len(names[_MAX_NAMES_SAID:])) else ""
+        say(f"{heading}: {', '.join(names[:_MAX_NAMES_SAID])}{more}.")
+
+
 def fix(args: Namespace) -> int:
     """Mends the folder, or with --dry-run only inspects it. Returns the exit status."""
     output = args.output or Path("runs", f"fix-{args.folder.resolve().name}")
     workflow = _build_workflow(args, output, InspectingWorkflow if args.dry_run else FixingWorkflow)
     folder = read_folder(args.folder, output, args.prompts)
+    shortlist = Shortlist(output, folder)
+    folder = folder.as_amended(shortlist.prompts, set(shortlist.struck))
     for name, cause in folder.skipped.items():
         say(f"Skipped {name}: {cause}.")
     for name in folder.missing:
         say(f"The table names {name}, which is not in the folder.")
-    if not folder.tasks:
+    if not (folder.tasks or shortlist.struck):
         raise ValueError("No picture has a prompt and can be read.")
-    shortlist = Shortlist(output, folder)
-    if struck := shortlist.struck:
-        say(f"Left out, since you struck them from to-mend.csv: {len(struck)}.")
-    folder = folder.as_amended(shortlist.prompts, set(struck))
+    _say_names("Left out, since you struck them from to-mend.csv", shortlist.struck)
+    _say_names("With the prompt in to-mend.csv", list(shortlist.prompts))
+    _say_names("Not the picture that to-mend.csv lists under its name", shortlist.namesakes)
     return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, shortlist)

@@ -42,6 +42,8 @@ class _IndexEntry:
     has_alpha: bool
     # Of the file's bytes alone.
     digest: str = ""
+    # Why `prompt` is empty, if it is.
+    doubt: str = ""
 
 
 @dataclass
@@ -55,19 +57,23 @@ class Folder:
     # The names in the table that match no picture.
     missing: list[str] = field(default_factory=list)
     index_entries: dict[str, _IndexEntry] = field(default_factory=dict)
+    # The tasks of those skipped pictures that lack only a prompt.
+    promptless: list[Task] = field(default_factory=list)
 
     def as_amended(self, prompts: Mapping[str, str], struck: Collection[str]) -> "Folder":
         """Returns the folder without the struck pictures, and with other prompts for some."""
         tasks = []
-        for task in self.tasks:
+        for task in sorted([*self.tasks, *self.promptless], key=lambda task: task.number):
             assert task.original
             if (name := task.original.name) in prompts:
                 prompt = checked_prompt(prompts[name])
                 key = original_key(name, prompt, task.original.file.read_bytes())
                 task = replace(task, key=key, prompt=Prompt(prompt))
-            if name not in struck:
+            if task.prompt.text and name not in struck:
                 tasks.append(task)
-        return replace(self, tasks=tasks)
+        settled = {*prompts, *struck}
+        skipped = {name: cause for name, cause in self.skipped.items() if name not in settled}
+        return replace(self, tasks=tasks, skipped=skipped, promptless=[])
 
     def save_index(self, output: Path) -> None:
         """Saves what was read from each picture, so that a resumed run decodes nothing."""
@@ -202,9 +208,12 @@ def _read_picture(
     if cached and cached.digest and (cached.stamp, cached.given) == (stamp, supplied_prompt):
         return cached
     picture = open_picture(content := file.read_bytes())
-    if not (text := supplied_prompt or saved_prompt(picture, file.name)):
-        raise ValueError(f"it has no prompt. Put one in {file.stem}.txt, or in a table")
-    prompt = checked_prompt(text.replace("\N{NO-BREAK SPACE}", " "))
+    try:
+        if not (text := supplied_prompt or saved_prompt(picture, file.name)):
+            raise ValueError(f"it has no prompt. Put one in {file.stem}.txt, or in a table")
+        prompt, doubt = checked_prompt(text.replace("\N{NO-BREAK SPACE}", " ")), ""
+    except ValueError as error:
+        prompt, doubt = "", str(error).rstrip(".")
     return _IndexEntry(
         stamp,
         supplied_prompt,
@@ -212,6 +221,7 @@ def _read_picture(
         prompt,
         picture.has_transparency_data,
         hashlib.sha256(content).hexdigest(),
+        doubt,
     )
 
 
@@ -252,6 +262,9 @@ def read_folder(folder: Path, output: Path, table: Path | None = None) -> Folder
             result.skipped[name] = str(error).rstrip(".")
         else:
             original = Original(files[name], name, entry.has_alpha)
-            result.tasks.append(Task(entry.key, number, Prompt(entry.prompt), 0, original))
+            task = Task(entry.key, number, Prompt(entry.prompt), 0, original)
+            (result.promptless if entry.doubt else result.tasks).append(task)
+            if entry.doubt:
+                result.skipped[name] = entry.doubt
     result.missing = prompt_table.unmatched_names
     return result

@@ -171,6 +171,28 @@ def test_to_mend_is_the_users_file_and_a_row_follows_its_picture(fix):
     assert list(scene_of(Image.open(FIXED / "c.png").convert("RGB"))) == [15]
 
 
+def test_a_new_picture_with_a_finished_ones_name_gets_neither_its_prompt_nor_its_place(fix, capsys):
+    put("a.png", WRONG)
+    assert fix("--dry-run") == 0
+    Path("out/to-mend.csv").write_text(f"file,prompt\na.png,{OTHER}\n")
+    assert fix() == 0
+    assert "With the prompt in to-mend.csv: a.png." in capsys.readouterr().out
+    put("a.png", "one red circle and no star", drawing(1))
+    assert fix() == 0
+    assert "lists under its name: a.png." in capsys.readouterr().out
+    scenes = {name: list(scene_of(Image.open(FIXED / name).convert("RGB"))) for name in listed()}
+    assert scenes == {"a.png": [15], "a-2.png": [1]}
+
+
+def test_a_dry_run_counts_only_what_a_real_one_would_do(fix, capsys):
+    put("a.png", WRONG)
+    assert fix() == 0
+    put("b.png", WRONG, drawing(1))
+    assert fix("--dry-run") == 0
+    said = capsys.readouterr().out
+    assert "1 of 2 pictures are done already.\nIt would mend 1 of the 1 that it inspected." in said
+
+
 def test_a_report_that_the_user_has_saved_stops_it_before_any_copy_changes(fix):
     put("a.png", WRONG)
     assert fix() == 0
@@ -213,13 +235,14 @@ class Killed(BaseException):
 )
 def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
     chance, prompts, retouched = Random(seed), {}, {}
-    table, typed, finished = Path("out/to-mend.csv"), [], {}
+    table, typed, finished, shades = Path("out/to-mend.csv"), [], [], iter(range(255, 0, -1))
 
     def add():
         name = chance.choice(["cat.png", "cat-2.png", "cat.jpg", "cat.jpg.png", "dog.png"])
         prompts[name] = chance.choice([RIGHT, WRONG, OTHER])
-        finished.pop(name, None)
-        put(name, prompts[name], drawing(chance.randrange(8)))
+        picture = drawing(chance.randrange(8))
+        picture.putpixel((60, 60), (255, 254, next(shades)))
+        put(name, prompts[name], picture)
 
     def rename():
         old = chance.choice(sorted(prompts))
@@ -230,11 +253,12 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
     def move_away():
         if len(prompts) > 1:
             del prompts[name := chance.choice(sorted(prompts))]
-            finished[name] = (FIXED / reported()[name]).read_bytes()
+            finished.append((FIXED / reported()[name]).read_bytes())
             Path(f"in/{name}").unlink(), Path(f"in/{name}.txt").unlink()
 
     def annotate():
         """As a spreadsheet saves it, with a column of notes."""
+        add()
         assert fix("--dry-run") == 0
         shutil.rmtree("out/dry-run")
         rows = [
@@ -291,7 +315,7 @@ def test_whatever_happens_fixed_agrees_with_the_report(fix, monkeypatch, seed):
         shown = reported()
         assert shown.keys() == prompts.keys()
         assert set(listed()) >= {*shown.values(), *(file.name for file in retouched)}
-        assert set(finished.values()) <= {file.read_bytes() for file in FIXED.iterdir()}
+        assert set(finished) <= {file.read_bytes() for file in FIXED.iterdir()}
         assert [note for note in typed if note not in table.read_text()] == []
         results = {own["name"]: own for own in store.Store(Path("out")).results()}
         for name, copy in shown.items():

@@ -1,0 +1,148 @@
+"""A row of to-mend.csv stays with its picture, whatever is done to the folder."""
+
+import json
+from dataclasses import dataclass
+from itertools import count
+from random import Random
+
+import pytest
+from PIL import Image
+
+from grape_moce.evaluation.originals import read_folder
+from grape_moce.evaluation.shortlist import Shortlist
+from grape_moce.evaluation.tables import read_table
+
+NAMES = "a.png", "A.png", "b.png", "c.png", "-d.png"
+
+
+@dataclass
+class Picture:
+    prompt: str
+    correction: str = ""
+    is_struck: bool = False
+
+
+class Artist:
+    """Works on a folder and its table, and knows what each picture should get."""
+
+    def __init__(self, folder, seed=0):
+        self.folder, self.output, self.rng = folder / "in", folder / "out", Random(seed)
+        self.folder.mkdir()
+        self.output.mkdir()
+        self.table, self.pictures, self.numbers = self.output / "to-mend.csv", {}, count(1)
+
+    def dry_run(self):
+        """Returns the prompt of each picture that would be mended."""
+        folder = read_folder(self.folder, self.output)
+        self.shortlist = shortlist = Shortlist(self.output, folder)
+        self.amended = folder.as_amended(shortlist.prompts, shortlist.struck)
+        prompts = {task.original.name: task.prompt.text for task in self.amended.tasks}
+        shortlist.add({name: self.pictures[name].prompt for name in prompts})
+        return prompts
+
+    def _paint(self, name):
+        Image.new("RGB", (4, 4), next(self.numbers)).save(self.folder / name)
+
+    def _any(self):
+        return self.rng.choice(sorted(self.pictures))
+
+    def _edit_row(self, **cells):
+        """Returns the picture, whose row is known by the first prompt that stands as its fault."""
+        picture = self.pictures[self._any()]
+        rows = read_table(self.table, ["file"])
+        rows = [row | cells if row["fault"] == picture.prompt else row for row in rows]
+        lines = [";".join(row.values()) for row in self.rng.sample(rows, len(rows))]
+        self.table.write_text("\n".join(["file;mend;faults;prompt", *lines]))
+        return picture
+
+    def add(self, name=None):
+        self._paint(name := name or self.rng.choice(NAMES))
+        self.pictures[name] = Picture(f"{next(self.numbers)} ducks")
+        (self.folder / f"{name}.txt").write_text(self.pictures[name].prompt)
+
+    def rename(self):
+        if free := sorted({*NAMES} - {*self.pictures}):
+            old, new = self._any(), self.rng.choice(free)
+            (self.folder / old).rename(self.folder / new)
+            (self.folder / f"{old}.txt").rename(self.folder / f"{new}.txt")
+            self.pictures[new] = self.pictures.pop(old)
+
+    def retouch(self):
+        self._paint(self._any())
+
+    def move_away(self):
+        if len(self.pictures) > 1:
+            del self.pictures[name := self._any()]
+            (self.folder / name).unlink()
+
+    def strike(self):
+        is_struck = self.rng.random() < 0.6
+        self._edit_row(mend="no" if is_struck else "yes").is_struck = is_struck
+
+    def correct(self):
+        words = f"{next(self.numbers)} geese"
+        self._edit_row(prompt=words).correction = words
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_picture_gets_what_was_typed_for_it_and_for_no_other(tmp_path, seed):
+    artist = Artist(tmp_path, seed)
+    acts = "add rename retouch move_away strike correct".split()
+    for act in ["add", *artist.rng.choices(acts, k=40)]:
+        getattr(artist, act)()
+        assert artist.dry_run() == {
+            name: picture.correction or picture.prompt
+            for name, picture in artist.pictures.items()
+            if not picture.is_struck
+        }, act
+
+
+@pytest.fixture
+def artist(tmp_path):
+    (artist := Artist(tmp_path)).add("a.png")
+    artist.dry_run()
+    return artist
+
+
+def test_a_new_picture_with_a_struck_ones_name_gets_a_row_of_its_own(artist):
+    artist.table.write_text("file,mend\na.png,no\n")
+    (artist.folder / "a.png").rename(artist.folder / "keeper.png")
+    artist.add("a.png")
+    shortlist = Shortlist(artist.output, read_folder(artist.folder, artist.output))
+    assert (shortlist.struck, shortlist.namesakes) == (["keeper.png"], ["a.png"])
+    assert (list(artist.dry_run()), artist.amended.skipped) == (["a.png"], {})
+    assert [row["file"] for row in read_table(artist.table, ["file"])] == ["a.png", "a.png (2)"]
+
+
+def test_a_typed_row_gives_a_picture_its_only_prompt_and_follows_it(artist):
+    artist.add("b.png")
+    (artist.folder / "b.png.txt").unlink()
+    assert (list(artist.dry_run()), list(artist.amended.skipped)) == (["a.png"], ["b.png"])
+    artist.table.write_text("file,prompt\nb.png,a swan\n")
+    assert (artist.dry_run(), artist.amended.skipped) == ({"b.png": "a swan"}, {})
+    (artist.folder / "b.png").rename(artist.folder / "c.png")
+    artist.pictures["c.png"] = artist.pictures["b.png"]
+    assert artist.dry_run() == {"c.png": "a swan"}
+
+
+def test_a_prompt_file_that_changes_wins_over_a_row_that_did_not(artist):
+    (artist.folder / "a.png.txt").write_text("a swan")
+    assert artist.dry_run() == artist.dry_run() == {"a.png": "a swan"}
+
+
+@pytest.mark.parametrize("second", ["a.png,no,a duck", "a.png,yes,a swan"])
+def test_two_rows_that_disagree_are_refused(artist, second):
+    artist.table.write_text(f"file,mend,prompt\na.png,yes,a duck\n{second}\n")
+    with pytest.raises(ValueError, match=r"rows for a\.png that disagree"):
+        artist.dry_run()
+
+
+def test_a_row_deleted_from_the_first_formats_table_is_a_strike_and_follows_its_picture(artist):
+    artist.add("b.png")
+    (artist.output / ".to-mend.json").unlink()
+    (artist.output / "dry-run").mkdir()
+    (artist.output / "dry-run/listed.json").write_text(json.dumps(["a.png", "b.png"]))
+    artist.table.write_text("file,mend,faults,prompt\nb.png,yes,,\n")
+    assert list(artist.dry_run()) == ["b.png"]
+    (artist.folder / "a.png").rename(artist.folder / "c.png")
+    assert (list(artist.dry_run()), artist.shortlist.struck) == (["b.png"], ["c.png"])
