@@ -40,6 +40,11 @@ class Patch:
     growth: int = 0
 
     @property
+    def changes_by_words(self) -> bool:
+        """Whether its words are the change itself, and not only a guide for the model."""
+        return self.job in ("change", "recolour")
+
+    @property
     def request(self) -> Hashable:
         """What its model is asked for, wherever that is."""
         return self.model, self.job, self.description, self.order, self.strength

@@ -182,7 +182,9 @@ def _again(run: Run, order: Order, index: int) -> Run:
         for patch in action.patches
     )
     seed = action.seed if is_adjusted else run.new_picture().seed
-    words = action.instruction if patches or not order.words else Instruction.read(order.words)
+    # The judge is asked whether these words were followed, so they must be the new ones.
+    is_reworded = order.words and (not patches or any(patch.changes_by_words for patch in chosen))
+    words = Instruction.read(order.words) if is_reworded else action.instruction
     action = replace(
         action, seed=seed, instruction=words, patches=patches, aims=(), is_ordered=True
     )

@@ -159,7 +159,7 @@ def _flaws(
 
 def _with_obedience(evidence: Evidence, action: Action, comparison: Comparison) -> Evidence:
     """Returns the evidence with the judge's word on a change that the user asked for in words."""
-    if evidence.flaws or not any(patch.job in ("change", "recolour") for patch in action.patches):
+    if evidence.flaws or not any(patch.changes_by_words for patch in action.patches):
         return evidence
     probability = comparison.obedience(action.instruction)
     if probability is None or FAIL_THRESHOLD <= probability <= 0.5:

@@ -161,6 +161,22 @@ def test_the_users_own_change_is_looked_at_and_stays(store, habit, order, status
     assert words in report.status_line(run)
 
 
+def test_a_change_that_is_made_again_in_other_words_is_judged_by_those(store):
+    class Judge(ExactJudge):
+        def answer(self, image, questions, job):
+            return [{"yes" if '"a green star"' in one.text else "no": 1.0} for one in questions]
+
+    def run(choices=None):
+        return fixed(store, [SCENE], "", Painter("restores", {10: STAR}), choices, Judge())[0]
+
+    choices = clicked(run(), do="change", point=middle(10), words="a green star")
+    (orders,) = choices["pictures"].values()
+    changed = run(choices)
+    assert verdict_of(changed).status == "as asked"
+    again = run(clicked(changed, *orders, do="again", words="a red star"))
+    assert verdict_of(again).wrong == ['The judge does not see it done: "a red star".']
+
+
 def test_an_editor_that_leaves_what_target_removes_is_not_believed(store):
     target = torch.zeros(1, 96, 96)
     target[:, :48, :48] = 1
