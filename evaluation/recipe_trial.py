@@ -68,8 +68,10 @@ class _Trial:
                 say(f"{title}: {' '.join(entry['notes'])}")
                 continue
             say(f"{title} took {seconds:.1f} s.")
-            row = [(f"{title}, as we ask", picture)]
-            again = {"do": "again", "on": entry["attempts"][1]["picture"], "step": 1}
+            repair = entry["attempts"][1]
+            ours = ", ".join(str(part["strength"]) for part in repair["given"])
+            row = [(f"{title}: our strength {ours}" if ours else title, picture)]
+            again = {"do": "again", "on": repair["picture"], "step": 1}
             for strength in _STRENGTHS:
                 orders = [order | where, again | {"strength": strength}]
                 _, picture, _ = self.run({first["tag"]: orders})

@@ -13,6 +13,8 @@ from .run import Run
 from .status import stopped_because, verdict_of
 from .strategies import why_not_regenerate
 
+_NO_REPAIR: dict[str, Any] = {"repairs": [], "regions": [], "draft": None, "given": []}
+
 
 def attempt_status(run: Run, index: int) -> str:
     """Returns what became of an attempt, such as "kept" or "undone"."""
@@ -145,12 +147,13 @@ def panel_view(run: Run) -> dict[str, Any]:
     }
 
 
-def _repair_json(action: Action) -> dict[str, Any]:
+def _repair_json(run: Run, action: Action) -> dict[str, Any]:
     """Returns how and where an edit acted. A draft goes by its digest, as the panel's route takes it."""
     return {
         "repairs": ["as asked"] if action.is_ordered else [aim.repair for aim in action.aims],
         "regions": [[round(edge, 4) for edge in patch.region.bounds] for patch in action.patches],
         "draft": action.draft and action.draft.digest,
+        "given": _given(run, action),
     }
 
 
@@ -163,7 +166,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
         row |= {"action": action.kind, "seed": action.seed, "changed": not attempt.is_unchanged}
         edit = {"instruction": action.instruction, "from_step": action.source}
         row |= edit if action.kind == "edit" else {"prompt": action.prompt}
-        row |= _repair_json(action)
+        row |= _repair_json(run, action)
         if stage := action.stage:
             row |= {"repairs": ["draw it first"], "first": stage.prompt, "share": stage.share}
     if evidence := attempt.evidence:
@@ -176,7 +179,7 @@ def _attempt_json(run: Run, index: int) -> dict[str, Any]:
     return row
 
 
-def _given(run: Run, action: Action | None) -> list[dict[str, Any]]:
+def _given(run: Run, action: Action) -> list[dict[str, Any]]:
     """Returns the dials of each part of an aimed repair."""
     tools = run.task.tools
     return [
@@ -186,7 +189,7 @@ def _given(run: Run, action: Action | None) -> list[dict[str, Any]]:
             "strength": recipe_for(patch, tools.painter_kind).strength,
             "growth": patch.growth,
         }
-        for patch, *_ in (action.parts if action and (tools.paints or tools.has_editor) else ())
+        for patch, *_ in (action.parts if tools.paints or tools.has_editor else ())
     ]
 
 
@@ -203,11 +206,10 @@ def _attempt_view(run: Run, index: int) -> dict[str, Any]:
         "words": (action.instruction or action.prompt) if action else run.task.prompt,
         "is_ordered": bool(action and action.is_ordered),
         "from_step": action.source if action else None,
-        "given": _given(run, action),
         "can_repeat": bool(action and action.needs_model),
         "fate": attempt_status(run, index),
         "remarks": remarks(run, attempt),
-        **(_repair_json(action) if action else {"repairs": [], "regions": [], "draft": None}),
+        **(_repair_json(run, action) if action else _NO_REPAIR),
         "findings": [finding.json for finding in run.history.findings(index)],
         "things": {name: list(boxes) for name, boxes in attempt.located.items()},
     }
