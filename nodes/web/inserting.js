@@ -23,6 +23,14 @@ function place(node, source) {
   }
 }
 
+// Moves the view to the node, unless its title is on the screen already.
+function reveal(node) {
+  const [left, top, width, height] = app.canvas.visible_area;
+  const view = { left, top, right: left + width, bottom: top + height };
+  const title = boundsOf({ pos: node.pos, size: [node.size[0], 0] });
+  if (!overlap(view, title)) app.canvas.animateToBounds([...node.pos, ...node.size]);
+}
+
 // Puts a Fix Image between that output and all that it feeds, as one step to undo.
 function insertFixImage(source, slot) {
   const { graph } = source;
@@ -39,6 +47,7 @@ function insertFixImage(source, slot) {
   source.connect(slot, node, node.findInputSlot("image"));
   app.canvas.emitAfterChange();
   app.canvas.selectNode(node);
+  reveal(node);
   graph.setDirtyCanvas(true, true);
 }
 

@@ -18,6 +18,13 @@ TITLE_AT = """(id) => {
     const { left, top } = app.canvas.canvas.getBoundingClientRect();
     return [left + 560, top + 285];
 }"""
+CROWD = """(id) => {
+    const { pos, size } = app.graph.getNodeById(id);
+    const tall = LiteGraph.createNode("Note");
+    app.graph.add(tall);
+    tall.pos = [pos[0] + size[0] + 100, pos[1]];
+    tall.setSize([400, 3000]);
+}"""
 JUDGED = """(reader) => {
     const node = app.graph.nodes.find((node) => node.type === "GraPEFixImage");
     app.graph.getNodeById(reader).connect(0, node, "mllm");
@@ -50,3 +57,15 @@ def test_two_clicks_and_run_mend_a_count(server, prompt, is_in_subgraph):
         panel = page.locator(".grape-moce-panel")
         expect(panel.locator(".status.good")).to_contain_text("every check is met")
         expect(panel.locator(".attempts .result")).not_to_have_text("0 result")
+
+
+def test_the_view_goes_to_a_node_that_found_no_room_in_it(server):
+    plain = Plain("a red circle")
+    with comfy_page(server, 1600, 950) as page:
+        page.evaluate("graph => app.loadApiJson(graph, 'plain')", plain.graph.nodes)
+        page.evaluate(CROWD, plain.image.id)
+        title = page.evaluate(TITLE_AT, plain.image.id)
+        page.wait_for_timeout(500)
+        page.mouse.click(*title, button="right")
+        page.get_by_text("Fix this picture").click()
+        expect(page.locator(".grape-moce-panel")).to_be_in_viewport(ratio=0.9, timeout=10_000)
