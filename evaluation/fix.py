@@ -153,4 +153,5 @@ def fix(args: Namespace) -> int:
     _say_names("Left out, since you struck them from to-mend.csv", shortlist.struck)
     _say_names("With the prompt in to-mend.csv", list(shortlist.prompts))
     _say_names("Not the picture that to-mend.csv lists under its name", shortlist.namesakes)
+    _say_names("Rows of to-mend.csv that name no picture in the folder", shortlist.strays)
     return (_dry_run if args.dry_run else _mend)(args, folder, output, workflow, shortlist)

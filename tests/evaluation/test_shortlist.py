@@ -1,6 +1,7 @@
 """A row of to-mend.csv stays with its picture, whatever is done to the folder."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from itertools import count
 from random import Random
@@ -10,6 +11,7 @@ from PIL import Image
 
 from grape_moce.evaluation.originals import read_folder
 from grape_moce.evaluation.shortlist import Shortlist
+from grape_moce.evaluation.store import open_store
 from grape_moce.evaluation.tables import read_table
 
 NAMES = "a.png", "A.png", "b.png", "c.png", "-d.png"
@@ -46,14 +48,18 @@ class Artist:
     def _any(self):
         return self.rng.choice(sorted(self.pictures))
 
-    def _edit_row(self, **cells):
-        """Returns the picture, whose row is known by the first prompt that stands as its fault."""
-        picture = self.pictures[self._any()]
-        rows = read_table(self.table, ["file"])
-        rows = [row | cells if row["fault"] == picture.prompt else row for row in rows]
+    def edit_rows(self, changes):
+        """`changes` has cells by picture. A row is known by its fault, which is the first prompt."""
+        cells = {self.pictures[name].prompt: some for name, some in changes.items()}
+        rows = [row | cells.get(row["fault"], {}) for row in read_table(self.table, ["file"])]
         lines = [";".join(row.values()) for row in self.rng.sample(rows, len(rows))]
         self.table.write_text("\n".join(["file;mend;faults;prompt", *lines]))
-        return picture
+
+    def move(self, old, new):
+        (self.folder / new).parent.mkdir(exist_ok=True)
+        (self.folder / old).rename(self.folder / new)
+        (self.folder / f"{old}.txt").rename(self.folder / f"{new}.txt")
+        self.pictures[new] = self.pictures.pop(old)
 
     def add(self, name=None):
         self._paint(name := name or self.rng.choice(NAMES))
@@ -62,10 +68,7 @@ class Artist:
 
     def rename(self):
         if free := sorted({*NAMES} - {*self.pictures}):
-            old, new = self._any(), self.rng.choice(free)
-            (self.folder / old).rename(self.folder / new)
-            (self.folder / f"{old}.txt").rename(self.folder / f"{new}.txt")
-            self.pictures[new] = self.pictures.pop(old)
+            self.move(self._any(), self.rng.choice(free))
 
     def retouch(self):
         self._paint(self._any())
@@ -76,12 +79,14 @@ class Artist:
             (self.folder / name).unlink()
 
     def strike(self):
-        is_struck = self.rng.random() < 0.6
-        self._edit_row(mend="no" if is_struck else "yes").is_struck = is_struck
+        picture = self.pictures[name := self._any()]
+        picture.is_struck = self.rng.random() < 0.6
+        self.edit_rows({name: {"mend": "no" if picture.is_struck else "yes"}})
 
     def correct(self):
-        words = f"{next(self.numbers)} geese"
-        self._edit_row(prompt=words).correction = words
+        picture = self.pictures[name := self._any()]
+        picture.correction = f"{next(self.numbers)} geese"
+        self.edit_rows({name: {"prompt": picture.correction}})
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -137,12 +142,82 @@ def test_two_rows_that_disagree_are_refused(artist, second):
         artist.dry_run()
 
 
-def test_a_row_deleted_from_the_first_formats_table_is_a_strike_and_follows_its_picture(artist):
+@pytest.mark.parametrize("prompt", ["2 ducks", "a swan"])
+def test_file_cells_that_are_brought_up_to_date_are_obeyed(artist, prompt):
+    artist.move("a.png", "keeper.png")
+    artist.add("a.png")
+    (artist.folder / "a.png.txt").write_text(prompt)
+    artist.dry_run()
+    artist.edit_rows(
+        {"keeper.png": {"file": "keeper.png", "mend": "no"}, "a.png": {"file": "a.png"}}
+    )
+    assert artist.dry_run() == artist.dry_run() == {"a.png": prompt}
+
+
+@pytest.mark.parametrize("are_cells_swapped", [False, True])
+def test_two_pictures_that_swap_names_keep_their_rows(artist, are_cells_swapped):
+    artist.add("b.png")
+    artist.dry_run()
+    artist.edit_rows({"a.png": {"mend": "no"}, "b.png": {"prompt": "a swan"}})
+    for old, new in ("ac", "ba", "cb"):
+        artist.move(f"{old}.png", f"{new}.png")
+    if are_cells_swapped:
+        artist.edit_rows({name: {"file": name} for name in artist.pictures})
+    assert artist.dry_run() == artist.dry_run() == {"a.png": "a swan"}
+
+
+def test_identical_pictures_keep_their_own_rows_in_another_folder(artist):
+    artist.add("b.png")
+    for suffix in ("png", "png.txt"):
+        shutil.copy(artist.folder / f"a.{suffix}", artist.folder / f"b.{suffix}")
+    artist.dry_run()
+    artist.edit_rows({"a.png": {"mend": "no"}})
+    artist.move("a.png", "s/a.png"), artist.move("b.png", "s/b.png")
+    assert list(artist.dry_run()) == ["s/b.png"]
+
+
+def test_a_struck_picture_that_comes_back_is_still_struck(artist, tmp_path):
+    artist.edit_rows({"a.png": {"mend": "no"}})
+    shutil.copy(artist.folder / "a.png", tmp_path / "old.png")
+    artist.retouch()
+    artist.dry_run()
+    shutil.copy(tmp_path / "old.png", artist.folder)
+    assert (artist.dry_run(), artist.shortlist.struck) == ({}, ["a.png", "old.png"])
+
+
+def test_no_typed_strike_is_passed_over_in_silence(artist):
+    artist.table.write_text("file,mend?\na.png,no\n")
+    with pytest.raises(ValueError, match="no column named mend"):
+        artist.dry_run()
+    artist.move("a.png", "b.png")
+    artist.table.write_text("file,mend\na.png,yes\nb.png,no\n")
+    with pytest.raises(ValueError, match=r"a\.png and b\.png are for one picture"):
+        artist.dry_run()
+    artist.table.write_text("file,mend\nb.png,no\nx.png,no\n")
+    assert (artist.dry_run(), artist.shortlist.strays) == ({}, ["x.png"])
+
+
+def test_one_picture_without_a_prompt_is_not_taken_for_another(artist):
+    (artist.folder / "a.png.txt").unlink()
+    assert list(artist.dry_run()) == ["a.png"]
+    artist.retouch()
+    assert (artist.dry_run(), list(artist.amended.skipped)) == ({}, ["a.png"])
+
+
+def test_deleting_the_table_forgets_its_rows(artist):
+    artist.table.unlink()
+    Shortlist(artist.output, read_folder(artist.folder, artist.output)).save()
+    artist.table.write_text("file,mend\n")
+    assert list(artist.dry_run()) == ["a.png"]
+
+
+def test_the_first_format_keeps_its_strikes_and_freezes_no_prompt(artist):
     artist.add("b.png")
     (artist.output / ".to-mend.json").unlink()
-    (artist.output / "dry-run").mkdir()
+    with open_store(artist.output / "dry-run/0", {}) as store:
+        store.add({"key": "k-0", "number": 1, "seed": 0, "name": "b.png", "prompt": "a duck"}, {})
     (artist.output / "dry-run/listed.json").write_text(json.dumps(["a.png", "b.png"]))
-    artist.table.write_text("file,mend,faults,prompt\nb.png,yes,,\n")
-    assert list(artist.dry_run()) == ["b.png"]
-    (artist.folder / "a.png").rename(artist.folder / "c.png")
+    artist.table.write_text("file,mend,faults,prompt\nb.png,yes,,a duck\n")
+    assert artist.dry_run() == {"b.png": artist.pictures["b.png"].prompt}
+    artist.move("a.png", "c.png")
     assert (list(artist.dry_run()), artist.shortlist.struck) == (["b.png"], ["c.png"])
