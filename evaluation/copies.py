@@ -55,7 +55,11 @@ class Copies:
         # Why an original has no copy, by the original's name.
         self.failures: dict[str, str] = {}
         self.set_aside_count = 0
-        record_by_key = {record["key"]: record for record in store.journal}
+        # Without their reports, which a large folder has too many of to hold.
+        record_by_key = {
+            record["key"]: {field: record.get(field) for field in ("key", "name", "prompt")}
+            for record in store.journal
+        }
         # The files and results of the earlier copies, by their original's name.
         self._earlier: dict[str | None, list[tuple[str, Json]]] = defaultdict(list)
         for file, entry in self.entries.items():
