@@ -69,14 +69,20 @@ def _read_first_format(dry_runs: Path, present: Mapping[str, Identity]) -> list[
     ]
 
 
+def _read_entry(
+    present: Mapping[str, Identity], name: str, digest: str, prompt: str | None, *row: str
+) -> Identity:
+    """Returns a recorded picture. One with three fields was listed under its own name."""
+    if prompt is None:  # It came from the first format.
+        prompt = present[name].own_prompt if name in present else ""
+    return Identity(name, digest, prompt, *(row or (name, prompt)))
+
+
 def read_record(output: Path, present: Mapping[str, Identity]) -> list[Identity]:
     """Returns the pictures that the last run in that folder saw."""
     if (record := output / _RECORD_FILE).exists():
-        return [
-            # Without a label, an entry is of a picture that was listed under its own name.
-            Identity(name, digest, prompt or "", *(row or (name, prompt or "")))
-            for name, digest, prompt, *row in json.loads(record.read_bytes())
-        ]
+        entries = json.loads(record.read_bytes())
+        return [_read_entry(present, *entry) for entry in entries]
     if (output / "dry-run" / "listed.json").exists():
         return _read_first_format(output / "dry-run", present)
     return []

@@ -221,3 +221,9 @@ def test_the_first_format_keeps_its_strikes_and_freezes_no_prompt(artist):
     assert artist.dry_run() == {"b.png": artist.pictures["b.png"].prompt}
     artist.move("a.png", "c.png")
     assert (list(artist.dry_run()), artist.shortlist.struck) == (["b.png"], ["c.png"])
+
+
+def test_a_record_with_only_a_name_keeps_its_strike(artist):
+    artist.edit_rows({"a.png": {"mend": "no"}})
+    (artist.output / ".to-mend.json").write_text(json.dumps([["a.png", "", None]]))
+    assert artist.dry_run() == {}
